@@ -1,0 +1,1 @@
+"""Sayso: speech to text."""

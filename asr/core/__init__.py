@@ -1,0 +1,1 @@
+"""Options, results and errors. Nothing here imports torch, so that `--help` is quick."""

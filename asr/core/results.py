@@ -1,0 +1,61 @@
+"""What a transcription returns. Times are seconds on the recording's own clock."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Word:
+    """A word with its punctuation and leading space, so that a segment's words add up to its text."""
+
+    word: str
+    start: float
+    end: float
+    probability: float
+    speaker: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Segment:
+    """A phrase or sentence. `text` keeps its leading space, so that segments add up to the transcript."""
+
+    start: float
+    end: float
+    text: str
+    language: str | None = None
+    speaker: str | None = None
+    words: tuple[Word, ...] = ()
+    tokens: tuple[int, ...] = ()
+    confidence: float = 1.0  # the geometric mean of its text tokens' probabilities
+    # The remaining figures describe the window that the segment was decoded in.
+    temperature: float = 0.0
+    avg_logprob: float = 0.0
+    compression_ratio: float = 0.0
+    no_speech_prob: float = 0.0
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that could not be mended or honoured. `code` is stable; `message` is for people."""
+
+    code: str
+    message: str
+    start: float | None = None
+    end: float | None = None
+
+    def __str__(self) -> str:
+        return self.message if self.start is None else f"{self.start:.1f}-{self.end:.1f} s: {self.message}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transcript:
+    """Everything said in one recording. `language` is a code, or None if it was not given and nobody spoke."""
+
+    segments: tuple[Segment, ...]
+    language: str | None
+    duration: float
+    warnings: tuple[Notice, ...] = ()
+    model: str | None = None
+
+    @property
+    def text(self) -> str:
+        return "".join(segment.text for segment in self.segments).strip()

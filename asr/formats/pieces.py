@@ -1,0 +1,115 @@
+"""Segments as timed pieces of text that subtitles never split: words, or characters in unspaced scripts."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from asr.core.results import Segment, Word
+from asr.formats import breaks
+from asr.formats.text import milliseconds, one_line
+
+LONG_PAUSE_MS = 1500  # no cue spans one
+_BREATH_MS = 400  # as good a place for a break as a comma
+
+
+@dataclass(slots=True)
+class Piece:
+    text: str
+    start_ms: int
+    end_ms: int
+    speaker: str
+    spaced: bool  # a space comes before it
+    starts_word: bool
+    starts_segment: bool
+    break_cost: float = breaks.SENTENCE  # of a break before it
+
+
+class _Character(NamedTuple):
+    start_ms: int
+    end_ms: int
+    speaker: str
+    starts_word: bool
+
+
+def cut_pieces(segments: Iterable[Segment], max_width: int) -> list[Piece]:
+    """The pieces in reading order. Each lasts a millisecond or more, and a speaker's pieces never overlap."""
+    pieces: list[Piece] = []
+    for segment in segments:
+        for piece in _split(segment):
+            if pieces and piece.starts_segment and not breaks.is_unspaced(pieces[-1].text, piece.text):
+                piece.spaced = True  # or two words would run together
+            if not (pieces and _attach(pieces[-1], piece, max_width)):
+                pieces.append(piece)
+    _put_times_in_order(pieces)
+    for before, piece in pairwise(pieces):
+        piece.break_cost = _break_cost(before, piece)
+    return pieces
+
+
+def _split(segment: Segment) -> Iterator[Piece]:
+    characters = list(_time_characters(segment))
+    position = 0
+    for run in one_line(segment.text).split():
+        spaced = position > 0 or segment.text[0].isspace()
+        for text in breaks.split_unspaced(run):
+            first, last = characters[position], characters[position + len(text) - 1]
+            starts_word = spaced or first.starts_word
+            yield Piece(text, first.start_ms, last.end_ms, first.speaker, spaced, starts_word, position == 0)
+            position += len(text)
+            spaced = False
+
+
+def _time_characters(segment: Segment) -> Iterator[_Character]:
+    """Spread each word's time over its characters, so that pieces need not match the model's idea of a word."""
+    words = segment.words
+    # The text is what every format shows. Words that don't spell it, as after an edit, are of no use.
+    timed = "".join(_without_blanks(word.word) for word in words) == _without_blanks(segment.text)
+    if not timed:
+        words = (Word(word=segment.text, start=segment.start, end=segment.end, probability=1.0),)
+    for word in words:
+        speaker = one_line(word.speaker or segment.speaker)
+        start_ms = milliseconds(word.start)
+        length_ms = max(0, milliseconds(word.end) - start_ms)
+        count = len(_without_blanks(word.word))
+        for index in range(count):
+            from_ms, to_ms = length_ms * index // count, length_ms * (index + 1) // count
+            yield _Character(start_ms + from_ms, start_ms + to_ms, speaker, starts_word=index == 0 or not timed)
+
+
+def _without_blanks(text: str) -> str:
+    return one_line(text).replace(" ", "")
+
+
+def _attach(before: Piece, piece: Piece, max_width: int) -> bool:
+    """Make `piece` part of `before` if punctuation ties them together and a line holds both."""
+    if before.speaker != piece.speaker or not breaks.is_inseparable(before.text, piece.text, piece.spaced):
+        return False
+    text = before.text + " " * piece.spaced + piece.text
+    if max(breaks.display_width(text), len(text)) > max_width:
+        return False
+    if piece.start_ms - before.end_ms < LONG_PAUSE_MS:
+        before.end_ms = max(before.end_ms, piece.end_ms)
+    elif not breaks.has_letters(before.text):  # across a pause, the mark moves to the word
+        before.start_ms, before.end_ms = piece.start_ms, piece.end_ms
+    before.text = text
+    return True
+
+
+def _put_times_in_order(pieces: list[Piece]) -> None:
+    latest: dict[str, Piece] = {}
+    for piece in pieces:
+        if before := latest.get(piece.speaker):
+            piece.start_ms = max(piece.start_ms, before.start_ms + 1)
+            before.end_ms = min(before.end_ms, piece.start_ms)
+        piece.end_ms = max(piece.end_ms, piece.start_ms + 1)
+        latest[piece.speaker] = piece
+
+
+def _break_cost(before: Piece, piece: Piece) -> float:
+    cost = breaks.break_cost(before.text, piece.text, piece.spaced)
+    if piece.start_ms - before.end_ms >= _BREATH_MS or piece.starts_segment:
+        return min(cost, breaks.PHRASE if cost == breaks.AWKWARD else breaks.CLAUSE)
+    if not piece.starts_word and cost > breaks.CLAUSE:
+        return max(cost, breaks.AWKWARD)
+    return cost

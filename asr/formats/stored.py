@@ -1,0 +1,178 @@
+"""The JSON transcript. It is a stored format: whatever one release writes, every later release reads.
+
+Keys are spelled out, not taken from the dataclasses, so that renaming a field cannot change the file.
+"""
+
+import json
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from asr.core.errors import InputError, OptionError
+from asr.core.languages import parse_language
+from asr.core.results import Notice, Segment, Transcript, Word
+
+VERSION = 1  # a new key needs no new version, since readers skip the keys they don't know
+_SEEK_FRAMES_PER_SECOND = 100
+_MAX_SECONDS = 1e10
+_REQUIRED: Any = object()
+
+
+def to_json(transcript: Transcript) -> str:
+    document = {
+        "version": VERSION,
+        "text": transcript.text,
+        "language": transcript.language,
+        "duration": transcript.duration,
+        "model": transcript.model,
+        "warnings": [
+            {"code": notice.code, "message": notice.message, "start": notice.start, "end": notice.end}
+            for notice in transcript.warnings
+        ],
+        "segments": [_segment_to_json(index, segment) for index, segment in enumerate(transcript.segments)],
+    }
+    return json.dumps(document, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def _segment_to_json(index: int, segment: Segment) -> dict[str, Any]:
+    document = {
+        "id": index,
+        "seek": round(segment.start * _SEEK_FRAMES_PER_SECOND),
+        "start": segment.start,
+        "end": segment.end,
+        "text": segment.text,
+        "language": segment.language,
+        "speaker": segment.speaker,
+        "confidence": _finite(segment.confidence),
+        "tokens": segment.tokens,
+        "temperature": _finite(segment.temperature),
+        "avg_logprob": _finite(segment.avg_logprob),
+        "compression_ratio": _finite(segment.compression_ratio),
+        "no_speech_prob": _finite(segment.no_speech_prob),
+    }
+    if segment.words:
+        document["words"] = [_word_to_json(word) for word in segment.words]
+    return document
+
+
+def _word_to_json(word: Word) -> dict[str, Any]:
+    document = {"word": word.word, "start": word.start, "end": word.end, "probability": _finite(word.probability)}
+    return document if word.speaker is None else document | {"speaker": word.speaker}
+
+
+def _finite(score: float) -> float | None:
+    """JSON has no NaN or infinity, and an odd score is no reason to lose a transcript."""
+    return score if math.isfinite(score) else None
+
+
+def read_transcript(path: str | os.PathLike[str]) -> Transcript:
+    """Open a JSON transcript that Sayso or openai-whisper saved."""
+    try:
+        return _read_document(_Object(json.loads(Path(path).read_bytes())))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not a JSON transcript: it is not UTF-8 text") from error
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise InputError(f"{path}: not a JSON transcript: {error}") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+class _Object:
+    """A JSON object that knows where in the file it is, so that a wrong value can be pointed at."""
+
+    def __init__(self, values: Any, place: str = "") -> None:
+        if not isinstance(values, dict):
+            raise ValueError(f"{place or 'the top level'} must be an object")
+        self._values = values
+        self._prefix = f"{place}." if place else ""
+
+    def text(self, key: str, default: Any = _REQUIRED) -> Any:
+        return self._get(key, (str,), "text", default)
+
+    def number(self, key: str, default: Any = _REQUIRED) -> Any:
+        return self._get(key, (int, float), "a number", default)
+
+    def seconds(self, key: str, default: Any = _REQUIRED) -> Any:
+        value = self.number(key, default)
+        if value is not None and not abs(value) < _MAX_SECONDS:  # NaN fails the comparison too
+            raise ValueError(f"{self._prefix}{key} must be a time in seconds, not {value}")
+        return value
+
+    def integers(self, key: str) -> tuple[int, ...]:
+        values = self._get(key, (list,), "a list", ())
+        if not all(type(value) in (int, float) and value % 1 == 0 for value in values):
+            raise ValueError(f"{self._prefix}{key} must hold whole numbers")
+        return tuple(map(int, values))
+
+    def objects(self, key: str, default: Any = _REQUIRED) -> Iterator["_Object"]:
+        for index, values in enumerate(self._get(key, (list,), "a list", default)):
+            yield _Object(values, f"{self._prefix}{key}[{index}]")
+
+    def _get(self, key: str, types: tuple[type, ...], kind: str, default: Any) -> Any:
+        value = self._values.get(key)
+        if value is None:
+            if default is _REQUIRED:
+                raise ValueError(f"{self._prefix}{key} is missing")
+            return default
+        if type(value) not in types:
+            raise ValueError(f"{self._prefix}{key} must be {kind}, not {value!r:.40}")
+        return value
+
+
+def _read_document(document: _Object) -> Transcript:
+    version = document.number("version", VERSION)  # openai-whisper's files have none
+    if version > VERSION:
+        raise InputError(f"the transcript has version {version} and this release reads up to {VERSION}; upgrade Sayso")
+    segments = tuple(map(_read_segment, document.objects("segments")))
+    return Transcript(
+        segments=segments,
+        language=_language_code(document.text("language", None)),
+        duration=document.seconds("duration", max((segment.end for segment in segments), default=0.0)),
+        warnings=tuple(map(_read_notice, document.objects("warnings", ()))),
+        model=document.text("model", None),
+    )
+
+
+def _read_segment(segment: _Object) -> Segment:
+    avg_logprob = segment.number("avg_logprob", 0.0)
+    return Segment(
+        start=segment.seconds("start"),
+        end=segment.seconds("end"),
+        text=segment.text("text"),
+        language=segment.text("language", None),
+        speaker=segment.text("speaker", None),
+        words=tuple(map(_read_word, segment.objects("words", ()))),
+        tokens=segment.integers("tokens"),
+        confidence=segment.number("confidence", math.exp(min(avg_logprob, 0.0))),
+        temperature=segment.number("temperature", 0.0),
+        avg_logprob=avg_logprob,
+        compression_ratio=segment.number("compression_ratio", 0.0),
+        no_speech_prob=segment.number("no_speech_prob", 0.0),
+    )
+
+
+def _read_word(word: _Object) -> Word:
+    return Word(
+        word=word.text("word"),
+        start=word.seconds("start"),
+        end=word.seconds("end"),
+        probability=word.number("probability", 1.0),
+        speaker=word.text("speaker", None),
+    )
+
+
+def _read_notice(notice: _Object) -> Notice:
+    start = notice.seconds("start", None)
+    return Notice(notice.text("code"), notice.text("message"), start, notice.seconds("end", start))
+
+
+def _language_code(language: str | None) -> str | None:
+    """openai-whisper saves the language as its user typed it, perhaps as a name."""
+    try:
+        return parse_language(language).code if language else None
+    except OptionError:
+        return language

@@ -1,0 +1,99 @@
+"""Cues written as SRT and WebVTT."""
+
+import html
+import re
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+from asr.core.errors import OptionError
+from asr.core.results import Transcript
+from asr.formats.cues import Cue, cut_cues
+from asr.formats.pieces import Piece
+from asr.formats.style import SubtitleStyle
+from asr.formats.text import label
+
+# The first character of what SRT players take for a tag, a style code, an entity or a timing line's arrow.
+_SRT_MARKUP = re.compile(r"<(?! ?\d)|\{|\\|&(?=#?\w+;)|(?<=-)-(?=>)")
+_WORD_JOINER = "\u2060"
+
+
+class _Frame(NamedTuple):
+    """A cue as it looks for a while: all of its time, or as long as one word is underlined."""
+
+    start_ms: int
+    end_ms: int
+    cue: Cue
+    underlined: range = range(0)  # the start times of those pieces, which are unique within a cue
+
+
+def to_srt(transcript: Transcript, style: SubtitleStyle) -> str:
+    blocks = []
+    for number, frame in enumerate(_frames(transcript, style), start=1):
+        speaker = _escape_srt(label(frame.cue.speaker))
+        blocks.append(f"{number}\n{_timing(frame, ',')}\n{speaker}{_text(frame, _escape_srt)}\n\n")
+    return "".join(blocks)
+
+
+def to_vtt(transcript: Transcript, style: SubtitleStyle) -> str:
+    blocks = ["WEBVTT\n\n"]
+    for frame in _frames(transcript, style):
+        voice = f"<v {_escape_vtt(frame.cue.speaker)}>" if frame.cue.speaker else ""
+        # A name that ends in "--" would make an arrow of its closing bracket.
+        blocks.append(f"{_timing(frame, '.')}\n{voice.replace('-->', '-- >')}{_text(frame, _escape_vtt)}\n\n")
+    return "".join(blocks)
+
+
+def _escape_srt(text: str) -> str:
+    """SRT has no escapes. An invisible character spoils the markup and leaves the text looking the same."""
+    return _SRT_MARKUP.sub(rf"\g<0>{_WORD_JOINER}", text)
+
+
+def _escape_vtt(text: str) -> str:
+    return html.escape(text, quote=False)
+
+
+def _frames(transcript: Transcript, style: SubtitleStyle) -> list[_Frame]:
+    cues = cut_cues(transcript, style)
+    if not style.highlight_words:
+        return [_Frame(cue.start_ms, cue.end_ms, cue) for cue in cues]
+    if cues and not any(segment.words for segment in transcript.segments):
+        raise OptionError("highlight_words needs a transcript made with word timestamps.", "highlight_words")
+    return sorted((frame for cue in cues for frame in _word_by_word(cue)), key=lambda frame: frame.start_ms)
+
+
+def _word_by_word(cue: Cue) -> Iterator[_Frame]:
+    """A frame for each word, and plain ones in the gaps so that the cue does not flicker."""
+    words: list[range] = []
+    for piece in (piece for line in cue.lines for piece in line):
+        start_ms = piece.start_ms if piece.starts_word or not words else words.pop().start
+        words.append(range(start_ms, min(piece.end_ms, cue.end_ms)))
+    shown_ms = cue.start_ms
+    for word in words:
+        if shown_ms < word.start:
+            yield _Frame(shown_ms, word.start, cue)
+        yield _Frame(word.start, word.stop, cue, underlined=word)
+        shown_ms = word.stop
+    if shown_ms < cue.end_ms:
+        yield _Frame(shown_ms, cue.end_ms, cue)
+
+
+def _text(frame: _Frame, escape: Callable[[str], str]) -> str:
+    return "\n".join(_line(pieces, frame.underlined, escape) for pieces in frame.cue.lines)
+
+
+def _line(pieces: list[Piece], underlined: range, escape: Callable[[str], str]) -> str:
+    line = ""
+    for is_underlined, stretch in groupby(pieces, key=lambda piece: piece.start_ms in underlined):
+        text = escape("".join(" " * piece.spaced + piece.text for piece in stretch))
+        line += f"{' ' * text.startswith(' ')}<u>{text.lstrip()}</u>" if is_underlined else text
+    return line.lstrip()
+
+
+def _timing(frame: _Frame, decimal_mark: str) -> str:
+    return f"{_clock(frame.start_ms, decimal_mark)} --> {_clock(frame.end_ms, decimal_mark)}"
+
+
+def _clock(time_ms: int, decimal_mark: str) -> str:
+    seconds = time_ms // 1000
+    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{decimal_mark}{time_ms % 1000:03}"

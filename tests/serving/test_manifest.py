@@ -1,0 +1,87 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from asr.core.errors import InputError
+from serving.manifest import Row, read_manifest
+
+FIELDS = [{"audio": "clips/a.wav", "text": "Café, please"}, {"audio": "/data/b.wav", "text": ""}]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="list.csv", required=("audio", "text")):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return list(read_manifest(tmp_path / name, required))
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "lines"),
+    [
+        ("list.csv", 'audio,text\nclips/a.wav,"Café, please"\n/data/b.wav,\n', (2, 3)),
+        ("list.csv", "\ufeffAudio;TEXT\r\nclips/a.wav;Café, please\r\n/data/b.wav;", (2, 3)),
+        ("list.csv", ' audio , "text"\rclips/a.wav , "Café, please"\r/data/b.wav, \r', (2, 3)),
+        ("list.csv", "Calls, May;;\n;;\naudio;text;\n\nclips/a.wav;Café, please;\n;;\n/data/b.wav;;\n", (5, 7)),
+        ("list.csv", 'sep=,\n,audio,text\n0,clips/a.wav,"Café, please"\n,audio,text\n1,/data/b.wav,\n', (3, 5)),
+        ("list.tsv", "text\taudio\nCafé, please\tclips/a.wav\n\t/data/b.wav\n", (2, 3)),
+        ("list.jsonl", "\n".join(map(json.dumps, FIELDS)), (1, 2)),
+        ("list.txt", "\ufeff\r\n" + "\r\n\r\n".join(map(json.dumps, FIELDS)).replace('"audio"', '"Audio "'), (2, 4)),
+    ],
+)
+def test_manifests_as_people_save_them(read, tmp_path, name, content, lines):
+    assert read(content, name) == [
+        Row(lines[0], tmp_path / "clips" / "a.wav", FIELDS[0]),
+        Row(lines[1], Path("/data/b.wav"), FIELDS[1]),
+    ]
+
+
+def test_other_columns_are_passed_on(read):
+    [row] = read('{"audio": "a.wav", "ID": 7, "tags": ["x"]}', "list.jsonl", required=("audio",))
+    assert row.fields == {"audio": "a.wav", "id": 7, "tags": ["x"]}
+
+
+def test_a_cell_may_be_long_and_span_lines(read):
+    text = "word\n" * 50_000 + "end"
+    first, second = read(f'audio,text\na.wav,"{text}"\nb.wav,hi\n')
+    assert (first.line, first.fields["text"], second.line) == (2, text, 50_003)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "Calls\nfile;text\na.wav;hi\n", "line 2: no header with a column named 'audio'; this line has file,"),
+        ("a.csv", "audio,sentence\na.wav,hi\n", "line 1: no header with a column named 'text'"),
+        ("a.csv", "audio,text,Text\n", "line 1: two columns are named 'text'"),
+        ("a.csv", "audio,text\na.wav,yes, please\n", "line 2: more cells than the header"),
+        ("a.csv", 'audio,text\na.wav,hi\nb.wav,"open\nc.wav,hi\n', "line 3: a cell that starts with a quote"),
+        ("a.csv", "audio,text\na.wav\n", "line 2: 'text' is missing"),
+        ("a.csv", "audio,text\n ,hi\n", "line 2: 'audio' is empty"),
+        ("a.csv", "audio,text\na.wav,café\n".encode("cp1252"), "line 2: not UTF-8 text (byte 0xe9 at column 10)"),
+        ("a.csv", "audio,text\n".encode("utf-16-le"), "line 1: not UTF-8"),
+        ("a.csv", "audio,text\n,\n", "lists no recordings"),
+        ("a.jsonl", "\n", "lists no recordings"),
+        ("a.jsonl", '\n{"audio": "a.wav", "text": "hi",}', "line 2: each line must be one JSON object ("),
+        ("a.json", '[{"audio": "a.wav"}]', "line 1: each line must be one JSON object"),
+        ("a.jsonl", '{"audio": "a.wav", "text": null}', "line 1: 'text' must be text, not null"),
+    ],
+)
+def test_a_fault_is_named_with_its_line(read, name, content, message):
+    with pytest.raises(InputError, match=f"{re.escape(name)}.*{re.escape(message)}"):
+        read(content, name)
+
+
+def test_a_missing_manifest_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"gone\.csv: No such file"):
+        list(read_manifest(tmp_path / "gone.csv"))
+
+
+def test_rows_arrive_before_later_lines_are_read(tmp_path):
+    (tmp_path / "list.csv").write_bytes(b"audio\na.wav\n\xff")
+    rows = read_manifest(tmp_path / "list.csv")
+    assert next(rows).audio.name == "a.wav"
+    with pytest.raises(InputError, match="line 3"):
+        next(rows)

@@ -1,0 +1,78 @@
+"""Make one channel from several. Choices are made for each half second, since a file's channels can change roles."""
+
+import numpy as np
+
+from asr.audio.resampling import SAMPLE_RATE
+
+SPAN_SAMPLES = SAMPLE_RATE // 2
+# Ratios of power.
+CANCELLED = 0.25  # the channels' sum, to what it would be if they were unrelated
+WEAKEST_MIX = 0.25  # a mix to its loudest channel: what averaging with one silent channel gives
+MUCH_WEAKER = 0.16  # 8 dB
+NEAR_IDENTICAL = 0.97  # the share of one channel that another explains
+ALIKE = 0.5
+PAUSE = 0.1  # a span to the average of its block
+SILENT_POWER = 1e-9  # about one step of 16-bit audio
+
+
+def mix_down(block: np.ndarray) -> np.ndarray:
+    """Average [channels, samples], without letting channels cancel or many silent ones dilute the rest."""
+    if len(block) == 1:
+        return block[0]
+    spans = _spans(block)
+    products = _products(spans)
+    powers = np.einsum("scc->sc", products)
+
+    # Where the sum cancels, turn over the channels that oppose the loudest, keeping the first one upright.
+    opposed = products[np.arange(len(products)), powers.argmax(axis=1)] < 0
+    cancels = products.sum(axis=(1, 2)) < CANCELLED * powers.sum(axis=1)
+    weights = np.where(cancels[:, None] & (opposed != opposed[:, :1]), -1.0, 1.0) / len(block)
+
+    mix_power = np.einsum("sc,scd,sd->s", weights, products, weights)
+    shortfall = WEAKEST_MIX * powers.max(axis=1) / np.maximum(mix_power, SILENT_POWER)
+    weights *= np.sqrt(shortfall.clip(1, len(block) ** 2))[:, None]
+    return np.einsum("sc,csn->sn", weights.astype(np.float32), spans).reshape(-1)[: block.shape[1]]
+
+
+def isolate(block: np.ndarray, channel: int) -> tuple[np.ndarray, bool]:
+    """One channel, silent wherever another carries the same audio; and whether that happened anywhere."""
+    if channel >= len(block):  # this part of the file has fewer channels
+        return np.zeros(block.shape[1], np.float32), False
+    if len(block) == 1:
+        return block[0], False
+    spans = _spans(block)
+    products = _products(spans)
+    powers = np.einsum("scc->sc", products)
+    own_power = powers[:, channel]
+
+    likeness = _likeness(products, channel)
+    is_copy = likeness >= NEAR_IDENTICAL
+    # In the pauses of a copy, each channel's own noise hides how alike they are.
+    is_pause = own_power < PAUSE * own_power.mean()
+    is_copy |= (_likeness(products.sum(axis=0), channel) >= NEAR_IDENTICAL) & is_pause[:, None] & (likeness >= ALIKE)
+    is_copy[:, channel] = True
+
+    loudest = (powers * is_copy).max(axis=1, keepdims=True)
+    carrier = (is_copy & (powers >= MUCH_WEAKER * loudest)).argmax(axis=1)
+    is_muted = carrier != channel
+    samples = np.where(is_muted[:, None], np.float32(0), spans[channel]).reshape(-1)[: block.shape[1]]
+    return samples, bool((own_power[is_muted] > SILENT_POWER).any())
+
+
+def _spans(block: np.ndarray) -> np.ndarray:
+    """[channels, spans, samples], the last span padded."""
+    if padding := -block.shape[1] % SPAN_SAMPLES:
+        block = np.pad(block, ((0, 0), (0, padding)))
+    return block.reshape(len(block), -1, SPAN_SAMPLES)
+
+
+def _products(spans: np.ndarray) -> np.ndarray:
+    """Covariances, [spans, channels, channels]. Unlike a matrix product, einsum starts no BLAS threads."""
+    centred = spans - spans.mean(axis=2, keepdims=True)
+    return np.einsum("csn,dsn->scd", centred, centred).astype(np.float64) / SPAN_SAMPLES
+
+
+def _likeness(products: np.ndarray, channel: int) -> np.ndarray:
+    """The squared correlation of `channel` with each channel, which ignores level and sign."""
+    powers = np.einsum("...cc->...c", products)
+    return products[..., channel, :] ** 2 / np.maximum(powers * powers[..., channel, None], 1e-30)

@@ -1,0 +1,137 @@
+"""Open a file, work out what it is, and choose its audio track."""
+
+import os
+import re
+import shutil
+import stat
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import BinaryIO
+
+import av
+from av.container import InputContainer
+from av.stream import Discard, Disposition
+
+from asr.audio import framing
+from asr.core.errors import InputError
+
+G711_FORMATS = {".ul": "mulaw", ".ulaw": "mulaw", ".mulaw": "mulaw", ".al": "alaw", ".alaw": "alaw"}
+# Bare sequences of frames. FFmpeg makes up their timestamps, and guesses their duration from the bit rate.
+UNTIMED_FORMATS = {"mp3", "aac", "ac3", "eac3", "amr", "loas", "dts"}
+FORMATS_THAT_STATE_DURATION = {"mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm", "flac", "aiff", "caf", "wv"}
+
+
+class MediaFile:
+    """One audio track of an open file."""
+
+    def __init__(self, path: Path, name: str, track: int | None) -> None:
+        self.name = name
+        with ExitStack() as stack:
+            self._file = stack.enter_context(_open_file(path, name))
+            self.container = stack.enter_context(_open_container(self._file, name))
+            self.stream = _choose_track(self.container, name, track)
+            self._resources = stack.pop_all()
+        for stream in self.container.streams:
+            if stream is not self.stream:
+                stream.discard = Discard.all
+        self.channels: int = self.stream.codec_context.channels
+        self.has_timestamps = self.container.format.name not in UNTIMED_FORMATS
+        self.origin_seconds = (self.container.start_time or 0) / av.time_base  # the timestamp that a player calls zero
+        self.stated_seconds = self._stated_seconds()
+        self.expected_seconds = self.stated_seconds or (self.container.duration or 0) / av.time_base or None
+
+    def ends_abruptly(self) -> bool:
+        return self.stated_seconds is None and framing.ends_abruptly(self._file, self.container.format.name)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def _stated_seconds(self) -> float | None:
+        """Where the header says that this track ends, if it says so. A video may well go on for longer."""
+        container, stream = self.container, self.stream
+        has_mp3_header = container.format.name == "mp3" and stream.start_time  # only that header gives a start
+        if container.format.name not in FORMATS_THAT_STATE_DURATION and not has_mp3_header:
+            return None
+        if container.format.name == "matroska,webm":
+            if match := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
+                hours, minutes, seconds = map(float, match.groups())
+                return 3600 * hours + 60 * minutes + seconds - self.origin_seconds
+        elif stream.duration and stream.time_base:
+            return float(((stream.start_time or 0) + stream.duration) * stream.time_base) - self.origin_seconds
+        return None
+
+
+def _open_file(path: Path, name: str) -> BinaryIO:
+    try:
+        mode = path.stat().st_mode
+        if stat.S_ISREG(mode):
+            # Opened by descriptor, the file has no name for FFmpeg to guess a format, URL or pattern from.
+            return open(os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0)), "rb")
+        if stat.S_ISFIFO(mode):
+            return _spool(path)
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        raise InputError(f"{name}: no such file") from None
+    except PermissionError:
+        raise InputError(f"{name}: no permission to read it") from None
+    except OSError as error:
+        raise InputError(f"{name}: cannot be read ({error.strerror})") from None
+    raise InputError(f"{name}: is {'a folder' if stat.S_ISDIR(mode) else 'a device or socket'}, not a file")
+
+
+def _spool(pipe: Path) -> BinaryIO:
+    """Copy a pipe to a nameless file, since some containers keep their index at the end."""
+    with pipe.open("rb") as source, tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(source, copy)
+        copy.seek(0)
+        return open(os.dup(copy.fileno()), "rb")
+
+
+def _open_container(file: BinaryIO, name: str) -> InputContainer:
+    head = framing.read_at(file, 0, 12)
+    if not head:
+        raise InputError(f"{name}: the file is empty")
+    # No protocol has this name, so a playlist cannot make FFmpeg open another file or a URL.
+    options = {"protocol_whitelist": "none"}
+    g711 = None if head.startswith((b"RIFF", b".snd")) else G711_FORMATS.get(Path(name).suffix.lower())
+    if g711:
+        options |= {"sample_rate": "8000", "ch_layout": "mono"}
+    elif framing.wav_outruns_header(file):
+        options["ignore_length"] = "1"
+    try:
+        return av.open(file, "r", format=g711, container_options=options, metadata_errors="replace")
+    except (av.FFmpegError, OSError):
+        if head[4:8] == b"ftyp":
+            raise InputError(f"{name}: the MP4 index is missing or damaged; the file may be cut off") from None
+        raise InputError(f"{name}: not audio, or not in a known format") from None
+
+
+def _choose_track(container: InputContainer, name: str, track: int | None) -> av.AudioStream:
+    tracks = container.streams.audio
+    if not tracks:
+        is_video = container.streams.video and container.format.name != "tty" and "_pipe" not in container.format.name
+        raise InputError(f"{name}: {'a video with no sound' if is_video else 'not audio'}")
+    if track is None:
+        stream = max(tracks, key=lambda stream: (_is_decodable(stream), Disposition.default in stream.disposition))
+    elif 0 <= track < len(tracks):
+        stream = tracks[track]
+    else:
+        listing = ", ".join(f"{index} ({_describe(stream)})" for index, stream in enumerate(tracks))
+        raise InputError(f"{name}: no audio track {track}; it has {listing}")
+    if not _is_decodable(stream):
+        raise InputError(f"{name}: not audio that can be decoded")
+    return stream
+
+
+def _is_decodable(stream: av.AudioStream) -> bool:
+    codec = stream.codec_context
+    return codec is not None and codec.sample_rate > 0 and codec.channels > 0
+
+
+def _describe(stream: av.AudioStream) -> str:
+    facts = [stream.codec_context.name, stream.layout.name] if _is_decodable(stream) else ["cannot be decoded"]
+    if stream.language and stream.language.isalpha() and stream.language != "und":
+        facts.append(stream.language)
+    if Disposition.default in stream.disposition:
+        facts.append("default")
+    return ", ".join(facts)

@@ -34,31 +34,37 @@ CLIPS = [
     ),
     Clip(
         "garden",
-        "Every morning my neighbor waters the roses in her garden. Then she sits under the apple tree and reads the newspaper until noon.",
+        "Every morning my neighbor waters the roses in her garden. "
+        "Then she sits under the apple tree and reads the newspaper until noon.",
     ),
     Clip(
         "train",
-        "The last train left the station just before midnight, so we walked home along the river and talked about our plans for the summer.",
+        "The last train left the station just before midnight, "
+        "so we walked home along the river and talked about our plans for the summer.",
     ),
     Clip(
         "kitchen",
-        "Put the bread in the oven while the soup is still warm. When the bell rings, call the children and ask them to wash their hands.",
+        "Put the bread in the oven while the soup is still warm. "
+        "When the bell rings, call the children and ask them to wash their hands.",
     ),
     Clip(
         "science",
-        "The stars are so far away that their light takes many years to reach us. When we look at the night sky, we are really looking into the past.",
+        "The stars are so far away that their light takes many years to reach us. "
+        "When we look at the night sky, we are really looking into the past.",
     ),
     Clip("numbers", "My father bought this bicycle in 1987, and he paid only $45 for it."),
     Clip("phrase", "Please close the window before you leave."),
     Clip("word", "Yes."),
     Clip(
         "spanish-school",
-        "Por la mañana los niños están en la escuela. Por la tarde escuchamos música, y por la noche comemos con nuestros amigos.",
+        "Por la mañana los niños están en la escuela. "
+        "Por la tarde escuchamos música, y por la noche comemos con nuestros amigos.",
         "es",
     ),
     Clip(
         "spanish-family",
-        "Mi familia tiene una casa pequeña cerca del mar. Los domingos comemos juntos y caminamos por la playa todas las tardes.",
+        "Mi familia tiene una casa en el campo. "
+        "Todos los años pasamos allí una semana, y siempre estamos muy contentos.",
         "es",
     ),
     Clip("mandarin", "你好，今天天气很好，我们一起去北京看朋友。谢谢你。", "zh"),

@@ -41,7 +41,6 @@ class Clock:
         self._media, self._faults = media, faults
         self._decoded = decode(media)
         self._read_ahead: deque[av.AudioFrame | Damage] = deque()
-        self._tick_seconds = float(media.stream.time_base or 0)
         self._origin_seconds = media.origin_seconds
         self._seconds = 0.0
         self._filled_seconds = 0.0
@@ -71,8 +70,8 @@ class Clock:
         self._check_ending()
 
     def _lateness(self, frame: av.AudioFrame, counted_seconds: float) -> float:
-        pts = frame.pts
-        return 0.0 if pts is None else pts * self._tick_seconds - self._origin_seconds - counted_seconds
+        stamp = frame.time
+        return 0.0 if stamp is None else stamp - self._origin_seconds - counted_seconds
 
     def _lasting_lateness(self, lateness: float, duration: float) -> float:
         """The part of a frame's lateness, or earliness, that the frames after it share."""

@@ -22,52 +22,77 @@ class Damage:
 
 
 def decode(media: MediaFile) -> Iterator[av.AudioFrame | Damage]:
-    codec, has_timestamps = media.stream.codec_context, media.has_timestamps
-    tick_seconds = float(media.stream.time_base or 0)
-    good_bytes = good_ticks = tag_end = 0
-    has_failed = False
-    for packet in _packets(media):
-        if packet is None:
-            has_failed = True
-            yield Damage(0.0)
-            continue
-        try:
-            frames = codec.decode(packet)
-        except av.FFmpegError:
-            has_failed = True
-        else:
-            if has_timestamps or packet.size <= MAX_UNTIMED_PACKET_BYTES:
-                good_bytes += packet.size
-                good_ticks += packet.duration or 0
-                yield from frames
-                continue
-
-        packet_seconds = min((packet.duration or 0) * tick_seconds, MAX_PACKET_SECONDS)
-        if has_timestamps:
-            yield Damage(packet_seconds)
-            continue
-        # MP3 files joined end to end have tags between their frames, which are neither damage nor time.
-        offset = packet.pos or 0
-        tag_end = max(tag_end, offset + framing.tag_bytes(bytes(packet)))
-        if offset >= tag_end:
-            # With no timestamps to pick up from, only the bit rate says how long the lost bytes lasted.
-            yield Damage(packet.size / good_bytes * good_ticks * tick_seconds if good_bytes else packet_seconds)
-    if has_failed and not good_bytes:
+    decoded = _decode_timed(media) if media.has_timestamps else _decode_untimed(media)
+    is_damaged = False
+    for item in decoded:
+        yield item
+        if not isinstance(item, Damage):
+            yield from decoded
+            return
+        is_damaged = True
+    if is_damaged:
         raise InputError(f"{media.name}: none of its audio can be decoded")
 
 
-def _packets(media: MediaFile) -> Iterator[av.Packet | None]:
-    """The track's packets, with None for each failed read."""
-    failed_reads = 0
+def _decode_timed(media: MediaFile) -> Iterator[av.AudioFrame | Damage]:
+    for packet, frames in _decode_packets(media):
+        if frames is None:
+            yield Damage(_seconds(packet))
+        else:
+            yield from frames
+
+
+def _decode_untimed(media: MediaFile) -> Iterator[av.AudioFrame | Damage]:
+    """With no timestamps to pick up from, only the bit rate so far says how long lost bytes lasted."""
+    good_bytes, good_seconds = 0, 0.0
+    tag_end = 0  # files joined end to end have tags between their frames, which are neither damage nor time
+    # FFmpeg's AAC reader skips junk without a trace, even in packet positions, so look for its packets in the file.
+    hides_junk, hidden_bytes = media.container.format.name == "aac", 0
+    for packet, frames in _decode_packets(media):
+        offset = (packet.pos or 0) + hidden_bytes
+        is_good = frames is not None and packet.size <= MAX_UNTIMED_PACKET_BYTES
+        lost_bytes = 0 if is_good else packet.size
+        if is_good and hides_junk and packet.size:
+            distance = framing.distance_to(media.file, bytes(packet), offset)
+            hides_junk, lost_bytes = distance is not None, distance or 0
+            hidden_bytes += lost_bytes
+        if lost_bytes or not is_good:
+            tag_end = max(tag_end, offset + framing.tag_bytes(framing.read_at(media.file, offset, 16)))
+            if offset >= tag_end:
+                yield Damage(lost_bytes / good_bytes * good_seconds if good_bytes else _seconds(packet))
+        if is_good and frames:
+            good_bytes += packet.size
+            for frame in frames:
+                good_seconds += frame.samples / frame.sample_rate
+                yield frame
+
+
+def _decode_packets(media: MediaFile) -> Iterator[tuple[av.Packet, list[av.AudioFrame] | None]]:
+    """Each packet with its frames, or with None if it is damaged. A failed read counts as an empty, damaged packet."""
+    failed_reads = offset = 0
     while failed_reads < MAX_FAILED_READS:
+        codec = media.stream.codec_context
         try:
             for packet in media.container.demux(media.stream):
-                # An empty packet tells a decoder that the stream is over, so only the last may be one.
-                if packet.size:
-                    failed_reads = 0
-                    yield packet
-            yield packet
+                if packet.size:  # an empty one would tell the decoder that the stream is over
+                    failed_reads, offset = 0, packet.pos or offset
+                    yield packet, _try_decode(codec, packet)
+            yield av.Packet(), _try_decode(codec, None)
             return
         except (av.FFmpegError, OSError):
-            failed_reads += 1
-            yield None
+            if not media.open_next_link(offset):
+                failed_reads += 1
+                yield av.Packet(), None
+
+
+def _try_decode(codec: av.AudioCodecContext, packet: av.Packet | None) -> list[av.AudioFrame] | None:
+    try:
+        return codec.decode(packet)
+    except av.FFmpegError:
+        return None
+
+
+def _seconds(packet: av.Packet) -> float:
+    if not (packet.duration and packet.time_base):
+        return 0.0
+    return min(max(0.0, float(packet.duration * packet.time_base)), MAX_PACKET_SECONDS)

@@ -4,10 +4,12 @@ import os
 import re
 from typing import BinaryIO
 
+SEARCH_BYTES = 65_536
 # Programs that write WAV to a pipe cannot know its length, and put a number at least this large.
 WAV_UNKNOWN_LENGTH = 0x7FFF0000
 WAV_MAX_CHUNKS = 64
 OGG_MAX_PAGE_BYTES = 65_307
+OGG_FIRST_PAGE = b"OggS\0\2"
 WEBM_PARENTS = (bytes.fromhex("18538067"), bytes.fromhex("1f43b675"))  # segment, cluster
 
 
@@ -22,6 +24,16 @@ def read_at(file: BinaryIO, offset: int, count: int) -> bytes:
 
 def size_bytes(file: BinaryIO) -> int:
     return os.fstat(file.fileno()).st_size
+
+
+def distance_to(file: BinaryIO, data: bytes, offset: int) -> int | None:
+    """How far past `offset` `data` next occurs."""
+    if read_at(file, offset, len(data)) == data:
+        return 0
+    for start in range(offset, size_bytes(file), SEARCH_BYTES):
+        if (found := read_at(file, start, SEARCH_BYTES + len(data)).find(data)) >= 0:
+            return start + found - offset
+    return None
 
 
 def wav_outruns_header(file: BinaryIO) -> bool:
@@ -40,11 +52,19 @@ def ends_abruptly(file: BinaryIO, format_name: str) -> bool:
         case "wav":
             data = _wav_data(file)
             return data is not None and len(data) < WAV_UNKNOWN_LENGTH and data.stop > size_bytes(file)
+        case "mp3":
+            return _mp3_ends_abruptly(file)
         case "ogg":
             return _ogg_ends_abruptly(file)
         case "matroska,webm":
             return _webm_ends_abruptly(file)
     return False
+
+
+def next_ogg_link(file: BinaryIO, offset: int) -> int | None:
+    """Where the next of several joined Ogg files starts, if one does just after the page at `offset`."""
+    found = read_at(file, offset + 1, 4 * OGG_MAX_PAGE_BYTES).find(OGG_FIRST_PAGE)
+    return None if found < 0 else offset + 1 + found
 
 
 def tag_bytes(data: bytes) -> int:
@@ -75,6 +95,13 @@ def _starts_chunk_or_tag(file: BinaryIO, offset: int) -> bool:
     header = read_at(file, offset, 16)
     fits = offset + 8 + int.from_bytes(header[4:8], "little") <= size_bytes(file) + 1
     return bool(tag_bytes(header) or (re.match(rb"[\w ]{4}", header) and fits))
+
+
+def _mp3_ends_abruptly(file: BinaryIO) -> bool:
+    first_frame = read_at(file, tag_bytes(read_at(file, 0, 16)), 64)
+    # The optional header has flags, a frame count and a byte count.
+    header = re.search(rb"(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", first_frame, re.DOTALL)
+    return header is not None and int.from_bytes(header[1]) > size_bytes(file)
 
 
 def _ogg_ends_abruptly(file: BinaryIO) -> bool:

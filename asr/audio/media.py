@@ -20,6 +20,7 @@ G711_FORMATS = {".ul": "mulaw", ".ulaw": "mulaw", ".mulaw": "mulaw", ".al": "ala
 # Bare sequences of frames. FFmpeg makes up their timestamps, and guesses their duration from the bit rate.
 UNTIMED_FORMATS = {"mp3", "aac", "ac3", "eac3", "amr", "loas", "dts"}
 FORMATS_THAT_STATE_DURATION = {"mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm", "flac", "aiff", "caf", "wv"}
+PLAUSIBLE_RATES = range(1000, 3_000_000)  # beyond these, resampling a single packet could exhaust memory
 
 
 class MediaFile:
@@ -28,13 +29,14 @@ class MediaFile:
     def __init__(self, path: Path, name: str, track: int | None) -> None:
         self.name = name
         with ExitStack() as stack:
-            self._file = stack.enter_context(_open_file(path, name))
-            self.container = stack.enter_context(_open_container(self._file, name))
+            self.file = stack.enter_context(_open_file(path, name))
+            self.container = stack.enter_context(_open_container(self.file, name))
             self.stream = _choose_track(self.container, name, track)
-            self._resources = stack.pop_all()
+            stack.pop_all()
         for stream in self.container.streams:
             if stream is not self.stream:
                 stream.discard = Discard.all
+        self._link_offset = 0
         self.channels: int = self.stream.codec_context.channels
         self.has_timestamps = self.container.format.name not in UNTIMED_FORMATS
         self.origin_seconds = (self.container.start_time or 0) / av.time_base  # the timestamp that a player calls zero
@@ -42,16 +44,34 @@ class MediaFile:
         self.expected_seconds = self.stated_seconds or (self.container.duration or 0) / av.time_base or None
 
     def ends_abruptly(self) -> bool:
-        return self.stated_seconds is None and framing.ends_abruptly(self._file, self.container.format.name)
+        return self.stated_seconds is None and framing.ends_abruptly(self.file, self.container.format.name)
+
+    def open_next_link(self, offset: int) -> bool:
+        """Move on to an Ogg file joined on after `offset`. FFmpeg does so itself only if the format stays the same."""
+        if self.container.format.name != "ogg":
+            return False
+        if (start := framing.next_ogg_link(self.file, max(offset, self._link_offset))) is None:
+            return False
+        position = self.file.tell()
+        self.file.seek(0)
+        try:
+            container = _open_container(self.file, self.name, skip_bytes=start)
+            stream = _choose_track(container, self.name, None)
+        except InputError:
+            self.file.seek(position)
+            return False
+        self.container.close()
+        self.container, self.stream, self._link_offset = container, stream, start
+        return True
 
     def close(self) -> None:
-        self._resources.close()
+        self.container.close()
+        self.file.close()
 
     def _stated_seconds(self) -> float | None:
         """Where the header says that this track ends, if it says so. A video may well go on for longer."""
         container, stream = self.container, self.stream
-        has_mp3_header = container.format.name == "mp3" and stream.start_time  # only that header gives a start
-        if container.format.name not in FORMATS_THAT_STATE_DURATION and not has_mp3_header:
+        if container.format.name not in FORMATS_THAT_STATE_DURATION:
             return None
         if container.format.name == "matroska,webm":
             if match := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
@@ -87,12 +107,12 @@ def _spool(pipe: Path) -> BinaryIO:
         return open(os.dup(copy.fileno()), "rb")
 
 
-def _open_container(file: BinaryIO, name: str) -> InputContainer:
+def _open_container(file: BinaryIO, name: str, skip_bytes: int = 0) -> InputContainer:
     head = framing.read_at(file, 0, 12)
     if not head:
         raise InputError(f"{name}: the file is empty")
     # No protocol has this name, so a playlist cannot make FFmpeg open another file or a URL.
-    options = {"protocol_whitelist": "none"}
+    options = {"protocol_whitelist": "none", "skip_initial_bytes": str(skip_bytes)}
     g711 = None if head.startswith((b"RIFF", b".snd")) else G711_FORMATS.get(Path(name).suffix.lower())
     if g711:
         options |= {"sample_rate": "8000", "ch_layout": "mono"}
@@ -125,7 +145,7 @@ def _choose_track(container: InputContainer, name: str, track: int | None) -> av
 
 def _is_decodable(stream: av.AudioStream) -> bool:
     codec = stream.codec_context
-    return codec is not None and codec.sample_rate > 0 and codec.channels > 0
+    return codec is not None and codec.sample_rate in PLAUSIBLE_RATES and codec.channels > 0
 
 
 def _describe(stream: av.AudioStream) -> str:

@@ -57,7 +57,7 @@ class _Run:
 
 def _to_array(frame: av.AudioFrame) -> np.ndarray:
     channels = frame.layout.nb_channels
-    interleaved = np.frombuffer(frame.planes[0], np.float32, frame.samples * channels)
+    interleaved = np.frombuffer(frame.planes[0], np.float32, frame.samples * channels)  # type: ignore[call-overload]
     if not np.abs(interleaved).max(initial=0) <= MAX_AMPLITUDE:  # also true of NaN
         interleaved = np.nan_to_num(interleaved).clip(-MAX_AMPLITUDE, MAX_AMPLITUDE)
     return interleaved.reshape(-1, channels).T

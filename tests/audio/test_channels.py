@@ -1,0 +1,69 @@
+"""Mixing channels down, and taking them one at a time."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from asr.audio import SAMPLE_RATE, Recording
+from asr.core.errors import InputError
+from tests import recordings
+from tests.audio.listening import hear
+from tests.recordings import channels, gain, join
+
+AGENT, CUSTOMER = (recordings.speech(name)[: 6 * SAMPLE_RATE] for name in ("garden", "train"))
+
+
+def test_the_mix_is_the_average():
+    assert_allclose(hear(channels(AGENT, CUSTOMER)).samples, (AGENT + CUSTOMER) / 2, atol=0.01)
+
+
+def test_channels_that_cancel_are_not_averaged(tmp_path):
+    file = recordings.write(tmp_path / "x.wav", channels(join(AGENT, CUSTOMER), join(AGENT, -CUSTOMER)))
+    assert_allclose(hear(file).samples, join(AGENT, CUSTOMER), atol=1e-4)
+
+
+def test_silent_channels_do_not_dilute_the_mix(tmp_path):
+    file = recordings.write(tmp_path / "x.wav", channels(*[recordings.silence(1)] * 7, AGENT))
+    assert_allclose(hear(file).samples, AGENT / 2, atol=1e-3)
+
+
+def test_a_call_with_a_side_on_each_channel(tmp_path):
+    call = channels(AGENT, join(recordings.silence(7), CUSTOMER))
+    file = recordings.write(tmp_path / "x.wav", call, codec="pcm_alaw", rate=8000)
+    mix, first, second = (hear(file, channel=channel) for channel in (None, 0, 1))
+    assert (mix.time_of(AGENT), mix.time_of(CUSTOMER)) == (first.time_of(AGENT), second.time_of(CUSTOMER)) == (0, 7)
+    assert np.abs(join(first.between(6.1, 13), second.between(0, 6.9))).max() < 0.001
+    assert first.warnings == second.warnings == []
+
+
+@pytest.mark.parametrize(
+    ("scales", "carrier"), [((1, 1), 0), ((1, -1), 0), ((0.5, 1), 0), ((1, 0.01), 0), ((0.1, 1), 1), ((0.1, 1, 1), 1)]
+)
+def test_exactly_one_of_several_copies_is_heard(scales, carrier):
+    copies = channels(*(scale * AGENT for scale in scales))
+    for channel in range(len(scales)):
+        heard = hear(copies, channel=channel)
+        assert_allclose(heard.samples, copies[channel] * (channel == carrier), atol=1e-6)
+        assert heard.codes == ([] if channel == carrier else ["duplicate_channel"])
+
+
+def test_copies_with_noise_of_their_own():
+    copies = channels(*(AGENT + recordings.noise(6, -55, seed) for seed in (1, 2)))
+    assert np.abs(hear(copies, channel=1).samples).max() < 0.01
+
+
+def test_a_shared_greeting_does_not_hide_what_follows():
+    call = channels(join(AGENT, AGENT), join(AGENT, gain(CUSTOMER, -30)))
+    assert_array_equal(hear(call, channel=0).samples, call[0])
+    assert_array_equal(hear(call, channel=1).samples, join(recordings.silence(6), gain(CUSTOMER, -30)))
+
+
+def test_each_side_keeps_its_own_voice_when_it_leaks_into_the_other():
+    call = channels(join(AGENT, gain(CUSTOMER, -20)), join(gain(AGENT, -20), CUSTOMER))
+    assert_array_equal(hear(call, channel=0).samples, join(AGENT, recordings.silence(6)))
+    assert_array_equal(hear(call, channel=1).samples, join(recordings.silence(6), CUSTOMER))
+
+
+def test_a_channel_that_is_not_there():
+    with pytest.raises(InputError, match="no channel 1; it has 1"):
+        Recording(recordings.path("word"), channel=1)

@@ -1,0 +1,40 @@
+"""Compile the kernels, and write a line of JSON with their signatures, then one object file, to standard output."""
+
+import importlib
+import json
+import os
+import sys
+
+from asr.kernels.cpu.target import chosen_target
+
+target = chosen_target()
+features = ",".join(f"+{feature}" for feature in target.features)
+os.environ.update(NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES=features)  # Numba reads these on import
+
+
+def main() -> None:
+    import llvmlite.binding as llvm
+    from numba import types
+
+    from asr.kernels.cpu.source.language import EXPORTS
+
+    for name in ("float_pages", "int8_pages", "linear") if target.top_code else ("float_pages",):
+        importlib.import_module(f"{__package__}.{name}")
+
+    program = llvm.parse_assembly("")
+    for name, kernel in EXPORTS.items():
+        module = llvm.parse_assembly(kernel.inspect_llvm())
+        for function in module.functions:
+            if function.name == kernel.native_name:
+                function.name = name
+            elif not function.is_declaration:
+                function.linkage = "internal"
+        program.link_in(module)
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        features=features, opt=3, jit=True
+    )
+    takes_float = {name: [kind == types.float64 for kind in kernel._sig.args] for name, kernel in EXPORTS.items()}
+    sys.stdout.buffer.write(json.dumps(takes_float).encode() + b"\n" + machine.emit_object(program))
+
+
+main()

@@ -1,0 +1,119 @@
+"""Spreading a kernel's tasks over threads.
+
+The caller posts its tasks on a board and starts on them itself; helpers take what they can. Nobody waits for a
+helper to arrive, as they would at an OpenMP barrier, so a core that is busy elsewhere slows nothing else down.
+"""
+
+import os
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from asr.kernels.cpu.source.language import Longs, call, export, inline
+from asr.kernels.cpu.source.vectors import I8, I32, I64
+
+# Places on the board. The two counters have a cache line each.
+UNCLAIMED, FUNCTION, ARGUMENTS, COUNT, UNFINISHED = 0, 1, 2, 3, 16
+IDLE_TURNS = 4000  # a millisecond or two: longer than the gaps between a step's kernels
+_TASK = ir.FunctionType(ir.VoidType(), [I64, I8.as_pointer()])
+
+
+@intrinsic
+def _read(typing: Any, counter: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load_atomic(arguments[0], "acquire", 8, typ=I64)
+
+    return types.int64(counter), emit
+
+
+def _atomic(operation: str) -> Any:
+    @intrinsic
+    def update(typing: Any, counter: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.atomic_rmw(operation, *arguments, "acq_rel")
+
+        return types.int64(counter, types.int64), emit
+
+    return update
+
+
+_exchange, _subtract = _atomic("xchg"), _atomic("sub")  # both return the old value
+
+
+@intrinsic
+def _give_way(typing: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        call(builder, "SwitchToThread" if os.name == "nt" else "sched_yield", I32)
+
+    return types.void(), emit
+
+
+@intrinsic
+def _bind(typing: Any, task: Any, arguments: Any) -> Any:
+    """Two addresses that any thread can use: a C function that runs the task, and its arguments on our stack."""
+    task_signature = typing.resolve_function_type(task, (types.int64, *arguments), {})
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        function = ir.Function(builder.module, _TASK, builder.module.get_unique_name("task"))
+        function.linkage = "internal"
+        body = ir.IRBuilder(function.append_basic_block())
+        index, address = function.args
+        bundle = body.load(body.bitcast(address, values[1].type.as_pointer()), typ=values[1].type)
+        compiled = task.dispatcher.overloads[task_signature.args]
+        context.add_linking_libs([compiled.library])
+        unpacked = [index, *cgutils.unpack_tuple(body, bundle)]
+        context.call_internal_no_propagate(body, compiled.fndesc, task_signature, unpacked)
+        body.ret_void()
+        addresses = [builder.ptrtoint(each, I64) for each in (function, cgutils.alloca_once_value(builder, values[1]))]
+        return context.make_tuple(builder, signature.return_type, addresses)
+
+    return types.UniTuple(types.int64, 2)(task, arguments), emit
+
+
+@intrinsic
+def _run(typing: Any, function: Any, arguments: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        function = builder.inttoptr(values[0], _TASK.as_pointer())
+        builder.call(function, [values[2], builder.inttoptr(values[1], I8.as_pointer())])
+
+    return types.void(types.int64, types.int64, types.int64), emit
+
+
+@inline
+def _run_one_task(board: Longs) -> bool:
+    if _read(board + UNCLAIMED) <= 0:
+        return False
+    unclaimed = _subtract(board + UNCLAIMED, 1)
+    if unclaimed > 0:  # the claim holds, so the board cannot change until this task is finished
+        _run(board[FUNCTION], board[ARGUMENTS], board[COUNT] - unclaimed)
+        _subtract(board + UNFINISHED, 1)
+    return True
+
+
+@inline
+def spread(board: Longs, task: Any, count: int, arguments: tuple[Any, ...]) -> None:
+    """Run task(index, *arguments) for every index below `count`, and return when all have finished."""
+    function, bundle = _bind(task, arguments)
+    if count == 1:
+        _run(function, bundle, 0)
+        return
+    board[FUNCTION], board[ARGUMENTS], board[COUNT], board[UNFINISHED] = function, bundle, count, count
+    _exchange(board + UNCLAIMED, count)
+    while _run_one_task(board):
+        pass
+    while _read(board + UNFINISHED) > 0:
+        _give_way()
+
+
+@export
+def help_until_idle(board: Longs) -> None:
+    idle_turns = 0
+    while idle_turns < IDLE_TURNS:
+        if _run_one_task(board):
+            idle_turns = 0
+        else:
+            idle_turns += 1
+            _give_way()

@@ -1,0 +1,119 @@
+"""Attention over float32 or float16 pages, read in place. A page is [2, heads, rows, head_dim]."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from asr.kernels.cpu.source.crew import spread
+from asr.kernels.cpu.source.language import TARGET, Bytes, Floats, Longs, export, inline, stack, view
+from asr.kernels.cpu.source.vectors import LANES, between, exp2, load, splat, store, total
+
+HAS_FLOAT16 = "f16c" in TARGET.features
+
+
+@inline
+def _write(pages: Any, pool: tuple, spans: Longs, span_count: int, source: tuple) -> None:
+    page_stride, head_stride, heads = pool
+    keys, values, row_stride, head_dim = source
+    for index in range(span_count):
+        span = spans + 3 * index
+        for row in range(span[1], span[1] + span[2]):
+            for head in range(heads):
+                slot = pages + span[0] * page_stride + head * head_stride + row * head_dim
+                for at in range(0, head_dim, LANES):
+                    left = head_dim - at
+                    store(slot + at, load(keys + head * head_dim + at, left), left)
+                    store(slot + heads * head_stride + at, load(values + head * head_dim + at, left), left)
+            keys, values = keys + row_stride, values + row_stride
+
+
+@export
+def write_float(
+    is_float16: int,
+    pages: Bytes,
+    page_stride: int,
+    head_stride: int,
+    heads: int,
+    spans: Longs,
+    span_count: int,
+    keys: Floats,  # [rows, heads, head_dim]
+    values: Floats,
+    row_stride: int,
+    head_dim: int,
+) -> None:
+    pool, source = (page_stride, head_stride, heads), (keys, values, row_stride, head_dim)
+    if HAS_FLOAT16 and is_float16:
+        _write(view(pages, np.uint16), pool, spans, span_count, source)
+    else:
+        _write(view(pages, np.float32), pool, spans, span_count, source)
+
+
+@inline
+def _attend_task(task: int, pages: Any, source: tuple, pool: tuple, table: tuple, out: Floats) -> None:
+    """One head for one group's queries."""
+    queries, query_stride, heads, head_dim = source
+    page_stride, head_stride, kv_heads = pool
+    groups, spans, causal = table
+    group, head = groups + task // heads * 4, task % heads
+    keys = pages + head * kv_heads // heads * head_stride
+    values = keys + kv_heads * head_stride
+    to_log2 = np.float32(math.log2(math.e) / math.sqrt(head_dim))
+
+    row_count = 0
+    for index in range(group[2], group[2] + group[3]):
+        row_count += spans[3 * index + 2]
+    places, weights = stack(row_count, np.int64), stack(row_count + LANES, np.float32)
+    row = 0
+    for index in range(group[2], group[2] + group[3]):
+        span = spans + 3 * index
+        for page_row in range(span[1], span[1] + span[2]):
+            places[row] = span[0] * page_stride + page_row * head_dim
+            row += 1
+
+    for index in range(group[1]):
+        query = queries + (group[0] + index) * query_stride + head * head_dim
+        visible = row_count - (group[1] - 1 - index) * causal
+        peak = np.float32(-1e30)
+        for row in range(visible):
+            products = splat(0)
+            for at in range(0, head_dim, LANES):
+                products = products + load(query + at, head_dim - at) * load(keys + places[row] + at, head_dim - at)
+            weights[row] = total(products)
+            peak = max(peak, weights[row])
+        masses = splat(0)
+        for at in range(0, visible, LANES):
+            weight = between(exp2((load(weights + at, visible - at) - peak) * to_log2), 0, visible - at, 0)
+            store(weights + at, weight, LANES)
+            masses = masses + weight
+        for at in range(0, head_dim, LANES):
+            attended = splat(0)
+            for row in range(visible):
+                attended = attended + load(values + places[row] + at, head_dim - at) * weights[row]
+            store(out + ((group[0] + index) * heads + head) * head_dim + at, attended / total(masses), head_dim - at)
+
+
+@export
+def attend_float(
+    board: Longs,
+    queries: Floats,  # [queries, heads, head_dim]
+    query_stride: int,
+    heads: int,
+    head_dim: int,
+    pages: Bytes,
+    page_stride: int,
+    head_stride: int,
+    kv_heads: int,
+    groups: Longs,
+    group_count: int,
+    spans: Longs,
+    causal: int,
+    is_float16: int,
+    out: Floats,
+) -> None:
+    source, pool = (queries, query_stride, heads, head_dim), (page_stride, head_stride, kv_heads)
+    table = (groups, spans, causal)
+    if HAS_FLOAT16 and is_float16:
+        spread(board, _attend_task, group_count * heads, (view(pages, np.uint16), source, pool, table, out))
+    else:
+        spread(board, _attend_task, group_count * heads, (view(pages, np.float32), source, pool, table, out))

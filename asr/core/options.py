@@ -1,0 +1,188 @@
+"""What to do with one recording. Every front door builds one of these."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from asr.core.checks import check_fields, check_range
+from asr.core.errors import OptionError
+from asr.core.languages import parse_language
+
+MAX_BEAMS = 16
+MAX_HINT_CHARACTERS = 100_000
+MAX_SECONDS = 10**7
+
+_RANGES = {
+    "start": (0, MAX_SECONDS),
+    "audio_track": (0, 999),
+    "temperature": (0, 2),
+    "best_of": (1, MAX_BEAMS),
+    "seed": (-(2**63), 2**63 - 1),
+    "top_k": (-1, 10**6),
+    "min_p": (0, 1),
+    "max_tokens": (1, 10**6),
+    "beam_size": (1, MAX_BEAMS),
+    "length_penalty": (-2, 2),
+    "presence_penalty": (-2, 2),
+    "frequency_penalty": (-2, 2),
+    "fallback_step": (0.05, 1),
+    "compression_ratio_threshold": (0, 1000),
+    "logprob_threshold": (-1000, 0),
+    "no_speech_threshold": (0, 1),
+}
+_POSITIVE_UP_TO = {"end": MAX_SECONDS, "top_p": 1, "patience": 10, "repetition_penalty": 10}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Transcription options.
+
+    Parameters
+    ----------
+    language
+        A code, name or tag, such as de, German or zh-TW. The default is to detect it.
+    languages
+        Detect only among these languages.
+    language_per_window
+        Detect the language again after every pause, for recordings that change language.
+    task
+        translate writes English, whatever is spoken.
+    prompt
+        Text that shows the spelling and style wanted. It holds for the whole recording.
+    hotwords
+        Names and terms that are likely to be said.
+    punctuation
+        Write punctuation and capitals, where the model has a switch for it.
+    itn
+        Write numbers and dates in figures, where the model has a switch for it.
+    timestamps
+        Let the model time its phrases. Without that, segments are timed by the pauses.
+    word_timestamps
+        Time every word.
+    vad
+        Leave out the stretches in which voice activity detection finds no speech.
+    start
+        Begin at this second. Times stay on the recording's own clock.
+    end
+        Stop at this second.
+    audio_track
+        Which audio track to read, counting from 0. The default is the one that a player picks.
+    split_channels
+        Treat each channel as one speaker.
+    channel_names
+        The speakers' names, in channel order. This implies split_channels.
+    temperature
+        0 takes the likeliest tokens; above 0, tokens are sampled.
+    best_of
+        With a temperature, draw this many candidates and keep the best.
+    seed
+        Makes sampling repeatable.
+    top_k
+        Sample among this many tokens. 0 is no limit.
+    top_p
+        Sample among the likeliest tokens that make up this much probability.
+    min_p
+        Sample among the tokens at least this likely, relative to the likeliest.
+    max_tokens
+        The most tokens for one window.
+    beam_size
+        Beams to search at temperature 0. The default is the model family's: 1 for Whisper.
+    patience
+        Go on until this many times beam_size hypotheses have ended.
+    length_penalty
+        The exponent of the length by which hypotheses are ranked. The default is the model family's rule.
+    repetition_penalty
+        Divides the logits of tokens that have been generated before.
+    presence_penalty
+        Subtracted from the logits of tokens that have been generated before.
+    frequency_penalty
+        Subtracted from a token's logit for each time that it has been generated.
+    suppress_tokens
+        Token ids never to generate. -1 stands for the model's own list of non-speech symbols.
+    condition_on_previous_text
+        Show each window the text before it. The windows of a recording then run one after the other.
+    fallback_step
+        How far each retry of a failed window raises the temperature, up to 1. None turns these retries off.
+    compression_ratio_threshold
+        Text that compresses better than this is checked for a loop.
+    logprob_threshold
+        A window with a lower mean log-probability is retried.
+    no_speech_threshold
+        Unsure text is dropped when the model's probability of no speech is above this.
+    """
+
+    language: str | None = None
+    languages: tuple[str, ...] = ()
+    language_per_window: bool = False
+    task: Literal["transcribe", "translate"] = "transcribe"
+    prompt: str | None = None
+    hotwords: tuple[str, ...] = ()
+    punctuation: bool = True
+    itn: bool = True
+    timestamps: bool = True
+    word_timestamps: bool = False
+
+    vad: bool = True
+    start: float = 0.0
+    end: float | None = None
+    audio_track: int | None = None
+    split_channels: bool = False
+    channel_names: tuple[str, ...] = ()
+
+    temperature: float = 0.0
+    best_of: int = 1
+    seed: int | None = None
+    top_k: int = 0
+    top_p: float = 1.0
+    min_p: float = 0.0
+    max_tokens: int | None = None
+    beam_size: int | None = None
+    patience: float = 1.0
+    length_penalty: float | None = None
+    repetition_penalty: float = 1.0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    suppress_tokens: tuple[int, ...] = (-1,)
+    condition_on_previous_text: bool = False
+
+    fallback_step: float | None = 0.2
+    compression_ratio_threshold: float | None = 2.4
+    logprob_threshold: float | None = -1.0
+    no_speech_threshold: float | None = 0.6
+
+    def __post_init__(self) -> None:
+        self._tidy()
+        check_fields(self)
+        for name, (low, high) in _RANGES.items():
+            check_range(name, getattr(self, name), low, high)
+        for name, high in _POSITIVE_UP_TO.items():
+            check_range(name, getattr(self, name), 0, high, above=True)
+        for name, hint in (("prompt", self.prompt or ""), ("hotwords", "".join(self.hotwords))):
+            if len(hint) > MAX_HINT_CHARACTERS:
+                raise OptionError(f"{name} may have at most {MAX_HINT_CHARACTERS:,} characters", name)
+        for language in filter(None, (self.language, *self.languages)):
+            parse_language(language)
+        if self.language and self.language_per_window:
+            raise OptionError("language_per_window detects the language, so leave out language", "language")
+        if self.language and self.languages:
+            raise OptionError("give either language, or languages to detect among, not both", "languages")
+        if self.end is not None and self.end <= self.start:
+            raise OptionError(f"end ({self.end} s) must come after start ({self.start} s)", "end")
+        if self.temperature and (self.beam_size or 1) > 1:
+            raise OptionError("beam search needs temperature 0; to sample several candidates, use best_of", "beam_size")
+
+    def _tidy(self) -> None:
+        """Take lists as people give them: as any sequence, as text with commas, or as a mixture."""
+        for name in ("languages", "hotwords", "channel_names", "suppress_tokens"):
+            value = getattr(self, name)
+            if isinstance(value, str | list | tuple):
+                items = [value] if isinstance(value, str) else value
+                parts = [part for item in items for part in (_split(item) if isinstance(item, str) else [item])]
+                object.__setattr__(self, name, tuple(parts))
+        if isinstance(self.language, str) and self.language.strip().lower() in ("", "auto"):
+            object.__setattr__(self, "language", None)
+        if self.channel_names:
+            object.__setattr__(self, "split_channels", True)
+
+
+def _split(text: str) -> list[str]:
+    return [part.strip() for part in text.replace("，", ",").split(",") if part.strip()]

@@ -1,0 +1,155 @@
+"""The engine's main loop, and the thread that it runs on."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from asr.contract.family import Family
+from asr.core.errors import ModelError
+from asr.engine.encoder_cache import EncoderCache
+from asr.engine.memory import Arena
+from asr.engine.requests import Clip, Generate, Request
+from asr.engine.runner import Runner, Work
+from asr.engine.scheduler import Scheduler
+from asr.kernels.reference import Kernels
+
+ENCODER_CACHE_BYTES = 128 * 10**6
+
+
+class Engine:
+    """Every loaded model, over one arena of pages. For one thread; `EngineThread` serves the others."""
+
+    def __init__(
+        self, models: Mapping[Family, Kernels], arena_bytes: int, encoder_cache_bytes: int = ENCODER_CACHE_BYTES
+    ) -> None:
+        self.arena = Arena(arena_bytes)
+        self.runners = {model: Runner(model, kernels, self.arena) for model, kernels in models.items()}
+        self.cache = EncoderCache(self.runners, encoder_cache_bytes)
+        self.scheduler = Scheduler(self.runners, self.cache)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.scheduler.waiting or self.scheduler.running)
+
+    def add(self, request: Request) -> None:
+        self.scheduler.add(request)
+
+    def release(self, clip: Clip, keep: bool = True) -> None:
+        """Nothing more will be asked about this clip. Any of its requests that remain are cancelled."""
+        for request in [*self.scheduler.waiting, *self.scheduler.running]:
+            if request.clip is clip:
+                request.future.cancel()
+                self.scheduler.finish(request)
+        self.cache.unpin(clip, keep)
+
+    @torch.inference_mode()
+    def step(self) -> None:
+        started = time.monotonic()
+        if batch := self.scheduler.schedule():
+            self._run(batch)
+            self.scheduler.age(batch, time.monotonic() - started)
+
+    def _run(self, batch: list[Work]) -> None:
+        runner = self.runners[batch[0].request.clip.model]
+        try:
+            for work in batch:
+                runner.encode(work)
+            logits = runner.decode(batch)
+        except Exception as error:
+            self._isolate(batch, error)
+        else:
+            self._record(runner, batch, logits)
+
+    def _isolate(self, batch: list[Work], error: Exception) -> None:
+        """Run a failed step's requests one by one, so that only the one at fault ends."""
+        if len(batch) == 1:
+            self.scheduler.finish(batch[0].request, error)
+        else:
+            for work in batch:
+                self._run([work])
+
+    def _record(self, runner: Runner, batch: list[Work], logits: Tensor) -> None:
+        for work in batch:
+            for sequence in work.request.sequences:
+                sequence.computed += work.tokens
+        ready = [work.request for work in batch if work.request.prefilled]
+        searches = [request.search for request in ready if isinstance(request, Generate)]
+        broken = runner.sampler.step(logits, searches) if searches else []
+        for request in ready:
+            if isinstance(request, Generate) and request.search in broken:
+                self.scheduler.finish(request, ModelError("the model's logits are not finite, or allow no token"))
+            elif isinstance(request, Generate) and request.search.live:
+                self.scheduler.fork(request)
+            else:
+                self.scheduler.finish(request)
+
+
+class EngineThread:
+    """Builds an engine on a thread of its own, and steps it while there is work. Other threads reach it by queue."""
+
+    def __init__(self, build: Callable[[], Engine]) -> None:
+        self._messages: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._lock = threading.Lock()
+        self._stopped: BaseException | None = None
+        built: Future[Engine] = Future()
+        self._thread = threading.Thread(target=self._serve, args=(build, built), name="sayso-engine", daemon=True)
+        self._thread.start()
+        self.engine = built.result()
+
+    @property
+    def alive(self) -> bool:
+        return self._stopped is None
+
+    def submit(self, request: Request) -> Future[Any]:
+        """Cancelling the future frees the request's pages at the next step."""
+        with self._lock:
+            if self._stopped:
+                raise self._stopped
+            self._messages.put(partial(self.engine.add, request))
+        return request.future
+
+    def release(self, clip: Clip, keep: bool = True) -> None:
+        self._messages.put(partial(self.engine.release, clip, keep))
+
+    def close(self) -> None:
+        self._messages.put(None)
+        self._thread.join()
+
+    def _serve(self, build: Callable[[], Engine], built: Future[Engine]) -> None:
+        try:
+            engine = build()
+        except BaseException as error:
+            built.set_exception(error)
+            return
+        built.set_result(engine)
+        reason = ModelError("the engine has stopped")
+        try:
+            while self._take_messages(wait=not engine.busy):
+                engine.step()
+        except BaseException as error:
+            reason = ModelError(f"the engine has stopped: {error!r}")
+            raise
+        finally:
+            with self._lock:
+                self._stopped = reason
+            while not self._messages.empty():
+                self._take_messages(wait=False)
+            for request in [*engine.scheduler.waiting, *engine.scheduler.running]:
+                engine.scheduler.finish(request, reason)
+
+    def _take_messages(self, wait: bool) -> bool:
+        """False once told to stop."""
+        while wait or not self._messages.empty():
+            message = self._messages.get()
+            if message is None:
+                return False
+            message()
+            wait = False
+        return True

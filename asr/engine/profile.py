@@ -1,0 +1,89 @@
+"""Measuring, with dummy audio, how much memory a model needs besides its weights and pages."""
+
+import ctypes
+import platform
+import threading
+from types import TracebackType
+
+import numpy as np
+import psutil
+
+from asr.contract.family import Family, Instruction, Prompt
+from asr.engine.engine import Engine
+from asr.engine.memory import SLAB_BYTES
+from asr.engine.requests import Clip, Generate, Request, Score
+from asr.engine.runner import MAX_SEQUENCES, MAX_STEP_TOKENS
+from asr.engine.sizes import silence_bytes, token_bytes, window_bytes
+from asr.kernels.reference import Kernels
+from asr.sampling.plan import Plan
+
+SAMPLE_SECONDS = 0.001
+DUMMY_BEAMS = 16
+
+
+def resident_bytes() -> int:
+    """The process's memory, once the allocator has returned what is free."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+    return psutil.Process().memory_info().rss
+
+
+class PeakMemory:
+    """Samples a process's resident memory while the `with` block runs."""
+
+    def __init__(self, pid: int | None = None) -> None:
+        self.bytes = 0
+        self._process = psutil.Process(pid)
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=self._sample, daemon=True)
+
+    def __enter__(self) -> "PeakMemory":
+        self._thread.start()
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self._done.set()
+        self._thread.join()
+
+    def _sample(self) -> None:
+        while True:
+            self.bytes = max(self.bytes, self._process.memory_info().rss)
+            if self._done.wait(SAMPLE_SECONDS):
+                return
+
+
+def measure_working_bytes(model: Family, kernels: Kernels) -> int:
+    """The peak of the worst steps: the longest clip, the most tokens at once, and the most sequences at once."""
+    noise = np.random.default_rng(0).uniform(-0.5, 0.5, model.encoder.max_samples)
+    clip = Clip(model, noise, approximate=False)
+    instruction = Instruction(language=model.abilities.languages[0])
+    prompt = model.prompt(instruction, clip.rows).tokens
+    probe = model.alignment_probe(instruction)
+    longest = (prompt + [0] * model.decoder.max_positions)[: model.decoder.max_positions]
+    plan = Plan(
+        rules=model.rules(True, (-1,)),
+        beam_policy=model.beam_policy,
+        max_tokens=3,
+        beam_size=DUMMY_BEAMS,
+        repetition_penalty=1.1,
+    )
+    rounds: list[list[Request]] = [
+        [Score(clip, longest[:MAX_STEP_TOKENS], heads=probe.heads if probe else ())],
+        [Generate(clip, Prompt(prompt, plan.max_tokens), plan) for _ in range(MAX_SEQUENCES // DUMMY_BEAMS)],
+    ]
+
+    beams_bytes = MAX_SEQUENCES * token_bytes(model, kernels, plan.max_tokens)
+    prompts_bytes = len(rounds[1]) * token_bytes(model, kernels, len(prompt))
+    arena_bytes = silence_bytes(model, kernels) + window_bytes(model, kernels) + beams_bytes + prompts_bytes
+    before = resident_bytes()
+    with PeakMemory() as peak:
+        engine = Engine({model: kernels}, arena_bytes)
+        engine.arena.memory[engine.arena.taken.find(0) * SLAB_BYTES :] = 0  # all resident, to subtract
+        for requests in rounds:
+            for request in requests:
+                engine.add(request)
+            while engine.busy:
+                engine.step()
+            for request in requests:
+                request.future.result()
+    return max(0, peak.bytes - before - arena_bytes)

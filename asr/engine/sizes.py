@@ -1,0 +1,43 @@
+"""The page layouts of a model, and how much of the arena its work takes."""
+
+from typing import NamedTuple
+
+import torch
+
+from asr.contract.family import Family
+from asr.engine.memory import SLAB_BYTES, slabs_for
+from asr.kernels.pages import CROSS_PAGE_ROWS, PageLayout
+from asr.kernels.reference import Kernels
+
+
+class Layouts(NamedTuple):
+    output: PageLayout
+    self_kv: PageLayout
+    cross_kv: PageLayout | None
+
+    @classmethod
+    def of(cls, model: Family, kernels: Kernels) -> "Layouts":
+        output = PageLayout(CROSS_PAGE_ROWS, (1, CROSS_PAGE_ROWS, model.encoder.width), torch.float32)
+        cross_kv = model.decoder.cross_kv
+        return cls(output, kernels.self_layout(model.decoder.kv), kernels.cross_layout(cross_kv) if cross_kv else None)
+
+
+def _page_bytes(layout: PageLayout | None, rows: int) -> int:
+    return layout.pages_for(rows) * slabs_for(layout) * SLAB_BYTES if layout else 0
+
+
+def token_bytes(model: Family, kernels: Kernels, tokens: int) -> int:
+    return _page_bytes(Layouts.of(model, kernels).self_kv, tokens)
+
+
+def window_bytes(model: Family, kernels: Kernels) -> int:
+    """The pages of the longest clip, with one sequence of the greatest length."""
+    layouts, rows = Layouts.of(model, kernels), model.encoder.rows(model.encoder.max_samples, False)
+    audio_bytes = _page_bytes(layouts.output, rows) + _page_bytes(layouts.cross_kv, rows)
+    return audio_bytes + token_bytes(model, kernels, model.decoder.max_positions)
+
+
+def silence_bytes(model: Family, kernels: Kernels) -> int:
+    """The pages that stay pinned for as long as the model is loaded."""
+    silence = model.encoder.silence
+    return 0 if silence is None else _page_bytes(Layouts.of(model, kernels).cross_kv, len(silence))

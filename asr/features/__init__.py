@@ -1,0 +1,1 @@
+"""Audio samples to the features that encoders read."""

@@ -1,0 +1,78 @@
+"""Pre-norm transformer blocks. Each takes rows [rows, width] and returns them with its own output added."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from asr.kernels.pages import KVShape, Span, Table, span_tensor, spans_of
+from asr.kernels.reference import Kernels, Norm
+from asr.kernels.step import PagedAttention
+from asr.layers.weights import Linear
+
+
+@dataclass
+class FeedForward:
+    norm: Norm
+    up: Linear
+    down: Linear
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        return self.down(self.up(rows, self.norm, gelu=True), residual=rows)
+
+
+@dataclass
+class SelfAttention:
+    norm: Norm
+    query_key_value: Linear
+    out: Linear
+    heads: int
+
+    def project(self, rows: Tensor) -> tuple[Tensor, ...]:
+        """Queries, keys and values, each [rows, heads, head_dim]."""
+        return self.query_key_value(rows, self.norm).view(rows.shape[0], 3, self.heads, -1).unbind(1)
+
+    def __call__(self, rows: Tensor, layer: int, attention: PagedAttention) -> Tensor:
+        return self.out(attention.to_earlier_tokens(layer, *self.project(rows)), residual=rows)
+
+
+@dataclass
+class CrossAttention:
+    norm: Norm
+    query: Linear
+    key_value: Linear
+    out: Linear
+    heads: int
+
+    def project_audio(self, audio_rows: Tensor) -> tuple[Tensor, ...]:
+        """Keys and values, each [rows, heads, head_dim]."""
+        return self.key_value(audio_rows).view(audio_rows.shape[0], 2, self.heads, -1).unbind(1)
+
+    def __call__(self, rows: Tensor, layer: int, attention: PagedAttention) -> Tensor:
+        queries = self.query(rows, self.norm).view(rows.shape[0], self.heads, -1)
+        return self.out(attention.to_audio(layer, queries), residual=rows)
+
+
+class EncoderAttention:
+    """Attention in both directions over one clip, through scratch pages that every layer reuses.
+
+    The clip can be the start of a longer sequence of `total_rows`, whose remaining keys and values are stored.
+    """
+
+    def __init__(self, kernels: Kernels, heads: int, head_dim: int, rows: int, total_rows: int) -> None:
+        self.kernels = kernels
+        layout = kernels.cross_layout(KVShape(1, heads, head_dim))
+        self.own_pages = layout.pages_for(rows)
+        own = spans_of(range(self.own_pages), layout.rows, 0, rows)
+        rest = spans_of(range(layout.pages_for(total_rows)), layout.rows, rows, total_rows)
+        self.stored_pages = slice(rest[0].page, None) if rest else slice(0)
+        copied = [Span(self.own_pages + index, span.first_row, span.rows) for index, span in enumerate(rest)]
+        self.pages = torch.empty(len(own) + len(rest), *layout.shape[1:], dtype=layout.dtype)
+        self.own_spans = span_tensor(own)
+        self.table = Table([(rows, own + copied)])
+
+    def __call__(self, queries: Tensor, keys: Tensor, values: Tensor, stored: Tensor | None = None) -> Tensor:
+        self.kernels.write(self.pages, self.own_spans, keys, values)
+        if stored is not None:
+            self.pages[self.own_pages :] = stored[self.stored_pages]
+        return self.kernels.attend(queries, self.pages, self.table)

@@ -1,0 +1,1 @@
+"""Choosing the next tokens: rules, penalties, and greedy, sampled and beam search."""

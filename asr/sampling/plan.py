@@ -1,0 +1,83 @@
+"""How one request decodes: the user's settings, and the rules and beam policy of the model's family."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torch import Tensor
+
+
+class Hypothesis(NamedTuple):
+    """Generated tokens with their log-probabilities. The end token counts in `score` alone."""
+
+    tokens: tuple[int, ...] = ()
+    logprobs: tuple[float, ...] = ()
+    score: float = 0.0
+    ended: bool = False
+
+
+class Candidate(NamedTuple):
+    """A way to extend the live hypothesis `parent`."""
+
+    score: float
+    parent: int
+    token: int
+    logprob: float
+
+
+class TokenRules(ABC):
+    """Which tokens may come next. Requests with the same rules object are handled in one call."""
+
+    end_token: int
+    text_tokens: int  # ids below this are text
+
+    @abstractmethod
+    def apply(self, logits: Tensor, generated: Sequence[tuple[int, ...]]) -> None:
+        """Set forbidden tokens to minus infinity, in place. `logits` is [sequences, vocabulary]."""
+
+
+class BeamPolicy(ABC):
+    """When a beam ends, and how beams rank."""
+
+    @abstractmethod
+    def select(
+        self, candidates: list[Candidate], finished: list[Hypothesis], plan: "Plan"
+    ) -> tuple[list[Candidate], bool]:
+        """The candidates to keep, from a list sorted best first, and whether the search is over.
+
+        A kept candidate with the end token joins `finished`, from which the policy may also remove hypotheses.
+        """
+
+    @abstractmethod
+    def rank(self, hypothesis: Hypothesis, plan: "Plan") -> float:
+        """The final ranking: the highest wins."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    rules: TokenRules
+    beam_policy: BeamPolicy
+    max_tokens: int
+    stop_loops: bool = False
+    temperature: float = 0.0
+    best_of: int = 1
+    seed: int | None = None
+    top_k: int = 0
+    top_p: float = 1.0
+    min_p: float = 0.0
+    beam_size: int = 1
+    patience: float = 1.0
+    length_penalty: float | None = None
+    repetition_penalty: float = 1.0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+
+    @property
+    def width(self) -> int:
+        """The most sequences that are live at once."""
+        return self.best_of if self.temperature else self.beam_size
+
+    @property
+    def penalised(self) -> bool:
+        return self.repetition_penalty != 1 or self.presence_penalty != 0 or self.frequency_penalty != 0

@@ -1,0 +1,57 @@
+"""One step of every search in a batch, whatever its kind."""
+
+from itertools import groupby
+
+import torch
+from torch import Tensor
+
+from asr.sampling.penalties import Penalties
+from asr.sampling.search import Search, TopTokens
+
+CHUNK_TOKENS = 256
+
+
+class Sampler:
+    def __init__(self, max_sequences: int, vocabulary: int) -> None:
+        self.penalties = Penalties(max_sequences, vocabulary)
+
+    def step(self, logits: Tensor, searches: list[Search]) -> list[Search]:
+        """Advance each search by a token. `logits` has a row for each live hypothesis, and is overwritten.
+
+        Returns the searches that could not advance, because a row left them no token with a finite score.
+        """
+        rows: dict[Search, range] = {}
+        first_row = 0
+        for search in searches:
+            rows[search] = range(first_row, first_row := first_row + len(search.live))
+
+        if penalised := [search for search in searches if search.plan.penalised]:
+            self.penalties.apply(logits, [row for search in penalised for row in rows[search]], penalised)
+        for rules, neighbours in groupby(searches, lambda search: search.plan.rules):
+            group = list(neighbours)
+            generated = [hypothesis.tokens for search in group for hypothesis in search.live]
+            rules.apply(logits[rows[group[0]].start : rows[group[-1]].stop], generated)
+        logprobs = logits.log_softmax(1)
+        top = top_tokens(logprobs, max(search.top_tokens for search in searches))
+
+        broken = [search for search in searches if not all(top[row][0][0] <= 0 for row in rows[search])]  # NaN
+        for search, own in rows.items():
+            if search not in broken:
+                search.advance(logprobs[own.start : own.stop], top[own.start : own.stop])
+        self.penalties.follow([search for search in penalised if search not in broken])
+        return broken
+
+
+def top_tokens(logprobs: Tensor, count: int) -> TopTokens:
+    """`topk`, several times faster on wide rows: the best tokens can only lie in the chunks with the best maxima."""
+    rows, vocabulary = logprobs.shape
+    whole = vocabulary // CHUNK_TOKENS * CHUNK_TOKENS
+    if whole <= count * CHUNK_TOKENS:
+        values, tokens = logprobs.topk(min(count, vocabulary))
+    else:
+        chunks = logprobs[:, :whole].unflatten(1, (-1, CHUNK_TOKENS)).amax(2).topk(count).indices
+        in_chunks = (chunks[:, :, None] * CHUNK_TOKENS + torch.arange(CHUNK_TOKENS)).flatten(1)
+        likely = torch.cat([in_chunks, torch.arange(whole, vocabulary).expand(rows, -1)], dim=1)
+        values, places = logprobs.gather(1, likely).topk(count)
+        tokens = likely.gather(1, places)
+    return [list(zip(*row, strict=True)) for row in zip(values.tolist(), tokens.tolist(), strict=True)]

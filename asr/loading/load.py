@@ -1,0 +1,88 @@
+"""Loading a model onto the back end that suits it, through the disk cache."""
+
+import logging
+import platform
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from asr.contract.family import Family
+from asr.core.errors import ModelError, OptionError
+from asr.core.settings import Settings
+from asr.engine.profile import measure_working_bytes
+from asr.kernels.cpu.backend import FloatKernels, Int8Kernels
+from asr.kernels.cpu.native import compile_kernels
+from asr.kernels.cpu.target import chosen_target
+from asr.kernels.reference import Kernels
+from asr.layers.checkpoint import Checkpoint
+from asr.layers.weights import Weights
+from asr.loading.disk_cache import Entry, code_version
+from asr.loading.registry import family_of
+
+log = logging.getLogger("sayso")
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    model: Family
+    kernels: Kernels
+    working_bytes: int  # the peak of a step, beyond weights and pages
+
+
+def open_kernels(int8: bool, threads: int, required: bool = False) -> Kernels:
+    """The CPU back end. Where int8 cannot run, float32 does, unless int8 is `required`."""
+    try:
+        target = chosen_target()
+    except ValueError as error:
+        raise OptionError(str(error)) from error
+    if int8 and not target.top_code:
+        if required:
+            raise OptionError("int8 needs an x86-64 processor with AVX2; use float32", "dtype")
+        log.warning("This processor cannot run the int8 kernels, which need x86-64 with AVX2: using float32")
+    entry = Entry("kernels", target.name, platform.system(), platform.machine(), code_version("kernels"))
+    if (stored := entry.read()) is not None:
+        compiled = stored.tobytes()
+    else:
+        log.info("Compiling the kernels for this processor, once")
+        compiled = compile_kernels(target)
+        entry.write([compiled])
+    return (Int8Kernels if int8 and target.top_code else FloatKernels)(target, compiled, threads)
+
+
+@torch.inference_mode()
+def load_model(folder: Path, settings: Settings) -> LoadedModel:
+    checkpoint = Checkpoint(folder)
+    family = family_of(checkpoint)
+    int8 = settings.dtype == "int8" or (settings.dtype == "auto" and family.int8_by_default and not settings.exact)
+    kernels = open_kernels(int8, settings.thread_count, required=settings.dtype == "int8")
+    try:
+        key = (_revision(folder), kernels.name, settings.exact, code_version("kernels", "layers", "features", "models"))
+        model = _build(family, checkpoint, kernels, not settings.exact, Entry("weights", *key))
+        profile = Entry("profiles", *key, settings.thread_count, platform.node(), code_version("engine", "sampling"))
+        if (stored := profile.read()) is not None:
+            return LoadedModel(model, kernels, int(stored.tobytes()))
+        working_bytes = measure_working_bytes(model, kernels)
+        profile.write([b"%d" % working_bytes])
+        return LoadedModel(model, kernels, working_bytes)
+    except BaseException:
+        kernels.close()
+        raise
+
+
+def _build(family: type[Family], checkpoint: Checkpoint, kernels: Kernels, approximate: bool, entry: Entry) -> Family:
+    prepared = entry.read_tensors()
+    was_cached = bool(prepared)
+    try:
+        model = family(Weights(checkpoint, kernels, prepared), approximate)
+    except KeyError as error:
+        raise ModelError(f"the configuration in {checkpoint.folder} lacks {error}") from error
+    if prepared and not was_cached:
+        entry.write_tensors(prepared)
+    return model
+
+
+def _revision(folder: Path) -> list[tuple[str, int, int]]:
+    """Changes whenever a file of the model does. In the hub's cache, a file's real name is a hash of its content."""
+    files = sorted(path.resolve() for path in folder.iterdir() if path.is_file())
+    return [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files]

@@ -1,0 +1,36 @@
+"""The model families."""
+
+import inspect
+
+from asr.contract.family import Family
+from asr.core.errors import ModelError
+from asr.layers.checkpoint import Checkpoint
+from asr.models.whisper.family import Whisper
+
+FAMILIES: list[type[Family]] = []
+
+
+def register(family: type[Family]) -> None:
+    """An incomplete family fails here, by name, and not in the middle of a run."""
+    for part in (family, family.decoder_class):
+        if inspect.isabstract(part):
+            missing = ", ".join(sorted(part.__abstractmethods__))
+            raise TypeError(f"cannot register the family {family.__name__}: {part.__name__} lacks {missing}")
+    FAMILIES.append(family)
+
+
+def short_names() -> dict[str, str]:
+    return {name: hub_id for family in FAMILIES for name, hub_id in family.short_names.items()}
+
+
+def family_of(checkpoint: Checkpoint) -> type[Family]:
+    for family in FAMILIES:
+        if family.recognises(checkpoint):
+            return family
+    model_type = checkpoint.settings("config.json").get("model_type")
+    found = f"its model_type is {model_type!r}" if model_type else "it has no config.json with a model_type"
+    known = ", ".join(family.__name__ for family in FAMILIES)
+    raise ModelError(f"{checkpoint.folder} holds no model that Sayso runs ({known}): {found}")
+
+
+register(Whisper)

@@ -1,0 +1,76 @@
+"""Which tokens Whisper may generate, and how its beams end and rank."""
+
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor
+
+from asr.models.whisper.vocabulary import Vocabulary
+from asr.sampling.plan import BeamPolicy, Candidate, Hypothesis, Plan, TokenRules
+
+NEVER = -torch.inf
+LATEST_FIRST_TIMESTAMP = 50  # one second
+
+
+class WhisperRules(TokenRules):
+    def __init__(self, vocabulary: Vocabulary, suppress: Iterable[int], timestamps: bool) -> None:
+        self.end_token = self.text_tokens = vocabulary.end
+        self.first_timestamp = vocabulary.first_timestamp
+        self.timestamps = timestamps
+        controls = range(vocabulary.translate, vocabulary.no_timestamps + timestamps)
+        self.suppressed = torch.tensor(sorted({*suppress, vocabulary.start, *controls}))
+        self.blank = [*vocabulary.tokenise(" "), vocabulary.end]
+
+    def apply(self, logits: Tensor, generated: Sequence[tuple[int, ...]]) -> None:
+        logits.index_fill_(1, self.suppressed, NEVER)
+        for row, tokens in enumerate(generated):
+            if not tokens:
+                logits[row, self.blank] = NEVER
+        if self.timestamps:
+            self._apply_timestamp_rules(logits, generated)
+
+    def _apply_timestamp_rules(self, logits: Tensor, generated: Sequence[tuple[int, ...]]) -> None:
+        words, times = logits[:, : self.first_timestamp], logits[:, self.first_timestamp :]
+        allowed = [self._allowed(tokens, times.shape[1]) for tokens in generated]
+        for row, (first_word, _, _) in enumerate(allowed):
+            if first_word:
+                words[row, :first_word] = NEVER
+        bounds, steps = torch.tensor(allowed), torch.arange(times.shape[1])
+        times.masked_fill_((steps < bounds[:, 1:2]) | (steps >= bounds[:, 2:3]), NEVER)
+        # When all timestamps together are likelier than any one other token, a timestamp it is.
+        for row, forced in enumerate((times.logsumexp(1) > words.amax(1)).tolist()):
+            if forced:
+                words[row] = NEVER
+
+    def _allowed(self, tokens: tuple[int, ...], timestamps: int) -> tuple[int, int, int]:
+        """The lowest other token that may come next, and the range of timestamps that may."""
+        zero = self.first_timestamp
+        if not tokens:  # open with an early timestamp
+            return zero, 0, LATEST_FIRST_TIMESTAMP + 1
+        if tokens[-1] < zero:  # inside a phrase, which must end later than it began
+            return 0, next(token for token in reversed(tokens) if token >= zero) - zero + 1, timestamps
+        if len(tokens) == 1 or tokens[-2] >= zero:  # a phrase has just opened, and needs text
+            return 0, 0, 0
+        return self.end_token, tokens[-1] - zero, timestamps  # a phrase has just closed: open another, or end
+
+
+class WhisperBeams(BeamPolicy):
+    """A beam that ends gives up its place. The search is over when `patience` times the beam size have ended."""
+
+    def select(
+        self, candidates: list[Candidate], finished: list[Hypothesis], plan: Plan
+    ) -> tuple[list[Candidate], bool]:
+        endings_wanted = max(1, round(plan.beam_size * plan.patience)) - len(finished)
+        endings: list[Candidate] = []
+        beams: list[Candidate] = []
+        for candidate in candidates:
+            (endings if candidate.token == plan.rules.end_token else beams).append(candidate)
+            if len(beams) == plan.beam_size:
+                break
+        return endings[:endings_wanted] + beams, len(endings) >= endings_wanted
+
+    def rank(self, hypothesis: Hypothesis, plan: Plan) -> float:
+        length = len(hypothesis.tokens)
+        if plan.length_penalty is None:
+            return hypothesis.score / max(1, length)
+        return hypothesis.score / ((5 + length) / 6) ** plan.length_penalty

@@ -1,0 +1,168 @@
+"""Whisper's encoder and decoder."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from asr.contract.network import Decoder, Encoder
+from asr.features.mel import mel_filters, mel_power
+from asr.kernels.pages import KVShape
+from asr.kernels.step import PagedAttention
+from asr.layers.transformer import CrossAttention, EncoderAttention, FeedForward, SelfAttention
+from asr.layers.weights import Linear, Weights
+
+SAMPLE_RATE = 16_000
+FFT_SAMPLES = 400
+HOP_SAMPLES = 160
+ROW_SAMPLES = 2 * HOP_SAMPLES
+FEATURE_RANGE = 2.0  # features reach this far below their maximum: 80 dB
+
+MARGIN_ROWS = 25  # half a second of real padding between a clip and the stored silence
+SILENCE_LEVEL = -0.75  # the feature value of the stored silence: where padding lies beside speech at a usual level
+
+
+def _self_attention(weights: Weights, layer: str, width: int, heads: int) -> SelfAttention:
+    query, key, value, out = (f"{layer}.self_attn.{part}_proj" for part in ("q", "k", "v", "out"))
+    return SelfAttention(
+        weights.norm(f"{layer}.self_attn_layer_norm", width),
+        weights.linear(query, key, value, inputs=width, outputs=width, unbiased=[key]),
+        weights.linear(out, inputs=width, outputs=width),
+        heads,
+    )
+
+
+def _cross_attention(weights: Weights, layer: str, width: int, heads: int) -> CrossAttention:
+    query, key, value, out = (f"{layer}.encoder_attn.{part}_proj" for part in ("q", "k", "v", "out"))
+    return CrossAttention(
+        weights.norm(f"{layer}.encoder_attn_layer_norm", width),
+        weights.linear(query, inputs=width, outputs=width),
+        weights.linear(key, value, inputs=width, outputs=width, unbiased=[key]),
+        weights.linear(out, inputs=width, outputs=width),
+        heads,
+    )
+
+
+def _feed_forward(weights: Weights, layer: str, width: int, inner_width: int) -> FeedForward:
+    return FeedForward(
+        weights.norm(f"{layer}.final_layer_norm", width),
+        weights.linear(f"{layer}.fc1", inputs=width, outputs=inner_width),
+        weights.linear(f"{layer}.fc2", inputs=inner_width, outputs=width),
+    )
+
+
+def _convolve(convolution: Linear, frames: Tensor, stride: int) -> Tensor:
+    """Three taps with zero padding, then GELU: [frames, inputs] -> [frames / stride, outputs]."""
+    inputs = frames.shape[1]
+    neighbours = F.pad(frames, (0, 0, 1, 1)).flatten().unfold(0, 3 * inputs, stride * inputs)
+    return convolution(neighbours, gelu=True)
+
+
+class WhisperEncoder(Encoder):
+    """Whisper always reads 30 s. With cached silence, only a short clip's own rows are computed: they attend to each
+    other and to the stored keys and values of the rest of a silent window.
+    """
+
+    def __init__(self, weights: Weights, config: dict[str, Any], cache_silence: bool) -> None:
+        self.kernels = weights.kernels
+        self.width, self.heads = config["d_model"], config["encoder_attention_heads"]
+        self.window_rows = config["max_source_positions"]
+        self.max_samples = self.window_rows * ROW_SAMPLES
+        bins, width = config["num_mel_bins"], self.width
+        self.hann_window = torch.hann_window(FFT_SAMPLES)
+        self.filters = mel_filters(bins, FFT_SAMPLES, SAMPLE_RATE)
+        self.first_convolution = weights.convolution("model.encoder.conv1", inputs=bins, outputs=width, taps=3)
+        self.second_convolution = weights.convolution("model.encoder.conv2", inputs=width, outputs=width, taps=3)
+        self.positions = weights.tensor("model.encoder.embed_positions.weight", self.window_rows, width)
+        self.layers = [
+            (
+                _self_attention(weights, name, width, self.heads),
+                _feed_forward(weights, name, width, config["encoder_ffn_dim"]),
+            )
+            for name in (f"model.encoder.layers.{index}" for index in range(config["encoder_layers"]))
+        ]
+        self.final_norm = weights.norm("model.encoder.layer_norm", width)
+        self.silent_pages: list[Tensor] = []  # by layer
+        if cache_silence:
+            names = ["silence.output", *(f"silence.layers.{index}" for index in range(len(self.layers)))]
+            self.silence, *self.silent_pages = weights.remember(names, self._encode_silence)
+
+    def rows(self, samples: int, approximate: bool) -> int:
+        if approximate and self.silent_pages:
+            return min(-(-samples // ROW_SAMPLES) + MARGIN_ROWS, self.window_rows)
+        return self.window_rows
+
+    def features(self, samples: Tensor, frames: int) -> Tensor:
+        """[frames, bins], for the clip padded with zeros."""
+        padded = F.pad(samples, (0, frames * HOP_SAMPLES - len(samples)))
+        power = mel_power(padded, self.hann_window, HOP_SAMPLES, self.filters)[:frames]
+        features = power.clamp(min=1e-10).log10() / 4 + 1
+        return features.clamp(min=float(features.max()) - FEATURE_RANGE)
+
+    def encode(self, samples: Tensor, approximate: bool) -> Tensor:
+        rows = self.rows(len(samples), approximate)
+        if rows == self.window_rows:
+            return self._run(self.features(samples, 2 * rows), rows)
+        # The padding must match the stored silence. Shifting every feature alike is only a change of volume.
+        loud = samples / samples.abs().max().clamp(min=1e-6)
+        features = self.features(loud, 2 * rows + 1)
+        return self._run(features + (SILENCE_LEVEL - features[-1, 0]), rows)
+
+    def _run(self, features: Tensor, rows: int, on_layer: Callable[[Tensor], None] | None = None) -> Tensor:
+        frames = _convolve(self.first_convolution, features, stride=1)
+        hidden = _convolve(self.second_convolution, frames, stride=2)[:rows] + self.positions[:rows]
+        attend = EncoderAttention(self.kernels, self.heads, self.width // self.heads, rows, self.window_rows)
+        for index, (attention, feed_forward) in enumerate(self.layers):
+            queries, keys, values = attention.project(hidden)
+            stored = self.silent_pages[index] if rows < self.window_rows else None
+            hidden = feed_forward(attention.out(attend(queries, keys, values, stored), residual=hidden))
+            if on_layer:
+                on_layer(attend.pages)
+        return self.final_norm(hidden)
+
+    def _encode_silence(self) -> list[Tensor]:
+        features = torch.full((2 * self.window_rows, self.filters.shape[1]), SILENCE_LEVEL)
+        layers: list[Tensor] = []
+        output = self._run(features, self.window_rows, lambda pages: layers.append(pages.clone()))
+        return [output, *layers]
+
+
+class WhisperDecoder(Decoder):
+    def __init__(self, weights: Weights, config: dict[str, Any]) -> None:
+        width, heads = config["d_model"], config["decoder_attention_heads"]
+        self.vocabulary, self.max_positions = config["vocab_size"], config["max_target_positions"]
+        self.kv = self.cross_kv = KVShape(config["decoder_layers"], heads, width // heads)
+        self.tokens = weights.embedding("model.decoder.embed_tokens", self.vocabulary, width)
+        self.positions = weights.tensor("model.decoder.embed_positions.weight", self.max_positions, width)
+        self.layers = [
+            (
+                _self_attention(weights, name, width, heads),
+                _cross_attention(weights, name, width, heads),
+                _feed_forward(weights, name, width, config["decoder_ffn_dim"]),
+            )
+            for name in (f"model.decoder.layers.{index}" for index in range(self.kv.layers))
+        ]
+        self.final_norm = weights.norm("model.decoder.layer_norm", width)
+        if config.get("tie_word_embeddings", True):
+            self.head = weights.tied_head("proj_out", self.tokens)
+        else:
+            self.head = weights.linear("proj_out", inputs=width, outputs=self.vocabulary, unbiased=["proj_out"])
+
+    def embed_input_ids(self, input_ids: Tensor, positions: Tensor, audio_rows: Tensor | None) -> Tensor:
+        return self.tokens.index_select(0, input_ids) + self.positions.index_select(0, positions)
+
+    def forward(self, embeddings: Tensor, positions: Tensor, attention: PagedAttention) -> Tensor:
+        hidden = embeddings
+        for layer, (self_attention, cross_attention, feed_forward) in enumerate(self.layers):
+            hidden = self_attention(hidden, layer, attention)
+            hidden = cross_attention(hidden, layer, attention)
+            hidden = feed_forward(hidden)
+        return hidden
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        return self.head(hidden, self.final_norm)
+
+    def project_audio(self, layer: int, audio_rows: Tensor) -> tuple[Tensor, ...]:
+        return self.layers[layer][1].project_audio(audio_rows)

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 from torch import Tensor
 
 from asr.contract.network import Decoder, Encoder
-from asr.layers.checkpoint import Checkpoint
+from asr.layers.checkpoint import WEIGHT_FILES, Checkpoint
 from asr.layers.weights import Weights
 from asr.sampling.plan import BeamPolicy, TokenRules
 
@@ -89,7 +89,18 @@ class Family(ABC):
 
     @classmethod
     @abstractmethod
-    def recognises(cls, checkpoint: Checkpoint) -> bool: ...
+    def recognises(cls, checkpoint: Checkpoint) -> bool:
+        """During a download, only the top folder's .json, .yaml, .txt and .ark files are there to go by."""
+
+    @classmethod
+    def files(cls, checkpoint: Checkpoint) -> Sequence[Sequence[str]]:
+        """What must be fetched from the hub. Each entry lists glob patterns, of which the first found will do."""
+        return [("tokenizer.json", "merges.txt"), WEIGHT_FILES]
+
+    @classmethod
+    def published_abilities(cls, short_name: str) -> Abilities:
+        """What one of `short_names` can do, known without downloading it."""
+        raise NotImplementedError(f"{cls.__name__} has short_names, so it must define published_abilities")
 
     @abstractmethod
     def __init__(self, weights: Weights, approximate: bool) -> None:

@@ -1,7 +1,11 @@
 """A published checkpoint's files, read as they are. No code from a model's folder ever runs."""
 
+import argparse
 import json
-from collections.abc import Callable
+import pickle
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +16,18 @@ from torch import Tensor
 
 from asr.core.errors import ModelError
 
+# Tensors by name, each read when it is called. A family renames or derives tensors by making a new such mapping.
+Readers = Mapping[str, Callable[[], Tensor]]
+
+# Repositories often hold the same weights several times over. The first form found is the one used.
+WEIGHT_FILES = ("model.safetensors", "model-*.safetensors", "pytorch_model.bin", "pytorch_model-*.bin")
+_WRAPPERS = ("state_dict", "model_state_dict", "model")  # where training scripts put the tensors in a pickle
+
+
+def first_found(folder: Path, *patterns: str) -> list[Path]:
+    """The files of the first pattern that has any."""
+    return next((found for pattern in patterns if (found := sorted(folder.glob(pattern)))), [])
+
 
 def _read_tensor(path: Path, name: str) -> Tensor:
     # Opened anew each time: one lasting map would keep the whole file resident beside the quantised weights.
@@ -19,9 +35,24 @@ def _read_tensor(path: Path, name: str) -> Tensor:
         return file.get_tensor(name)
 
 
+@contextmanager
+def _opening(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except pickle.UnpicklingError as error:  # torch's own message advises loading the file unsafely
+        raise ModelError(f"{path} is damaged, or holds more than tensors and settings, so it is not loaded") from error
+    except Exception as error:  # each reader has errors of its own for a damaged file
+        cause = str(error).partition("\n")[0] or type(error).__name__
+        raise ModelError(f"cannot read the weights in {path}: {cause}") from error
+
+
 class Checkpoint:
-    def __init__(self, folder: Path) -> None:
+    """A model's folder. Its tensors are those of `WEIGHT_FILES`, unless other `readers` are given."""
+
+    def __init__(self, folder: Path, readers: Readers | None = None) -> None:
         self.folder = folder
+        self._given_readers = readers
+        self._pickles: dict[Path, dict[str, Any]] = {}
 
     def settings(self, file_name: str) -> dict[str, Any]:
         """A JSON file's contents, or nothing if there is no such file."""
@@ -30,6 +61,22 @@ class Checkpoint:
             return dict(json.loads(path.read_bytes())) if path.exists() else {}
         except (ValueError, TypeError) as error:
             raise ModelError(f"{path} is not a JSON object: {error}") from error
+
+    def unpickle(self, file_name: str | Path) -> dict[str, Any]:
+        """What `torch.save` wrote, provided that it is only tensors, plain values and `argparse.Namespace`s."""
+        path = self.folder / file_name
+        if path not in self._pickles:
+            with _opening(path), torch.serialization.safe_globals([argparse.Namespace]):
+                contents = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+                self._pickles[path] = dict(contents)
+        return self._pickles[path]
+
+    def readers(self, *patterns: str) -> Readers:
+        """The tensors in the safetensors files or pickles of the first pattern that has any."""
+        paths = first_found(self.folder, *patterns)
+        if not paths:
+            raise ModelError(f"{self.folder} has no weights ({' or '.join(patterns)})")
+        return {name: read for path in paths for name, read in self._readers_of(path).items()}
 
     def __contains__(self, name: str) -> bool:
         return name in self._readers
@@ -43,21 +90,14 @@ class Checkpoint:
         return tensor
 
     @cached_property
-    def _readers(self) -> dict[str, Callable[[], Tensor]]:
-        paths = sorted(self.folder.glob("model*.safetensors")) or sorted(self.folder.glob("pytorch_model*.bin"))
-        # Some repositories hold a second copy in another precision, such as model.fp32-00001-of-00002.safetensors.
-        paths = [path for path in paths if "." not in path.stem] or paths
-        if not paths:
-            raise ModelError(f"{self.folder} has no weights (model.safetensors or pytorch_model.bin)")
-        readers: dict[str, Callable[[], Tensor]] = {}
-        for path in paths:
-            try:
-                if path.suffix == ".safetensors":
-                    with safe_open(path, "pt") as file:
-                        readers |= {name: partial(_read_tensor, path, name) for name in file.offset_keys()}
-                else:
-                    tensors = torch.load(path, map_location="cpu", weights_only=True)
-                    readers |= {name: tensor.detach for name, tensor in tensors.items()}
-            except Exception as error:  # each reader has errors of its own for a damaged file
-                raise ModelError(f"cannot read the weights in {path}: {str(error).splitlines()[0]}") from error
-        return readers
+    def _readers(self) -> Readers:
+        return self.readers(*WEIGHT_FILES) if self._given_readers is None else self._given_readers
+
+    def _readers_of(self, path: Path) -> Readers:
+        if path.suffix == ".safetensors":
+            with _opening(path), safe_open(path, "pt") as file:
+                return {name: partial(_read_tensor, path, name) for name in file.offset_keys()}
+        contents = self.unpickle(path.relative_to(self.folder))
+        tensors = next((contents[key] for key in _WRAPPERS if isinstance(contents.get(key), dict)), contents)
+        # Training on several GPUs puts "module." before every name.
+        return {name.removeprefix("module."): each.detach for name, each in tensors.items() if isinstance(each, Tensor)}

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from asr.kernels.reference import Kernels, Matrix, Norm
-from asr.layers.checkpoint import Checkpoint
+from asr.layers.checkpoint import Checkpoint, Readers
 
 
 class Linear:
@@ -27,6 +27,10 @@ class Weights:
         self.checkpoint = checkpoint
         self.kernels = kernels
         self.prepared = prepared
+
+    def reading(self, readers: Readers) -> "Weights":
+        """The same folder and back end, with other tensors: from other files, renamed or derived."""
+        return Weights(Checkpoint(self.checkpoint.folder, readers), self.kernels, self.prepared)
 
     def remember(self, names: Sequence[str], make: Callable[[], Sequence[Tensor]]) -> list[Tensor]:
         if names[0] not in self.prepared:
@@ -51,30 +55,35 @@ class Weights:
     def norm(self, name: str, width: int, epsilon: float = 1e-5) -> Norm:
         return Norm(self.tensor(f"{name}.weight", width), self.tensor(f"{name}.bias", width), epsilon)
 
-    def linear(self, *names: str, inputs: int, outputs: int, unbiased: Sequence[str] = ()) -> Linear:
-        """Layers that read the same rows, fused into one: `outputs` each, side by side."""
+    def linear(
+        self, *names: str, inputs: int, outputs: int | Sequence[int], unbiased: Sequence[str] = (), scale: float = 1
+    ) -> Linear:
+        """Layers that read the same rows, fused into one: `outputs` each, side by side, times `scale`."""
+        layers = dict(zip(names, [outputs] * len(names) if isinstance(outputs, int) else outputs, strict=True))
 
         def read() -> tuple[Tensor, Tensor]:
-            weights = [self._read(f"{name}.weight", outputs, inputs) for name in names]
-            biases = [
-                torch.zeros(outputs) if name in unbiased else self._read(f"{name}.bias", outputs) for name in names
-            ]
-            return torch.cat(weights) if len(names) > 1 else weights[0], torch.cat(biases)
+            weights = [self._read(f"{name}.weight", count, inputs) for name, count in layers.items()]
+            biases = [self._bias(name, each, name not in unbiased) for name, each in zip(names, weights, strict=True)]
+            weight, bias = torch.cat(weights) if len(names) > 1 else weights[0], torch.cat(biases)
+            return (weight, bias) if scale == 1 else (weight.mul_(scale), bias.mul_(scale))
 
-        return self._pack(names[0], outputs * len(names), read)
+        return self._pack(names[0], sum(layers.values()), read)
 
-    def convolution(self, name: str, *, inputs: int, outputs: int, taps: int) -> Linear:
+    def convolution(self, name: str, *, inputs: int, outputs: int, taps: int, biased: bool = True) -> Linear:
         """A 1-D convolution, as a linear layer over `taps` neighbouring rows laid end to end."""
 
         def read() -> tuple[Tensor, Tensor]:
             weight = self._read(f"{name}.weight", outputs, inputs, taps)
-            return weight.transpose(1, 2).flatten(1), self._read(f"{name}.bias", outputs)
+            return weight.transpose(1, 2).flatten(1), self._bias(name, weight, biased)
 
         return self._pack(name, outputs, read)
 
     def tied_head(self, name: str, table: Tensor) -> Linear:
         """The output layer that shares its weight with an embedding table."""
-        return self._pack(name, len(table), lambda: (table.float(), torch.zeros(len(table))))
+        return self._pack(name, len(table), lambda: (table.float(), self._bias(name, table, biased=False)))
+
+    def _bias(self, name: str, weight: Tensor, biased: bool) -> Tensor:
+        return self._read(f"{name}.bias", len(weight)) if biased else torch.zeros(len(weight), device=weight.device)
 
     def _pack(self, name: str, outputs: int, read: Callable[[], tuple[Tensor, Tensor]]) -> Linear:
         names = [f"{name}.packed_weight", f"{name}.packed_bias"]

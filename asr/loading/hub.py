@@ -1,24 +1,23 @@
 """Finding a model's folder, downloading it if need be."""
 
 import logging
+import re
 from pathlib import Path
 
 from asr.core.errors import ModelError
-from asr.layers.checkpoint import Checkpoint
+from asr.layers.checkpoint import Checkpoint, first_found
 from asr.loading.registry import family_of, short_names
 
 log = logging.getLogger("sayso")
 
-_SMALL_FILES = ["*.json", "*.txt"]
-# Repositories often hold the same weights several times over. The first form found is the one fetched.
-_WEIGHT_FILES = ["model.safetensors", "model-*.safetensors", "pytorch_model.bin", "pytorch_model-*.bin"]
+_SMALL_FILES = ["*.json", "*.yaml", "*.txt", "*.ark"]  # enough to tell the family by
 
 
 def find_model(name: str) -> Path:
     """`name` is a short name, a folder or a hub id. A model that has been downloaded is found with no network."""
     folder = Path(name).expanduser()
     hub_id = short_names().get(name, name)
-    if folder.is_dir() and (hub_id == name or (folder / "config.json").exists()):
+    if folder.is_dir() and (hub_id == name or _is_complete(folder)):
         return folder
     if hub_id.count("/") != 1 or hub_id.startswith((".", "/", "~")):
         raise ModelError(f"unknown model {name!r}: give a folder, a hub id, or one of {', '.join(short_names())}")
@@ -38,10 +37,18 @@ def _downloaded(hub_id: str) -> Path | None:
 
 def _is_complete(folder: Path) -> bool:
     """Not so if a download was interrupted, or if another program fetched only some of the files."""
-    weights = next((found for pattern in _WEIGHT_FILES if (found := list(folder.glob(pattern)))), [])
-    shards = int(weights[0].stem.rpartition("-of-")[2]) if weights and "-of-" in weights[0].stem else 1
-    has_tokenizer = (folder / "tokenizer.json").exists() or (folder / "merges.txt").exists()
-    return len(weights) == shards and has_tokenizer and (folder / "config.json").exists()
+    checkpoint = Checkpoint(folder)
+    try:
+        needed = family_of(checkpoint).files(checkpoint)
+    except ModelError:
+        return False
+    return all(_is_whole(first_found(folder, *patterns)) for patterns in needed)
+
+
+def _is_whole(paths: list[Path]) -> bool:
+    """Shards say how many they are: model-00001-of-00004.safetensors."""
+    shards = re.search(r"-of-(\d+)", paths[0].name) if paths else None
+    return len(paths) >= (int(shards[1]) if shards else 1)
 
 
 def _download(hub_id: str) -> Path:
@@ -51,11 +58,13 @@ def _download(hub_id: str) -> Path:
     try:
         # The weights come last, so that a folder which has them has everything.
         folder = Path(snapshot_download(hub_id, allow_patterns=_SMALL_FILES, ignore_patterns="*/*"))
-        family_of(Checkpoint(folder))
-        for pattern in _WEIGHT_FILES:
-            snapshot_download(hub_id, allow_patterns=pattern)
-            if any(folder.glob(pattern)):
-                break
+        checkpoint = Checkpoint(folder)
+        for patterns in family_of(checkpoint).files(checkpoint):
+            for pattern in patterns:
+                if not _is_whole(first_found(folder, pattern)):
+                    snapshot_download(hub_id, allow_patterns=pattern)
+                if first_found(folder, pattern):
+                    break
         return folder
     except errors.GatedRepoError as error:
         advice = f"accept its terms at https://huggingface.co/{hub_id}, then run `hf auth login`"

@@ -1,0 +1,1 @@
+"""FireRedASR-AED, in both its versions, and FireRedLID."""

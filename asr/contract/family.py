@@ -121,6 +121,10 @@ class Family(ABC):
     def spell(self, token: int) -> bytes:
         """A token's UTF-8, which may be part of a character. Empty unless the token is text."""
 
+    def spell_all(self, tokens: Sequence[int]) -> list[bytes]:
+        """Each generated token's UTF-8. A family can blank out here what is no text but takes several tokens."""
+        return [self.spell(token) for token in tokens]
+
     def phrases(self, tokens: Sequence[int]) -> list[Phrase]:
         return [Phrase(0, len(tokens))]
 

@@ -1,1 +1,51 @@
-"""Sayso: speech to text."""
+"""Sayso: speech to text. The names in `__all__` are the public API; the packages below are not."""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+from asr.core.errors import InputError, MemoryBudgetError, ModelError, OptionError, SaysoError
+from asr.core.options import Options
+from asr.core.results import EngineStatus, MemoryPlan, ModelInfo, Notice, Segment, Transcript, Word
+from asr.core.settings import Settings
+
+if TYPE_CHECKING:
+    from asr.formats import FORMATS, SubtitleStyle, read_transcript, render
+    from asr.transcriber import Transcriber
+    from asr.transcription import Transcription
+
+__all__ = [
+    "FORMATS",
+    "EngineStatus",
+    "InputError",
+    "MemoryBudgetError",
+    "MemoryPlan",
+    "ModelError",
+    "ModelInfo",
+    "Notice",
+    "OptionError",
+    "Options",
+    "SaysoError",
+    "Segment",
+    "Settings",
+    "SubtitleStyle",
+    "Transcriber",
+    "Transcript",
+    "Transcription",
+    "Word",
+    "read_transcript",
+    "render",
+]
+
+# OpenMP reads this when torch is imported. By default its threads spin between operations, on cores that the kernels
+# and audio decoding need.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+_ON_DEMAND = {"Transcriber": "transcriber", "Transcription": "transcription"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `--help` needs no torch, and the engine needs no audio library."""
+    if name not in __all__:
+        raise AttributeError(f"module 'asr' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"asr.{_ON_DEMAND.get(name, 'formats')}"), name)

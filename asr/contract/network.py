@@ -33,6 +33,7 @@ class Decoder(ABC):
     cross_kv: KVShape | None = None
     vocabulary: int
     max_positions: int
+    float16_safe = True  # whether its keys and values may be kept in float16
 
     @abstractmethod
     def embed_input_ids(self, input_ids: Tensor, positions: Tensor, audio_rows: Tensor | None) -> Tensor:

@@ -59,3 +59,45 @@ class Transcript:
     @property
     def text(self) -> str:
         return "".join(segment.text for segment in self.segments).strip()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelInfo:
+    """A loaded model, and what it can do."""
+
+    name: str
+    source: str  # a hub id or a folder
+    revision: str  # changes whenever the model's files do
+    backend: str
+    languages: tuple[str, ...]
+    translates: bool
+    word_timestamps: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemoryPlan:
+    """How the memory budget is shared out."""
+
+    budget_bytes: int
+    resident_bytes: int  # the program and the weights
+    working_bytes: int  # the peak of one step, measured with dummy audio
+    audio_bytes: int
+    page_bytes: int
+    window_bytes: int  # the pages of the largest window
+    windows: int  # how many of those fit at once
+    needed_bytes: int  # the smallest budget that would do
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineStatus:
+    """The engine at one moment. The last four count from its start."""
+
+    alive: bool
+    waiting_requests: int
+    running_requests: int
+    used_page_bytes: int  # by windows in progress
+    encoder_cache_bytes: int  # by finished clips
+    encoder_runs: int
+    encoder_cache_hits: int
+    preemptions: int
+    retries: int

@@ -10,6 +10,9 @@ from typing import Literal
 from asr.core.checks import check_fields, check_range
 from asr.core.errors import OptionError
 
+DEFAULT_MODEL = "small"
+DEFAULT_DETECTOR = "base"
+
 _UNIT_POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
@@ -31,6 +34,9 @@ class Settings:
         float32 with no approximation. Slower; for comparing with other implementations.
     encoder_cache
         Memory for the encoder outputs of finished clips, in case the same audio comes again.
+    detector
+        A model to tell the language, or none. By default a model tells it itself, and Whisper base does for one that
+        needs a language and cannot.
     """
 
     device: Literal["auto", "cpu"] = "auto"
@@ -39,6 +45,7 @@ class Settings:
     memory_budget: str | int | None = None
     exact: bool = False
     encoder_cache: str | int = "128MB"
+    detector: str | None = None
 
     def __post_init__(self) -> None:
         check_fields(self)

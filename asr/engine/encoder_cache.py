@@ -37,9 +37,12 @@ class EncoderCache:
         self.runners = runners
         self.unpinned_limit_bytes = unpinned_limit_bytes
         self.entries: OrderedDict[Hashable, Entry] = OrderedDict()  # least recently used first
+        self.hits = 0
 
     def pin(self, clip: Clip) -> None:
-        self.entries.setdefault(clip.key, Entry(self.runners[clip.model])).pins.add(clip)
+        entry = self.entries.setdefault(clip.key, Entry(self.runners[clip.model]))
+        self.hits += entry.encoding.encoded
+        entry.pins.add(clip)
         self.entries.move_to_end(clip.key)
 
     def unpin(self, clip: Clip, keep: bool) -> None:

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from asr.contract.family import Family
 from asr.core.errors import ModelError
+from asr.core.results import EngineStatus
 from asr.engine.encoder_cache import EncoderCache
 from asr.engine.memory import Arena
 from asr.engine.requests import Clip, Generate, Request
@@ -33,12 +34,15 @@ class Engine:
         self.runners = {model: Runner(model, kernels, self.arena) for model, kernels in models.items()}
         self.cache = EncoderCache(self.runners, encoder_cache_bytes)
         self.scheduler = Scheduler(self.runners, self.cache)
+        self.retries = 0
+        self._silence_bytes = self.arena.used_bytes
 
     @property
     def busy(self) -> bool:
         return bool(self.scheduler.waiting or self.scheduler.running)
 
     def add(self, request: Request) -> None:
+        self.retries += isinstance(request, Generate) and request.is_retry
         self.scheduler.add(request)
 
     def release(self, clip: Clip, keep: bool = True) -> None:
@@ -48,6 +52,21 @@ class Engine:
                 request.future.cancel()
                 self.scheduler.finish(request)
         self.cache.unpin(clip, keep)
+
+    def status(self, alive: bool = True) -> EngineStatus:
+        """Safe to call from any thread, though the figures may then be a moment apart."""
+        cached_bytes = sum(entry.output_bytes for entry in list(self.cache.entries.values()) if not entry.pins)
+        return EngineStatus(
+            alive=alive,
+            waiting_requests=len(self.scheduler.waiting),
+            running_requests=len(self.scheduler.running),
+            used_page_bytes=self.arena.used_bytes - self._silence_bytes - cached_bytes,
+            encoder_cache_bytes=cached_bytes,
+            encoder_runs=sum(runner.encoder_runs for runner in self.runners.values()),
+            encoder_cache_hits=self.cache.hits,
+            preemptions=self.scheduler.preemptions,
+            retries=self.retries,
+        )
 
     @torch.inference_mode()
     def step(self) -> None:
@@ -103,9 +122,8 @@ class EngineThread:
         self._thread.start()
         self.engine = built.result()
 
-    @property
-    def alive(self) -> bool:
-        return self._stopped is None
+    def status(self) -> EngineStatus:
+        return self.engine.status(alive=self._stopped is None)
 
     def submit(self, request: Request) -> Future[Any]:
         """Cancelling the future frees the request's pages at the next step."""

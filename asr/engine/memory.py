@@ -17,6 +17,10 @@ class Arena:
         memory = torch.from_numpy(np.empty(len(self.taken) * SLAB_BYTES + 64, dtype=np.uint8))
         self.memory = memory[-memory.data_ptr() % 64 :][: len(self.taken) * SLAB_BYTES]
 
+    @property
+    def used_bytes(self) -> int:
+        return self.taken.count(1) * SLAB_BYTES
+
     def take(self, slabs: int) -> int | None:
         """The first of this many consecutive slabs."""
         first = self.taken.find(bytes(slabs))

@@ -17,7 +17,6 @@ from asr.engine.sizes import silence_bytes, token_bytes, window_bytes
 from asr.kernels.reference import Kernels
 from asr.sampling.plan import Plan
 
-SAMPLE_SECONDS = 0.001
 DUMMY_BEAMS = 16
 
 
@@ -31,7 +30,8 @@ def resident_bytes() -> int:
 class PeakMemory:
     """Samples a process's resident memory while the `with` block runs."""
 
-    def __init__(self, pid: int | None = None) -> None:
+    def __init__(self, pid: int | None = None, every_seconds: float = 0.001) -> None:
+        self.every_seconds = every_seconds
         self.bytes = 0
         self._process = psutil.Process(pid)
         self._done = threading.Event()
@@ -48,7 +48,7 @@ class PeakMemory:
     def _sample(self) -> None:
         while True:
             self.bytes = max(self.bytes, self._process.memory_info().rss)
-            if self._done.wait(SAMPLE_SECONDS):
+            if self._done.wait(self.every_seconds):
                 return
 
 

@@ -88,11 +88,12 @@ class Generated(NamedTuple):
 class Generate(Request):
     """Continue a prompt."""
 
-    def __init__(self, clip: Clip, prompt: Prompt, plan: Plan) -> None:
+    def __init__(self, clip: Clip, prompt: Prompt, plan: Plan, is_retry: bool = False) -> None:
         super().__init__(clip, prompt.tokens, prompt.no_speech[:1] if prompt.no_speech else ())
         self.no_speech = prompt.no_speech
         self.search = Search.start(plan)
         self.width = plan.width
+        self.is_retry = is_retry
 
     def result(self) -> Generated:
         if not self.no_speech:

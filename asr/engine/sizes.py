@@ -19,7 +19,8 @@ class Layouts(NamedTuple):
     def of(cls, model: Family, kernels: Kernels) -> "Layouts":
         output = PageLayout(CROSS_PAGE_ROWS, (1, CROSS_PAGE_ROWS, model.encoder.width), torch.float32)
         cross_kv = model.decoder.cross_kv
-        return cls(output, kernels.self_layout(model.decoder.kv), kernels.cross_layout(cross_kv) if cross_kv else None)
+        self_kv = kernels.self_layout(model.decoder.kv, model.decoder.float16_safe)
+        return cls(output, self_kv, kernels.cross_layout(cross_kv) if cross_kv else None)
 
 
 def _page_bytes(layout: PageLayout | None, rows: int) -> int:

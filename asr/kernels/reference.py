@@ -50,7 +50,7 @@ class Kernels:
             out = F.gelu(out)
         return out if residual is None else out + residual
 
-    def self_layout(self, kv: KVShape) -> PageLayout:
+    def self_layout(self, kv: KVShape, float16_safe: bool = True) -> PageLayout:
         """Pages that are written a row at a time."""
         return PageLayout(SELF_PAGE_ROWS, (kv.layers, 2, kv.heads, SELF_PAGE_ROWS, kv.head_dim), torch.float32)
 

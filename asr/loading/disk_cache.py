@@ -10,7 +10,7 @@ import logging
 import math
 import os
 from collections.abc import Iterable
-from importlib.metadata import version
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -36,12 +36,15 @@ def code_version(*packages: str) -> str:
     """Changes whenever these packages of ours, or the libraries that do their arithmetic, do."""
     root = Path(__file__).parents[1]
     sources = [path.read_bytes() for package in packages for path in sorted((root / package).rglob("*.py"))]
-    return xxhash.xxh3_64_hexdigest(b"".join(sources) + f"{torch.__version__} {version('numba')}".encode())
+    return xxhash.xxh3_64_hexdigest(b"".join(sources) + f"{torch.__version__} {metadata.version('numba')}".encode())
 
 
 class Entry:
-    def __init__(self, kind: str, *key: object) -> None:
+    """The version seeds the checksum. So an outdated entry is not found either, and its successor takes its place."""
+
+    def __init__(self, kind: str, *key: object, version: str) -> None:
         self.path = folder() / kind / xxhash.xxh3_128_hexdigest(repr(key).encode())
+        self._seed = xxhash.xxh3_64_intdigest(version.encode())
 
     def read(self) -> np.ndarray | None:
         """The entry's bytes, starting on a cache line."""
@@ -54,10 +57,10 @@ class Entry:
                 file.readinto(data.data)
         except OSError:
             return None
-        return data if xxhash.xxh3_128_digest(data.data) == checksum else None
+        return data if xxhash.xxh3_128_digest(data.data, self._seed) == checksum else None
 
     def write(self, pieces: Iterable[bytes | memoryview]) -> None:
-        pieces, checksum = list(pieces), xxhash.xxh3_128()
+        pieces, checksum = list(pieces), xxhash.xxh3_128(seed=self._seed)
         for piece in pieces:
             checksum.update(piece)
         try:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+import xxhash
 
 from asr.contract.family import Family
 from asr.core.errors import ModelError, OptionError
@@ -27,6 +28,7 @@ log = logging.getLogger("sayso")
 class LoadedModel:
     model: Family
     kernels: Kernels
+    revision: str
     working_bytes: int  # the peak of a step, beyond weights and pages
 
 
@@ -40,7 +42,7 @@ def open_kernels(int8: bool, threads: int, required: bool = False) -> Kernels:
         if required:
             raise OptionError("int8 needs an x86-64 processor with AVX2; use float32", "dtype")
         log.warning("This processor cannot run the int8 kernels, which need x86-64 with AVX2: using float32")
-    entry = Entry("kernels", target.name, platform.system(), platform.machine(), code_version("kernels"))
+    entry = Entry("kernels", target.name, platform.system(), platform.machine(), version=code_version("kernels/cpu"))
     if (stored := entry.read()) is not None:
         compiled = stored.tobytes()
     else:
@@ -57,14 +59,17 @@ def load_model(folder: Path, settings: Settings) -> LoadedModel:
     int8 = settings.dtype == "int8" or (settings.dtype == "auto" and family.int8_by_default and not settings.exact)
     kernels = open_kernels(int8, settings.thread_count, required=settings.dtype == "int8")
     try:
-        key = (_revision(folder), kernels.name, settings.exact, code_version("kernels", "layers", "features", "models"))
-        model = _build(family, checkpoint, kernels, not settings.exact, Entry("weights", *key))
-        profile = Entry("profiles", *key, settings.thread_count, platform.node(), code_version("engine", "sampling"))
+        revision = _revision(folder)
+        key = (folder.resolve(), kernels.name, settings.exact)
+        version = revision + code_version("kernels", "layers", "features", "models")
+        model = _build(family, checkpoint, kernels, not settings.exact, Entry("weights", *key, version=version))
+        version += code_version("engine", "sampling")
+        profile = Entry("profiles", *key, settings.thread_count, platform.machine(), version=version)
         if (stored := profile.read()) is not None:
-            return LoadedModel(model, kernels, int(stored.tobytes()))
+            return LoadedModel(model, kernels, revision, int(stored.tobytes()))
         working_bytes = measure_working_bytes(model, kernels)
         profile.write([b"%d" % working_bytes])
-        return LoadedModel(model, kernels, working_bytes)
+        return LoadedModel(model, kernels, revision, working_bytes)
     except BaseException:
         kernels.close()
         raise
@@ -82,7 +87,11 @@ def _build(family: type[Family], checkpoint: Checkpoint, kernels: Kernels, appro
     return model
 
 
-def _revision(folder: Path) -> list[tuple[str, int, int]]:
-    """Changes whenever a file of the model does. In the hub's cache, a file's real name is a hash of its content."""
-    files = sorted(path.resolve() for path in folder.iterdir() if path.is_file())
-    return [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+def _revision(folder: Path) -> str:
+    """A hub model's commit, or else a digest that changes whenever a file in the folder does."""
+    if folder.parent.name == "snapshots" and folder.parent.parent.name.startswith("models--"):
+        return folder.name
+    files = sorted(path.resolve() for pattern in ("*", "*/*") for path in folder.glob(pattern) if path.is_file())
+    return xxhash.xxh3_128_hexdigest(
+        repr([(path, path.stat().st_size, path.stat().st_mtime_ns) for path in files]).encode()
+    )

@@ -24,6 +24,7 @@ class Candidate(NamedTuple):
     parent: int
     token: int
     logprob: float
+    length: int  # tokens generated, with this one
 
 
 class TokenRules(ABC):

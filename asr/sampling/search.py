@@ -35,7 +35,7 @@ class Search(ABC):
     def advance(self, logprobs: Tensor, top: TopTokens) -> None:
         kept, over = self.choose(logprobs, top)
         old, self.live, self.parents = self.live, [], []
-        for score, parent, token, logprob in kept:
+        for score, parent, token, logprob, _ in kept:
             tokens, earlier = old[parent].tokens, old[parent].logprobs
             if token == self.plan.rules.end_token:
                 self.finished.append(Hypothesis(tokens, earlier, score, ended=True))
@@ -50,7 +50,8 @@ class Search(ABC):
         return max(self.finished, key=lambda hypothesis: self.plan.beam_policy.rank(hypothesis, self.plan))
 
     def _candidate(self, parent: int, token: int, logprob: float) -> Candidate:
-        return Candidate(self.live[parent].score + logprob, parent, token, logprob)
+        hypothesis = self.live[parent]
+        return Candidate(hypothesis.score + logprob, parent, token, logprob, len(hypothesis.tokens) + 1)
 
     def _looping(self) -> bool:
         if not self.plan.stop_loops or len(self.live[0].tokens) % LOOP_CHECK_TOKENS:

@@ -118,9 +118,9 @@ class Int8Kernels(FloatKernels):
         )
         return out
 
-    def self_layout(self, kv: KVShape) -> PageLayout:
+    def self_layout(self, kv: KVShape, float16_safe: bool = True) -> PageLayout:
         layout = super().self_layout(kv)
-        return PageLayout(layout.rows, layout.shape, torch.float16)
+        return PageLayout(layout.rows, layout.shape, torch.float16) if float16_safe else layout
 
     def cross_layout(self, kv: KVShape) -> PageLayout:
         depth = self._padded(kv.head_dim)

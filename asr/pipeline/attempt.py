@@ -1,0 +1,124 @@
+"""One decoding of one window, and the checks on it."""
+
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+
+from asr.contract.family import Instruction, Phrase
+from asr.core.options import Options
+from asr.engine.requests import Clip
+from asr.pipeline.window import MAYBE_SPEECH, Window
+from asr.sampling.loops import loop_start
+from asr.sampling.plan import Hypothesis
+
+TIMESTAMP_SLACK_SECONDS = 0.3
+GAP_SECONDS = 1.0  # this much speech between phrases means that words are missing
+SLOWEST_TOKENS_PER_SECOND = 1.6  # about half of an ordinary pace
+UNEXPLAINED_SECONDS = 2.0  # this much more speech than a phrase's tokens can fill means the same
+CLEAR_VOICE = 0.9
+CLEAR_VOICE_SECONDS = 0.25  # nearly any spoken word has this much of it; music and noise seldom do
+DOUBTFUL_NO_SPEECH = 0.3
+DOUBTFUL_LOGPROB = -0.8
+
+
+@dataclass(frozen=True)
+class Attempt:
+    window: Window
+    clip: Clip
+    instruction: Instruction
+    options: Options
+    hypothesis: Hypothesis
+    temperature: float
+    no_speech_probability: float
+
+    @cached_property
+    def spellings(self) -> list[bytes]:
+        return [self.clip.model.spell(token) for token in self.hypothesis.tokens]
+
+    @cached_property
+    def text_indices(self) -> list[int]:
+        return [index for index, spelling in enumerate(self.spellings) if spelling]
+
+    @property
+    def text_tokens(self) -> tuple[int, ...]:
+        return tuple(self.hypothesis.tokens[index] for index in self.text_indices)
+
+    @cached_property
+    def loop_index(self) -> int | None:
+        """Where the tokens begin to repeat themselves, if the decoder never got out of it."""
+        if self.hypothesis.ended or self.options.compression_ratio_threshold is None:
+            return None
+        start = loop_start(self.text_tokens)
+        return None if start is None else self.text_indices[start]
+
+    @cached_property
+    def phrases(self) -> list[Phrase]:
+        """Those with speech under them. A loop counts once."""
+        phrases = self.clip.model.phrases(self.hypothesis.tokens[: self.loop_index])
+        return [phrase for phrase in phrases if self._has_speech(*self.bounds(phrase))]
+
+    def bounds(self, phrase: Phrase) -> tuple[float, float]:
+        seconds = self.window.seconds
+        return min(phrase.start or 0.0, seconds), seconds if phrase.end is None else min(phrase.end, seconds)
+
+    @property
+    def text_bytes(self) -> int:
+        return sum(len(spelling) for phrase in self.phrases for spelling in self.spellings[phrase.first : phrase.stop])
+
+    @property
+    def mean_logprob(self) -> float:
+        return self.hypothesis.score / (len(self.hypothesis.tokens) + 1)
+
+    @cached_property
+    def compression_ratio(self) -> float:
+        text = b"".join(self.spellings).strip()
+        return len(text) / len(zlib.compress(text))
+
+    @property
+    def repetitive(self) -> bool:
+        """A loop, or someone who really does repeat themselves: the text alone cannot tell which."""
+        threshold = self.options.compression_ratio_threshold
+        return threshold is not None and (self.loop_index is not None or self.compression_ratio > threshold)
+
+    @property
+    def unsure(self) -> bool:
+        return self.options.logprob_threshold is not None and self.mean_logprob < self.options.logprob_threshold
+
+    @property
+    def ran_out(self) -> bool:
+        return not self.hypothesis.ended and self.loop_index is None
+
+    @property
+    def invented(self) -> bool:
+        """Whether voice activity and the model's scores together say that nobody spoke."""
+        threshold = self.options.no_speech_threshold
+        if threshold is None:
+            return False
+        if not self.options.vad:
+            return self.no_speech_probability > threshold and (self.unsure or not self.window.samples.any())
+        if self.window.speech_seconds(threshold=CLEAR_VOICE) < CLEAR_VOICE_SECONDS:
+            doubted = self.no_speech_probability > min(threshold, DOUBTFUL_NO_SPEECH)
+            return doubted or self.mean_logprob < DOUBTFUL_LOGPROB or self.repetitive
+        mostly_voice = self.window.speech_seconds(threshold=CLEAR_VOICE) > self.window.seconds / 3
+        return self.no_speech_probability > threshold and self.unsure and not mostly_voice
+
+    def gaps(self) -> list[tuple[float, float]]:
+        """The stretches of speech that have no text over them, or far too little."""
+        if not self.options.vad:
+            return []
+        gaps, covered = [], 0.0
+        for phrase in self.phrases:
+            start, end = self.bounds(phrase)
+            if self.window.speech_seconds(covered, start) >= GAP_SECONDS:
+                gaps.append((covered, start))
+            longest_seconds = (phrase.stop - phrase.first) / SLOWEST_TOKENS_PER_SECOND
+            if self.window.speech_seconds(start, end) >= longest_seconds + UNEXPLAINED_SECONDS:
+                gaps.append((start, end))
+            covered = end
+        if self.window.speech_seconds(covered) >= GAP_SECONDS:
+            gaps.append((covered, self.window.seconds))
+        return gaps
+
+    def _has_speech(self, start: float, end: float) -> bool:
+        slack = TIMESTAMP_SLACK_SECONDS
+        return self.window.speech_seconds(start - slack, end + slack, MAYBE_SPEECH) > 0

@@ -1,0 +1,131 @@
+"""Decoding a window until it passes its checks."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count, takewhile
+
+from asr.contract.family import Instruction
+from asr.core.results import Notice
+from asr.engine.requests import Clip, Generate, Priority
+from asr.pipeline.attempt import Attempt
+from asr.pipeline.task import Task
+from asr.pipeline.window import Window, frames
+
+MAX_SPLITS = 3  # times that a window is split and split again
+SHORTEST_PART_FRAMES = frames(1.0)
+CUT_SEARCH_FRAMES = frames(0.6)  # how far from the edge of a gap to look for a pause
+RECOVERED_BYTES = 8  # parts must bring this much more text than the whole, or the gap held no words
+FORGET_CONTEXT_ABOVE = 0.5  # temperature
+
+
+class WindowDecoder:
+    """Holds the encoder outputs of one window, and of its parts, until `close`."""
+
+    def __init__(self, task: Task, window: Window, priority: Priority) -> None:
+        self.task = task
+        self.window = window
+        self.priority = priority
+        self._clips: list[Clip] = []
+        self._attempts = 0
+        self.clip = self._open(window)
+
+    def close(self) -> None:
+        while self._clips:
+            clip = self._clips.pop()
+            # A short recording may well come again; a window of a long one will not.
+            self.task.engine.release(clip, keep=clip is self.clip and self.priority < Priority.LONG)
+
+    async def decode(self, instruction: Instruction) -> list[Attempt]:
+        """The accepted attempts, in order: one for the window, or one for each of its parts that has speech."""
+        return await self._decode(self.window, self.clip, instruction, MAX_SPLITS)
+
+    async def _decode(self, window: Window, clip: Clip, instruction: Instruction, splits: int) -> list[Attempt]:
+        attempt = await self._attempt(window, clip, instruction)
+        if attempt.invented:
+            return []
+        if attempt.repetitive and clip.approximate:
+            attempt = await self._attempt(window, self._open(window, approximate=False), instruction)
+        if splits and (parts := await self._decode_in_parts(attempt, splits)) is not None:
+            return parts
+        if instruction.context and (attempt.repetitive or attempt.gaps()):  # the model may be following the context
+            plain = await self._attempt(window, attempt.clip, replace(instruction, context=()))
+            attempt = plain if not (plain.repetitive or plain.gaps()) else attempt
+        return [await self._fall_back(attempt)]
+
+    async def _decode_in_parts(self, whole: Attempt, splits: int) -> list[Attempt] | None:
+        """Parts share no audio, so no word can come twice. And what is really repeated is still there in them."""
+        capped = whole.ran_out and self.task.options.max_tokens is not None  # as the user asked
+        broken = whole.repetitive or whole.ran_out
+        if capped or not (broken or whole.gaps()) or not (cuts := _cuts(whole.window, [] if broken else whole.gaps())):
+            return None
+        parts = [part for part in whole.window.split(cuts) if part.speech_seconds()]
+        decoded = await asyncio.gather(
+            *(self._decode(part, self._open(part), whole.instruction, splits - 1) for part in parts)
+        )
+        attempts = [attempt for part in decoded for attempt in part]
+        recovered = sum(attempt.text_bytes for attempt in attempts) - whole.text_bytes
+        return attempts if broken or recovered >= RECOVERED_BYTES else None
+
+    async def _fall_back(self, first: Attempt) -> Attempt:
+        """Whisper's temperature fallback. If no attempt passes, the likeliest one that does not loop is kept."""
+        attempts = [first]
+        for temperature in self._temperatures():
+            if not (attempts[-1].repetitive or attempts[-1].unsure):
+                break
+            instruction = (
+                first.instruction if temperature <= FORGET_CONTEXT_ABOVE else replace(first.instruction, context=())
+            )
+            attempts.append(await self._attempt(first.window, first.clip, instruction, temperature))
+        return max(attempts, key=lambda attempt: (not attempt.repetitive, attempt.mean_logprob))
+
+    def _temperatures(self) -> Iterator[float]:
+        start, step = self.task.options.temperature, self.task.options.fallback_step
+        return (
+            takewhile(lambda each: each <= 1, (round(start + index * step, 6) for index in count(1)))
+            if step
+            else iter(())
+        )
+
+    async def _attempt(
+        self, window: Window, clip: Clip, instruction: Instruction, temperature: float | None = None
+    ) -> Attempt:
+        self._attempts += 1
+        prompt = self.task.model.prompt(instruction, clip.rows)
+        room = self.task.model.decoder.max_positions - len(prompt.tokens)
+        plan = self.task.plan_for(min(prompt.max_new_tokens, room), temperature)
+        hypothesis, no_speech = await self.task.ask(Generate(clip, prompt, plan, is_retry=self._attempts > 1))
+        return Attempt(window, clip, instruction, self.task.options, hypothesis, plan.temperature, no_speech)
+
+    def _open(self, window: Window, approximate: bool = True) -> Clip:
+        self._clips.append(Clip(self.task.model, window.samples, approximate, self.priority))
+        return self._clips[-1]
+
+
+def _cuts(window: Window, gaps: list[tuple[float, float]]) -> list[int]:
+    """Frames to cut at: the edges of the gaps, or else near the middle."""
+    length = len(window.voice)
+    cuts = [0]
+    for edge in (frames(seconds) for gap in gaps for seconds in gap):
+        if cuts[-1] + SHORTEST_PART_FRAMES <= edge <= length - SHORTEST_PART_FRAMES:
+            cuts.append(window.best_cut(edge - CUT_SEARCH_FRAMES, edge + CUT_SEARCH_FRAMES))
+    if len(cuts) == 1 and length >= 3 * SHORTEST_PART_FRAMES:
+        cuts.append(window.best_cut(length // 3, 2 * length // 3))
+    return cuts[1:]
+
+
+def unmended(attempt: Attempt, asked: Instruction) -> Iterator[Notice]:
+    """What is still wrong with an accepted attempt."""
+    start, end = attempt.window.start, attempt.window.start + attempt.window.seconds
+    if attempt.repetitive:
+        yield Notice("repetition", "the text repeats itself, and may not be what was said", start, end)
+    elif attempt.ran_out:
+        yield Notice("token_limit", "the token limit was reached, so words may be missing", start, end)
+    elif attempt.unsure:
+        yield Notice("low_confidence", "the model is unsure of this text", start, end)
+    else:
+        for gap in attempt.gaps():
+            first, last = attempt.window.speech_within(*gap)
+            yield Notice("missing_text", "there seems to be speech here that has no text", start + first, start + last)
+    if attempt.instruction.context != asked.context:
+        yield Notice("hint_unused", "the prompt led the model astray here, and was left out", start, end)

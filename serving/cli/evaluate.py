@@ -1,0 +1,124 @@
+"""`transcribe eval`"""
+
+import asyncio
+import json
+import multiprocessing
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from pathlib import Path
+
+import asr
+from asr.core.files import write_atomically
+from asr.core.settings import DEFAULT_MODEL
+from serving.cli.shared import OptionFlags, SettingFlags, open_transcriber, report
+from serving.manifest import Row, read_manifest
+
+FILES_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One model on the whole manifest."""
+
+    outcomes: list[asr.Transcript | str]  # by row; text is an error
+    seconds: float
+    peak_bytes: int
+
+
+def evaluate(
+    manifest: Path,
+    /,
+    *,
+    model: list[str] | None = None,
+    save: Path | None = None,
+    options: OptionFlags = None,
+    settings: SettingFlags = None,
+) -> int:
+    """Measure error rate, speed and memory on your own labelled audio.
+
+    Parameters
+    ----------
+    manifest
+        JSON Lines or CSV, with the columns audio and text, and optionally language.
+    model
+        Repeat it to compare models. The default is small.
+    save
+        Write each file's text and errors to this JSON Lines file.
+    """
+    if not (find_spec("jiwer") and find_spec("whisper_normalizer")):
+        raise asr.OptionError("eval needs the eval extra: in Sayso's folder, run pip install '.[eval]'")
+    from rich.console import Console
+    from rich.table import Table
+
+    from serving import scoring
+
+    rows = list(read_manifest(manifest, required=("audio", "text")))
+    row_options = [_options_for(row, options or asr.Options(), manifest) for row in rows]
+    table = Table("Model", "Error rate %", "95% interval", "x real time", "Peak MB", "Failed", box=None, pad_edge=False)
+    lines, failed = [], False
+    for name in model or [DEFAULT_MODEL]:
+        # A process for each model, so that one's memory does not count against the next.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            trial = process.submit(_run_trial, name, settings, rows, row_options).result()
+        counts = []
+        for row, asked, outcome in zip(rows, row_options, trial.outcomes, strict=True):
+            line = {"model": name, "audio": row.fields["audio"], "reference": row.fields["text"]}
+            if isinstance(outcome, str):  # every word of a failed file counts as lost
+                report(f"error: {outcome}")
+                line["error"], text, language = outcome, "", asked.language
+            else:
+                text, language = outcome.text, asked.language or outcome.language
+            counts.append(
+                scoring.count_errors(row.fields["text"], text, "en" if asked.task == "translate" else language)
+            )
+            lines.append(line | {"text": text, "errors": counts[-1].errors, "units": counts[-1].units})
+        done = [outcome for outcome in trial.outcomes if not isinstance(outcome, str)]
+        failed |= len(done) < len(rows)
+        table.add_row(
+            name,
+            f"{scoring.error_rate(counts):.2f}",
+            "{:.2f} to {:.2f}".format(*scoring.interval(counts)),
+            f"{sum(transcript.duration for transcript in done) / trial.seconds:.1f}",
+            f"{trial.peak_bytes / 10**6:,.0f}",
+            str(len(rows) - len(done)),
+        )
+    Console(markup=False, highlight=False, width=200).print(table)
+    print(f"{len(rows)} files. {scoring.NORMALISER}")
+    if save:
+        save.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(save, [f"{json.dumps(line, ensure_ascii=False)}\n".encode(errors="replace") for line in lines])
+    return int(failed)
+
+
+def _options_for(row: Row, options: asr.Options, manifest: Path) -> asr.Options:
+    """The row's language holds, unless a flag says how to find one."""
+    if options.language or options.languages or options.language_per_window:
+        return options
+    try:
+        return replace(options, language=row.fields.get("language"))
+    except asr.OptionError as error:
+        raise asr.InputError(f"{manifest}, line {row.line}: {error}") from error
+
+
+def _run_trial(model: str, settings: asr.Settings | None, rows: list[Row], options: list[asr.Options]) -> Trial:
+    from asr.engine.profile import PeakMemory
+
+    async def run_all(transcriber: asr.Transcriber) -> list[asr.Transcript | str]:
+        seats = asyncio.Semaphore(FILES_AT_ONCE)
+
+        async def run_one(row: Row, options: asr.Options) -> asr.Transcript | str:
+            async with seats:
+                try:
+                    return await transcriber.stream(row.audio, options)
+                except asr.SaysoError as error:
+                    return str(error)
+
+        return await asyncio.gather(*map(run_one, rows, options))
+
+    with open_transcriber(model, settings) as transcriber, PeakMemory(every_seconds=0.02) as peak:
+        started = time.perf_counter()
+        outcomes = asyncio.run(run_all(transcriber))
+        seconds = time.perf_counter() - started
+    return Trial(outcomes, seconds, peak.bytes)

@@ -1,0 +1,66 @@
+"""openai-whisper's flags and spellings, rewritten as ours."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+
+from asr import OptionError, Options
+
+_RENAMED = {
+    "--initial-prompt": "--prompt",
+    "--temperature-increment-on-fallback": "--fallback-step",
+}
+_REFUSED = {
+    "--model-dir": "give a folder as --model, or set HF_HOME to move the downloads",
+    "--prepend-punctuations": "punctuation joins the word that it is written against",
+    "--append-punctuations": "punctuation joins the word that it is written against",
+    "--hallucination-silence-threshold": "text with no speech under it is always dropped",
+}
+_WITH_VALUE = {"--clip-timestamps", "--suppress-tokens", "--threads", "--prompt", "--hotwords"}
+# For these, None means "off". For any other flag it means "not given".
+_CAN_BE_OFF = {
+    f"--{field.name.replace('_', '-')}" for field in fields(Options) if field.type == float | None and field.default
+}
+
+
+def translate(arguments: Sequence[str]) -> list[str]:
+    result: list[str] = []
+    rest = list(arguments)
+    while rest and rest[0] != "--":
+        argument = rest.pop(0)
+        if not argument.startswith("--"):
+            result.append(argument)
+            continue
+        spelling, equals, attached = argument.partition("=")
+        flag = spelling.replace("_", "-")
+        flag = _RENAMED.get(flag, flag)
+        if flag in _REFUSED:
+            raise OptionError(f"{spelling} is not supported: {_REFUSED[flag]}")
+        takes_next = rest and (rest[0] in ("True", "False", "None") or flag in _WITH_VALUE)
+        value = attached if equals else rest.pop(0) if takes_next else None
+        result += [flag] if value is None else _with_value(flag, spelling, value)
+    return result + rest
+
+
+def _with_value(flag: str, spelling: str, value: str) -> list[str]:
+    match flag, value:
+        case "--prompt" | "--hotwords", _:
+            return [f"{flag}={value}"]
+        case "--fp16", _:  # on a CPU it means nothing there either
+            return []
+        case "--carry-initial-prompt", "True":
+            return []
+        case "--carry-initial-prompt", _:
+            raise OptionError(f"{spelling} {value} is not supported: a prompt always holds for the whole recording")
+        case "--threads", "0":
+            return []
+        case "--clip-timestamps", _:
+            times = value.split(",")
+            if len(times) > 2:
+                raise OptionError(f"{spelling} takes one start and one end here; run the command once for each clip")
+            return [f"{name}={time}" for name, time in zip(("--start", "--end"), times, strict=False)]
+        case "--suppress-tokens", _:
+            return [f"{flag}=[{value}]"]
+        case _, "None":
+            return [f"{flag}=none"] if flag in _CAN_BE_OFF else []
+        case _:
+            return [f"{flag}={value}"]

@@ -80,6 +80,7 @@ class Family(ABC):
     decoder_class: ClassVar[type[Decoder]]
     short_names: ClassVar[Mapping[str, str]] = {}  # to hub ids
     int8_by_default: ClassVar[bool] = False  # only once its error rate has been measured on real weights
+    needs_detector: ClassVar[bool] = False  # it must be told the language, so a detector is downloaded with it
 
     encoder: Encoder
     decoder: Decoder

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from asr.core.errors import ModelError
@@ -13,18 +14,23 @@ log = logging.getLogger("sayso")
 _SMALL_FILES = ["*.json", "*.yaml", "*.txt", "*.ark"]  # enough to tell the family by
 
 
-def find_model(name: str) -> Path:
-    """`name` is a short name, a folder or a hub id. A model that has been downloaded is found with no network."""
+def find_model(name: str, beside: Path | None = None) -> Path:
+    """`name` is a short name, a folder or a hub id. A model that has been downloaded is found with no network.
+
+    A helper model is first looked for `beside` the folder of the model that it helps, where `export_models` puts it.
+    """
     folder = Path(name).expanduser()
     hub_id = short_names().get(name, name)
     if folder.is_dir() and (hub_id == name or _is_complete(folder)):
         return folder
     if hub_id.count("/") != 1 or hub_id.startswith((".", "/", "~")):
         raise ModelError(f"unknown model {name!r}: give a folder, a hub id, or one of {', '.join(short_names())}")
-    return _downloaded(hub_id) or _download(hub_id)
+    if beside and _is_complete(sibling := beside.absolute().parent / folder.name):
+        return sibling
+    return find_downloaded(hub_id) or _download(hub_id)
 
 
-def _downloaded(hub_id: str) -> Path | None:
+def find_downloaded(hub_id: str) -> Path | None:
     from huggingface_hub import constants
 
     repository = Path(constants.HF_HUB_CACHE, "--".join(["models", *hub_id.split("/")]))
@@ -35,14 +41,22 @@ def _downloaded(hub_id: str) -> Path | None:
     return folder if _is_complete(folder) else None
 
 
+def model_files(folder: Path) -> set[Path]:
+    """The files that the model in this folder is loaded from. The hub's cache may hold others besides."""
+    return {path for patterns in [*zip(_SMALL_FILES), *_large_files(folder)] for path in first_found(folder, *patterns)}
+
+
+def _large_files(folder: Path) -> Sequence[Sequence[str]]:
+    checkpoint = Checkpoint(folder)
+    return family_of(checkpoint).files(checkpoint)
+
+
 def _is_complete(folder: Path) -> bool:
     """Not so if a download was interrupted, or if another program fetched only some of the files."""
-    checkpoint = Checkpoint(folder)
     try:
-        needed = family_of(checkpoint).files(checkpoint)
+        return all(_is_whole(first_found(folder, *patterns)) for patterns in _large_files(folder))
     except ModelError:
         return False
-    return all(_is_whole(first_found(folder, *patterns)) for patterns in needed)
 
 
 def _is_whole(paths: list[Path]) -> bool:
@@ -58,16 +72,15 @@ def _download(hub_id: str) -> Path:
     try:
         # The weights come last, so that a folder which has them has everything.
         folder = Path(snapshot_download(hub_id, allow_patterns=_SMALL_FILES, ignore_patterns="*/*"))
-        checkpoint = Checkpoint(folder)
-        for patterns in family_of(checkpoint).files(checkpoint):
+        for patterns in _large_files(folder):
             for pattern in patterns:
-                if not _is_whole(first_found(folder, pattern)):
+                if "*" in pattern or not (folder / pattern).exists():
                     snapshot_download(hub_id, allow_patterns=pattern)
                 if first_found(folder, pattern):
                     break
         return folder
     except errors.GatedRepoError as error:
-        advice = f"accept its terms at https://huggingface.co/{hub_id}, then run `hf auth login`"
+        advice = f"accept its terms at https://huggingface.co/{hub_id}, then run `hf auth login` or set HF_TOKEN"
         raise ModelError(f"the model {hub_id} is gated: {advice}") from error
     except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
         raise ModelError(f"unknown model {hub_id!r}: there is no such folder, nor such a model on the hub") from error

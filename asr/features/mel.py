@@ -22,7 +22,7 @@ def mel_filters(bins: int, fft_samples: int, sample_rate: int) -> Tensor:
     return (triangles * 2 / (right - left)).float()
 
 
-def mel_power(samples: Tensor, window: Tensor, hop_samples: int, filters: Tensor) -> Tensor:
-    """[samples] -> [1 + samples // hop_samples, bins]. Frames are centred, and the edges reflected."""
-    spectrum = torch.stft(samples, len(window), hop_samples, window=window, return_complex=True).T
+def mel_power(samples: Tensor, window: Tensor, hop_samples: int, filters: Tensor, edges: str = "reflect") -> Tensor:
+    """[samples] -> [1 + samples // hop_samples, bins]. Frames are centred; "constant" pads the edges with zeros."""
+    spectrum = torch.stft(samples, len(window), hop_samples, window=window, pad_mode=edges, return_complex=True).T
     return (spectrum.real.square() + spectrum.imag.square()) @ filters

@@ -1,6 +1,6 @@
 """Conformer blocks over one clip. Each part takes rows [rows, width] and returns them with its own output added."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -88,12 +88,12 @@ class Convolution:
     gated: NormedLinear
     taps: Tensor  # [channels, 1, taps]
     bias: Tensor | None
-    norm: Callable[[Tensor], Tensor]
+    norm: Norm | None
     out: Linear
 
     def __call__(self, rows: Tensor) -> Tensor:
         convolved = convolve_depthwise(F.glu(self.gated(rows)), self.taps, self.bias)
-        return self.out(F.silu(self.norm(convolved), inplace=True), residual=rows)
+        return self.out(F.silu(self.norm(convolved) if self.norm else convolved, inplace=True), residual=rows)
 
 
 class Block(NamedTuple):

@@ -1,0 +1,30 @@
+"""SAN-M: attention in both directions, plus a memory of the neighbouring rows' values."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from asr.layers.conformer import NormedLinear, convolve_depthwise
+from asr.layers.transformer import EncoderAttention, SelfAttention
+from asr.layers.weights import Linear
+
+
+@dataclass
+class SanmBlock:
+    """Without a memory, this is a plain pre-norm block with ReLU."""
+
+    attention: SelfAttention
+    memory_taps: Tensor | None  # [width, 1, taps]
+    up: NormedLinear
+    down: Linear
+
+    def __call__(self, rows: Tensor, attend: EncoderAttention) -> Tensor:
+        queries, keys, values = self.attention.project(rows)
+        residual = rows
+        if self.memory_taps is not None:
+            whole_values = values.flatten(1).contiguous()
+            residual = convolve_depthwise(whole_values, self.memory_taps).add_(whole_values)
+            if residual.shape == rows.shape:  # a block that changes the width cannot pass its input on
+                residual += rows
+        rows = self.attention.out(attend(queries, keys, values), residual=residual)
+        return self.down(self.up(rows).relu_(), residual=rows)

@@ -1,0 +1,56 @@
+"""The token rules and the beam search that several families share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from asr.sampling.plan import BeamPolicy, Candidate, Hypothesis, Plan, TokenRules
+
+
+@dataclass(unsafe_hash=True)
+class PlainRules(TokenRules):
+    """For a model with no rules, and no list of tokens to avoid. Only the user's list applies."""
+
+    end_token: int
+    text_tokens: int
+    suppressed: tuple[int, ...]
+
+    def apply(self, logits: Tensor, generated: Sequence[tuple[int, ...]]) -> None:
+        if self.suppressed:
+            logits[:, self.suppressed] = -torch.inf
+
+
+@dataclass(frozen=True)
+class TransformersBeams(BeamPolicy):
+    """For a model whose makers decode with the `generate` of transformers.
+
+    A beam that ends gives up its place. The search is over when `patience` times the beam size have ended, and the
+    best live beam, ranked as it stands, would beat none of them.
+    """
+
+    length_penalty: float  # the default
+
+    def select(
+        self, candidates: list[Candidate], finished: list[Hypothesis], plan: Plan
+    ) -> tuple[list[Candidate], bool]:
+        end_token, length = plan.rules.end_token, candidates[0].length
+        endings = [each for each in candidates[: plan.beam_size] if each.token == end_token]
+        beams = [each for each in candidates if each.token != end_token][: plan.beam_size]
+        if length >= plan.max_tokens:
+            # A beam that is cut off competes with those that ended, so they must leave it a place.
+            finished[:] = sorted(finished, key=lambda each: self.rank(each, plan))[-1:]
+            return candidates[:1], True
+        ranks = [self.rank(each, plan) for each in finished]
+        ranks += [self._per_length(each.score, length, plan) for each in endings]
+        wanted = max(1, round(plan.beam_size * plan.patience))
+        if beams and (len(ranks) < wanted or self._per_length(beams[0].score, length, plan) > sorted(ranks)[-wanted]):
+            return endings + beams, False
+        return endings, True
+
+    def rank(self, hypothesis: Hypothesis, plan: Plan) -> float:
+        return self._per_length(hypothesis.score, len(hypothesis.tokens) + hypothesis.ended, plan)
+
+    def _per_length(self, score: float, length: int, plan: Plan) -> float:
+        return score / length ** (self.length_penalty if plan.length_penalty is None else plan.length_penalty)

@@ -1,0 +1,1 @@
+"""FireRedASR2-LLM, as its makers publish it and with its LoRA already merged."""

@@ -1,0 +1,1 @@
+"""Fun-ASR-Nano and Fun-ASR-MLT-Nano, in the layouts of funasr and of transformers."""

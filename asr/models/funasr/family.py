@@ -1,0 +1,107 @@
+"""Fun-ASR's side of the contract."""
+
+import io
+import re
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from asr.contract.family import Abilities, Instruction, Prompt
+from asr.contract.network import AUDIO_ROW
+from asr.layers.checkpoint import Checkpoint
+from asr.layers.weights import Weights
+from asr.models.funasr import native, original
+from asr.models.funasr.network import FunAsrEncoder
+from asr.models.funasr.text import LANGUAGES, NANO_LANGUAGES, SILENCE, SYSTEM, request_text
+from asr.models.funasr.timing import TokenTimer
+from asr.models.decoding import TransformersBeams
+from asr.models.qwen.family import QwenFamily
+from asr.models.qwen.network import QwenDecoder
+from asr.models.qwen.vocabulary import Vocabulary
+
+MAX_NEW_TOKENS = 512
+HINT_TOKENS = 256  # for the context, and as many for the hotwords
+TEMPLATE_TOKENS = 128  # room for the rest of the prompt's text
+LOW_FRAME_RATE_SHARE = 8
+
+
+def _is_native(checkpoint: Checkpoint) -> bool:
+    return checkpoint.settings("config.json").get("model_type") == "fun_asr_nano"
+
+
+def _abilities(multilingual: bool, word_times: bool) -> Abilities:
+    return Abilities(
+        languages=tuple(LANGUAGES if multilingual else NANO_LANGUAGES),
+        word_times=word_times,
+        itn_switch=True,
+        context_tokens=HINT_TOKENS,
+        hotword_tokens=HINT_TOKENS,
+    )
+
+
+class FunAsr(QwenFamily):
+    short_names = {  # noqa: RUF012
+        "fun-asr-nano": "FunAudioLLM/Fun-ASR-Nano-2512",
+        "fun-asr-mlt-nano": "FunAudioLLM/Fun-ASR-MLT-Nano-2512",
+    }
+    beam_policy = TransformersBeams(length_penalty=1.0)
+
+    @classmethod
+    def recognises(cls, checkpoint: Checkpoint) -> bool:
+        return _is_native(checkpoint) or original.read_config(checkpoint).get("model") == "FunASRNano"
+
+    @classmethod
+    def files(cls, checkpoint: Checkpoint) -> Sequence[Sequence[str]]:
+        return super().files(checkpoint) if _is_native(checkpoint) else original.FILES
+
+    @classmethod
+    def published_abilities(cls, short_name: str) -> Abilities:
+        return _abilities(multilingual="mlt" in short_name, word_times=False)
+
+    def __init__(self, weights: Weights, approximate: bool) -> None:
+        layout = native.read_layout(weights) if _is_native(weights.checkpoint) else original.read_layout(weights)
+        self.vocabulary = Vocabulary(layout.tokenizer)
+        self.encoder = encoder = FunAsrEncoder(layout)
+        self.timer = TokenTimer(layout.weights, layout.ctc, encoder.sanm_width) if layout.ctc else None
+        # Nothing in a checkpoint lists its languages. The frame rate is what sets Nano apart from MLT.
+        self.abilities = _abilities(multilingual=not layout.low_frame_rate, word_times=bool(self.timer))
+        self.row_share = LOW_FRAME_RATE_SHARE if layout.low_frame_rate else 1
+
+        vocabulary = self.vocabulary
+        self.opening = vocabulary.open_turn("system", SYSTEM) + vocabulary.close_turn() if layout.system_turn else []
+        self.closing = vocabulary.close_turn() + vocabulary.open_turn("assistant")
+        if layout.empty_thought:
+            for control in ("<think>", "</think>"):
+                self.closing += [vocabulary.controls[control], *self.tokenise("\n\n")]
+
+        most_rows = len(self._placeholders(encoder.rows(encoder.max_samples, False)))
+        self.decoder = QwenDecoder(
+            layout.weights,
+            layout.language_model,
+            body=layout.body,
+            head=layout.head,
+            max_positions=TEMPLATE_TOKENS + 2 * HINT_TOKENS + most_rows + MAX_NEW_TOKENS,
+        )
+
+    def prompt(self, instruction: Instruction, audio_rows: int) -> Prompt:
+        # The context goes back to text, since tokens can merge across its edges.
+        context = b"".join(map(self.spell, instruction.context)).decode(errors="ignore").strip()
+        request = request_text(instruction.language, instruction.itn, context, instruction.hotwords)
+        user_turn = self.vocabulary.open_turn("user", request) + self._placeholders(audio_rows)
+        tokens = self.opening + user_turn + self.closing
+        return Prompt(tokens, min(MAX_NEW_TOKENS, self.decoder.max_positions - len(tokens)))
+
+    def spell_all(self, tokens: Sequence[int]) -> list[bytes]:
+        spellings = super().spell_all(tokens)
+        blanked = io.BytesIO(b"".join(spellings).replace(SILENCE, b" " * len(SILENCE)))
+        return [blanked.read(len(spelling)) for spelling in spellings]
+
+    def tidy(self, text: str) -> str:
+        return re.sub(r"\s+", " ", text)
+
+    def time_tokens(self, encoder_output: Tensor, tokens: Sequence[int]) -> list[tuple[float, float]] | None:
+        return self.timer(encoder_output, self.spell_all(tokens)) if self.timer else None
+
+    def _placeholders(self, audio_rows: int) -> list[int]:
+        """At the low frame rate the adaptor has gathered the whole clip into its first rows. The rest go unused."""
+        return [AUDIO_ROW] * -(-audio_rows // self.row_share)

@@ -1,0 +1,109 @@
+"""Fun-ASR's encoder: stacked filter banks, SAN-M blocks, and an adaptor to the language model."""
+
+import torch
+from torch import Tensor
+
+from asr.contract.network import Encoder
+from asr.features.kaldi import HOP_SAMPLES, SAMPLE_RATE, FilterBank, frame_count
+from asr.layers.conformer import NormedLinear
+from asr.layers.sanm import SanmBlock
+from asr.layers.transformer import EncoderAttention, SelfAttention
+from asr.layers.weights import Weights
+from asr.models.funasr.layout import AdaptorLayout, Layout, StackLayout
+
+ROW_FRAMES = 6
+ROW_SECONDS = ROW_FRAMES * HOP_SAMPLES / SAMPLE_RATE
+MAX_SECONDS = 30
+ENCODER_EPSILON = 1e-5
+ADAPTOR_EPSILON = 1e-12  # as in funasr, whatever a transformers config says
+
+
+def _block(weights: Weights, layout: StackLayout, name: str, inputs: int, epsilon: float) -> SanmBlock:
+    names, width, inner_width, taps = layout.names, layout.width, layout.inner_width, layout.memory_taps
+    projections = [f"{name}.{part}" for part in names.query_key_value]
+    return SanmBlock(
+        attention=SelfAttention(
+            weights.norm(f"{name}.{names.attention_norm}", inputs, epsilon),
+            weights.linear(*projections, inputs=inputs, outputs=3 * width // len(projections)),
+            weights.linear(f"{name}.{names.out}", inputs=width, outputs=width),
+            layout.heads,
+        ),
+        memory_taps=weights.tensor(f"{name}.{names.memory}.weight", width, 1, taps) if taps else None,
+        up=NormedLinear(
+            weights.norm(f"{name}.{names.feed_forward_norm}", width, epsilon),
+            weights.linear(f"{name}.{names.up}", inputs=width, outputs=inner_width),
+        ),
+        down=weights.linear(f"{name}.{names.down}", inputs=inner_width, outputs=width),
+    )
+
+
+class _Stack:
+    def __init__(self, weights: Weights, layout: StackLayout, inputs: int, epsilon: float) -> None:
+        self.kernels = weights.kernels
+        self.heads, self.head_dim = layout.heads, layout.width // layout.heads
+        self.blocks = [
+            _block(weights, layout, name, layout.width if index else inputs, epsilon)
+            for index, name in enumerate(layout.blocks)
+        ]
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        attend = EncoderAttention(self.kernels, self.heads, self.head_dim, len(rows), len(rows))
+        for block in self.blocks:
+            rows = block(rows, attend)
+        return rows
+
+
+class Adaptor:
+    """From SAN-M rows to those of a head: the language model, or CTC."""
+
+    def __init__(self, weights: Weights, layout: AdaptorLayout, inputs: int) -> None:
+        self.width = layout.stack.width
+        self.up = weights.linear(layout.up, inputs=inputs, outputs=layout.inner_width)
+        self.down = weights.linear(layout.down, inputs=layout.inner_width, outputs=self.width)
+        self.stack = _Stack(weights, layout.stack, self.width, ADAPTOR_EPSILON)
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        return self.stack(self.down(self.up(rows).relu_()))
+
+
+def _sinusoids(rows: int, width: int) -> Tensor:
+    """Positions count from 1, and all the sines come before all the cosines."""
+    angles = torch.arange(1, rows + 1)[:, None] * torch.logspace(0, -4, width // 2)
+    return torch.cat([angles.sin(), angles.cos()], dim=1)
+
+
+class FunAsrEncoder(Encoder):
+    """A row of output is the adaptor's. Where there is a CTC head to read it later, the SAN-M row follows."""
+
+    max_samples = MAX_SECONDS * SAMPLE_RATE
+
+    def __init__(self, layout: Layout) -> None:
+        weights = layout.weights
+        self.filter_bank = FilterBank(layout.bins, "hamming")
+        self.frame_offsets = torch.arange(layout.stacked_frames) - (layout.stacked_frames - 1) // 2
+        width = layout.bins * layout.stacked_frames
+        self.positions = _sinusoids(self.rows(self.max_samples, False), width)
+        self.stages = []
+        for stack, norm in layout.stages:
+            self.stages.append((_Stack(weights, stack, width, ENCODER_EPSILON), weights.norm(norm, stack.width)))
+            width = stack.width
+        self.sanm_width = width
+        self.adaptor = Adaptor(weights, layout.adaptor, width)
+        self.width = self.adaptor.width + (width if layout.ctc else 0)
+
+    def rows(self, samples: int, approximate: bool) -> int:
+        return -(-frame_count(samples) // ROW_FRAMES)
+
+    def features(self, samples: Tensor) -> Tensor:
+        """[rows, stacked frames * bins]. Beyond its ends, the clip's first and last frames repeat."""
+        frames = self.filter_bank(samples)
+        centres = torch.arange(0, len(frames), ROW_FRAMES)
+        return frames[(centres[:, None] + self.frame_offsets).clamp(0, len(frames) - 1)].flatten(1)
+
+    def encode(self, samples: Tensor, approximate: bool) -> Tensor:
+        features = self.features(samples)
+        hidden = features * self.sanm_width**0.5 + self.positions[: len(features)]
+        for stack, norm in self.stages:
+            hidden = norm(stack(hidden))
+        adapted = self.adaptor(hidden)
+        return adapted if self.width == self.adaptor.width else torch.cat([adapted, hidden], dim=1)

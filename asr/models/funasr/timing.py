@@ -1,0 +1,87 @@
+"""Token times from the CTC head. It has a vocabulary of its own, so text passes between the two as bytes."""
+
+import base64
+import itertools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch.nn.functional as F
+from tokenizers.pre_tokenizers import ByteLevel
+from torch import Tensor
+
+from asr.core.errors import ModelError
+from asr.layers.byte_level import piece_bytes
+from asr.layers.ctc import align
+from asr.layers.weights import Weights
+from asr.models.funasr.layout import CtcLayout
+from asr.models.funasr.network import ROW_SECONDS, Adaptor
+
+_UNSPOKEN = re.compile(r"[\s\udc80-\udcff]")  # white space, and bytes that make up no character
+
+
+class CtcVocabulary:
+    """A tiktoken file: on each line, a piece in base 64 and its id. Pieces with lower ids are merged first."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            lines = map(bytes.split, path.read_bytes().strip().splitlines())
+            self.ids = {base64.b64decode(piece): int(index) for piece, index in lines}
+        except ValueError as error:
+            raise ModelError(f"{path} is not a tiktoken vocabulary: {error}") from error
+        self._words = ByteLevel(add_prefix_space=False)
+
+    def split(self, text: str) -> list[bytes]:
+        return [piece for word, _ in self._words.pre_tokenize_str(text) for piece in self._merge(piece_bytes(word))]
+
+    def _merge(self, word: bytes) -> list[bytes]:
+        pieces = [word] if word in self.ids else [bytes([byte]) for byte in word]
+        while True:
+            pairs = (left + right for left, right in itertools.pairwise(pieces))
+            known = [(self.ids[pair], index) for index, pair in enumerate(pairs) if pair in self.ids]
+            if not known:
+                return pieces
+            _, index = min(known)
+            pieces[index : index + 2] = [pieces[index] + pieces[index + 1]]
+
+
+class TokenTimer:
+    def __init__(self, weights: Weights, layout: CtcLayout, sanm_width: int) -> None:
+        self.sanm_width, self.blank = sanm_width, layout.blank
+        self.vocabulary = CtcVocabulary(weights.checkpoint.folder / layout.vocabulary_file)
+        self.adaptor = Adaptor(weights, layout.adaptor, sanm_width)
+        self.head = weights.embedding(layout.head, layout.classes, self.adaptor.width)
+        self.head_bias = weights.tensor(f"{layout.head}.bias", layout.classes)
+
+    def __call__(self, encoder_output: Tensor, spellings: Sequence[bytes]) -> list[tuple[float, float]] | None:
+        """The start and end of each of the language model's tokens, given as they are spelt."""
+        text = b"".join(spellings).decode(errors="surrogateescape")
+        # As many spaces as there were bytes, so that every other byte keeps its place.
+        spoken = _UNSPOKEN.sub(lambda match: " " * len(match[0].encode(errors="surrogateescape")), text)
+        pieces = self.vocabulary.split(spoken)
+        runs = self._align(encoder_output[:, -self.sanm_width :], [piece for piece in pieces if piece.strip()])
+        if not runs:
+            return None
+        starts, ends = _byte_times(pieces, runs)
+        edges = itertools.accumulate(map(len, spellings), initial=0)
+        return [(starts[first], ends[stop - 1]) for first, stop in itertools.pairwise(edges)]
+
+    def _align(self, sanm_rows: Tensor, pieces: list[bytes]) -> list[range] | None:
+        # Of some 60,000 classes only the text's own are scored: the others cannot change which path is likeliest.
+        classes, columns = np.unique([self.blank, *(self.vocabulary.ids[each] for each in pieces)], return_inverse=True)
+        scores = F.linear(self.adaptor(sanm_rows), self.head[classes].float(), self.head_bias[classes])
+        return align(scores, columns[1:].tolist(), blank=int(columns[0]))
+
+
+def _byte_times(pieces: list[bytes], runs: list[range]) -> tuple[list[float], list[float]]:
+    """Each byte's start and end in seconds. A piece's bytes share its rows, and a piece of spaces takes no time."""
+    starts: list[float] = []
+    ends: list[float] = []
+    run, remaining = range(runs[0].start, runs[0].start), iter(runs)
+    for piece in pieces:
+        run = next(remaining) if piece.strip() else range(run.stop, run.stop)
+        edges = (np.linspace(run.start, run.stop, len(piece) + 1) * ROW_SECONDS).tolist()
+        starts += edges[:-1]
+        ends += edges[1:]
+    return starts, ends

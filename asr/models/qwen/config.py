@@ -1,0 +1,62 @@
+"""A Qwen model's sizes, from its config.json."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from asr.core.errors import ModelError
+from asr.layers.checkpoint import Checkpoint
+
+
+def language_model_folder(checkpoint: Checkpoint, name: str) -> Checkpoint:
+    """The folder, within a speech model's, of the language model that it was built on."""
+    folder = checkpoint.folder / name
+    if not (folder / "config.json").exists():
+        raise ModelError(f"{checkpoint.folder} lacks its language model's files: there is no {name}/config.json")
+    return Checkpoint(folder)
+
+
+def require(config: dict[str, Any], **supported: object) -> None:
+    """Refuse settings that would make it another network than ours. One that is left out is taken to be ours."""
+    for setting, value in supported.items():
+        if config.get(setting) not in (None, value):
+            raise ModelError(f"cannot run a model whose {setting} is {config[setting]!r}: only {value!r} is supported")
+
+
+@dataclass(frozen=True, kw_only=True)
+class QwenConfig:
+    vocabulary: int
+    width: int
+    inner_width: int
+    layers: int
+    heads: int
+    kv_heads: int
+    head_dim: int
+    epsilon: float
+    rotary_base: float
+    biased: tuple[str, ...]  # the projections that have a bias
+    head_norms: bool  # an RMSNorm on each query and key head
+    tied: bool
+
+    @classmethod
+    def parse(cls, config: dict[str, Any]) -> "QwenConfig":
+        """Whatever the file leaves out takes the value that transformers would give it."""
+        third = config["model_type"] == "qwen3"
+        rotary = config.get("rope_parameters") or config.get("rope_scaling") or {}
+        require(config, model_type="qwen3" if third else "qwen2", hidden_act="silu", use_sliding_window=False)
+        require(rotary, rope_type="default", type="default")
+        width, heads = config["hidden_size"], config["num_attention_heads"]
+        third_biases = ("q_proj", "k_proj", "v_proj", "o_proj") if config.get("attention_bias") else ()
+        return cls(
+            vocabulary=config["vocab_size"],
+            width=width,
+            inner_width=config["intermediate_size"],
+            layers=config["num_hidden_layers"],
+            heads=heads,
+            kv_heads=config.get("num_key_value_heads") or heads,
+            head_dim=config.get("head_dim") or (128 if third else width // heads),
+            epsilon=config.get("rms_norm_eps", 1e-6),
+            rotary_base=rotary.get("rope_theta", config.get("rope_theta", 10_000)),
+            biased=third_biases if third else ("q_proj", "k_proj", "v_proj"),
+            head_norms=third,
+            tied=config.get("tie_word_embeddings", False),
+        )

@@ -1,0 +1,23 @@
+"""The part of the contract that is the same for every family with a Qwen decoder."""
+
+from asr.contract.family import Family
+from asr.models.decoding import PlainRules
+from asr.models.qwen.network import QwenDecoder
+from asr.models.qwen.vocabulary import Vocabulary
+from asr.sampling.plan import TokenRules
+
+
+class QwenFamily(Family):
+    decoder_class = QwenDecoder
+
+    vocabulary: Vocabulary
+
+    def rules(self, timestamps: bool, suppress: tuple[int, ...]) -> TokenRules:
+        listed = tuple(token for token in suppress if token != -1)
+        return PlainRules(self.vocabulary.turn_end, self.vocabulary.text_tokens, listed)
+
+    def tokenise(self, text: str) -> list[int]:
+        return self.vocabulary.tokenise(text)
+
+    def spell(self, token: int) -> bytes:
+        return self.vocabulary.spell(token)

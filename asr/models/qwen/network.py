@@ -1,0 +1,102 @@
+"""The Qwen decoder: grouped heads, rotary positions, RMSNorm and SwiGLU."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from asr.contract.network import AUDIO_ROW, Decoder
+from asr.kernels.pages import KVShape
+from asr.kernels.step import PagedAttention
+from asr.layers.rotary import Rotary, Rotation
+from asr.layers.weights import Linear, Weights
+from asr.models.qwen.config import QwenConfig
+
+
+def _rms_norm(rows: Tensor, gain: Tensor, epsilon: float) -> Tensor:
+    scales = rows.square().mean(-1, keepdim=True).add_(epsilon).rsqrt_()
+    return (rows * scales).mul_(gain)
+
+
+def _fused(weights: Weights, config: QwenConfig, prefix: str, inputs: int, **outputs: int) -> Linear:
+    """The named projections side by side, each with its own number of outputs."""
+    unbiased = [prefix + name for name in outputs if name not in config.biased]
+    names = (prefix + name for name in outputs)
+    return weights.linear(*names, inputs=inputs, outputs=list(outputs.values()), unbiased=unbiased)
+
+
+class _Attention:
+    def __init__(self, weights: Weights, config: QwenConfig, layer: str) -> None:
+        self.config = config
+        prefix = f"{layer}.self_attn."
+        query_width, key_width = config.heads * config.head_dim, config.kv_heads * config.head_dim
+        self.gain = weights.tensor(f"{layer}.input_layernorm.weight", config.width)
+        self.query_key_value = _fused(
+            weights, config, prefix, config.width, q_proj=query_width, k_proj=key_width, v_proj=key_width
+        )
+        self.out = _fused(weights, config, prefix, query_width, o_proj=config.width)
+        self.head_gains = None  # [query heads + key heads, head_dim]
+        if config.head_norms:
+            query_gain, key_gain = (weights.tensor(f"{prefix}{part}_norm.weight", config.head_dim) for part in "qk")
+            self.head_gains = torch.stack([query_gain] * config.heads + [key_gain] * config.kv_heads)
+
+    def __call__(self, rows: Tensor, rotation: Rotation, layer: int, attention: PagedAttention) -> Tensor:
+        config = self.config
+        heads = self.query_key_value(_rms_norm(rows, self.gain, config.epsilon)).unflatten(1, (-1, config.head_dim))
+        # Queries and keys are treated alike, so they go through together, and back to their place beside the values.
+        turning = heads[:, : -config.kv_heads]
+        normed = turning if self.head_gains is None else _rms_norm(turning, self.head_gains, config.epsilon)
+        turning.copy_(rotation(normed))
+        queries, keys, values = heads.split([config.heads, config.kv_heads, config.kv_heads], dim=1)
+        return self.out(attention.to_earlier_tokens(layer, queries, keys, values), residual=rows)
+
+
+class _FeedForward:
+    def __init__(self, weights: Weights, config: QwenConfig, layer: str) -> None:
+        self.epsilon = config.epsilon
+        prefix, inner_width = f"{layer}.mlp.", config.inner_width
+        self.gain = weights.tensor(f"{layer}.post_attention_layernorm.weight", config.width)
+        self.gate_up = _fused(weights, config, prefix, config.width, gate_proj=inner_width, up_proj=inner_width)
+        self.down = _fused(weights, config, prefix, inner_width, down_proj=config.width)
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        gate, up = self.gate_up(_rms_norm(rows, self.gain, self.epsilon)).chunk(2, dim=1)
+        return self.down(F.silu(gate).mul_(up), residual=rows)
+
+
+class QwenDecoder(Decoder):
+    """In the checkpoint, the names of the layers start with `body`, and that of the output layer with `head`."""
+
+    float16_safe = False  # trained in bfloat16, and some activations leave float16's range
+
+    def __init__(self, weights: Weights, config: QwenConfig, *, body: str, head: str, max_positions: int) -> None:
+        self.config = config
+        self.vocabulary, self.max_positions = config.vocabulary, max_positions
+        self.kv = KVShape(config.layers, config.kv_heads, config.head_dim)
+        self.rotary = Rotary(config.head_dim, config.rotary_base)
+        table_dtype = torch.bfloat16 if weights.kernels.quantised else torch.float32
+        self.tokens = weights.tensor(f"{body}embed_tokens.weight", config.vocabulary, config.width, dtype=table_dtype)
+        self.layers = [
+            (_Attention(weights, config, name), _FeedForward(weights, config, name))
+            for name in (f"{body}layers.{index}" for index in range(config.layers))
+        ]
+        self.final_gain = weights.tensor(f"{body}norm.weight", config.width)
+        if config.tied:
+            self.head = weights.tied_head(f"{head}lm_head", self.tokens)
+        else:
+            self.head = _fused(weights, config, head, config.width, lm_head=config.vocabulary)
+
+    def embed_input_ids(self, input_ids: Tensor, positions: Tensor, audio_rows: Tensor | None) -> Tensor:
+        embeddings = self.tokens.index_select(0, input_ids.clamp(min=0)).float()
+        if audio_rows is not None:
+            # An encoder may keep more columns, for its own use, after those that are meant for the prompt.
+            embeddings[input_ids == AUDIO_ROW] = audio_rows[:, : self.config.width]
+        return embeddings
+
+    def forward(self, embeddings: Tensor, positions: Tensor, attention: PagedAttention) -> Tensor:
+        hidden, rotation = embeddings, self.rotary.at(positions)
+        for layer, (self_attention, feed_forward) in enumerate(self.layers):
+            hidden = feed_forward(self_attention(hidden, rotation, layer, attention))
+        return hidden
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        return self.head(_rms_norm(hidden, self.final_gain, self.config.epsilon))

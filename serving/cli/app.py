@@ -6,7 +6,7 @@ from importlib.metadata import version
 from cyclopts import App, Parameter
 from cyclopts.config import Env
 
-from serving.cli import evaluate, profile, render, transcribe, whisper_flags
+from serving.cli import evaluate, profile, render, serve, transcribe, whisper_flags
 
 app = App(
     name="transcribe",
@@ -20,6 +20,7 @@ app.default(transcribe.transcribe)
 app.command(evaluate.evaluate, name="eval")
 app.command(profile.profile)
 app.command(render.render)
+app.command(serve.serve, config=[*app.config, serve.read_config])
 
 
 def run(arguments: Sequence[str]) -> int:

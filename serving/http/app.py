@@ -1,0 +1,38 @@
+"""The routes and the middleware, put together."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from serving.http import audio_routes, openapi, status_routes
+from serving.http.errors import as_api_error, invalid_field
+from serving.http.keys import KeyGuard
+from serving.http.ledger import Ledger
+from serving.http.service import Service
+
+
+def create_app(service: Service) -> FastAPI:
+    app = FastAPI(
+        title="Sayso",
+        summary="Speech to text, with OpenAI's audio API.",
+        version=version("sayso"),
+        root_path=service.settings.root_path.rstrip("/"),
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers={HTTPException: _in_envelope, RequestValidationError: _in_envelope},
+    )
+    app.state.service = service
+    app.include_router(audio_routes.router)
+    app.include_router(status_routes.router)
+    app.add_middleware(KeyGuard, settings=service.settings)
+    app.add_middleware(Ledger, metrics=service.metrics)  # added last, so it is outermost
+    openapi.complete(app.openapi(), open_paths={"/health"})
+    return app
+
+
+async def _in_envelope(request: Request, error: Exception) -> Response:
+    """FastAPI would answer these two itself, in a shape that OpenAI's clients cannot read."""
+    is_invalid = isinstance(error, RequestValidationError)
+    return (invalid_field(error.errors()[0]) if is_invalid else as_api_error(error)).response()  # type: ignore[attr-defined]

@@ -1,0 +1,81 @@
+"""Every failure in OpenAI's error envelope."""
+
+import errno
+import logging
+from collections.abc import Mapping
+
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.responses import JSONResponse
+from typing_extensions import TypedDict
+
+from asr import InputError, MemoryBudgetError, OptionError, SaysoError
+
+log = logging.getLogger("sayso.http")
+
+HUNG_UP = 499  # nginx's status for a client that has left: it is logged and counted, and reaches nobody
+MAX_MESSAGE_CHARACTERS = 1000  # a message may quote what the client sent
+_TYPES = {401: "authentication_error", 429: "rate_limit_error"}
+
+
+class ErrorDetail(TypedDict):
+    message: str
+    type: str
+    param: str | None
+    code: str | None
+
+
+class ErrorReply(TypedDict):
+    error: ErrorDetail
+
+
+class ApiError(Exception):
+    def __init__(
+        self,
+        status: int,
+        message: str,
+        *,
+        param: str | None = None,
+        code: str | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(message[:MAX_MESSAGE_CHARACTERS].encode(errors="replace").decode())
+        self.status, self.param, self.code, self.headers = status, param, code, headers
+
+    @property
+    def body(self) -> ErrorReply:
+        kind = _TYPES.get(self.status, "invalid_request_error" if self.status < 500 else "server_error")
+        return {"error": {"message": str(self), "type": kind, "param": self.param, "code": self.code}}
+
+    def response(self) -> JSONResponse:
+        return JSONResponse(self.body, self.status, self.headers)
+
+
+def as_api_error(error: Exception) -> ApiError:
+    """What the client is told. A fault of our own is logged, and its details stay in the log."""
+    match error:
+        case ApiError():
+            return error
+        case OptionError():
+            return ApiError(400, str(error), param=error.option, code="invalid_value")
+        case ValidationError():
+            return invalid_field(error.errors()[0])
+        case InputError():
+            return ApiError(400, str(error), param="file", code="invalid_audio")
+        case MemoryBudgetError():
+            return ApiError(400, str(error), code="memory_budget_exceeded")
+        case HTTPException():
+            return ApiError(error.status_code, error.detail, headers=error.headers)
+        case ClientDisconnect():
+            return ApiError(HUNG_UP, "the client hung up")
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
+            return ApiError(507, "the server has no disk space left", code="disk_full")
+    log.error("A request failed", exc_info=error)
+    return ApiError(500, str(error) if isinstance(error, SaysoError) else "the server failed; its log has the cause")
+
+
+def invalid_field(fault: Mapping) -> ApiError:
+    """From one of pydantic's error records."""
+    name = ".".join(part for part in fault["loc"] if isinstance(part, str) and part not in ("body", "query", "path"))
+    return ApiError(400, f"{name or 'the request'}: {fault['msg']}", param=name or None, code="invalid_value")

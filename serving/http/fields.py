@@ -1,0 +1,64 @@
+"""The fields of a transcription request. One model both reads them and documents them."""
+
+import dataclasses
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+import docstring_parser
+from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
+
+from asr import Options, SubtitleStyle
+
+ResponseFormat = Literal["json", "text", "srt", "vtt", "verbose_json", "diarized_json"]
+
+
+class ClientFields(BaseModel):
+    """Those that are not simply a field of `Options` or `SubtitleStyle`: OpenAI's, then vLLM's."""
+
+    model_config = ConfigDict(extra="allow")
+
+    model: str = Field("", description="A loaded model. OpenAI's names, or none, mean the default one.")
+    response_format: ResponseFormat = Field("json", description="diarized_json takes each channel for a speaker.")
+    stream: bool = Field(False, description="Send each piece of text as a server-sent event once it is final.")
+    timestamp_granularities: list[Literal["segment", "word"]] = Field([], description="word adds `words`.")
+    include: list[str] = Field([], description="logprobs adds each token's; subtitles adds `srt` and `vtt`.")
+    keywords: list[str] = Field([], description="The same as hotwords.")
+
+    use_beam_search: bool = Field(False, description="Search n beams.")
+    n: int | None = Field(None, description="With use_beam_search, the same as beam_size. The default is 5.")
+    max_completion_tokens: int | None = Field(None, description="The same as max_tokens.")
+    to_language: str | None = Field(None, description="en translates. No other language can be translated into.")
+    stream_include_usage: bool = Field(False, description="The last event of a stream has the usage in any case.")
+    vad_filter: bool | None = Field(None, description="The same as vad.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_clients_send_them(cls, sent: dict[str, Any]) -> dict[str, Any]:
+        """An empty value is no value, a list may be one text with commas, and of a repeated field the last counts."""
+        fields = {}
+        for name, value in sent.items():
+            values = [each for each in (value if isinstance(value, list) else [value]) if each != ""]
+            hint = cls.model_fields[name].annotation if name in cls.model_fields else None
+            can_be_off = {float, type(None)} <= {*get_args(hint)}
+            if not values or (values == [None] and not can_be_off):
+                continue
+            if get_origin(hint) in (list, tuple):
+                fields[name] = [item for each in values for item in _items(each)]
+            else:
+                fields[name] = None if can_be_off and str(values[-1]).lower() in ("none", "null") else values[-1]
+        return fields
+
+
+def _items(value: Any) -> list[Any]:
+    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else [value]
+
+
+def _fields_of(options: type) -> dict[str, Any]:
+    hints = get_type_hints(options)
+    descriptions = {each.arg_name: each.description for each in docstring_parser.parse(options.__doc__ or "").params}
+    return {
+        field.name: (hints[field.name], Field(field.default, description=descriptions.get(field.name)))
+        for field in dataclasses.fields(options)
+    }
+
+
+RequestFields = create_model("RequestFields", __base__=ClientFields, **_fields_of(Options), **_fields_of(SubtitleStyle))

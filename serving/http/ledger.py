@@ -1,0 +1,54 @@
+"""Around every request: its id, its error envelope, its line in the log and its place in the metrics."""
+
+import re
+import secrets
+import time
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from serving.http.errors import as_api_error, log
+from serving.http.metrics import Metrics
+
+POLLED_ROUTES = ("/health", "/metrics")
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{secrets.token_hex(12)}"
+
+
+class Ledger:
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+        self._app, self._metrics = app, metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        offered_id = Headers(scope=scope).get("x-request-id", "")
+        request_id = offered_id if re.fullmatch(r"[\w.:-]{1,128}", offered_id, re.ASCII) else new_id("req")
+        started_at, status = time.monotonic(), 0
+
+        async def send_with_id(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                MutableHeaders(scope=message).update({"X-Request-Id": request_id, "X-Content-Type-Options": "nosniff"})
+            await send(message)
+
+        try:
+            await self._app(scope, receive, send_with_id)
+        except Exception as error:
+            failure = as_api_error(error)
+            if not status:
+                await failure.response()(scope, receive, send_with_id)
+            status = failure.status
+        finally:
+            self._record(scope, request_id, status or 503, time.monotonic() - started_at)
+
+    def _record(self, scope: Scope, request_id: str, status: int, seconds: float) -> None:
+        # The route's pattern, and never the URL, which a client may fill with anything, even its key.
+        route = getattr(scope.get("route"), "path_format", "other")
+        self._metrics.requests.labels(route, status).inc()
+        self._metrics.request_seconds.labels(route).observe(seconds)
+        if route not in POLLED_ROUTES:
+            log.info("%s %s %d %.3f s %s", scope["method"], route, status, seconds, request_id)

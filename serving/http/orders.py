@@ -1,0 +1,136 @@
+"""What a request asks for: its fields, in any client's dialect, as a model, `Options` and a kind of reply."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+from asr import ModelInfo, Notice, OptionError, Options, SubtitleStyle
+from asr.core.checks import check_range
+from asr.core.languages import parse_language
+from asr.core.options import MAX_BEAMS, MAX_HINT_CHARACTERS
+from serving.http.errors import ApiError
+from serving.http.fields import ClientFields, RequestFields, ResponseFormat
+
+DEFAULT_BEAMS = 5
+SUBTITLE_FORMATS = ("srt", "vtt")
+SYNONYMS = {"max_completion_tokens": "max_tokens", "vad_filter": "vad"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Order:
+    model: str
+    options: Options
+    style: SubtitleStyle
+    response_format: ResponseFormat
+    stream: bool
+    words: bool
+    logprobs: bool
+    subtitles: bool  # within a JSON reply or the last event
+    warnings: tuple[Notice, ...]
+
+
+def parse_order(sent: Mapping[str, Any], models: Mapping[str, ModelInfo], *, translate: bool = False) -> Order:
+    """`sent` holds a form's texts or JSON values. `as_api_error` makes a 4xx of whatever this raises."""
+    fields = RequestFields.model_validate(dict(sent))
+    model = choose_model(fields.model, models)
+    _refuse_speaker_samples(fields)
+    given = _given(fields, Options) | _beams(fields)
+    given |= {name: value for synonym, name in SYNONYMS.items() if (value := getattr(fields, synonym)) is not None}
+    given["hotwords"] = [*given.get("hotwords", ()), *fields.keywords]
+    if translate or _wants_english(fields.to_language, given.get("language")):
+        given["task"] = "translate"
+    if fields.response_format == "diarized_json":
+        given["split_channels"] = True
+
+    is_subtitle_file = fields.response_format in SUBTITLE_FORMATS
+    subtitles = "subtitles" in fields.include or (is_subtitle_file and fields.stream)
+    words = "word" in fields.timestamp_granularities or given.get("word_timestamps", False)
+    # Subtitles are cut and timed by their words. Aligning those changes none of the text.
+    given["word_timestamps"] = words or (model.word_timestamps and (subtitles or is_subtitle_file))
+    warnings = [*fit_hints(given), *_unused(fields, words)]
+    return Order(
+        model=model.name,
+        options=Options(**given),
+        style=SubtitleStyle(**_given(fields, SubtitleStyle)),
+        response_format=fields.response_format,
+        stream=fields.stream,
+        words=words,
+        logprobs="logprobs" in fields.include,
+        subtitles=subtitles,
+        warnings=tuple(warnings),
+    )
+
+
+def choose_model(name: str, models: Mapping[str, ModelInfo]) -> ModelInfo:
+    """By its name or its hub id. OpenAI's names, and an empty one, mean the default model."""
+    if model := models.get(name) or next((model for model in models.values() if model.source == name), None):
+        return model
+    if name.removeprefix("openai/") in ("", "whisper-1") or name.removeprefix("openai/").startswith("gpt-"):
+        return next(iter(models.values()))
+    message = f"the model {name[:100]!r} is not loaded, only {', '.join(models)}"
+    raise ApiError(404, message, param="model", code="model_not_found")
+
+
+def fit_hints(given: dict[str, Any]) -> list[Notice]:
+    """Mend, in place, the hints that `Options` would refuse. Clients send these unasked, so they must never fail."""
+    warnings = []
+    if len(given.get("prompt") or "") > MAX_HINT_CHARACTERS:
+        given["prompt"] = given["prompt"][-MAX_HINT_CHARACTERS:]  # the model takes far less, and says so itself
+    if hotwords := given.get("hotwords"):
+        given["hotwords"] = hotwords[: sum(total <= MAX_HINT_CHARACTERS for total in accumulate(map(len, hotwords)))]
+        if len(given["hotwords"]) < len(hotwords):
+            warnings.append(Notice("hint_trimmed", f"hotwords were cut to {MAX_HINT_CHARACTERS:,} characters"))
+    if given.get("languages") and Options(language=given.get("language")).language:
+        del given["languages"]
+        warnings.append(Notice("hint_unused", "language is given, which leaves languages unused"))
+    return warnings
+
+
+def _given(fields: ClientFields, options: type) -> dict[str, Any]:
+    names = fields.model_fields_set & {field.name for field in dataclasses.fields(options)}
+    return {name: getattr(fields, name) for name in names}
+
+
+def _beams(fields: ClientFields) -> dict[str, int]:
+    check_range("n", fields.n, 1, MAX_BEAMS)
+    if not fields.use_beam_search:
+        return {}
+    return {"beam_size": fields.n or _given(fields, Options).get("beam_size", DEFAULT_BEAMS)}
+
+
+def _wants_english(target: str | None, spoken: str | None) -> bool:
+    if target is None:
+        return False
+    code, spoken = parse_language(target).code, Options(language=spoken).language
+    if spoken and parse_language(spoken).code == code:
+        return False
+    if code != "en":
+        raise OptionError(f"to_language must be en, or the language that is spoken, not {target!r}", "to_language")
+    return True
+
+
+def _refuse_speaker_samples(fields: ClientFields) -> None:
+    for name in ("known_speaker_references", "known_speaker_names"):
+        if name in (fields.model_extra or {}):
+            message = f"{name} is not supported: speakers are told apart by channel only, and named by channel_names"
+            raise ApiError(400, message, param=name, code="unsupported_parameter")
+
+
+def _unused(fields: ClientFields, words: bool) -> list[Notice]:
+    extra = dict(fields.model_extra or {})
+    # Audio is always cut at the pauses that voice activity finds, which is all that these two ask for.
+    names = [name for name, value in extra.items() if not (name.startswith("chunking_strategy") and _is_plain(value))]
+    names += [f"include[]={item}" for item in fields.include if item not in ("logprobs", "subtitles")]
+    if (fields.n or 1) > 1 and not fields.use_beam_search:
+        names.append("n without use_beam_search")
+    if not fields.stream and not fields.response_format.endswith("json"):
+        names += [f"include[]={item} with {fields.response_format}" for item in fields.include if item == "logprobs"]
+        names += ["word times with text"] if words and fields.response_format == "text" else []
+    listing = ", ".join(ascii(name[:50])[1:-1] for name in names[:20])
+    return [Notice("hint_unused", f"these have no effect here: {listing}")] if names else []
+
+
+def _is_plain(strategy: Any) -> bool:
+    return strategy in ("auto", "server_vad", {"type": "server_vad"})

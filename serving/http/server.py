@@ -1,0 +1,120 @@
+"""The life of the server process: listen, load, serve, drain."""
+
+import asyncio
+import ipaddress
+import signal
+import socket
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AsyncExitStack
+
+import numpy as np
+import uvicorn
+
+from asr import SaysoError, Transcriber
+from asr.audio import SAMPLE_RATE
+from serving.http.app import create_app
+from serving.http.errors import log
+from serving.http.service import Service
+from serving.http.settings import ServerSettings
+
+WORKER_THREADS = 4  # for writing uploads and formatting replies
+KEEP_CONNECTION_SECONDS = 75  # longer than clients and proxies keep theirs, or one would be closed as it is reused
+
+
+def run_server(settings: ServerSettings, open_transcriber: Callable[[], Transcriber]) -> None:
+    """Returns after SIGTERM. The port opens before the models load, so that /health can say that they are loading."""
+    service = Service(settings)
+    config = uvicorn.Config(
+        create_app(service),
+        lifespan="off",
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+        ws_per_message_deflate=False,
+        timeout_keep_alive=KEEP_CONNECTION_SECONDS,
+        timeout_graceful_shutdown=settings.drain_seconds,
+    )
+    config.load()  # its imports count towards the memory budget only if they come before the models
+    # Having drained, uvicorn raises the signal again. That must not end the process before the engine is closed.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    with _listen(settings) as listener:
+        asyncio.run(_serve(uvicorn.Server(config), listener, service, open_transcriber))
+
+
+def _listen(settings: ServerSettings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        listener = socket.create_server((settings.host, settings.port), family=family)
+    except OSError as error:
+        reason = str(error.strerror).partition(" (while")[0]
+        raise SaysoError(f"cannot listen on {settings.host} port {settings.port}: {reason}") from None
+    # Accepted sockets inherit this. Without it, a reply's body waits 40 ms for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    address, port = listener.getsockname()[:2]
+    log.info("Listening on http://%s:%d", f"[{address}]" if family == socket.AF_INET6 else address, port)
+    if warning := exposure_warning(address, settings):
+        log.warning(warning)
+    return listener
+
+
+def exposure_warning(address: str, settings: ServerSettings) -> str | None:
+    if settings.api_key or ipaddress.ip_address(address).is_loopback:
+        return None
+    return f"warning: there is no API key, so anyone who can reach {address} can use this server; set --api-key"
+
+
+async def _serve(
+    server: uvicorn.Server, listener: socket.socket, service: Service, open_transcriber: Callable[[], Transcriber]
+) -> None:
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(WORKER_THREADS, "sayso-http"))
+
+    def stop_if_failed(loading: asyncio.Task[None]) -> None:
+        if not loading.cancelled() and loading.exception():
+            server.should_exit = True
+
+    async with AsyncExitStack() as resources:
+        loading = asyncio.create_task(_load(service, open_transcriber, resources))
+        loading.add_done_callback(stop_if_failed)
+        await server.serve([listener])
+        # Requests that outlasted the drain have been cancelled, and still have files to delete.
+        await asyncio.gather(*server.server_state.tasks, return_exceptions=True)
+        if not loading.cancel():
+            loading.result()
+
+
+async def _load(service: Service, open_transcriber: Callable[[], Transcriber], resources: AsyncExitStack) -> None:
+    """Whatever is entered into `resources` is left after the last request has ended."""
+    opened: Future[Transcriber] = Future()
+
+    def open_and_warm() -> None:
+        opened.set_running_or_notify_cancel()
+        try:
+            opened.set_result(_warmed(open_transcriber()))
+        except BaseException as error:
+            opened.set_exception(error)
+
+    # A daemon, so that a signal need not wait for a download.
+    threading.Thread(target=open_and_warm, name="sayso-loader", daemon=True).start()
+    service.loaded = resources.enter_context(await asyncio.wrap_future(opened))
+    log.info("Ready")
+
+
+def _warmed(transcriber: Transcriber) -> Transcriber:
+    """Pay for what is loaded on first use, so that the first request does not."""
+    hiss = np.random.default_rng(0).normal(0, 0.01, SAMPLE_RATE).astype(np.float32)
+    for model in transcriber.models.values():
+        for vad in (True, False):
+            transcriber.transcribe(
+                hiss,
+                model=model.name,
+                language=next(iter(model.languages), None),
+                vad=vad,
+                max_tokens=4,
+                fallback_step=None,
+                no_speech_threshold=None,
+                word_timestamps=model.word_timestamps,
+            )
+    return transcriber

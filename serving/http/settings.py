@@ -1,0 +1,84 @@
+"""How the server listens, whom it lets in and how much it takes on. Free of heavy imports, for `--help`."""
+
+import re
+from dataclasses import dataclass, field
+
+from asr import OptionError
+from asr.core.checks import check_fields, check_range
+from asr.core.settings import parse_bytes
+
+_RANGES = {
+    "port": (0, 65535),
+    "max_audio_seconds": (1, 10**6),
+    "max_active": (1, 10**4),
+    "max_queued": (0, 10**5),
+    "max_sockets": (0, 10**4),
+    "max_buffer_seconds": (1, 3600),
+    "idle_seconds": (1, 10**6),
+    "drain_seconds": (0, 10**6),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerSettings:
+    """Server settings.
+
+    Parameters
+    ----------
+    host
+        The address to listen on. 0.0.0.0 is every interface.
+    port
+        0 takes any free port.
+    root_path
+        The path under which a proxy shows the server, such as /speech.
+    api_key
+        Clients must send this as a bearer token. In TRANSCRIBE_API_KEY, it stays out of the process list.
+    metrics_key
+        A key for /metrics alone, in place of the API key.
+    max_upload
+        The largest request, such as 2GB or 500MiB.
+    max_audio_seconds
+        The longest recording, as decoded.
+    max_active
+        Recordings transcribed at once.
+    max_queued
+        Further requests that may be uploading or waiting. The next one gets 429.
+    max_sockets
+        Realtime connections at once.
+    max_buffer_seconds
+        Audio that one realtime connection may hold, committed or not, before it is transcribed.
+    idle_seconds
+        A client that sends or reads nothing for this long, in an upload, a stream or a socket, is dropped.
+    drain_seconds
+        How long requests in progress may go on after SIGTERM.
+    """
+
+    host: str = "127.0.0.1"
+    port: int = 8000
+    root_path: str = ""
+    api_key: str | None = field(default=None, repr=False)
+    metrics_key: str | None = field(default=None, repr=False)
+    max_upload: str | int = "2GB"
+    max_audio_seconds: int = 12 * 3600
+    max_active: int = 32
+    max_queued: int = 96
+    max_sockets: int = 32
+    max_buffer_seconds: int = 300
+    idle_seconds: int = 300
+    drain_seconds: int = 120
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+        for name, (low, high) in _RANGES.items():
+            check_range(name, getattr(self, name), low, high)
+        check_range("max_upload", self.max_upload_bytes, 1, 10**15)
+        if not re.fullmatch(r"(/[\w.~-]+)*/?", self.root_path):
+            raise OptionError(f"root_path must be a path such as /speech, not {self.root_path!r}", "root_path")
+        for name in ("api_key", "metrics_key"):
+            # An empty key is most likely a variable that was never set, and must not open the server.
+            if (key := getattr(self, name)) is not None and not re.fullmatch(r"[!-~]+", key):
+                raise OptionError(f"{name} must be one or more ASCII characters, with no spaces", name)
+
+    @property
+    def max_upload_bytes(self) -> int:
+        return parse_bytes(self.max_upload, "max_upload")

@@ -1,0 +1,52 @@
+"""What the server has loaded, and how it is doing."""
+
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from asr import ModelInfo
+from serving.http import openapi, schemas
+from serving.http.orders import choose_model
+from serving.http.service import Service, TheService
+
+router = APIRouter(tags=["Server"])
+
+
+@router.get("/v1/models", responses=openapi.errors(503))
+async def list_models(service: TheService) -> schemas.ModelList:
+    """The loaded models. The first is the default."""
+    return {"object": "list", "data": [_describe(model, service) for model in service.transcriber.models.values()]}
+
+
+@router.get("/v1/models/{model:path}", responses=openapi.errors(404, 503))
+async def retrieve_model(model: str, service: TheService) -> schemas.Model:
+    """The model that this name stands for."""
+    return _describe(choose_model(model, service.transcriber.models), service)
+
+
+@router.head("/health", include_in_schema=False)
+@router.get("/health", responses={503: {"model": schemas.Health, "description": "Starting, or the engine has stopped"}})
+async def health(service: TheService, response: Response) -> schemas.Health:
+    """200 only once the models are warm, and only while the engine runs. Needs no key."""
+    if service.loaded and service.loaded.status().alive:
+        return {"status": "ok"}
+    response.status_code = 503
+    return {"status": "failed" if service.loaded else "starting"}
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def metrics(service: TheService) -> Response:
+    """In Prometheus's text format."""
+    return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+def _describe(model: ModelInfo, service: Service) -> schemas.Model:
+    return {
+        "id": model.name,
+        "object": "model",
+        "created": service.started_at,
+        "owned_by": "sayso",
+        "languages": list(model.languages),
+        "translates": model.translates,
+        "word_timestamps": model.word_timestamps,
+    }

@@ -1,0 +1,194 @@
+"""A request's file, written to disk as it arrives, and the fields beside it."""
+
+import asyncio
+import json
+import os
+import tempfile
+import threading
+from base64 import b64decode
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+from starlette.requests import Request
+
+from serving.http.errors import ApiError
+
+MAX_PARTS = 2000
+MAX_FIELD_BYTES = 2 * 10**6  # all fields together; they stay in memory
+MAX_JSON_BYTES = 40 * 10**6  # JSON is parsed in memory, one body at a time
+MAX_NAME_CHARACTERS = 200
+G711_SUFFIXES = {
+    **dict.fromkeys(("audio/basic", "audio/pcmu", "audio/mulaw", "audio/x-mulaw", "audio/ulaw"), ".ul"),
+    **dict.fromkeys(("audio/pcma", "audio/alaw", "audio/x-alaw", "audio/x-alaw-basic"), ".al"),
+}
+# Refused by name further on, and too large to be worth keeping until then.
+DISCARDED_FIELD = "known_speaker_references"
+
+_parsing_json = threading.Lock()
+
+
+@dataclass
+class Upload:
+    """`fields` are named without their brackets. One that was repeated is a list."""
+
+    path: Path
+    filename: str = "file"
+    media_type: str = ""
+    fields: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        """What messages call it. Only a suffix can tell the decoder that audio is headerless G.711."""
+        suffix = G711_SUFFIXES.get(self.media_type, "")
+        return self.filename.removesuffix(suffix) + suffix
+
+
+@asynccontextmanager
+async def spool(request: Request, max_bytes: int, idle_seconds: float | None = None) -> AsyncIterator[Upload]:
+    """Read a multipart form with a `file`, or JSON with `input_audio`. The file is deleted at the end, unless moved."""
+    media_type, parameters = parse_options_header(request.headers.get("content-type"))
+    is_json = media_type.lower() == b"application/json"
+    if not is_json and not (media_type.lower() == b"multipart/form-data" and parameters.get(b"boundary")):
+        raise ApiError(400, "send the file as multipart/form-data, in a part named file", param="file")
+    descriptor, path = tempfile.mkstemp(prefix="sayso-upload-")
+    upload = Upload(Path(path))
+    try:
+        with os.fdopen(descriptor, "w+b") as file:
+            reader = _JsonReader(upload, file) if is_json else _FormReader(upload, file, parameters[b"boundary"])
+            limit = min(max_bytes, MAX_JSON_BYTES) if is_json else max_bytes
+            async for chunk in _chunks(request, limit, idle_seconds):
+                await asyncio.to_thread(reader.write, chunk)
+            await asyncio.to_thread(reader.finish)
+        yield upload
+    except FormParserError:
+        raise ApiError(400, "the multipart form is malformed") from None
+    finally:
+        upload.path.unlink(missing_ok=True)
+
+
+async def _chunks(request: Request, max_bytes: int, idle_seconds: float | None) -> AsyncIterator[bytes]:
+    too_large = ApiError(
+        413, f"the request is larger than the limit of {max_bytes:,} bytes", param="file", code="file_too_large"
+    )
+    if int(request.headers.get("content-length", 0)) > max_bytes:
+        raise too_large
+    stream, received_bytes = request.stream(), 0
+    try:
+        while chunk := await asyncio.wait_for(anext(stream, b""), idle_seconds):
+            if (received_bytes := received_bytes + len(chunk)) > max_bytes:
+                raise too_large
+            yield chunk
+    except TimeoutError:
+        raise ApiError(408, f"the upload stalled for {idle_seconds} s", headers={"Connection": "close"}) from None
+
+
+def _printable(filename: str) -> str:
+    return "".join(filter(str.isprintable, filename[-MAX_NAME_CHARACTERS:])) or "file"
+
+
+class _FormReader:
+    """Starlette's own reader gives a file no path, and takes one that has no file name for text."""
+
+    def __init__(self, upload: Upload, file: BinaryIO, boundary: bytes) -> None:
+        self._upload, self._file = upload, file
+        self._headers: dict[bytes, bytes] = {}
+        self._header_name, self._header_value, self._value = bytearray(), bytearray(), bytearray()
+        self._part_name = ""
+        self._parts = self._field_bytes = 0
+        self._has_file = self._has_ended = False
+        self._parser = MultipartParser(
+            boundary,
+            {
+                "on_header_field": lambda data, start, end: self._keep(self._header_name, data[start:end]),
+                "on_header_value": lambda data, start, end: self._keep(self._header_value, data[start:end]),
+                "on_header_end": self._end_header,
+                "on_headers_finished": self._begin_part,
+                "on_part_data": self._take_data,
+                "on_part_end": self._end_part,
+                "on_end": self._end,
+            },
+        )
+
+    def write(self, chunk: bytes) -> None:
+        self._parser.write(chunk)
+
+    def finish(self) -> None:
+        if not self._has_ended:
+            raise ApiError(400, "the multipart form ends before its closing boundary")
+        if not self._has_file:
+            raise ApiError(400, "the form has no part named file", param="file", code="missing_required_parameter")
+
+    def _keep(self, buffer: bytearray, data: bytes) -> None:
+        self._field_bytes += len(data)
+        if self._field_bytes > MAX_FIELD_BYTES:
+            raise ApiError(413, f"the fields beside the file may hold at most {MAX_FIELD_BYTES:,} bytes")
+        buffer += data
+
+    def _end_header(self) -> None:
+        self._headers[bytes(self._header_name).lower()] = bytes(self._header_value)
+        self._header_name.clear()
+        self._header_value.clear()
+
+    def _begin_part(self) -> None:
+        self._parts += 1
+        if self._parts > MAX_PARTS:
+            raise ApiError(413, f"a form may have at most {MAX_PARTS:,} parts")
+        headers, self._headers = self._headers, {}
+        _, disposition = parse_options_header(headers.get(b"content-disposition"))
+        self._part_name = disposition.get(b"name", b"").decode(errors="replace").removesuffix("[]")
+        if self._part_name == "file":
+            if self._has_file:
+                raise ApiError(400, "send one file in each request", param="file")
+            self._has_file = True
+            self._upload.filename = _printable(disposition.get(b"filename", b"").decode(errors="replace"))
+            self._upload.media_type = parse_options_header(headers.get(b"content-type"))[0].decode("latin-1").lower()
+
+    def _take_data(self, data: bytes, start: int, end: int) -> None:
+        if self._part_name == "file":
+            self._file.write(data[start:end])
+        elif self._part_name == DISCARDED_FIELD:
+            self._value[:] = b"..."
+        else:
+            self._keep(self._value, data[start:end])
+
+    def _end_part(self) -> None:
+        fields, name, value = self._upload.fields, self._part_name, self._value.decode(errors="replace")
+        self._value.clear()
+        if name in fields:
+            fields[name] = [*(fields[name] if isinstance(fields[name], list) else [fields[name]]), value]
+        elif name != "file":
+            fields[name] = value
+
+    def _end(self) -> None:
+        self._has_ended = True
+
+
+class _JsonReader:
+    """The fields as one object, with `input_audio: {data, format}` in place of the file."""
+
+    def __init__(self, upload: Upload, file: BinaryIO) -> None:
+        self._upload, self._file = upload, file
+
+    def write(self, chunk: bytes) -> None:
+        self._file.write(chunk)
+
+    def finish(self) -> None:
+        with _parsing_json:
+            self._file.seek(0)
+            try:
+                fields = json.load(self._file)
+                audio = fields.pop("input_audio")
+                data = b64decode(audio["data"].rpartition(",")[2])  # it may be a data URL
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                message = "a JSON request must be an object with the audio, in base64, as input_audio.data"
+                raise ApiError(400, message, param="input_audio") from None
+            self._file.seek(0)
+            self._file.truncate()
+            self._file.write(data)
+        self._upload.fields = fields
+        self._upload.filename = _printable(f"audio.{audio.get('format', 'bin')}")

@@ -5,6 +5,8 @@ import inspect
 from asr.contract.family import Family
 from asr.core.errors import ModelError
 from asr.layers.checkpoint import Checkpoint
+from asr.models.firered_llm.family import FireRedLlm
+from asr.models.funasr.family import FunAsr
 from asr.models.whisper.family import Whisper
 
 FAMILIES: list[type[Family]] = []
@@ -34,3 +36,5 @@ def family_of(checkpoint: Checkpoint) -> type[Family]:
 
 
 register(Whisper)
+register(FunAsr)
+register(FireRedLlm)

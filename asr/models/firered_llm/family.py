@@ -6,10 +6,10 @@ from asr.contract.family import Abilities, Instruction, Prompt
 from asr.contract.network import AUDIO_ROW
 from asr.layers.checkpoint import Checkpoint
 from asr.layers.weights import Weights
+from asr.models.decoding import TransformersBeams
 from asr.models.firered_llm.layouts import ORIGINAL_FILES, is_merged, is_original, read_merged, read_original
 from asr.models.firered_llm.network import AdaptedEncoder
 from asr.models.qwen.config import QwenConfig
-from asr.models.decoding import TransformersBeams
 from asr.models.qwen.family import QwenFamily
 from asr.models.qwen.network import QwenDecoder
 from asr.models.qwen.vocabulary import Vocabulary

@@ -10,11 +10,11 @@ from asr.contract.family import Abilities, Instruction, Prompt
 from asr.contract.network import AUDIO_ROW
 from asr.layers.checkpoint import Checkpoint
 from asr.layers.weights import Weights
+from asr.models.decoding import TransformersBeams
 from asr.models.funasr import native, original
 from asr.models.funasr.network import FunAsrEncoder
 from asr.models.funasr.text import LANGUAGES, NANO_LANGUAGES, SILENCE, SYSTEM, request_text
 from asr.models.funasr.timing import TokenTimer
-from asr.models.decoding import TransformersBeams
 from asr.models.qwen.family import QwenFamily
 from asr.models.qwen.network import QwenDecoder
 from asr.models.qwen.vocabulary import Vocabulary

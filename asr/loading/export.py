@@ -13,12 +13,12 @@ from asr.loading.registry import family_of
 COPY_BYTES = 2**24
 
 
-def export_models(names: Iterable[str], destination: Path, detector: str) -> Iterator[Path]:
+def export_models(names: Iterable[str], destination: Path, detector: str | None) -> Iterator[Path]:
     """Each model's new folder within `destination`, once it is whole. A model that needs `detector` brings it."""
     wanted = list(dict.fromkeys(names))
     for name in wanted:
         source = find_model(name)
-        if family_of(Checkpoint(source)).needs_detector and detector not in wanted:
+        if detector and detector not in wanted and family_of(Checkpoint(source)).needs_detector:
             wanted.append(detector)
         target = destination / Path(name).absolute().name
         try:

@@ -5,6 +5,8 @@ import inspect
 from asr.contract.family import Family
 from asr.core.errors import ModelError
 from asr.layers.checkpoint import Checkpoint
+from asr.models.cohere.family import Cohere
+from asr.models.firered.family import FireRedAed, FireRedLid
 from asr.models.firered_llm.family import FireRedLlm
 from asr.models.funasr.family import FunAsr
 from asr.models.whisper.family import Whisper
@@ -36,5 +38,8 @@ def family_of(checkpoint: Checkpoint) -> type[Family]:
 
 
 register(Whisper)
+register(Cohere)
+register(FireRedLid)  # before the AED, which would take its folder too
+register(FireRedAed)
 register(FunAsr)
 register(FireRedLlm)

@@ -1,0 +1,1 @@
+"""Cohere Transcribe: a large FastConformer encoder and a small decoder."""

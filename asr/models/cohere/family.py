@@ -1,0 +1,64 @@
+"""Cohere's side of the contract."""
+
+from asr.contract.family import Abilities, Family, Instruction, Prompt
+from asr.layers.checkpoint import WEIGHT_FILES, Checkpoint
+from asr.layers.weights import Weights
+from asr.models.cohere.decoder import CohereDecoder
+from asr.models.cohere.encoder import CohereEncoder
+from asr.models.cohere.sizes import read_sizes
+from asr.models.cohere.vocabulary import Vocabulary
+from asr.models.decoding import PlainRules, TransformersBeams
+from asr.sampling.plan import TokenRules
+
+_PROMPT = (
+    "▁ <|startofcontext|> <|startoftranscript|> <|emo:undefined|> <|{language}|> <|{language}|> <|{punctuation}|> "
+    "<|noitn|> <|notimestamp|> <|nodiarize|>"
+)
+
+
+class Cohere(Family):
+    decoder_class = CohereDecoder
+    short_names = {"cohere": "CohereLabs/cohere-transcribe-03-2026"}  # noqa: RUF012
+    needs_detector = True
+    beam_policy = TransformersBeams(length_penalty=1.0)
+    abilities = Abilities(
+        languages=("ar", "de", "el", "en", "es", "fr", "it", "ja", "ko", "nl", "pl", "pt", "vi", "zh"),
+        needs_language=True,
+        punctuation_switch=True,
+    )
+
+    @classmethod
+    def recognises(cls, checkpoint: Checkpoint) -> bool:
+        return checkpoint.settings("config.json").get("model_type") == "cohere_asr"
+
+    @classmethod
+    def published_abilities(cls, short_name: str) -> Abilities:
+        return cls.abilities
+
+    def __init__(self, weights: Weights, approximate: bool) -> None:
+        checkpoint = weights.checkpoint
+        sizes = read_sizes(checkpoint)
+        self.vocabulary = Vocabulary(checkpoint.folder / "tokenizer.json")
+        generation = checkpoint.settings("config.json") | checkpoint.settings("generation_config.json")
+        self.end_token = generation.get("eos_token_id") or self.vocabulary.token("<|endoftext|>")
+        # transformers saves the published names with a prefix.
+        readers = checkpoint.readers(*WEIGHT_FILES)
+        weights = weights.reading({name.removeprefix("model."): read for name, read in readers.items()})
+        self.encoder = CohereEncoder(weights, sizes)
+        self.decoder = CohereDecoder(weights, sizes)
+
+    def prompt(self, instruction: Instruction, audio_rows: int) -> Prompt:
+        pieces = _PROMPT.format(
+            language=instruction.language, punctuation="pnc" if instruction.punctuation else "nopnc"
+        )
+        tokens = [self.vocabulary.token(piece) for piece in pieces.split()]  # encoding the text would lose the first
+        return Prompt(tokens, self.decoder.max_positions - len(tokens))
+
+    def rules(self, timestamps: bool, suppress: tuple[int, ...]) -> TokenRules:
+        return PlainRules(self.end_token, self.decoder.vocabulary, tuple(token for token in suppress if token != -1))
+
+    def tokenise(self, text: str) -> list[int]:
+        return self.vocabulary.tokenise(text)
+
+    def spell(self, token: int) -> bytes:
+        return self.vocabulary.spell(token)

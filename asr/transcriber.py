@@ -116,9 +116,10 @@ class Transcriber:
             raise OptionError("no model was named", "model")
         torch.set_num_threads(self.settings.thread_count)
         for name, source in sources.items():
-            loaded = self._load(os.fspath(source))
+            folder = find_model(os.fspath(source))
+            loaded = self._load(folder)
             self._families[name], can = loaded.model, loaded.model.abilities
-            self._detectors[name] = self._detector_for(loaded.model)
+            self._detectors[name] = self._detector_for(loaded.model, folder)
             self.models[name] = ModelInfo(
                 name=name,
                 source=short_names().get(os.fspath(source), os.fspath(source)),
@@ -132,20 +133,19 @@ class Transcriber:
         kernels = {loaded.model: loaded.kernels for loaded in self._loaded.values()}
         return Engine(kernels, self.memory.page_bytes, parse_bytes(self.settings.encoder_cache, "encoder_cache"))
 
-    def _load(self, source: str) -> LoadedModel:
-        folder = find_model(source)
+    def _load(self, folder: Path) -> LoadedModel:
         if folder not in self._loaded:
             self._loaded[folder] = load_model(folder, self.settings)
             self._resources.callback(self._loaded[folder].kernels.close)
         return self._loaded[folder]
 
-    def _detector_for(self, model: Family) -> Family | None:
+    def _detector_for(self, model: Family, folder: Path) -> Family | None:
         source = self.settings.detector
-        if source is None and model.abilities.needs_language and len(model.abilities.languages) > 1:
-            source = None if model.language_probe else DEFAULT_DETECTOR
+        if source is None and model.needs_detector:
+            source = DEFAULT_DETECTOR
         if source is None or source.lower() == "none":
             return model if model.language_probe else None
-        detector = self._load(source).model
+        detector = self._load(find_model(source, beside=folder)).model
         if not detector.language_probe:
             raise OptionError(f"the model {source} cannot tell languages, so it cannot be the detector", "detector")
         return detector

@@ -1,6 +1,6 @@
 """What a transcription returns. Times are seconds on the recording's own clock."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +25,8 @@ class Segment:
     speaker: str | None = None
     words: tuple[Word, ...] = ()
     tokens: tuple[int, ...] = ()
+    # Each text token's UTF-8 and log-probability. These are not saved with a transcript.
+    token_logprobs: tuple[tuple[bytes, float], ...] = field(default=(), compare=False, repr=False)
     confidence: float = 1.0  # the geometric mean of its text tokens' probabilities
     # The remaining figures describe the window that the segment was decoded in.
     temperature: float = 0.0

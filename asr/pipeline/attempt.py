@@ -1,7 +1,7 @@
 """One decoding of one window, and the checks on it."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from asr.contract.family import Instruction, Phrase
@@ -13,11 +13,12 @@ from asr.sampling.plan import Hypothesis
 
 TIMESTAMP_SLACK_SECONDS = 0.3
 GAP_SECONDS = 1.0  # this much speech between phrases means that words are missing
+ANNOUNCED_GAP_SECONDS = 0.4  # less will do when the model itself says that more follows
 SLOWEST_TOKENS_PER_SECOND = 1.6  # about half of an ordinary pace
 UNEXPLAINED_SECONDS = 2.0  # this much more speech than a phrase's tokens can fill means the same
 CLEAR_VOICE = 0.9
-CLEAR_VOICE_SECONDS = 0.25  # nearly any spoken word has this much of it; music and noise seldom do
-DOUBTFUL_NO_SPEECH = 0.3
+CLEAR_SHARE = 0.5  # most of the voice activity in speech is clear; in music little is
+SHORTEST_WORD_SECONDS = 0.15
 DOUBTFUL_LOGPROB = -0.8
 
 
@@ -33,7 +34,7 @@ class Attempt:
 
     @cached_property
     def spellings(self) -> list[bytes]:
-        return [self.clip.model.spell(token) for token in self.hypothesis.tokens]
+        return self.clip.model.spell_all(self.hypothesis.tokens)
 
     @cached_property
     def text_indices(self) -> list[int]:
@@ -53,9 +54,10 @@ class Attempt:
 
     @cached_property
     def phrases(self) -> list[Phrase]:
-        """Those with speech under them. A loop counts once."""
+        """Those with text, and speech under them. A loop counts once."""
         phrases = self.clip.model.phrases(self.hypothesis.tokens[: self.loop_index])
-        return [phrase for phrase in phrases if self._has_speech(*self.bounds(phrase))]
+        with_text = (phrase for phrase in phrases if any(self.spellings[phrase.first : phrase.stop]))
+        return [phrase for phrase in with_text if self._has_speech(*self.bounds(phrase))]
 
     def bounds(self, phrase: Phrase) -> tuple[float, float]:
         seconds = self.window.seconds
@@ -90,17 +92,33 @@ class Attempt:
 
     @property
     def invented(self) -> bool:
-        """Whether voice activity and the model's scores together say that nobody spoke."""
+        """Whether nobody spoke. The weaker the voice activity, the less doubt it takes from the model."""
         threshold = self.options.no_speech_threshold
         if threshold is None:
             return False
         if not self.options.vad:
             return self.no_speech_probability > threshold and (self.unsure or not self.window.samples.any())
-        if self.window.speech_seconds(threshold=CLEAR_VOICE) < CLEAR_VOICE_SECONDS:
-            doubted = self.no_speech_probability > min(threshold, DOUBTFUL_NO_SPEECH)
-            return doubted or self.mean_logprob < DOUBTFUL_LOGPROB or self.repetitive
-        mostly_voice = self.window.speech_seconds(threshold=CLEAR_VOICE) > self.window.seconds / 3
-        return self.no_speech_probability > threshold and self.unsure and not mostly_voice
+        clear_seconds = self.window.speech_seconds(threshold=CLEAR_VOICE)
+        doubts = self.mean_logprob < DOUBTFUL_LOGPROB or self.repetitive
+        if clear_seconds < SHORTEST_WORD_SECONDS:
+            return doubts or self.no_speech_probability > threshold
+        if clear_seconds < CLEAR_SHARE * self.window.speech_seconds():
+            return doubts and self.no_speech_probability > threshold / 2
+        return False
+
+    def resume_at(self) -> float | None:
+        """Where the model stopped, if it closed a phrase there and speech goes on."""
+        if not self.phrases or (end := self.phrases[-1].end) is None or self.repetitive or not self.options.vad:
+            return None
+        says_more = self.phrases[-1].stop < len(self.hypothesis.tokens)
+        return end if self.window.speech_seconds(end) >= (ANNOUNCED_GAP_SECONDS if says_more else GAP_SECONDS) else None
+
+    def until(self, head: Window) -> "Attempt":
+        """The attempt as a complete one, for the part of its window that it covers."""
+        stop = self.phrases[-1].stop
+        tokens, logprobs = self.hypothesis.tokens[:stop], self.hypothesis.logprobs[:stop]
+        score = self.mean_logprob * (stop + 1)
+        return replace(self, window=head, hypothesis=Hypothesis(tokens, logprobs, score, ended=True))
 
     def gaps(self) -> list[tuple[float, float]]:
         """The stretches of speech that have no text over them, or far too little."""

@@ -11,7 +11,7 @@ MARGIN_FRAMES = frames(0.5)  # kept on both sides of speech, for soft beginnings
 LONG_PAUSE_FRAMES = frames(2.5)  # ends a window
 UTTERANCE_PAUSE_FRAMES = frames(0.25)  # ends a window when each utterance is to have its own
 SHORTEST_UTTERANCE_FRAMES = frames(1.5)
-CUT_FROM = 0.7  # a full window is cut somewhere after this share of its length
+CUT_FROM = 0.6  # a full window is cut somewhere after this share of its length
 
 
 def cut_windows(

@@ -15,6 +15,8 @@ from asr.pipeline.window import Window, frames
 MAX_SPLITS = 3  # times that a window is split and split again
 SHORTEST_PART_FRAMES = frames(1.0)
 CUT_SEARCH_FRAMES = frames(0.6)  # how far from the edge of a gap to look for a pause
+RESUME_SEARCH_FRAMES = frames(0.3)
+RESUME_AFTER = 0.25  # of the window: a model that stops sooner is in trouble, and its timestamp is not trusted
 RECOVERED_BYTES = 8  # parts must bring this much more text than the whole, or the gap held no words
 FORGET_CONTEXT_ABOVE = 0.5  # temperature
 
@@ -46,18 +48,27 @@ class WindowDecoder:
             return []
         if attempt.repetitive and clip.approximate:
             attempt = await self._attempt(window, self._open(window, approximate=False), instruction)
+        capped = attempt.ran_out and self.task.options.max_tokens is not None  # as the user asked
+        if capped or (stop := attempt.resume_at()) is None or stop < window.seconds * RESUME_AFTER:
+            return await self._mend(attempt, 0 if capped else splits)
+        done, rest = window.split([window.pause_near(stop, RESUME_SEARCH_FRAMES)])
+        head = self._mend(attempt.until(done), splits)
+        tail = self._decode(rest, self._open(rest), instruction, splits)
+        return [attempt for part in await asyncio.gather(head, tail) for attempt in part]
+
+    async def _mend(self, attempt: Attempt, splits: int) -> list[Attempt]:
         if splits and (parts := await self._decode_in_parts(attempt, splits)) is not None:
             return parts
+        window, instruction = attempt.window, attempt.instruction
         if instruction.context and (attempt.repetitive or attempt.gaps()):  # the model may be following the context
-            plain = await self._attempt(window, attempt.clip, replace(instruction, context=()))
+            plain = await self._attempt(window, self._clip_for(attempt), replace(instruction, context=()))
             attempt = plain if not (plain.repetitive or plain.gaps()) else attempt
         return [await self._fall_back(attempt)]
 
     async def _decode_in_parts(self, whole: Attempt, splits: int) -> list[Attempt] | None:
         """Parts share no audio, so no word can come twice. And what is really repeated is still there in them."""
-        capped = whole.ran_out and self.task.options.max_tokens is not None  # as the user asked
         broken = whole.repetitive or whole.ran_out
-        if capped or not (broken or whole.gaps()) or not (cuts := _cuts(whole.window, [] if broken else whole.gaps())):
+        if not (broken or whole.gaps()) or not (cuts := _cuts(whole.window, [] if broken else whole.gaps())):
             return None
         parts = [part for part in whole.window.split(cuts) if part.speech_seconds()]
         decoded = await asyncio.gather(
@@ -76,7 +87,7 @@ class WindowDecoder:
             instruction = (
                 first.instruction if temperature <= FORGET_CONTEXT_ABOVE else replace(first.instruction, context=())
             )
-            attempts.append(await self._attempt(first.window, first.clip, instruction, temperature))
+            attempts.append(await self._attempt(first.window, self._clip_for(attempts[-1]), instruction, temperature))
         return max(attempts, key=lambda attempt: (not attempt.repetitive, attempt.mean_logprob))
 
     def _temperatures(self) -> Iterator[float]:
@@ -96,6 +107,10 @@ class WindowDecoder:
         plan = self.task.plan_for(min(prompt.max_new_tokens, room), temperature)
         hypothesis, no_speech = await self.task.ask(Generate(clip, prompt, plan, is_retry=self._attempts > 1))
         return Attempt(window, clip, instruction, self.task.options, hypothesis, plan.temperature, no_speech)
+
+    def _clip_for(self, attempt: Attempt) -> Clip:
+        """The attempt's own clip, unless that goes on past its window."""
+        return attempt.clip if len(attempt.clip.samples) == len(attempt.window.samples) else self._open(attempt.window)
 
     def _open(self, window: Window, approximate: bool = True) -> Clip:
         self._clips.append(Clip(self.task.model, window.samples, approximate, self.priority))

@@ -111,6 +111,9 @@ def _segment(
         speaker=speaker,
         words=tuple(words),
         tokens=attempt.hypothesis.tokens[draft.tokens.start : draft.tokens.stop],
+        token_logprobs=tuple(
+            (attempt.spellings[each], logprobs[each]) for each in draft.tokens if attempt.spellings[each]
+        ),
         confidence=math.exp(fmean(logprobs[index] for word in draft.words for index in word.tokens)),
         temperature=attempt.temperature,
         avg_logprob=attempt.mean_logprob,

@@ -60,6 +60,13 @@ class Window:
     def pauses(self, shortest_frames: int = SHORTEST_PAUSE_FRAMES) -> list[tuple[int, int]]:
         return [(first, stop) for first, stop in runs(self.voice < MAYBE_SPEECH) if stop - first >= shortest_frames]
 
+    def pause_near(self, seconds: float, reach_frames: int) -> int:
+        """The nearest frame that is not speech, if there is one within reach, or else the frame at that time."""
+        frame = frames(seconds)
+        first = max(1, frame - reach_frames)
+        quiet = np.flatnonzero(self.voice[first : frame + reach_frames] < SPEECH) + first
+        return int(quiet[np.abs(quiet - frame).argmin()]) if len(quiet) else frame
+
     def best_cut(self, first_frame: int, stop_frame: int) -> int:
         """The frame in this range at which a cut is least likely to harm a word."""
         stretch = self.part(first_frame, stop_frame)

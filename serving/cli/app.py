@@ -6,7 +6,7 @@ from importlib.metadata import version
 from cyclopts import App, Parameter
 from cyclopts.config import Env
 
-from serving.cli import evaluate, profile, render, serve, transcribe, whisper_flags
+from serving.cli import batch, evaluate, models, profile, render, serve, transcribe, whisper_flags
 
 app = App(
     name="transcribe",
@@ -17,7 +17,9 @@ app = App(
     result_action="return_value",
 )
 app.default(transcribe.transcribe)
+app.command(batch.batch)
 app.command(evaluate.evaluate, name="eval")
+app.command(models.models)
 app.command(profile.profile)
 app.command(render.render)
 app.command(serve.serve, config=[*app.config, serve.read_config])

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Sequence
 
 from asr.contract.family import Abilities, AlignmentProbe, Family, Instruction, LanguageProbe, Phrase, Prompt
+from asr.core.languages import NAMES
 from asr.layers.checkpoint import Checkpoint
 from asr.layers.weights import Weights
 from asr.models.whisper.decoding import WhisperBeams, WhisperRules
@@ -15,6 +16,19 @@ from asr.sampling.plan import TokenRules
 _SIZES = "tiny tiny.en base base.en small small.en medium medium.en large-v2 large-v3 large-v3-turbo"
 _ALIASES = {"turbo": "large-v3-turbo", "large": "large-v3", "large-v1": "large"}
 _ENGLISH_VOCABULARY = 51864
+_PUBLISHED_POSITIONS = 448
+
+
+def _abilities(languages: tuple[str, ...], pruned: bool, positions: int) -> Abilities:
+    return Abilities(
+        languages=languages,
+        needs_language=True,
+        # Turbo and the distilled models, whose decoders were cut down, were trained to transcribe only.
+        translates=len(languages) > 1 and not pruned,
+        timestamps=True,
+        word_times=True,
+        context_tokens=positions // 2 - 1,
+    )
 
 
 class Whisper(Family):
@@ -28,6 +42,14 @@ class Whisper(Family):
     @classmethod
     def recognises(cls, checkpoint: Checkpoint) -> bool:
         return checkpoint.settings("config.json").get("model_type") == "whisper"
+
+    @classmethod
+    def published_abilities(cls, short_name: str) -> Abilities:
+        hub_id = cls.short_names[short_name]
+        languages = (
+            ("en",) if hub_id.endswith(".en") else tuple(code for code in NAMES if code != "yue" or "v3" in hub_id)
+        )
+        return _abilities(languages, "turbo" in hub_id, _PUBLISHED_POSITIONS)
 
     def __init__(self, weights: Weights, approximate: bool) -> None:
         config = weights.checkpoint.settings("config.json")
@@ -45,16 +67,9 @@ class Whisper(Family):
         fits = listed and all(layer < layers and head < heads for layer, head in listed)  # a fine-tune's may not
         self.alignment_heads = listed if fits else list(itertools.product(range(layers // 2, layers), range(heads)))
 
-        # Turbo and the distilled models, whose decoders were cut down, were trained to transcribe only.
+        languages = tuple(self.vocabulary.languages) if self.multilingual else ("en",)
         pruned = config["decoder_layers"] < config["encoder_layers"]
-        self.abilities = Abilities(
-            languages=tuple(self.vocabulary.languages) if self.multilingual else ("en",),
-            needs_language=True,
-            timestamps=True,
-            word_times=True,
-            translates=self.multilingual and not pruned,
-            context_tokens=self.decoder.max_positions // 2 - 1,
-        )
+        self.abilities = _abilities(languages, pruned, self.decoder.max_positions)
         self._rules = functools.lru_cache(maxsize=16)(functools.partial(WhisperRules, self.vocabulary))
 
     def prompt(self, instruction: Instruction, audio_rows: int) -> Prompt:
@@ -73,7 +88,10 @@ class Whisper(Family):
         return self.vocabulary.spell(token)
 
     def phrases(self, tokens: Sequence[int]) -> list[Phrase]:
-        """Text between timestamps. The last phrase has no end if the model stopped inside it."""
+        """Text between timestamps. The last phrase has no end if the model stopped inside it.
+
+        It has no text either when the model opens it and stops, as it is trained to for speech that runs on.
+        """
         zero = self.vocabulary.first_timestamp
         phrases, first, start, has_text = [], 0, None, False
         for index, token in enumerate(tokens):
@@ -85,7 +103,7 @@ class Whisper(Family):
                 first, start, has_text = index + 1, seconds, False
             else:
                 start = seconds
-        return [*phrases, Phrase(first, len(tokens), start)] if has_text else phrases
+        return [*phrases, Phrase(first, len(tokens), start)] if first < len(tokens) else phrases
 
     def alignment_probe(self, instruction: Instruction) -> AlignmentProbe:
         before = self._task_tokens(instruction, timestamps=False)

@@ -10,8 +10,8 @@ from torch import Tensor
 from asr.contract.network import Decoder, Encoder
 from asr.features.mel import mel_filters, mel_power
 from asr.kernels.pages import KVShape
-from asr.kernels.step import PagedAttention
-from asr.layers.transformer import CrossAttention, EncoderAttention, FeedForward, SelfAttention
+from asr.layers.decoder import AttentionNames, DecoderLayer, DecoderStack, cross_attention, self_attention
+from asr.layers.transformer import EncoderAttention, FeedForward
 from asr.layers.weights import Linear, Weights
 
 SAMPLE_RATE = 16_000
@@ -24,25 +24,9 @@ MARGIN_ROWS = 25  # half a second of real padding between a clip and the stored 
 SILENCE_LEVEL = -0.75  # the feature value of the stored silence: where padding lies beside speech at a usual level
 
 
-def _self_attention(weights: Weights, layer: str, width: int, heads: int) -> SelfAttention:
-    query, key, value, out = (f"{layer}.self_attn.{part}_proj" for part in ("q", "k", "v", "out"))
-    return SelfAttention(
-        weights.norm(f"{layer}.self_attn_layer_norm", width),
-        weights.linear(query, key, value, inputs=width, outputs=width, unbiased=[key]),
-        weights.linear(out, inputs=width, outputs=width),
-        heads,
-    )
-
-
-def _cross_attention(weights: Weights, layer: str, width: int, heads: int) -> CrossAttention:
-    query, key, value, out = (f"{layer}.encoder_attn.{part}_proj" for part in ("q", "k", "v", "out"))
-    return CrossAttention(
-        weights.norm(f"{layer}.encoder_attn_layer_norm", width),
-        weights.linear(query, inputs=width, outputs=width),
-        weights.linear(key, value, inputs=width, outputs=width, unbiased=[key]),
-        weights.linear(out, inputs=width, outputs=width),
-        heads,
-    )
+def _names(attention: str) -> AttentionNames:
+    query, key, value, out = (f"{attention}.{part}_proj" for part in ("q", "k", "v", "out"))
+    return AttentionNames(f"{attention}_layer_norm", query, key, value, out, unbiased=[key])
 
 
 def _feed_forward(weights: Weights, layer: str, width: int, inner_width: int) -> FeedForward:
@@ -78,7 +62,7 @@ class WhisperEncoder(Encoder):
         self.positions = weights.tensor("model.encoder.embed_positions.weight", self.window_rows, width)
         self.layers = [
             (
-                _self_attention(weights, name, width, self.heads),
+                self_attention(weights, _names(f"{name}.self_attn"), width, self.heads),
                 _feed_forward(weights, name, width, config["encoder_ffn_dim"]),
             )
             for name in (f"model.encoder.layers.{index}" for index in range(config["encoder_layers"]))
@@ -129,7 +113,7 @@ class WhisperEncoder(Encoder):
         return [output, *layers]
 
 
-class WhisperDecoder(Decoder):
+class WhisperDecoder(DecoderStack, Decoder):
     def __init__(self, weights: Weights, config: dict[str, Any]) -> None:
         width, heads = config["d_model"], config["decoder_attention_heads"]
         self.vocabulary, self.max_positions = config["vocab_size"], config["max_target_positions"]
@@ -137,9 +121,9 @@ class WhisperDecoder(Decoder):
         self.tokens = weights.embedding("model.decoder.embed_tokens", self.vocabulary, width)
         self.positions = weights.tensor("model.decoder.embed_positions.weight", self.max_positions, width)
         self.layers = [
-            (
-                _self_attention(weights, name, width, heads),
-                _cross_attention(weights, name, width, heads),
+            DecoderLayer(
+                self_attention(weights, _names(f"{name}.self_attn"), width, heads),
+                cross_attention(weights, _names(f"{name}.encoder_attn"), width, heads),
                 _feed_forward(weights, name, width, config["decoder_ffn_dim"]),
             )
             for name in (f"model.decoder.layers.{index}" for index in range(self.kv.layers))
@@ -152,17 +136,3 @@ class WhisperDecoder(Decoder):
 
     def embed_input_ids(self, input_ids: Tensor, positions: Tensor, audio_rows: Tensor | None) -> Tensor:
         return self.tokens.index_select(0, input_ids) + self.positions.index_select(0, positions)
-
-    def forward(self, embeddings: Tensor, positions: Tensor, attention: PagedAttention) -> Tensor:
-        hidden = embeddings
-        for layer, (self_attention, cross_attention, feed_forward) in enumerate(self.layers):
-            hidden = self_attention(hidden, layer, attention)
-            hidden = cross_attention(hidden, layer, attention)
-            hidden = feed_forward(hidden)
-        return hidden
-
-    def logits(self, hidden: Tensor) -> Tensor:
-        return self.head(hidden, self.final_norm)
-
-    def project_audio(self, layer: int, audio_rows: Tensor) -> tuple[Tensor, ...]:
-        return self.layers[layer][1].project_audio(audio_rows)

@@ -6,13 +6,10 @@ from tokenizers.pre_tokenizers import ByteLevel
 
 from asr.core.errors import ModelError
 from asr.core.languages import NAMES
+from asr.layers.byte_level import piece_bytes
 from asr.layers.checkpoint import Checkpoint
 
 TIMESTAMP_SECONDS = 0.02
-
-# Byte-level vocabularies spell a printable byte as itself, and the others as the characters from 256 up.
-_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
-_TO_BYTES = dict(enumerate(sorted(set(range(256)) - set(_PRINTABLE)), start=256))
 
 
 class Vocabulary:
@@ -44,4 +41,4 @@ class Vocabulary:
         return self._text.encode(text).ids
 
     def spell(self, token: int) -> bytes:
-        return self._text.id_to_token(token).translate(_TO_BYTES).encode("latin-1") if token < self.end else b""
+        return piece_bytes(self._text.id_to_token(token)) if token < self.end else b""

@@ -1,0 +1,29 @@
+"""From sound to sentence, with a tiny model that has learnt a few samples. This tests the wiring, not accuracy."""
+
+import json
+
+import pytest
+
+from tests.models.firered_llm.reference import LESSONS, trained
+from tests.oracles import transcribe
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    reference = trained(tmp_path_factory.mktemp("original"))
+    return {"original": reference.save(), "merged": reference.save_merged(tmp_path_factory.mktemp("merged"))}
+
+
+@pytest.mark.parametrize("layout", ["original", "merged"])
+@pytest.mark.parametrize("name", LESSONS)
+def test_it_says_what_it_learnt(capsys, folders, layout, name):
+    assert transcribe(capsys, name, folders[layout]) == LESSONS[name]
+
+
+def test_int8_says_the_same(capsys, folders):
+    assert transcribe(capsys, "phrase", folders["original"], "--dtype", "int8") == LESSONS["phrase"]
+
+
+def test_hotwords_are_reported_as_unused(capsys, folders):
+    printed = transcribe(capsys, "word", folders["merged"], "--hotwords", "Jess", "--output-format", "json")
+    assert "takes no hotwords" in json.dumps(json.loads(printed)["warnings"])

@@ -25,7 +25,7 @@ def find_model(name: str, beside: Path | None = None) -> Path:
         return folder
     if hub_id.count("/") != 1 or hub_id.startswith((".", "/", "~")):
         raise ModelError(f"unknown model {name!r}: give a folder, a hub id, or one of {', '.join(short_names())}")
-    if beside and _is_complete(sibling := beside.absolute().parent / folder.name):
+    if beside and (sibling := beside.absolute().parent / folder.name).is_dir() and _is_complete(sibling):
         return sibling
     return find_downloaded(hub_id) or _download(hub_id)
 

@@ -5,18 +5,24 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, get_args, get_type_hints
 
 from asr.core.errors import InputError
+from asr.core.options import Options
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_LINES = 50
 _MAX_CELL_CHARACTERS = 10_000_000  # the csv module's own limit is less than the text of a three-hour talk
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")  # "surrogateescape" turns bytes that are not UTF-8 into the latter
+_OPTION_TYPES = {name: {hint, *get_args(hint)} for name, hint in get_type_hints(Options).items()}
+_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_JSON = json.JSONDecoder(parse_constant=lambda _: None)  # Python writes NaN for a missing value, which is not JSON
 
 _Lines = Iterator[tuple[int, str]]
 _Records = Iterator[tuple[int, dict[str, Any]]]
@@ -36,23 +42,48 @@ class _LineError(Exception):
         super().__init__(f"line {line}: {cause}")
 
 
-def read_manifest(path: str | os.PathLike[str], required: Sequence[str] = ("audio",)) -> Iterator[Row]:
-    """Yield the rows. Each has text in the `required` columns, though only `audio` must not be empty."""
+def read_manifest(
+    path: str | os.PathLike[str], required: Sequence[str] = ("audio",), name: str | None = None
+) -> Iterator[Row]:
+    """Yield the rows. Each has text in the `required` columns, though only `audio` must not be empty.
+
+    `name` is what messages call the manifest.
+    """
     path = Path(path)
+    name, folder = name or str(path), path.parent
     required = list(dict.fromkeys(["audio", *required]))
     row = None
     try:
         with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
             for line, fields in _records(_lines(file), path.suffix.lower(), required):
                 _check(line, fields, required)
-                row = Row(line, path.parent / fields["audio"].strip(), fields)
+                row = Row(line, folder / fields["audio"].strip(), fields)
                 yield row
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
+        raise InputError(f"{name}: {error.strerror}") from error
     except _LineError as error:
-        raise InputError(f"{path}, {error}") from None
+        raise InputError(f"{name}, {error}") from None
     if row is None:
-        raise InputError(f"{path}: the manifest lists no recordings")
+        raise InputError(f"{name}: the manifest lists no recordings")
+
+
+def option_values(row: Row) -> dict[str, Any]:
+    """The row's cells that name an option and are not empty. `Options` refuses those that are of the wrong kind."""
+    cells = {name: cell for name, cell in row.fields.items() if name in _OPTION_TYPES and cell not in (None, "")}
+    return {name: _option_value(name, cell) for name, cell in cells.items()}
+
+
+def _option_value(name: str, cell: Any) -> Any:
+    """A table has only text, and a spreadsheet may write 5 as 5.0."""
+    types = _OPTION_TYPES[name]
+    if bool in types:
+        return _TRUTHS.get(str(cell).strip().lower(), cell)
+    if types & {int, float} and isinstance(cell, str | float):
+        with suppress(ValueError):
+            if name == "suppress_tokens":
+                return [int(token) for token in str(cell).split(",")]
+            return int(Decimal(cell)) if float(cell).is_integer() else float(cell)
+    return cell
 
 
 def _lines(file: TextIO) -> _Lines:
@@ -78,7 +109,7 @@ def _json_records(lines: _Lines) -> _Records:
         if not text.strip():
             continue
         try:
-            record = json.loads(text)
+            record = _JSON.decode(text)
         except (ValueError, RecursionError) as error:
             cause = f"{error.msg} at column {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else error
             raise _LineError(line, f"each line must be one JSON object ({cause})") from None

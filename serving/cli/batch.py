@@ -1,0 +1,108 @@
+"""`transcribe batch`"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+import asr
+from asr.core.settings import DEFAULT_MODEL
+from serving.cli.shared import OptionFlags, SettingFlags, open_transcriber, report
+
+if TYPE_CHECKING:
+    from serving.jobs.batch.output import OutputFolder
+    from serving.jobs.batch.work import Outcome, Task, Workers
+
+
+def batch(
+    input: str,
+    /,
+    *,
+    output_dir: Annotated[Path, Parameter(alias="-o")],
+    model: str | None = None,
+    ray: str | None = None,
+    options: OptionFlags = None,
+    settings: SettingFlags = None,
+) -> int:
+    """Transcribe a folder or a manifest. Run again, it does only what is missing, failed or changed.
+
+    Parameters
+    ----------
+    input
+        A folder, or JSON Lines or CSV with an audio column. It may be a URL such as s3://bucket/calls.
+    output_dir
+        The folder for results.jsonl and each file's JSON transcript.
+    model
+        A short name such as base or turbo, a hub id, or a folder. The default is small.
+    ray
+        Do the work on the Ray cluster at this address, such as auto or 10.0.0.1:6379.
+    """
+    from serving.jobs.batch.inputs import list_entries
+    from serving.jobs.batch.output import OutputFolder
+
+    options, settings = options or asr.Options(), settings or asr.Settings()
+    _check_usage(input, output_dir, ray)
+    with OutputFolder(output_dir) as output:
+        output.ledger.enter(list_entries(input, output.scratch), options)
+        with _open_workers(model, settings, ray, output.scratch) as workers:
+            output.ledger.compare(workers.model.revision, settings, output.has_transcript)
+            _do_what_is_left(output, workers, options)
+        rows = output.ledger.tally().rows
+    report(f"{rows['finished']:,} finished, {rows['failed']:,} failed: {output.results_path}")
+    return int(rows["failed"] > 0)
+
+
+def _check_usage(source: str, output_dir: Path, ray: str | None) -> None:
+    from serving.jobs.batch.output import RESULTS_NAME
+    from serving.jobs.batch.storage import is_url
+
+    if ray and not find_spec("ray"):
+        raise asr.OptionError("--ray needs the ray extra: in Sayso's folder, run pip install '.[ray]'")
+    if len(output_dir.parts) > 1 and is_url(f"{output_dir.parts[0]}//"):
+        raise asr.OptionError("--output-dir must be a folder on this machine or a mounted one, not a URL")
+    if Path(source).resolve() == (output_dir / RESULTS_NAME).resolve():
+        raise asr.OptionError(f"the results would overwrite the manifest {source}; choose another --output-dir")
+    if not (is_url(source) or Path(source).exists()):
+        raise asr.InputError(f"{source}: no such folder or manifest")
+
+
+@contextmanager
+def _open_workers(model: str | None, settings: asr.Settings, ray: str | None, scratch: Path) -> Iterator["Workers"]:
+    if ray:
+        from serving.cluster.workers import connect
+
+        with connect(ray, model or DEFAULT_MODEL, settings) as workers:
+            yield workers
+    else:
+        from serving.jobs.batch.work import LocalWorkers
+
+        with open_transcriber(model, settings) as transcriber:
+            yield LocalWorkers(transcriber, scratch)
+
+
+def _do_what_is_left(output: "OutputFolder", workers: "Workers", options: asr.Options) -> None:
+    from serving.jobs.batch.progress import BatchProgress
+    from serving.jobs.database import StorageError
+
+    rows, bytes_left = output.ledger.tally()
+    left = rows["missing"] + rows["changed"]
+    report(
+        f"{left:,} of {rows.total():,} to do: {rows['missing']:,} missing or failed, {rows['changed']:,} changed,"
+        f" {rows['finished']:,} already finished"
+    )
+
+    def record(task: "Task", outcome: "Outcome") -> None:
+        progress.advance(task, *output.record(task, outcome, workers.model))
+
+    try:
+        output.rewrite_results()
+        if left:
+            with BatchProgress(left, bytes_left) as progress:
+                workers.run(output.ledger.tasks(), options, record)
+            output.rewrite_results()
+            report(progress.summary())
+    except (StorageError, OSError) as error:
+        raise StorageError(f"{error}. What is finished is kept: run the same command to go on") from error

@@ -1,0 +1,1 @@
+"""What `transcribe batch` does: list the inputs, compare them with the output folder, and transcribe the rest."""

@@ -1,0 +1,108 @@
+"""The recordings that a folder or a manifest names."""
+
+import logging
+import os
+import posixpath
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from asr import InputError, OptionError
+from serving.jobs.batch import storage
+from serving.manifest import Row, option_values, read_manifest
+
+log = logging.getLogger("sayso")
+
+_AUDIO = "aac ac3 aif aifc aiff al alaw amr ape au awb caf dts eac3 flac gsm m4a m4b mka mp2 mp3 mpga mulaw oga ogg"
+_MORE_AUDIO = "opus sph spx ul ulaw w64 wav wave weba wma wv"
+_VIDEO = "3g2 3gp asf avi flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts vob webm wmv"
+MEDIA_SUFFIXES = frozenset(f".{name}" for name in f"{_AUDIO} {_MORE_AUDIO} {_VIDEO}".split())
+
+_LOOKUPS_AT_ONCE = 32  # each object in a manifest costs a round trip to its store
+_ROWS_AT_ONCE = 512
+
+
+class Entry(NamedTuple):
+    """One row of the job."""
+
+    audio: str  # as the user knows it: the manifest's cell, or the path inside the folder
+    location: str  # an absolute path or a URL
+    stem: str  # its place in the output folder
+    stamp: storage.Stamp | None
+    line: int | None
+    options: dict[str, Any]  # the row's own
+    columns: dict[str, Any]
+
+
+def list_entries(source: str, scratch: Path) -> Iterator[Entry]:
+    if storage.is_folder(source):
+        return _folder_entries(source if storage.is_url(source) else os.path.abspath(source))
+    if _suffix(source) in MEDIA_SUFFIXES:
+        raise OptionError(f"{source} is a recording, and batch takes a folder or a manifest; use transcribe FILE")
+    return _manifest_entries(source, scratch)
+
+
+def _folder_entries(folder: str) -> Iterator[Entry]:
+    found, other_suffixes = False, set()
+    for name, stamp in storage.files_under(folder):
+        if (suffix := _suffix(name)) in MEDIA_SUFFIXES:
+            found = True
+            yield Entry(name, posixpath.join(folder, name), _safe_stem(name), stamp, None, {}, {})
+        else:
+            other_suffixes.add(f"*{suffix}" if suffix else "those with no suffix")
+    if not found:
+        raise InputError(f"{folder}: no audio or video files; to use files with other names, list them in a manifest")
+    if other_suffixes:
+        log.info("Leaving out files not named like audio or video: %s", ", ".join(sorted(other_suffixes)[:20]))
+
+
+def _manifest_entries(manifest: str, scratch: Path) -> Iterator[Entry]:
+    with ExitStack() as stack:
+        if storage.is_url(manifest):
+            folder = posixpath.dirname(_without_query(manifest))
+            path = stack.enter_context(storage.download_path(scratch, _suffix(manifest)))
+            storage.download(manifest, path)
+        else:
+            folder, path = os.path.dirname(os.path.abspath(manifest)), Path(manifest)
+        pool = ThreadPoolExecutor(_LOOKUPS_AT_ONCE)
+        stack.callback(pool.shutdown, cancel_futures=True)
+        rows = read_manifest(path, name=manifest)
+        while some := list(islice(rows, _ROWS_AT_ONCE)):
+            locations = [_locate(row.fields["audio"].strip(), folder) for row in some]
+            stamps = (pool.map if any(map(storage.is_url, locations)) else map)(storage.stamp_of, locations)
+            for row, location, stamp in zip(some, locations, stamps, strict=True):
+                yield _entry(row, location, stamp, folder)
+
+
+def _locate(audio: str, folder: str) -> str:
+    if storage.is_url(audio):
+        return audio
+    # A store has no folders, so it would take ".." for part of a name.
+    if storage.is_url(folder) and not os.path.isabs(audio):
+        scheme, path = folder.split("://", 1)
+        return f"{scheme}://{posixpath.normpath(f'{path}/{audio}')}"
+    return os.path.join(folder, audio)
+
+
+def _entry(row: Row, location: str, stamp: storage.Stamp | None, folder: str) -> Entry:
+    columns = dict(row.fields)
+    audio = columns.pop("audio").strip()
+    stem = _safe_stem(_without_query(location).removeprefix(os.path.join(folder, "")).split("://")[-1])
+    return Entry(audio, location, stem, stamp, row.line, option_values(row), columns)
+
+
+def _safe_stem(path: str) -> str:
+    """A relative path that stays inside the output folder, and is valid text."""
+    parts = os.path.splitdrive(path)[1].replace(os.sep, "/").replace("\0", "").split("/")
+    return "/".join(part for part in parts if part not in ("", ".", "..")).encode(errors="replace").decode()
+
+
+def _suffix(location: str) -> str:
+    return os.path.splitext(_without_query(location))[1].lower()
+
+
+def _without_query(location: str) -> str:
+    return location.partition("?")[0] if location.startswith(("http://", "https://")) else location

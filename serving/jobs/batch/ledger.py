@@ -1,0 +1,171 @@
+"""What is finished in an output folder, and which of this run's rows are left. It is all on disk, not in memory."""
+
+import json
+import pickle
+import sqlite3
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import xxhash
+
+import asr
+from serving.jobs.batch import results
+from serving.jobs.batch.inputs import Entry
+from serving.jobs.batch.work import Task, row_changes
+from serving.jobs.database import Database
+
+VERSION = 1
+_SCHEMA = """
+CREATE TABLE finished (
+    transcript TEXT PRIMARY KEY,  -- its path inside the output folder
+    inputs TEXT NOT NULL,         -- a digest of the audio's name and stamp, and the options
+    engine TEXT NOT NULL,         -- a digest of the model's revision and the settings that change text
+    result TEXT NOT NULL          -- JSON: the line of results.jsonl, less the manifest's columns
+)
+"""
+_THIS_RUN = """
+CREATE TEMP TABLE rows (
+    transcript TEXT NOT NULL,
+    variant TEXT NOT NULL,  -- tells apart the rows that would have the same transcript's name
+    inputs TEXT,            -- null if the audio cannot be reached
+    size_bytes INTEGER NOT NULL,
+    entry BLOB NOT NULL,
+    state TEXT NOT NULL DEFAULT 'missing',  -- or changed, finished, failed
+    failure TEXT
+)
+"""
+_SETTINGS_THAT_CHANGE_TEXT = ("dtype", "exact", "detector")
+_ROWS_A_PAGE = 256
+_DEFAULTS = asdict(asr.Options())
+_canonical = json.JSONEncoder(sort_keys=True).encode
+
+
+class Tally(NamedTuple):
+    rows: Counter[str]  # by state
+    bytes_left: int
+
+
+class Ledger:
+    def __init__(self, path: Path) -> None:
+        self.database = Database(path, _SCHEMA, VERSION, sync_every_commit=False)
+        self._engine = ""
+
+    def enter(self, entries: Iterable[Entry], options: asr.Options) -> None:
+        """Take in this run's rows, and give each its transcript's name."""
+        flags = _non_default(asdict(options))
+        with self.database.transaction() as sql:
+            sql.execute(_THIS_RUN)
+            sql.executemany(
+                "INSERT INTO rows (transcript, variant, inputs, size_bytes, entry) VALUES (?, ?, ?, ?, ?)",
+                (_row(entry, flags) for entry in entries),
+            )
+            # Names are compared in one letter case, as some file systems do.
+            sql.create_function("fold", 1, str.casefold, deterministic=True)
+            sql.execute("""
+                UPDATE rows SET transcript = substr(transcript, 1, length(transcript) - 4) || variant || '.json'
+                WHERE fold(transcript) IN (
+                    SELECT fold(transcript) FROM rows GROUP BY 1 HAVING min(variant) <> max(variant)
+                )""")
+            sql.execute("CREATE INDEX temp.rows_by_transcript ON rows (transcript)")
+
+    def compare(self, revision: str, settings: asr.Settings, is_saved: Callable[[str], bool]) -> None:
+        """Find the rows that an earlier run finished with the same audio, options and model."""
+        self._engine = _digest(revision, [getattr(settings, name) for name in _SETTINGS_THAT_CHANGE_TEXT])
+        with self.database.transaction() as sql:
+            sql.create_function("is_saved", 1, is_saved)
+            sql.execute(
+                """
+                UPDATE rows SET state = CASE
+                    WHEN finished.inputs IS NOT rows.inputs OR finished.engine <> ? THEN 'changed'
+                    WHEN is_saved(rows.transcript) THEN 'finished'
+                    ELSE 'missing' END
+                FROM finished WHERE finished.transcript = rows.transcript""",
+                [self._engine],
+            )
+
+    def tally(self) -> Tally:
+        with self.database.transaction() as sql:
+            groups = sql.execute("SELECT state, count(*), sum(size_bytes) FROM rows GROUP BY state").fetchall()
+        rows = Counter({state: count for state, count, _ in groups})
+        return Tally(rows, sum(size for state, _, size in groups if state in ("missing", "changed")))
+
+    def tasks(self) -> Iterator[Task]:
+        """One for each transcript still to be made, however many rows share it."""
+        query = """
+            SELECT rowid, transcript, size_bytes, entry FROM rows
+            WHERE rowid > ? AND state IN ('missing', 'changed')
+                AND rowid = (SELECT min(rowid) FROM rows AS same WHERE same.transcript = rows.transcript)
+            ORDER BY rowid LIMIT ?"""
+        for row in self._pages(query):
+            entry = Entry(*pickle.loads(row["entry"]))
+            yield Task(row["transcript"], entry.audio, entry.location, row["size_bytes"], entry.line, entry.options)
+
+    def lines(self) -> Iterator[bytes]:
+        """Those of the rows that have ended, in the input's order."""
+        query = """
+            SELECT rows.rowid, entry, coalesce(failure, result) AS result
+            FROM rows LEFT JOIN finished USING (transcript)
+            WHERE rows.rowid > ? AND state IN ('finished', 'failed') ORDER BY rows.rowid LIMIT ?"""
+        return (_line(row["entry"], json.loads(row["result"])) for row in self._pages(query))
+
+    def forget(self, task: Task) -> None:
+        with self.database.transaction() as sql:
+            sql.execute("DELETE FROM finished WHERE transcript = ?", [task.transcript_path])
+
+    def finish(self, task: Task, result: dict[str, Any]) -> list[bytes]:
+        """Returns the lines of the task's rows."""
+        with self.database.transaction() as sql:
+            sql.execute(
+                "INSERT INTO finished SELECT transcript, coalesce(inputs, ''), ?, ? FROM rows"
+                " WHERE transcript = ? LIMIT 1",
+                [self._engine, json.dumps(result), task.transcript_path],
+            )
+            rows = sql.execute(
+                "UPDATE rows SET state = 'finished' WHERE transcript = ? RETURNING entry", [task.transcript_path]
+            )
+            return [_line(entry, result) for [entry] in rows]
+
+    def fail(self, task: Task, result: dict[str, Any]) -> list[bytes]:
+        """A failure lasts for this run only. An earlier result is kept, in case its audio comes back."""
+        with self.database.transaction() as sql:
+            rows = sql.execute(
+                "UPDATE rows SET state = 'failed', failure = ? WHERE transcript = ? RETURNING entry",
+                [json.dumps(result), task.transcript_path],
+            )
+            return [_line(entry, result) for [entry] in rows]
+
+    def _pages(self, query: str) -> Iterator[sqlite3.Row]:
+        """No query stays open, since rows are written while these are read."""
+        last = 0
+        while True:
+            with self.database.transaction() as sql:
+                page = sql.execute(query, [last, _ROWS_A_PAGE]).fetchall()
+            if not page:
+                return
+            yield from page
+            last = page[-1][0]
+
+
+def _row(entry: Entry, flags: dict[str, Any]) -> tuple[str, str, str | None, int, bytes]:
+    options = _non_default(flags | row_changes(entry.options))
+    inputs = _digest(entry.audio, entry.stamp, options) if entry.stamp else None
+    variant = _digest(entry.audio, entry.options)[:12]
+    size_bytes = entry.stamp.size_bytes if entry.stamp else 0
+    return f"{entry.stem}.json", variant, inputs, size_bytes, pickle.dumps(tuple(entry._replace(stamp=None)))
+
+
+def _line(pickled_entry: bytes, result: dict[str, Any]) -> bytes:
+    entry = Entry(*pickle.loads(pickled_entry))
+    return results.line(entry.audio, result, entry.columns)
+
+
+def _non_default(options: dict[str, Any]) -> dict[str, Any]:
+    """So that an option added in a later release does not make everything look changed."""
+    return {name: value for name, value in options.items() if value != _DEFAULTS[name]}
+
+
+def _digest(*values: Any) -> str:
+    return xxhash.xxh3_128_hexdigest(_canonical(values).encode())

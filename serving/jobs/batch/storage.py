@@ -1,0 +1,153 @@
+"""Files by location: a path on this machine, or a URL that fsspec knows."""
+
+import logging
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from asr import InputError, OptionError
+
+log = logging.getLogger("sayso")
+
+RETRY_WAITS_SECONDS = (0.5, 2.0, 8.0)
+_BLOCK_BYTES = 8 * 2**20
+_URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
+_VERSION_KEYS = ("ETag", "etag", "LastModified", "Last-Modified", "mtime")  # each kind of store has its own
+
+T = TypeVar("T")
+
+
+class Stamp(NamedTuple):
+    """Changes whenever the file does."""
+
+    size_bytes: int
+    version: str  # an ETag or a modification time
+
+
+def is_url(location: str) -> bool:
+    return bool(_URL.match(location))
+
+
+def is_folder(location: str) -> bool:
+    if not is_url(location):
+        return os.path.isdir(location)
+    # A web server's pages pass for folders, and links are no listing.
+    return not location.startswith("http") and _with_retries(location, lambda store, path: store.isdir(path))
+
+
+def stamp_of(location: str) -> Stamp | None:
+    """None for a file that cannot be reached. Reading it will tell why."""
+    try:
+        if is_url(location):
+            return _stamp_from(_with_retries(location, lambda store, path: store.info(path)))
+        status = os.stat(location)
+        return Stamp(status.st_size, str(status.st_mtime_ns))
+    except OptionError:
+        raise
+    except (OSError, ValueError, InputError):
+        return None
+
+
+def files_under(folder: str) -> Iterator[tuple[str, Stamp | None]]:
+    """Each file's path inside the folder, with forward slashes. Hidden files and folders are left out."""
+    if is_url(folder):
+        files = _with_retries(folder, _list_objects)
+        return (file for file in files if "/." not in f"/{file[0]}" and not file[0].endswith("/"))
+    return _walk(folder, "", {os.path.realpath(folder)})
+
+
+def download(url: str, path: Path) -> None:
+    """A fault in the store is an InputError, and one on this machine's disk an OSError."""
+
+    def copy(store: Any, remote_path: str) -> OSError | None:
+        with store.open(remote_path, "rb", **_read_straight_through(url)) as source, path.open("wb", 0) as target:
+            while block := source.read(_BLOCK_BYTES):
+                try:
+                    while block:
+                        block = block[target.write(block) :]
+                except OSError as error:
+                    return error
+        return None
+
+    if disk_error := _with_retries(url, copy):
+        raise disk_error
+
+
+@contextmanager
+def download_path(scratch: Path | None, suffix: str = "") -> Iterator[Path]:
+    """A name to download to, in `scratch` or the system's temporary folder."""
+    folder = tempfile.mkdtemp(prefix="sayso-", dir=scratch)
+    try:
+        yield Path(folder, f"download{suffix}")
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _read_straight_through(url: str) -> dict[str, Any]:
+    """Not every web server takes the range requests that fsspec makes by default."""
+    return {"block_size": 0} if url.startswith("http") else {"cache_type": "none"}
+
+
+def _walk(folder: str, prefix: str, ancestors: set[str]) -> Iterator[tuple[str, Stamp | None]]:
+    try:
+        names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
+    except OSError as error:
+        log.warning("warning: %s is left out: %s", folder, error.strerror)
+        return
+    for name in names:
+        path = os.path.join(folder, name)
+        if not os.path.isdir(path):
+            yield prefix + name, stamp_of(path)
+        elif (real := os.path.realpath(path)) not in ancestors:  # a link may lead back up
+            yield from _walk(path, f"{prefix}{name}/", ancestors | {real})
+
+
+def _list_objects(store: Any, folder: str) -> list[tuple[str, Stamp | None]]:
+    prefix = f"{folder.rstrip('/')}/"
+    found = store.find(folder, detail=True)
+    return [(name.removeprefix(prefix), _stamp_from(found[name])) for name in sorted(found) if name.startswith(prefix)]
+
+
+def _stamp_from(info: dict[str, Any]) -> Stamp:
+    return Stamp(info.get("size") or 0, next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), ""))
+
+
+def _with_retries(url: str, action: Callable[[Any, str], T]) -> T:
+    store, path = _open_store(url)
+    waits = iter(RETRY_WAITS_SECONDS)
+    while True:
+        try:
+            return action(store, path)
+        except Exception as error:  # every store's client has errors of its own
+            cause = error.__cause__ if url.startswith("http") and error.__cause__ else error
+            if (refusal := _refusal(cause)) or (wait := next(waits, None)) is None:
+                raise InputError(f"{url}: {refusal or str(cause) or type(cause).__name__}") from error
+        time.sleep(wait)
+
+
+def _refusal(error: BaseException) -> str | None:
+    """The cause, if trying again would not help."""
+    status = getattr(error, "status", None)
+    if isinstance(error, FileNotFoundError) or status == 404:
+        return "no such file"
+    if isinstance(error, PermissionError) or status in (401, 403):
+        return f"no permission to read it ({error})"
+    return str(error) if type(error).__name__ == "NoCredentialsError" else None
+
+
+def _open_store(url: str) -> tuple[Any, str]:
+    try:
+        import fsspec
+
+        return fsspec.url_to_fs(url, use_listings_cache=False)
+    except ImportError as error:
+        advice = "for S3 and HTTP, run pip install '.[s3]' in Sayso's folder"
+        raise OptionError(f"cannot read {url}: {error}; {advice}") from error
+    except ValueError as error:
+        raise InputError(f"{url}: {error}") from error

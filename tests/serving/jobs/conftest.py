@@ -1,0 +1,29 @@
+from contextlib import nullcontext
+
+import pytest
+
+from asr import Transcriber
+from serving.cli import main
+
+
+@pytest.fixture(scope="package")
+def transcriber():
+    with Transcriber("tiny") as transcriber:
+        yield transcriber
+
+
+@pytest.fixture
+def output(tmp_path):
+    return tmp_path / "output"
+
+
+@pytest.fixture
+def batch(transcriber, output, monkeypatch, capsys):
+    """Runs the command in this process, on a model that is loaded once. Returns its status and standard error."""
+    monkeypatch.setattr("serving.cli.batch.open_transcriber", lambda *_: nullcontext(transcriber))
+
+    def batch(source, *flags):
+        status = main(["batch", str(source), "--output-dir", str(output), *flags])
+        return status, capsys.readouterr().err
+
+    return batch

@@ -43,7 +43,7 @@ def oracle(folder: Path, dtype: Literal["fp32", "bf16"] = "fp32", threads: int =
         results = reference.transcribe(recordings, tokens, {"min_new_tokens": tokens}, language="英文", llm_dtype=dtype)
         return [len(result["tokens"]) for result in results]
 
-    families._report(decode, model="funasr", engine="oracle", dtype=dtype)
+    families.report(decode, model="funasr", engine="oracle", dtype=dtype)
 
 
 @app.command

@@ -3,6 +3,7 @@
 import argparse
 import json
 import pickle
+import re
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -40,7 +41,9 @@ def _opening(path: Path) -> Iterator[None]:
     try:
         yield
     except pickle.UnpicklingError as error:  # torch's own message advises loading the file unsafely
-        raise ModelError(f"{path} is damaged, or holds more than tensors and settings, so it is not loaded") from error
+        refused = re.search(r"GLOBAL (\S+)", str(error))
+        cause = f"it holds more than tensors and settings: {refused[1]}" if refused else "it is damaged"
+        raise ModelError(f"cannot read the weights in {path}: {cause}") from error
     except Exception as error:  # each reader has errors of its own for a damaged file
         cause = str(error).partition("\n")[0] or type(error).__name__
         raise ModelError(f"cannot read the weights in {path}: {cause}") from error

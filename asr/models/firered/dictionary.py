@@ -12,9 +12,9 @@ class Dictionary:
             lines = path.read_text(encoding="utf-8").removesuffix("\n").split("\n")
         except (OSError, UnicodeError) as error:
             raise ModelError(f"cannot read {path}: {error}") from error
-        if len(lines) != size:
+        if len(lines) < size:
             raise ModelError(f"{path} has {len(lines)} tokens, where the model has {size}")
-        self.texts = [_text(line) for line in lines]  # a token's id is its line's number
+        self.texts = [_text(line) for line in lines[:size]]  # a token's id is its line's number
         self.ids = {text: token for token, text in enumerate(self.texts) if text}
         self._longest = max(map(len, self.ids), default=0)
 

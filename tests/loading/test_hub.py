@@ -1,0 +1,141 @@
+"""Downloads, from a stand-in for the hub's client that serves folders made here. No test loads the weights."""
+
+import json
+import shutil
+
+import httpx2
+import huggingface_hub
+import pytest
+import torch
+from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+from huggingface_hub.utils import filter_repo_objects
+
+from asr.core.errors import ModelError
+from asr.loading.hub import find_model
+from asr.loading.registry import short_names
+from serving.cli import main
+
+COHERE, WHISPER, FIRERED = (short_names()[name] for name in ("cohere", "base", "firered-aed"))
+NEEDED = {
+    COHERE: {"config.json", "tokenizer.json", "model.safetensors"},
+    WHISPER: {"config.json", "tokenizer.json", "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"},
+    FIRERED: {"cmvn.ark", "dict.txt", "model.pth.tar"},
+    "someone/bert": {"config.json", "model.safetensors"},
+}
+NOT_NEEDED = {"modeling.py", "pytorch_model.bin", "onnx/config.json", "onnx/model.onnx"}
+MODEL_TYPES = {COHERE: "cohere_asr", WHISPER: "whisper", "someone/bert": "bert"}
+
+
+class Hub:
+    def __init__(self, cache):
+        self.cache = cache
+        self.error = None
+
+    def snapshot(self, hub_id):
+        return self.cache / f"models--{hub_id.replace('/', '--')}" / "snapshots" / "abc"
+
+    def download(self, hub_id, **patterns):
+        if self.error:
+            raise self.error
+        folder = self.snapshot(hub_id)
+        for name in filter_repo_objects(NEEDED[hub_id] | NOT_NEEDED, **patterns):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            if name.endswith(".json"):
+                (folder / name).write_text(json.dumps({"model_type": MODEL_TYPES.get(hub_id)}))
+            else:
+                torch.save({}, folder / name)
+        (folder.parents[1] / "refs").mkdir(exist_ok=True)
+        (folder.parents[1] / "refs" / "main").write_text(folder.name)
+        return str(folder)
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    hub = Hub(tmp_path / "cache")
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(hub.cache))
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", hub.download)
+    return hub
+
+
+def files_in(folder):
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+
+
+def refusal(kind):
+    return kind("refused", response=httpx2.Response(403, request=httpx2.Request("GET", "http://hub.invalid")))
+
+
+@pytest.mark.parametrize("hub_id", [COHERE, WHISPER, FIRERED])
+def test_only_what_is_needed_is_fetched_and_then_found_with_no_network(hub, hub_id):
+    folder = find_model(hub_id)
+    assert files_in(folder) == NEEDED[hub_id]
+    hub.error = ConnectionError("no network")
+    assert find_model(hub_id) == folder
+
+
+@pytest.mark.parametrize(
+    ("hub_id", "lost"),
+    [(WHISPER, "model-00002-of-00002.safetensors"), (COHERE, "tokenizer.json"), (FIRERED, "model.pth.tar")],
+)
+def test_an_interrupted_download_is_finished(hub, hub_id, lost):
+    (find_model(hub_id) / lost).unlink()
+    assert files_in(find_model(hub_id)) == NEEDED[hub_id]
+
+
+def test_a_model_of_another_kind_is_refused_before_its_weights_are_fetched(hub):
+    with pytest.raises(ModelError, match="model_type is 'bert'"):
+        find_model("someone/bert")
+    assert files_in(hub.snapshot("someone/bert")) == {"config.json"}
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (refusal(GatedRepoError), f"gated: accept its terms at https://huggingface.co/{COHERE}, then run `hf auth"),
+        (refusal(RepositoryNotFoundError), "unknown model"),
+        (ConnectionError("no route"), "cannot download .*: no route"),
+    ],
+)
+def test_a_download_that_fails_says_what_to_do(hub, error, message):
+    hub.error = error
+    with pytest.raises(ModelError, match=message):
+        find_model("cohere")
+
+
+def test_a_folder_that_only_shares_a_short_name_does_not_hide_the_model(hub, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "base").mkdir()
+    assert find_model("base") == hub.snapshot(WHISPER)
+
+
+def test_downloaded_folders_hold_the_helpers_and_need_neither_network_nor_cache(hub, tmp_path, capsys):
+    hub.download(COHERE)  # another program has fetched every file
+    assert main(["models", "download", "cohere", FIRERED, "--to", str(tmp_path / "made")]) == 0
+    names = {"cohere": COHERE, "FireRedASR2-AED": FIRERED, "base": WHISPER}
+    assert capsys.readouterr().out.splitlines() == [str(tmp_path / "made" / name) for name in names]
+
+    moved = (tmp_path / "made").rename(tmp_path / "moved")
+    shutil.rmtree(hub.cache)
+    hub.error = ConnectionError("no network")
+    assert {name: files_in(moved / name) for name in names} == {name: NEEDED[each] for name, each in names.items()}
+    assert find_model("base", beside=moved / "cohere") == moved / "base"
+
+
+@pytest.mark.parametrize(("detector", "names"), [("none", {"cohere"}), (WHISPER, {"cohere", "whisper-base"})])
+def test_the_detector_to_download_can_be_chosen(hub, tmp_path, detector, names):
+    assert main(["models", "download", "cohere", "--to", str(tmp_path / "made"), "--detector", detector]) == 0
+    assert {path.name for path in (tmp_path / "made").iterdir()} == names
+
+
+def test_every_model_is_listed_with_no_download(hub, capsys):
+    hub.error = ConnectionError("no network")
+    assert main(["models"]) == 0
+    blocks = [" ".join(block.split()) for block in capsys.readouterr().out.split("\n\n")]
+    listed = {
+        name: next(block for block in blocks if f"{name} {each}" in block) for name, each in short_names().items()
+    }
+    assert "ar de el en es fr it ja ko nl pl pt vi zh" in listed["cohere"]
+    assert "needs --language or a detector" in listed["cohere"]
+    assert "writes no punctuation, word times" in listed["firered-aed"]
+    assert "writes no punctuation, no word times" in listed["firered-aed-v1"]
+    assert "translates" in listed["small"] and "translates" not in listed["turbo"]

@@ -22,7 +22,6 @@ log = logging.getLogger("sayso")
 
 GROUPS_AT_ONCE = 2  # on each worker, so that the engine stays busy while a group's last file ends
 FILES_A_GROUP = FILES_AT_ONCE // GROUPS_AT_ONCE
-DEATHS_A_GROUP = 5  # Ray Data's default is no limit, and a file that kills its worker would then never end
 
 T = TypeVar("T")
 
@@ -30,6 +29,7 @@ T = TypeVar("T")
 @contextmanager
 def connect(address: str, model: str, settings: asr.Settings) -> Iterator["RayWorkers"]:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # or every run prints an error that is none
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ValueError, RuntimeError, RayError) as error:
@@ -73,7 +73,6 @@ class RayWorkers:
             fn_constructor_args=(self._source, self._settings, options),
             compute=pool,
             num_cpus=self._threads,
-            max_task_retries=DEATHS_A_GROUP,
         )
         for block in answers.iter_batches(batch_size=None, prefetch_batches=0):  # as each ends, with none held back
             for answer in block["outcomes"]:

@@ -1,12 +1,13 @@
 """Running `transcribe batch`, and reading what it leaves."""
 
 import json
+import resource
 import shutil
 import subprocess
 import sys
-import time
-from collections.abc import Callable
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 from tests import recordings
 
@@ -47,9 +48,13 @@ def written_at(output: Path) -> dict[str, int]:
     return {path: (output / path).stat().st_mtime_ns for path in paths}
 
 
-def wait_until(condition: Callable[[], object], process: subprocess.Popen | None = None) -> None:
-    deadline = time.monotonic() + 600  # only so that a fault cannot hang the tests
-    while not condition():
-        assert process is None or process.poll() is None, "the process ended first"
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
+@contextmanager
+def files_limited_to(size_bytes):
+    """As on a full disk, a write takes what fits and then fails."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size_bytes, limits[1]))
+    try:
+        with patch.object(sys, "dont_write_bytecode", True):  # or an import would leave half a .pyc behind
+            yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)

@@ -1,14 +1,13 @@
 import errno
 import os
-import resource
 import signal
-from contextlib import contextmanager
 
 import pytest
 
 from asr import read_transcript
+from tests.servers import wait_for
 from tests.serving.jobs import batches
-from tests.serving.jobs.batches import copy_samples, count_lines, results, wait_until, write_manifest, written_at
+from tests.serving.jobs.batches import copy_samples, count_lines, files_limited_to, results, write_manifest, written_at
 
 NAMES = [f"{index:02}.flac" for index in range(40)]
 
@@ -30,7 +29,7 @@ def check_resumed(output, names, finished_before):
 def test_a_running_batch_keeps_others_out_and_a_killed_one_is_resumed(batch, folder, output):
     with batches.start(folder, output) as process:
         try:
-            wait_until(lambda: count_lines(output), process)
+            wait_for(lambda: count_lines(output) or process.poll() is not None, 600)
             process.send_signal(signal.SIGSTOP)
             status, messages = batch(folder)
         finally:
@@ -41,17 +40,6 @@ def test_a_running_batch_keeps_others_out_and_a_killed_one_is_resumed(batch, fol
     finished = written_at(output)
     assert batch(folder)[0] == 0
     check_resumed(output, NAMES, finished)
-
-
-@contextmanager
-def files_limited_to(size_bytes):
-    """As on a full disk, a write takes what fits and then fails."""
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size_bytes, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 @pytest.mark.parametrize(("note", "cause"), [("", "state.sqlite"), ("x" * 30_000, os.strerror(errno.EFBIG))], ids=len)

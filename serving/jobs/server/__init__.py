@@ -1,0 +1,1 @@
+"""Jobs on the server, through OpenAI's Files and Batches routes."""

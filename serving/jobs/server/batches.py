@@ -1,0 +1,159 @@
+"""Batches in the database. Each step of a batch's life is one transaction, so a crash leaves it before or after."""
+
+import json
+import os
+import sqlite3
+from contextlib import ExitStack
+from pathlib import Path
+
+from serving.http.errors import ApiError
+from serving.jobs.database import Database
+from serving.jobs.server import lines, state
+from serving.jobs.server.files import Files
+from serving.jobs.server.lines import InputLine
+from serving.jobs.server.schemas import KEEP_SECONDS, Batch, Expiry, Faults, NewBatch
+
+
+class Batches:
+    def __init__(self, database: Database, files: Files) -> None:
+        self._database = database
+        self._files = files
+
+    def create(self, request: NewBatch) -> Batch:
+        """The lines are checked and copied now, so the input file may be deleted at once."""
+        file = self._files.get(request.input_file_id, "input_file_id")
+        if file.purpose != "batch":
+            raise ApiError(400, f"the input file's purpose must be batch, not {file.purpose}", param="input_file_id")
+        path = self._files.path(file.id)
+        faults = lines.find_faults(path, request.endpoint)
+        batch_id, created_at = state.ordered_id("batch_"), state.now()
+        row = {
+            "id": batch_id,
+            "endpoint": request.endpoint,
+            "input_file_id": file.id,
+            "completion_window": request.completion_window,
+            "metadata": json.dumps(request.metadata),
+            "keep_output_seconds": (request.output_expires_after or Expiry()).seconds,
+            "status": "failed" if faults else "in_progress",
+            "errors": Faults(data=faults).model_dump_json() if faults else None,
+            "created_at": created_at,
+            "expires_at": created_at + 3600 * int(request.completion_window.removesuffix("h")),
+            "ended_at": created_at if faults else None,
+        }
+        with self._database.transaction() as sql:
+            sql.execute(f"INSERT INTO batches ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
+            if not faults:
+                added = sql.executemany(
+                    "INSERT INTO lines (batch_id, number, content) VALUES (?, ?, ?)",
+                    ((batch_id, number, content) for number, content in lines.numbered_lines(path)),
+                )
+                sql.execute("UPDATE batches SET total = ? WHERE id = ?", [added.rowcount, batch_id])
+        return self.get(batch_id)
+
+    def get(self, batch_id: str) -> Batch:
+        if not (found := self._select("id = ?", batch_id)):
+            raise ApiError(404, f"there is no batch {batch_id!r:.100}", param="batch_id", code="batch_not_found")
+        return found[0]
+
+    def page(self, after: str | None, count: int) -> list[Batch]:
+        return self._select("? IS NULL OR id < ? ORDER BY id DESC LIMIT ?", after, after, count)
+
+    def unfinished(self) -> list[Batch]:
+        return self._select("ended_at IS NULL ORDER BY id")
+
+    def cancel(self, batch_id: str) -> Batch:
+        self._move_on(batch_id, "cancelling")
+        batch = self.get(batch_id)
+        if batch.cancelling_at is None:
+            message = f"the batch is {batch.status}, so it cannot be cancelled"
+            raise ApiError(409, message, param="batch_id", code="batch_ended", headers={"X-Should-Retry": "false"})
+        return batch
+
+    def waiting_lines(self, batch_id: str) -> list[int]:
+        with self._database.transaction() as sql:
+            query = "SELECT number FROM lines WHERE batch_id = ? AND succeeded IS NULL ORDER BY number"
+            return [number for [number] in sql.execute(query, [batch_id])]
+
+    def line(self, batch_id: str, number: int) -> InputLine:
+        return InputLine.model_validate_json(self._line_row(batch_id, number)["content"])
+
+    def record(self, batch_id: str, number: int, succeeded: bool, output: bytes) -> None:
+        """A result that comes after the batch has stopped is dropped, since its files are being written."""
+        with self._database.transaction() as sql:
+            query = """
+                UPDATE batches SET completed = completed + ?, failed = failed + ?
+                WHERE id = ? AND status = 'in_progress'
+                    AND EXISTS (SELECT 1 FROM lines WHERE batch_id = id AND number = ? AND succeeded IS NULL)"""
+            if sql.execute(query, [succeeded, not succeeded, batch_id, number]).rowcount:
+                query = "UPDATE lines SET succeeded = ?, content = ? WHERE batch_id = ? AND number = ?"
+                sql.execute(query, [succeeded, output, batch_id, number])
+
+    def end(self, batch_id: str) -> None:
+        """Write the results, with an error for each line that has not run."""
+        self._move_on(batch_id, "finalizing")
+        batch = self.get(batch_id)
+        counts = batch.request_counts
+        has_run = counts.completed + counts.failed == counts.total
+        ending = "cancelled" if batch.status == "cancelling" else "completed" if has_run else "expired"
+        paths = {"output": self._files.new_path(), "error": self._files.new_path()}
+        with ExitStack() as undo:
+            for path in paths.values():
+                undo.callback(path.unlink, missing_ok=True)
+            self._write_results(batch_id, ending, paths["output"], paths["error"])
+            with self._database.transaction() as sql:
+                [[keep_seconds]] = sql.execute(
+                    "UPDATE batches SET status = ?, ended_at = ?, failed = total - completed WHERE id = ?"
+                    " RETURNING keep_output_seconds",
+                    [ending, state.now(), batch_id],
+                )
+                sql.execute("DELETE FROM lines WHERE batch_id = ?", [batch_id])
+                for kind, path in paths.items():
+                    if not path.stat().st_size:
+                        path.unlink()
+                        continue
+                    self._files.register(sql, path, f"{batch_id}_{kind}.jsonl", "batch_output", keep_seconds)
+                    sql.execute(f"UPDATE batches SET {kind}_file_id = ? WHERE id = ?", [path.name, batch_id])
+            undo.pop_all()
+
+    def delete_expired(self) -> None:
+        with self._database.transaction() as sql:
+            sql.execute("DELETE FROM batches WHERE ended_at <= ?", [state.now() - KEEP_SECONDS])
+
+    def _write_results(self, batch_id: str, ending: str, output_path: Path, error_path: Path) -> None:
+        with self._database.transaction() as sql:
+            numbers = sql.execute("SELECT number FROM lines WHERE batch_id = ? ORDER BY number", [batch_id]).fetchall()
+        with output_path.open("wb") as outputs, error_path.open("wb") as errors:
+            for [number] in numbers:
+                succeeded, content = self._line_row(batch_id, number)
+                if succeeded is None:
+                    content = lines.never_run(InputLine.model_validate_json(content), ending)
+                (outputs if succeeded else errors).write(content + b"\n")
+            for file in (outputs, errors):
+                file.flush()
+                os.fsync(file.fileno())
+
+    def _line_row(self, batch_id: str, number: int) -> sqlite3.Row:
+        with self._database.transaction() as sql:
+            query = "SELECT succeeded, content FROM lines WHERE batch_id = ? AND number = ?"
+            return sql.execute(query, [batch_id, number]).fetchone()
+
+    def _move_on(self, batch_id: str, status: str) -> None:
+        """Of cancelling and finalizing, the first to come holds."""
+        with self._database.transaction() as sql:
+            query = f"UPDATE batches SET status = ?, {status}_at = ? WHERE id = ? AND status = 'in_progress'"
+            sql.execute(query, [status, state.now(), batch_id])
+
+    def _select(self, condition: str, *values: object) -> list[Batch]:
+        with self._database.transaction() as sql:
+            return [_batch(row) for row in sql.execute(f"SELECT * FROM batches WHERE {condition}", values)]
+
+
+def _batch(row: sqlite3.Row) -> Batch:
+    derived = {
+        "request_counts": dict(row),
+        "metadata": json.loads(row["metadata"]),
+        "errors": json.loads(row["errors"] or "null"),
+        "in_progress_at": None if row["errors"] else row["created_at"],
+    }
+    ended = {f"{row['status']}_at": row["ended_at"]} if row["ended_at"] else {}
+    return Batch.model_validate(dict(row) | derived | ended)

@@ -1,0 +1,78 @@
+"""Uploaded files and results. The bytes are on disk before the database lists them, and until after it has stopped."""
+
+import os
+import shutil
+import sqlite3
+from collections.abc import Iterable
+from pathlib import Path
+
+from serving.http.errors import ApiError
+from serving.jobs.database import Database
+from serving.jobs.server import state
+from serving.jobs.server.schemas import File
+
+
+class Files:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._folder = database.path.parent / "files"
+        with database.transaction() as sql:
+            self._folder.mkdir(mode=0o700, exist_ok=True)
+            for path in self._folder.glob("file-*"):
+                if not sql.execute("SELECT 1 FROM files WHERE id = ?", [path.name]).fetchone():
+                    path.unlink()  # left by a crash
+
+    def path(self, file_id: str) -> Path:
+        return self._folder / file_id
+
+    def new_path(self) -> Path:
+        """Whatever is written here and not then registered is deleted at the next start."""
+        return self.path(state.ordered_id("file-"))
+
+    def add_upload(self, upload: Path, filename: str, purpose: str, keep_seconds: int) -> File:
+        path = self.new_path()
+        try:
+            shutil.move(upload, path)
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
+            with self._database.transaction() as sql:
+                return self.register(sql, path, filename, purpose, keep_seconds)
+        except BaseException:
+            path.unlink(missing_ok=True)
+            raise
+
+    def register(self, sql: sqlite3.Connection, path: Path, filename: str, purpose: str, keep_seconds: int) -> File:
+        created_at = state.now()
+        values = path.name, filename, purpose, path.stat().st_size, created_at, created_at + keep_seconds
+        [row] = sql.execute("INSERT INTO files VALUES (?, ?, ?, ?, ?, ?) RETURNING *", values)
+        return File(**row)
+
+    def get(self, file_id: str, param: str = "file_id") -> File:
+        with self._database.transaction() as sql:
+            query = "SELECT * FROM files WHERE id = ? AND expires_at > ?"
+            row = sql.execute(query, [file_id, state.now()]).fetchone() if file_id.isascii() else None
+        if not row:
+            raise ApiError(404, f"there is no file {file_id!r:.100}", param=param, code="file_not_found")
+        return File(**row)
+
+    def page(self, after: str | None, count: int, newest_first: bool, purpose: str | None) -> list[File]:
+        beyond, order = ("<", "DESC") if newest_first else (">", "ASC")
+        query = f"""
+            SELECT * FROM files
+            WHERE expires_at > :now AND (:after IS NULL OR id {beyond} :after) AND purpose = coalesce(:purpose, purpose)
+            ORDER BY id {order} LIMIT :count"""
+        with self._database.transaction() as sql:
+            rows = sql.execute(query, {"now": state.now(), "after": after, "purpose": purpose, "count": count})
+            return [File(**row) for row in rows]
+
+    def delete(self, file_id: str) -> None:
+        self._delete("id = ?", [self.get(file_id).id])
+
+    def delete_expired(self) -> None:
+        self._delete("expires_at <= ?", [state.now()])
+
+    def _delete(self, condition: str, values: Iterable[object]) -> None:
+        with self._database.transaction() as sql:
+            deleted = sql.execute(f"DELETE FROM files WHERE {condition} RETURNING id", [*values]).fetchall()
+        for [file_id] in deleted:
+            self.path(file_id).unlink(missing_ok=True)

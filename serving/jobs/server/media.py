@@ -1,0 +1,110 @@
+"""The audio that a batch's line names: an uploaded file, a data URL, or a URL on an allowed host."""
+
+import asyncio
+from base64 import b64decode
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import httpx2
+
+from serving.http.errors import ApiError
+from serving.http.settings import ServerSettings
+from serving.http.uploads import Upload
+from serving.jobs.server.files import Files
+
+AUDIO_FIELDS = ("file_id", "file_url")
+MAX_REDIRECTS = 5
+MAX_DOWNLOAD_SECONDS = 3600
+RETRY_WAITS_SECONDS = (1.0, 4.0)
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+@asynccontextmanager
+async def audio_of(body: dict[str, Any], files: Files, settings: ServerSettings) -> AsyncIterator[Upload]:
+    given = [name for name in AUDIO_FIELDS if body.get(name) is not None]
+    if len(given) != 1 or not isinstance(source := body[given[0]], str):
+        raise ApiError(400, "the body must name its audio by either file_id or file_url", param="file_id")
+    if given == ["file_id"]:
+        file = await asyncio.to_thread(files.get, source)
+        yield Upload(files.path(file.id), file.filename)
+        return
+    upload = Upload(files.new_path(), "file_url")
+    try:
+        if source.startswith("data:"):
+            await asyncio.to_thread(_decode, source, upload)
+        else:
+            await _download(source, upload, settings)
+        yield upload
+    finally:
+        upload.path.unlink(missing_ok=True)
+
+
+def _decode(url: str, upload: Upload) -> None:
+    header, _, encoded = url.removeprefix("data:").partition(",")
+    try:
+        data = b64decode("".join(encoded.split()), validate=True) if header.endswith(";base64") else None
+    except ValueError:
+        data = None
+    if data is None:
+        raise _refusal("a data URL must look like data:audio/wav;base64,DATA", "invalid_value")
+    upload.media_type = header.partition(";")[0].lower()
+    upload.path.write_bytes(data)
+
+
+async def _download(url: str, upload: Upload, settings: ServerSettings) -> None:
+    allowed = {name.strip().lower() for names in settings.allowed_media_domains for name in names.split(",")} - {""}
+
+    async def check_host(request: httpx2.Request) -> None:
+        """Runs before every request, so also for each redirect."""
+        host, port = request.url.host, request.url.port or _DEFAULT_PORTS.get(request.url.scheme)
+        if request.url.scheme not in _DEFAULT_PORTS:
+            raise _refusal("file_url must be an http, https or data URL", "invalid_value")
+        if not {host, f"{host}:{port}", f"[{host}]:{port}"} & allowed:
+            raise _refusal(f"{host}:{port} is not among the server's --allowed-media-domains", "url_not_allowed")
+
+    # Proxies and .netrc are left out: a client's URL must not be sent with the server's credentials.
+    client = httpx2.AsyncClient(timeout=settings.idle_seconds, trust_env=False, event_hooks={"request": [check_host]})
+    async with client:
+        for wait_seconds in (*RETRY_WAITS_SECONDS, None):
+            try:
+                async with asyncio.timeout(MAX_DOWNLOAD_SECONDS):
+                    return await _follow(client, client.build_request("GET", url), upload, settings.max_upload_bytes)
+            except httpx2.HTTPStatusError as error:
+                status = error.response.status_code
+                cause, may_pass = f"its server answered {status}", status >= 500 or status == 429
+            except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError, TimeoutError) as error:
+                cause, may_pass = str(error) or "it timed out", isinstance(error, httpx2.TransportError)
+            if not may_pass or wait_seconds is None:
+                raise _refusal(f"file_url cannot be downloaded: {cause}", "download_failed")
+            await asyncio.sleep(wait_seconds)
+
+
+async def _follow(client: httpx2.AsyncClient, request: httpx2.Request, upload: Upload, max_bytes: int) -> None:
+    """The client's own following of redirects would read each one's body into memory, however large."""
+    for _ in range(MAX_REDIRECTS + 1):
+        request.headers["Accept-Encoding"] = "identity"
+        response = await client.send(request, stream=True)
+        try:
+            if not response.next_request:
+                upload.filename = PurePosixPath(response.url.path).name[-100:] or upload.filename
+                upload.media_type = response.headers.get("content-type", "").partition(";")[0].lower()
+                return await _save(response.raise_for_status(), upload.path, max_bytes)
+            request = response.next_request
+        finally:
+            await response.aclose()
+    raise httpx2.TooManyRedirects(f"it redirects more than {MAX_REDIRECTS} times")
+
+
+async def _save(response: httpx2.Response, path: Path, max_bytes: int) -> None:
+    with path.open("wb") as file:
+        async for chunk in response.aiter_raw():
+            if file.tell() + len(chunk) > max_bytes:
+                message = f"file_url is larger than the limit of {max_bytes:,} bytes"
+                raise ApiError(413, message, param="file_url", code="file_too_large")
+            await asyncio.to_thread(file.write, chunk)
+
+
+def _refusal(message: str, code: str) -> ApiError:
+    return ApiError(400, message, param="file_url", code=code)

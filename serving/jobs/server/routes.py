@@ -1,0 +1,123 @@
+"""OpenAI's Files and Batches routes."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Annotated, Literal, TypeVar
+
+from fastapi import APIRouter, Depends, Query, Request
+from starlette.responses import FileResponse
+
+from serving.http import openapi
+from serving.http.errors import ApiError
+from serving.http.service import TheService
+from serving.http.uploads import spool
+from serving.jobs.database import StorageError
+from serving.jobs.server.runner import Jobs
+from serving.jobs.server.schemas import Batch, DeletedFile, File, NewBatch, NewFile, Page
+
+Listed = TypeVar("Listed", File, Batch)
+
+_FORM = NewFile.model_json_schema()
+_FORM["properties"]["file"] = {"type": "string", "format": "binary"}
+_FORM["required"].append("file")
+_UPLOAD = {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _FORM}}}}
+_CONTENT = {"content": {"application/octet-stream": {}}, "description": "The file's bytes"}
+_TOO_LATE = openapi.errors(404)[404] | {"description": "The batch has ended"}
+
+router = APIRouter(prefix="/v1", tags=["Files and batches"], responses=openapi.errors(400, 404, 503, 507))
+
+
+async def _jobs_of(service: TheService) -> AsyncIterator[Jobs]:
+    if not service.settings.data_dir:
+        raise ApiError(404, "this server keeps no files or batches; start it with --data-dir", code="jobs_disabled")
+    if service.jobs is None:
+        raise ApiError(503, "the server is still starting", code="starting", headers={"Retry-After": "5"})
+    try:
+        yield service.jobs
+    except StorageError as error:
+        raise ApiError(
+            507, "the server cannot write to its data folder; is the disk full?", code="disk_full"
+        ) from error
+
+
+TheJobs = Annotated[Jobs, Depends(_jobs_of, scope="function")]
+
+
+@router.post("/files", openapi_extra=_UPLOAD, responses=openapi.errors(408, 413, 429))
+async def create_file(request: Request, service: TheService, jobs: TheJobs) -> File:
+    """Upload a recording, or a batch's lines."""
+    with service.admission.place():
+        async with spool(request, service.settings.max_upload_bytes, service.settings.idle_seconds) as upload:
+            fields = NewFile.model_validate(upload.fields)
+            return await asyncio.to_thread(
+                jobs.files.add_upload, upload.path, upload.name, fields.purpose, fields.seconds
+            )
+
+
+@router.get("/files")
+def list_files(
+    jobs: TheJobs,
+    after: str | None = None,
+    limit: Annotated[int, Query(ge=1, le=10_000)] = 10_000,
+    order: Literal["asc", "desc"] = "desc",
+    purpose: str | None = None,
+) -> Page[File]:
+    """List the files by age."""
+    return _page(jobs.files.page(after, limit + 1, order == "desc", purpose), limit)
+
+
+@router.get("/files/{file_id}")
+def retrieve_file(file_id: str, jobs: TheJobs) -> File:
+    """Describe a file."""
+    return jobs.files.get(file_id)
+
+
+@router.get("/files/{file_id}/content", response_class=FileResponse, responses={200: _CONTENT})
+def download_file(file_id: str, jobs: TheJobs) -> FileResponse:
+    """Download a file."""
+    file = jobs.files.get(file_id)
+    return FileResponse(jobs.files.path(file.id), media_type="application/octet-stream", filename=file.filename)
+
+
+@router.delete("/files/{file_id}")
+def delete_file(file_id: str, jobs: TheJobs) -> DeletedFile:
+    """Delete a file now."""
+    jobs.files.delete(file_id)
+    return DeletedFile(id=file_id)
+
+
+@router.post("/batches")
+async def create_batch(request: NewBatch, jobs: TheJobs) -> Batch:
+    """Start on an uploaded file of lines. If the file cannot be used, the batch is `failed` and `errors` says why."""
+    batch = await asyncio.to_thread(jobs.batches.create, request)
+    jobs.wake()
+    return batch
+
+
+@router.get("/batches")
+def list_batches(
+    jobs: TheJobs, after: str | None = None, limit: Annotated[int, Query(ge=1, le=100)] = 20
+) -> Page[Batch]:
+    """List the batches, newest first."""
+    return _page(jobs.batches.page(after, limit + 1), limit)
+
+
+@router.get("/batches/{batch_id}")
+def retrieve_batch(batch_id: str, jobs: TheJobs) -> Batch:
+    """See how far a batch has come."""
+    return jobs.batches.get(batch_id)
+
+
+@router.post("/batches/{batch_id}/cancel", responses={409: _TOO_LATE})
+async def cancel_batch(batch_id: str, jobs: TheJobs) -> Batch:
+    """Stop a batch. The lines that have ended keep their results."""
+    batch = await asyncio.to_thread(jobs.batches.cancel, batch_id)
+    jobs.wake()
+    return batch
+
+
+def _page(found: list[Listed], limit: int) -> Page[Listed]:
+    """`found` has one item more than the limit if there is another page."""
+    data = found[:limit]
+    first_id, last_id = (data[0].id, data[-1].id) if data else (None, None)
+    return Page(data=data, has_more=len(found) > limit, first_id=first_id, last_id=last_id)

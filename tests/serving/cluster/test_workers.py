@@ -1,0 +1,32 @@
+from asr import read_transcript
+from serving.cli import main
+from tests import recordings
+from tests.servers import wait_for
+from tests.serving.cluster.clusters import engines, local_cluster
+from tests.serving.jobs import batches
+from tests.serving.jobs.batches import count_lines, results, write_manifest
+
+
+def test_a_cluster_that_loses_an_engine_gives_the_results_of_a_local_run(tmp_path, capsys):
+    audio = str(recordings.path("phrase"))
+    rows = [{"audio": audio, "language": "en", "end": 1 + index / 100} for index in range(96)]
+    manifest = write_manifest(tmp_path / "list.jsonl", [*rows, {"audio": "gone.flac"}])
+    local, remote = tmp_path / "local", tmp_path / "remote"
+    main(["batch", str(manifest), "-o", str(local), "--model", "tiny"])
+
+    with local_cluster() as cluster, batches.start(manifest, remote, "--ray", cluster.address) as process:
+        try:
+            wait_for(lambda: count_lines(remote) or process.poll() is not None, 300)
+            [first], [second] = map(engines, cluster.worker_nodes)
+            max(first, second, key=lambda engine: engine.cpu_times().user).kill()
+            assert count_lines(remote) < len(rows)
+            messages = process.communicate(timeout=300)[1]
+        finally:
+            process.kill()
+
+    assert process.returncode == 1 and "2 engines" in messages and "96 finished, 1 failed" in messages
+    assert results(remote) == results(local)
+    assert all(read_transcript(remote / line["transcript"]).text == line["text"] for line in results(remote)[:-1])
+    capsys.readouterr()
+    main(["batch", str(manifest), "-o", str(remote), "--model", "tiny"])
+    assert "96 already finished" in capsys.readouterr().err

@@ -1,10 +1,11 @@
 """`transcribe serve`"""
 
+import tomllib
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import App, ArgumentCollection, Parameter
-from cyclopts.config import Toml
+from cyclopts.config import Dict
 
 from asr import OptionError
 from serving.cli.shared import SettingFlags, open_transcriber
@@ -25,8 +26,8 @@ def serve(
     Parameters
     ----------
     model
-        A short name, a hub id or a folder, or NAME=MODEL to serve it under another name. Repeat it for several
-        models; the first is the default. The default is small.
+        A short name, a hub id or a folder, or NAME=MODEL to serve it under another name.
+        Repeat it for several models; the first is the default. Without it, small is served.
     config
         A TOML file with any of these flags as its keys. Flags and the environment override it.
     """
@@ -54,6 +55,8 @@ def name_models(values: list[str]) -> dict[str, str]:
 def read_config(app: App, commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
     """Fill in, from the file that --config names, whatever the flags and the environment have left open."""
     for token in arguments["--config"].tokens:
-        if not Path(token.value).is_file():
-            raise OptionError(f"{token.value}: no such file", "config")
-        Toml(token.value, use_commands_as_keys=False)(app, commands, arguments)
+        try:
+            values = tomllib.loads(Path(token.value).read_text(encoding="utf-8"))
+        except (OSError, ValueError) as error:
+            raise OptionError(f"{token.value}: {getattr(error, 'strerror', error)}", "config") from None
+        Dict(values, source=token.value, use_commands_as_keys=False)(app, commands, arguments)

@@ -6,11 +6,13 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from serving.http import audio_routes, openapi, status_routes
+from serving import web
+from serving.http import audio_routes, openapi, realtime, status_routes
 from serving.http.errors import as_api_error, invalid_field
 from serving.http.keys import KeyGuard
 from serving.http.ledger import Ledger
 from serving.http.service import Service
+from serving.jobs.server import routes as job_routes
 
 
 def create_app(service: Service) -> FastAPI:
@@ -25,7 +27,10 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     app.include_router(audio_routes.router)
+    app.include_router(realtime.router)
+    app.include_router(job_routes.router)
     app.include_router(status_routes.router)
+    app.include_router(web.router)
     app.add_middleware(KeyGuard, settings=service.settings)
     app.add_middleware(Ledger, metrics=service.metrics)  # added last, so it is outermost
     openapi.complete(app.openapi(), open_paths={"/health"})

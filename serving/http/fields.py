@@ -34,7 +34,7 @@ class ClientFields(BaseModel):
     @classmethod
     def _as_clients_send_them(cls, sent: dict[str, Any]) -> dict[str, Any]:
         """An empty value is no value, a list may be one text with commas, and of a repeated field the last counts."""
-        fields = {}
+        fields: dict[str, Any] = {}
         for name, value in sent.items():
             values = [each for each in (value if isinstance(value, list) else [value]) if each != ""]
             hint = cls.model_fields[name].annotation if name in cls.model_fields else None

@@ -36,7 +36,7 @@ def parse_order(sent: Mapping[str, Any], models: Mapping[str, ModelInfo], *, tra
     fields = RequestFields.model_validate(dict(sent))
     model = choose_model(fields.model, models)
     _refuse_speaker_samples(fields)
-    given = _given(fields, Options) | _beams(fields)
+    given: dict[str, Any] = _given(fields, Options) | _beams(fields)
     given |= {name: value for synonym, name in SYNONYMS.items() if (value := getattr(fields, synonym)) is not None}
     given["hotwords"] = [*given.get("hotwords", ()), *fields.keywords]
     if translate or _wants_english(fields.to_language, given.get("language")):

@@ -18,6 +18,7 @@ from serving.http.app import create_app
 from serving.http.errors import log
 from serving.http.service import Service
 from serving.http.settings import ServerSettings
+from serving.jobs.server.runner import run_jobs
 
 WORKER_THREADS = 4  # for writing uploads and formatting replies
 KEEP_CONNECTION_SECONDS = 75  # longer than clients and proxies keep theirs, or one would be closed as it is reused
@@ -99,6 +100,7 @@ async def _load(service: Service, open_transcriber: Callable[[], Transcriber], r
     # A daemon, so that a signal need not wait for a download.
     threading.Thread(target=open_and_warm, name="sayso-loader", daemon=True).start()
     service.loaded = resources.enter_context(await asyncio.wrap_future(opened))
+    service.jobs = await resources.enter_async_context(run_jobs(service))
     log.info("Ready")
 
 

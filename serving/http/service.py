@@ -13,6 +13,7 @@ from serving.http.settings import ServerSettings
 
 if TYPE_CHECKING:
     from asr import Transcriber
+    from serving.jobs.server.runner import Jobs
 
 
 class Service:
@@ -23,6 +24,7 @@ class Service:
         self.metrics = Metrics(self)
         self.started_at = int(time.time())
         self.loaded: Transcriber | None = None  # set once its models are warm
+        self.jobs: Jobs | None = None  # set then too, with a data folder
 
     @property
     def transcriber(self) -> "Transcriber":

@@ -46,11 +46,15 @@ class ServerSettings:
     max_sockets
         Realtime connections at once.
     max_buffer_seconds
-        Audio that one realtime connection may hold, committed or not, before it is transcribed.
+        Audio of one realtime connection that may wait to be transcribed. Beyond that, the socket is not read.
     idle_seconds
         A client that sends or reads nothing for this long, in an upload, a stream or a socket, is dropped.
     drain_seconds
         How long requests in progress may go on after SIGTERM.
+    data_dir
+        The folder for uploaded files and batches. Without one, the Files and Batches routes are off.
+    allowed_media_domains
+        Each HOST or HOST:PORT that a batch's file_url may be downloaded from. By default there is none.
     """
 
     host: str = "127.0.0.1"
@@ -63,9 +67,11 @@ class ServerSettings:
     max_active: int = 32
     max_queued: int = 96
     max_sockets: int = 32
-    max_buffer_seconds: int = 300
+    max_buffer_seconds: int = 60
     idle_seconds: int = 300
     drain_seconds: int = 120
+    data_dir: str | None = None
+    allowed_media_domains: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         check_fields(self)

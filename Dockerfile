@@ -1,0 +1,26 @@
+# The server, on a CPU. No image has been built from this file yet.
+#
+#     docker build -t sayso .
+#     docker run -p 8000:8000 -e TRANSCRIBE_API_KEY -v sayso-cache:/home/sayso/.cache --stop-timeout 130 sayso
+
+FROM python:3.11-slim
+
+# Set this to PyTorch's index of CPU builds, with --build-arg, for an image that is gigabytes smaller.
+ARG PIP_EXTRA_INDEX_URL
+COPY . /tmp/sayso
+RUN pip install --no-cache-dir --constraint /tmp/sayso/constraints.txt /tmp/sayso \
+    && useradd --create-home sayso \
+    && install --directory --owner sayso /home/sayso/.cache
+
+USER sayso
+WORKDIR /home/sayso
+COPY configs configs
+# Downloaded models, packed weights and compiled kernels.
+VOLUME /home/sayso/.cache
+
+ENV TRANSCRIBE_HOST=0.0.0.0 TRANSCRIBE_PORT=8000
+EXPOSE 8000
+HEALTHCHECK --start-period=10m CMD python -c \
+    "import urllib.request; urllib.request.urlopen('http://127.0.0.1:$TRANSCRIBE_PORT/health')"
+ENTRYPOINT ["transcribe"]
+CMD ["serve"]

@@ -1,0 +1,152 @@
+"""A session's settings: what a client may ask for, and what is then in force."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, Field
+
+from asr import ModelInfo, Notice, Options
+from serving.http.orders import choose_model, fit_hints
+
+LOGPROBS = "item.input_audio_transcription.logprobs"
+G711_RATE = 8000
+# OpenAI's models of these names detect no turns, so their clients commit by hand without saying so.
+MANUAL_MODELS = ("gpt-live-transcribe", "gpt-realtime-whisper")
+SILENCE_MS_BY_EAGERNESS = {"low": 1200, "medium": 700, "auto": 700, "high": 400}
+
+
+class AudioFormat(BaseModel):
+    type: Literal["audio/pcm", "audio/pcmu", "audio/pcma"] = "audio/pcm"
+    rate: int = Field(default=24_000, ge=8000, le=48_000)
+
+    @property
+    def samples_per_second(self) -> int:
+        return self.rate if self.type == "audio/pcm" else G711_RATE
+
+
+class ServerVad(BaseModel):
+    threshold: float = Field(default=0.5, ge=0, le=1)
+    prefix_padding_ms: int = Field(default=300, ge=0, le=10_000)
+    silence_duration_ms: int = Field(default=500, ge=0, le=60_000)
+
+
+class TurnDetectionChange(BaseModel):
+    type: Literal["server_vad", "semantic_vad"] = "server_vad"
+    threshold: float | None = None
+    prefix_padding_ms: int | None = None
+    silence_duration_ms: int | None = None
+    eagerness: str | None = None
+
+
+class TranscriptionChange(BaseModel):
+    model: str | None = None
+    language: str | None = None
+    languages: list[str] | None = None
+    prompt: str | None = None
+    keywords: list[str] | None = None
+    delay: Any = None
+
+
+class InputChange(BaseModel):
+    format: AudioFormat | None = None
+    transcription: TranscriptionChange | None = None
+    turn_detection: TurnDetectionChange | None = None
+    noise_reduction: Any = None
+
+
+class AudioChange(BaseModel):
+    input: InputChange = InputChange()
+
+
+class SessionChange(BaseModel):
+    """A key that is left out keeps its value, and null resets it or turns it off."""
+
+    type: Literal["transcription"] = "transcription"
+    audio: AudioChange = AudioChange()
+    include: list[str] | None = None
+
+
+@dataclass(frozen=True)
+class Config:
+    model: str
+    options: Options = field(default_factory=Options)
+    format: AudioFormat = field(default_factory=AudioFormat)
+    vad: ServerVad | None = None
+    is_vad_chosen: bool = False  # by the client itself, and not by way of a model's name
+    logprobs: bool = False
+
+    @classmethod
+    def for_model(cls, name: str, models: Mapping[str, ModelInfo]) -> Self:
+        return cls(choose_model(name, models).name, vad=_usual_vad(name))
+
+    def changed(self, change: SessionChange, models: Mapping[str, ModelInfo]) -> tuple[Self, list[Notice]]:
+        """The new settings, and warnings of the hints that have no part in them."""
+        config, asked, warnings = self, change.audio.input, _unused_hints(change)
+        if asked.transcription:
+            options, mended = _changed_options(self.options, asked.transcription)
+            config, warnings = replace(config, options=options), warnings + mended
+            if name := asked.transcription.model:
+                vad = self.vad if self.is_vad_chosen else _usual_vad(name)
+                config = replace(config, model=choose_model(name, models).name, vad=vad)
+        elif "transcription" in asked.model_fields_set:
+            config = replace(config, options=Options())
+        if "turn_detection" in asked.model_fields_set:
+            config = replace(config, vad=_changed_vad(self.vad, asked.turn_detection), is_vad_chosen=True)
+        if "include" in change.model_fields_set:
+            config = replace(config, logprobs=LOGPROBS in (change.include or ()))
+        return replace(config, format=asked.format or self.format), warnings
+
+    def describe(self) -> dict[str, Any]:
+        options, is_pcm = self.options, self.format.type == "audio/pcm"
+        transcription = {
+            "model": self.model,
+            "language": options.language,
+            "languages": list(options.languages) or None,
+            "prompt": options.prompt,
+            "keywords": list(options.hotwords) or None,
+        }
+        audio_input = {
+            "format": self.format.model_dump(exclude=None if is_pcm else {"rate"}),
+            "transcription": transcription,
+            "turn_detection": self.vad and {"type": "server_vad", **self.vad.model_dump()},
+            "noise_reduction": None,
+        }
+        include = [LOGPROBS] if self.logprobs else None
+        return {"type": "transcription", "audio": {"input": audio_input}, "include": include}
+
+
+def _usual_vad(model_name: str) -> ServerVad | None:
+    return None if model_name.startswith(MANUAL_MODELS) else ServerVad()
+
+
+def _changed_options(options: Options, change: TranscriptionChange) -> tuple[Options, list[Notice]]:
+    given: dict[str, Any] = {}
+    if change.model_fields_set & {"language", "languages"}:
+        given |= {"language": change.language, "languages": change.languages or ()}
+    if "prompt" in change.model_fields_set:
+        given["prompt"] = change.prompt
+    if "keywords" in change.model_fields_set:
+        given["hotwords"] = change.keywords or ()
+    warnings = fit_hints(given)
+    return replace(options, **given), warnings
+
+
+def _changed_vad(vad: ServerVad | None, change: TurnDetectionChange | None) -> ServerVad | None:
+    if change is None:
+        return None
+    if change.type == "semantic_vad":
+        silence_ms = SILENCE_MS_BY_EAGERNESS.get(change.eagerness or "", SILENCE_MS_BY_EAGERNESS["auto"])
+        return ServerVad(silence_duration_ms=silence_ms)
+    return ServerVad.model_validate((vad.model_dump() if vad else {}) | change.model_dump(exclude_none=True))
+
+
+def _unused_hints(change: SessionChange) -> list[Notice]:
+    asked = change.audio.input
+    hints = {
+        "noise_reduction has no effect: the model hears the audio as it is": asked.noise_reduction,
+        "delay has no effect: text is sent as soon as it is final": asked.transcription and asked.transcription.delay,
+        "semantic_vad is served by server_vad": asked.turn_detection and asked.turn_detection.type == "semantic_vad",
+        f"include takes only {LOGPROBS}": set(change.include or ()) - {LOGPROBS},
+    }
+    return [Notice("hint_unused", message) for message, is_given in hints.items() if is_given]

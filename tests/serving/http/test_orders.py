@@ -1,0 +1,79 @@
+import dataclasses
+from dataclasses import replace
+
+import pytest
+
+from asr import ModelInfo, OptionError, Options
+from serving.http.orders import parse_order
+
+BASE = ModelInfo(
+    name="base",
+    source="openai/whisper-base",
+    revision="",
+    backend="",
+    languages=(),
+    translates=True,
+    word_timestamps=True,
+)
+MODELS = {"base": BASE, "untimed": replace(BASE, name="untimed", source="other/untimed", word_timestamps=False)}
+CHANGED = {
+    "language": "de", "languages": ("de", "fr"), "task": "translate", "prompt": "Hello, Ann", "hotwords": ("a b", "c"),
+    "channel_names": ("agent", "customer"), "suppress_tokens": (-1, 7), "logprob_threshold": -2.0,
+}  # fmt: skip
+
+
+def order(**fields):
+    return parse_order(fields, MODELS)
+
+
+@pytest.mark.parametrize("field", dataclasses.fields(Options), ids=lambda field: field.name)
+def test_every_option_is_a_form_field(field):
+    by_type = not field.default if field.type is bool else 3 if "int" in str(field.type) else 0.5
+    value = CHANGED.get(field.name, by_type)
+    sent = [str(item) for item in value] if isinstance(value, tuple) else str(value)
+    parsed = order(**{field.name: sent})
+    assert parsed.options == Options(**{field.name: value}) != Options() and not parsed.warnings
+
+
+@pytest.mark.parametrize(
+    ("fields", "options"),
+    [
+        ({"use_beam_search": "true", "n": "4"}, Options(beam_size=4)),
+        ({"use_beam_search": "True"}, Options(beam_size=5)),
+        ({"max_completion_tokens": "9", "vad_filter": "false"}, Options(max_tokens=9, vad=False)),
+        ({"hotwords": "a, b", "keywords": ["c", "d"]}, Options(hotwords=("a", "b", "c", "d"))),
+        ({"to_language": "en"}, Options(task="translate")),
+        ({"to_language": "de", "language": "German"}, Options(language="German")),
+        ({"fallback_step": "None", "logprob_threshold": None}, Options(fallback_step=None, logprob_threshold=None)),
+        ({"temperature": ["0.2", "0.4"], "seed": "", "prompt": None}, Options(temperature=0.4)),
+        ({"response_format": "diarized_json", "chunking_strategy": "auto"}, Options(split_channels=True)),
+    ],
+)
+def test_dialects(fields, options):
+    assert order(**fields).options == options and not order(**fields).warnings
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"n": "3"}, "n without use_beam_search"),
+        ({"chunking_strategy[type]": "server_vad", "chunking_strategy[threshold]": "0.9"}, "[threshold]"),
+        ({"language": "en", "languages": ["de"]}, "languages unused"),
+        ({"keywords": ["x" * 60_000] * 2}, "hotwords were cut"),
+        ({"response_format": "text", "include": "logprobs"}, "logprobs with text"),
+    ],
+)
+def test_a_hint_that_cannot_be_used_is_a_warning(fields, named):
+    [warning] = order(**fields).warnings
+    assert named in warning.message
+
+
+def test_only_english_can_be_translated_into():
+    with pytest.raises(OptionError, match="to_language must be en"):
+        order(to_language="fr")
+
+
+def test_subtitles_ask_for_word_times_only_where_the_model_has_them():
+    assert order(response_format="srt", max_line_width="30").options.word_timestamps
+    assert order(response_format="srt", max_line_width="30").style.max_line_width == 30
+    assert not order(response_format="srt", model="other/untimed").options.word_timestamps

@@ -57,22 +57,27 @@ def read_original(weights: Weights) -> Layout:
     """The tuned file holds only what training changed. The rest comes from the models that it started from."""
     checkpoint = weights.checkpoint
     language_model = language_model_folder(checkpoint, LANGUAGE_MODEL)
-    arguments = vars(checkpoint.unpickle(TUNED_FILE)["args"])
+    arguments = _training_arguments(checkpoint, TUNED_FILE)
     tuned = checkpoint.readers(TUNED_FILE)
     base = {f"llm.{name}": read for name, read in language_model.readers(*WEIGHT_FILES).items()}
     readers = {**checkpoint.readers(ENCODER_FILE), **base, **tuned}
     if (arguments.get("use_lora") and not arguments.get("freeze_llm")) or any(".lora_" in name for name in tuned):
-        readers |= with_lora(base, tuned)
+        readers |= _with_lora(base, tuned)
     return Layout(
         weights.reading(readers),
-        vars(checkpoint.unpickle(ENCODER_FILE)["args"]),
+        _training_arguments(checkpoint, ENCODER_FILE),
         Normalisation.read(checkpoint.folder / "cmvn.ark"),
         arguments["encoder_downsample_rate"],
         language_model,
     )
 
 
-def with_lora(base: Readers, tuned: Readers) -> Readers:
+def _training_arguments(checkpoint: Checkpoint, file_name: str) -> dict[str, Any]:
+    """Empty if the file has none, so that the first one needed is reported as missing."""
+    return getattr(checkpoint.unpickle(file_name).get("args"), "__dict__", {})
+
+
+def _with_lora(base: Readers, tuned: Readers) -> Readers:
     """Each of the language model's projections, with its low-rank update added as it is read."""
     return {name: partial(_merge, name, read, tuned) for name, read in base.items() if name.endswith("_proj.weight")}
 

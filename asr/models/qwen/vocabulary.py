@@ -47,7 +47,8 @@ class Vocabulary:
         return self._text.encode(text).ids
 
     def spell(self, token: int) -> bytes:
-        return piece_bytes(self._text.id_to_token(token)) if token < self.text_tokens else b""
+        piece = self._text.id_to_token(token)
+        return piece_bytes(piece) if piece and token < self.text_tokens else b""
 
     def open_turn(self, role: str, text: str = "") -> list[int]:
         return [self.turn_start, *self.tokenise(f"{role}\n{text}")]

@@ -1,5 +1,6 @@
 """What holds for every family with a Qwen decoder, in each of its layouts."""
 
+import functools
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
@@ -37,17 +38,27 @@ class Subject(NamedTuple):
         return self.loaded.model.prompt(PLAIN, Clip(self.loaded.model, samples).rows).tokens
 
 
+@pytest.fixture(scope="module")
+def oracle_for(tmp_path_factory):
+    """A model's two layouts share one oracle, and its tokens."""
+
+    @functools.cache
+    def make(name):
+        folder = tmp_path_factory.mktemp(name)
+        if name == "firered":
+            reference = firered.Reference(folder).redraw(seed=0)
+        else:
+            reference = funasr.Reference(folder, low_frame_rate=name == "nano", ctc=name == "nano").redraw(seed=1)
+        return reference, {beams: [reference.generate(x, beams, MAX_TOKENS) for x in RECORDINGS] for beams in (1, 3)}
+
+    return make
+
+
 @pytest.fixture(scope="module", params=["nano", "nano-native", "mlt", "firered", "firered-merged"])
-def subject(request, tmp_path_factory):
+def subject(request, oracle_for, tmp_path_factory):
     name, _, layout = request.param.partition("-")
-    folder, other = tmp_path_factory.mktemp(name), tmp_path_factory.mktemp("other")
-    if name == "firered":
-        reference = firered.Reference(folder).redraw(seed=0)
-        folder = reference.save_merged(other) if layout else reference.save()
-    else:
-        reference = funasr.Reference(folder, low_frame_rate=name == "nano", ctc=name == "nano").redraw(seed=1)
-        folder = reference.save_native(other) if layout else reference.save()
-    expected = {beams: [reference.generate(each, beams, MAX_TOKENS) for each in RECORDINGS] for beams in (1, 3)}
+    reference, expected = oracle_for(name)
+    folder = getattr(reference, f"save_{layout}")(tmp_path_factory.mktemp(layout)) if layout else reference.save()
     with oracles.load(folder) as loaded:
         yield Subject(reference, folder, loaded, expected)
 

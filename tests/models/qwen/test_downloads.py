@@ -1,0 +1,38 @@
+"""The makers' layouts keep files in a subfolder. A stand-in for the hub's client serves tiny ones."""
+
+import shutil
+
+import huggingface_hub
+import pytest
+from huggingface_hub.utils import filter_repo_objects
+
+from serving.cli import main
+from tests.models.firered_llm import reference as firered
+from tests.models.funasr import reference as funasr
+from tests.oracles import load
+
+MAKERS = {
+    "fun-asr-nano": lambda folder: funasr.Reference(folder, ctc=True),
+    "fun-asr-mlt-nano": lambda folder: funasr.Reference(folder, low_frame_rate=False),
+    "firered-llm": firered.Reference,
+}
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_a_download_brings_all_that_loading_needs(name, tmp_path, monkeypatch):
+    repository, snapshot = MAKERS[name](tmp_path / "repository").save(), tmp_path / "snapshot"
+    (repository / "model.py").write_text("raise SystemExit")
+
+    def download(hub_id, **patterns):
+        names = [path.relative_to(repository).as_posix() for path in repository.rglob("*") if path.is_file()]
+        for each in filter_repo_objects(names, **patterns):
+            (snapshot / each).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(repository / each, snapshot / each)
+        return str(snapshot)
+
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "empty"))
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    assert main(["models", "download", name, "--to", str(tmp_path / "models")]) == 0
+    with load(tmp_path / "models" / name) as loaded:
+        assert loaded.model.abilities.word_times == (name == "fun-asr-nano")
+    assert not (snapshot / "model.py").exists()

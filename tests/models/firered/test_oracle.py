@@ -196,6 +196,6 @@ def test_a_file_that_is_cut_short_is_named(pairs, tmp_path, name):
 def test_a_pickle_cannot_run_code(pairs, tmp_path):
     folder = shutil.copytree(pairs["v2"].folder, tmp_path / "trapped")
     change_model_file(folder, lambda file: file.update(extra=Trap(tmp_path / "sprung")))
-    with pytest.raises(ModelError, match="more than tensors and settings: .+"), load(folder):
+    with pytest.raises(ModelError, match=r"more than tensors and settings: \w+"), load(folder):
         pass
     assert not (tmp_path / "sprung").exists()

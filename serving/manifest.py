@@ -69,8 +69,9 @@ def read_manifest(
 
 def option_values(row: Row) -> dict[str, Any]:
     """The row's cells that name an option and are not empty. `Options` refuses those that are of the wrong kind."""
-    cells = {name: cell for name, cell in row.fields.items() if name in _OPTION_TYPES and cell not in (None, "")}
-    return {name: _option_value(name, cell) for name, cell in cells.items()}
+    cells = {name.replace(" ", "_").replace("-", "_"): cell for name, cell in row.fields.items()}
+    given = [name for name, cell in cells.items() if name in _OPTION_TYPES and cell not in (None, "")]
+    return {name: _option_value(name, cells[name]) for name in given}
 
 
 def _option_value(name: str, cell: Any) -> Any:

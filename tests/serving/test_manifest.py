@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from asr.core.errors import InputError
-from serving.manifest import Row, read_manifest
+from serving.manifest import Row, option_values, read_manifest
 
 FIELDS = [{"audio": "clips/a.wav", "text": "Café, please"}, {"audio": "/data/b.wav", "text": ""}]
 
@@ -42,6 +42,26 @@ def test_manifests_as_people_save_them(read, tmp_path, name, content, lines):
 def test_other_columns_are_passed_on(read):
     [row] = read('{"audio": "a.wav", "ID": 7, "tags": ["x"]}', "list.jsonl", required=("audio",))
     assert row.fields == {"audio": "a.wav", "id": 7, "tags": ["x"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        (
+            "list.csv",
+            "audio;Word Timestamps;beam-size;start;end;seed;prompt;id\na.wav;TRUE;5.0;1.5;;9007199254740993;7;1",
+        ),
+        (
+            "list.jsonl",
+            '{"audio": "a.wav", "word_timestamps": 1, "beam_size": 5.0, "start": "1.5", "end": NaN,'
+            ' "seed": 9007199254740993, "prompt": "7", "id": 1}',
+        ),
+    ],
+)
+def test_cells_that_name_options_get_their_types(read, name, content):
+    [row] = read(content, name, required=())
+    expected = {"word_timestamps": True, "beam_size": 5, "start": 1.5, "seed": 2**53 + 1, "prompt": "7"}
+    assert repr(option_values(row)) == repr(expected)
 
 
 def test_a_cell_may_be_long_and_span_lines(read):

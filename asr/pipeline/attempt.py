@@ -3,6 +3,7 @@
 import zlib
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 from asr.contract.family import Instruction, Phrase
 from asr.core.options import Options
@@ -12,11 +13,10 @@ from asr.sampling.loops import loop_start
 from asr.sampling.plan import Hypothesis
 
 TIMESTAMP_SLACK_SECONDS = 0.3
-GAP_SECONDS = 1.0  # this much speech between phrases means that words are missing
-ANNOUNCED_GAP_SECONDS = 0.4  # less will do when the model itself says that more follows
+GAP_SECONDS = 0.9  # this much speech between phrases means that words are missing
+ANNOUNCED_GAP_SECONDS = 0.35  # less will do when the model itself says that more follows
 SLOWEST_TOKENS_PER_SECOND = 1.6  # about half of an ordinary pace
-UNEXPLAINED_SECONDS = 2.0  # this much more speech than a phrase's tokens can fill means the same
-CLEAR_VOICE = 0.9
+UNEXPLAINED_SECONDS = 1.5  # this much more speech than a phrase's tokens can fill means the same
 CLEAR_SHARE = 0.5  # most of the voice activity in speech is clear; in music little is
 SHORTEST_WORD_SECONDS = 0.15
 DOUBTFUL_LOGPROB = -0.8
@@ -83,6 +83,12 @@ class Attempt:
         return threshold is not None and (self.loop_index is not None or self.compression_ratio > threshold)
 
     @property
+    def echoes(self) -> bool:
+        """Whether a phrase comes twice running. If it was really repeated, the model has probably lost count."""
+        texts = [b"".join(self.spellings[phrase.first : phrase.stop]) for phrase in self.phrases]
+        return any(text == following for text, following in pairwise(texts))
+
+    @property
     def unsure(self) -> bool:
         return self.options.logprob_threshold is not None and self.mean_logprob < self.options.logprob_threshold
 
@@ -98,7 +104,7 @@ class Attempt:
             return False
         if not self.options.vad:
             return self.no_speech_probability > threshold and (self.unsure or not self.window.samples.any())
-        clear_seconds = self.window.speech_seconds(threshold=CLEAR_VOICE)
+        clear_seconds = self.window.clear_seconds()
         doubts = self.mean_logprob < DOUBTFUL_LOGPROB or self.repetitive
         if clear_seconds < SHORTEST_WORD_SECONDS:
             return doubts or self.no_speech_probability > threshold
@@ -111,7 +117,7 @@ class Attempt:
         if not self.phrases or (end := self.phrases[-1].end) is None or self.repetitive or not self.options.vad:
             return None
         says_more = self.phrases[-1].stop < len(self.hypothesis.tokens)
-        return end if self.window.speech_seconds(end) >= (ANNOUNCED_GAP_SECONDS if says_more else GAP_SECONDS) else None
+        return end if self.window.clear_seconds(end) >= (ANNOUNCED_GAP_SECONDS if says_more else GAP_SECONDS) else None
 
     def until(self, head: Window) -> "Attempt":
         """The attempt as a complete one, for the part of its window that it covers."""
@@ -127,13 +133,13 @@ class Attempt:
         gaps, covered = [], 0.0
         for phrase in self.phrases:
             start, end = self.bounds(phrase)
-            if self.window.speech_seconds(covered, start) >= GAP_SECONDS:
+            if self.window.clear_seconds(covered, start) >= GAP_SECONDS:
                 gaps.append((covered, start))
             longest_seconds = (phrase.stop - phrase.first) / SLOWEST_TOKENS_PER_SECOND
-            if self.window.speech_seconds(start, end) >= longest_seconds + UNEXPLAINED_SECONDS:
+            if self.window.clear_seconds(start, end) >= longest_seconds + UNEXPLAINED_SECONDS:
                 gaps.append((start, end))
             covered = end
-        if self.window.speech_seconds(covered) >= GAP_SECONDS:
+        if self.window.clear_seconds(covered) >= GAP_SECONDS:
             gaps.append((covered, self.window.seconds))
         return gaps
 

@@ -13,7 +13,7 @@ from asr.pipeline.task import Task
 from asr.pipeline.window import Window, frames
 
 MAX_SPLITS = 3  # times that a window is split and split again
-SHORTEST_PART_FRAMES = frames(1.0)
+SHORTEST_PART_FRAMES = frames(1.2)
 CUT_SEARCH_FRAMES = frames(0.6)  # how far from the edge of a gap to look for a pause
 RESUME_SEARCH_FRAMES = frames(0.3)
 RESUME_AFTER = 0.25  # of the window: a model that stops sooner is in trouble, and its timestamp is not trusted
@@ -68,7 +68,8 @@ class WindowDecoder:
     async def _decode_in_parts(self, whole: Attempt, splits: int) -> list[Attempt] | None:
         """Parts share no audio, so no word can come twice. And what is really repeated is still there in them."""
         broken = whole.repetitive or whole.ran_out
-        if not (broken or whole.gaps()) or not (cuts := _cuts(whole.window, [] if broken else whole.gaps())):
+        doubtful = [(0.0, whole.window.seconds)] if broken or whole.echoes else whole.gaps()
+        if not doubtful or not (cuts := _cuts(whole.window, doubtful)):
             return None
         parts = [part for part in whole.window.split(cuts) if part.speech_seconds()]
         decoded = await asyncio.gather(
@@ -117,13 +118,15 @@ class WindowDecoder:
         return self._clips[-1]
 
 
-def _cuts(window: Window, gaps: list[tuple[float, float]]) -> list[int]:
-    """Frames to cut at: the edges of the gaps, or else near the middle."""
+def _cuts(window: Window, doubtful: list[tuple[float, float]]) -> list[int]:
+    """Frames to cut at: around the doubtful stretches and at each pause in them, or else near the middle."""
     length = len(window.voice)
+    pauses = [(first + stop) // 2 for first, stop in window.pauses()]
     cuts = [0]
-    for edge in (frames(seconds) for gap in gaps for seconds in gap):
-        if cuts[-1] + SHORTEST_PART_FRAMES <= edge <= length - SHORTEST_PART_FRAMES:
-            cuts.append(window.best_cut(edge - CUT_SEARCH_FRAMES, edge + CUT_SEARCH_FRAMES))
+    for first, stop in (map(frames, stretch) for stretch in doubtful):
+        for frame in (first, *(pause for pause in pauses if first < pause < stop), stop):
+            if cuts[-1] + SHORTEST_PART_FRAMES <= frame <= length - SHORTEST_PART_FRAMES:
+                cuts.append(window.best_cut(frame - CUT_SEARCH_FRAMES, frame + CUT_SEARCH_FRAMES))
     if len(cuts) == 1 and length >= 3 * SHORTEST_PART_FRAMES:
         cuts.append(window.best_cut(length // 3, 2 * length // 3))
     return cuts[1:]

@@ -10,7 +10,7 @@ from asr.core.results import Notice, Segment, Word
 from asr.pipeline.alignment import time_tokens
 from asr.pipeline.attempt import Attempt
 from asr.pipeline.task import Task
-from asr.pipeline.window import FRAME_SECONDS, Window, frames
+from asr.pipeline.window import CLEAR_VOICE, FRAME_SECONDS, MAYBE_SPEECH, Window, frames
 from asr.pipeline.words import Spelt, convert_script, is_unspaced, spell_words
 
 SEGMENT_PAUSE_FRAMES = frames(0.35)  # ends a segment, when the model gives no times
@@ -124,10 +124,13 @@ def _segment(
 
 def _without_long_pauses(window: Window, start: float, end: float) -> tuple[float, float]:
     """Alignment gives every moment to some token, pauses too. The word keeps its longest stretch of speech."""
+    if start == 0 and window.start:  # the pause began before the window did
+        start, _ = window.speech_within(start, end)
     inside = window.part(frames(start), frames(end))
-    pauses = [frame for pause in inside.pauses(frames(WORD_PAUSE_SECONDS)) for frame in pause]
+    below = CLEAR_VOICE if inside.clear_seconds() else MAYBE_SPEECH
+    pauses = [frame for pause in inside.pauses(frames(WORD_PAUSE_SECONDS), below) for frame in pause]
     stretches = list(pairwise([0, *pauses, len(inside.voice)]))[::2]
     first, stop = max(stretches, key=lambda stretch: stretch[1] - stretch[0])
     if not pauses or first == stop:
         return start, end
-    return start + max(0, first - 1) * FRAME_SECONDS, min(end, start + stop * FRAME_SECONDS)
+    return start + max(0, first - 2) * FRAME_SECONDS, min(end, start + (stop + 1) * FRAME_SECONDS)

@@ -12,6 +12,8 @@ FRAME_SECONDS = FRAME_SAMPLES / SAMPLE_RATE
 
 MAYBE_SPEECH = 0.25  # enough to keep audio: losing a word costs more than decoding a noise
 SPEECH = 0.5  # enough to expect words
+CLEAR_VOICE = 0.9  # most of speech reaches this; music and noise seldom do
+ONSET_FRAMES = 8  # how long speech may take to become clear, and to fade
 SHORTEST_PAUSE_FRAMES = 4
 CLEAR_PAUSE_FRAMES = 20  # a longer pause is no better to cut at
 
@@ -49,16 +51,22 @@ class Window:
         voice = self.voice[frames(max(0, start)) : None if end is None else frames(end)]
         return int(np.count_nonzero(voice >= threshold)) * FRAME_SECONDS
 
+    def clear_seconds(self, start: float = 0, end: float | None = None) -> float:
+        return self.speech_seconds(start, end, CLEAR_VOICE)
+
     def speech_within(self, start: float, end: float) -> tuple[float, float]:
-        """The interval without the pauses at its edges. One that is all pause stays as it is."""
+        """The interval without the pauses or music at its edges. One that is all pause stays as it is."""
         first = frames(start)
-        spoken = np.flatnonzero(self.voice[first : frames(end)] >= MAYBE_SPEECH) + first
+        voice = self.voice[first : frames(end)]
+        spoken, clear = (np.flatnonzero(voice >= threshold) + first for threshold in (MAYBE_SPEECH, CLEAR_VOICE))
+        if len(clear):
+            spoken = spoken[(spoken >= clear[0] - ONSET_FRAMES) & (spoken <= clear[-1] + ONSET_FRAMES)]
         if not len(spoken):
             return start, end
         return max(start, int(spoken[0] - 1) * FRAME_SECONDS), min(end, int(spoken[-1] + 1) * FRAME_SECONDS)
 
-    def pauses(self, shortest_frames: int = SHORTEST_PAUSE_FRAMES) -> list[tuple[int, int]]:
-        return [(first, stop) for first, stop in runs(self.voice < MAYBE_SPEECH) if stop - first >= shortest_frames]
+    def pauses(self, shortest_frames: int = SHORTEST_PAUSE_FRAMES, below: float = MAYBE_SPEECH) -> list[tuple[int, int]]:
+        return [(first, stop) for first, stop in runs(self.voice < below) if stop - first >= shortest_frames]
 
     def pause_near(self, seconds: float, reach_frames: int) -> int:
         """The nearest frame that is not speech, if there is one within reach, or else the frame at that time."""

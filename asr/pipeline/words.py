@@ -36,7 +36,7 @@ def spell_words(spellings: Sequence[bytes], first: int, stop: int) -> list[Spelt
         piece.tokens.append(index)
         if decoder.getstate()[0]:  # inside a character
             continue
-        is_spoken = any(character.isalnum() for character in piece.text)
+        is_spoken = any(unicodedata.category(character)[0] in "LMNS" for character in piece.text)
         if words[-1].spoken and _begins_word(words[-1].text, piece.text, is_spoken):
             words.append(Spelt())
         words[-1].text += piece.text

@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 
 from serving import web
 from serving.http import audio_routes, openapi, realtime, status_routes
-from serving.http.errors import as_api_error, invalid_field
+from serving.http.errors import as_api_error
 from serving.http.keys import KeyGuard
 from serving.http.ledger import Ledger
 from serving.http.service import Service
@@ -39,5 +39,4 @@ def create_app(service: Service) -> FastAPI:
 
 async def _in_envelope(request: Request, error: Exception) -> Response:
     """FastAPI would answer these two itself, in a shape that OpenAI's clients cannot read."""
-    is_invalid = isinstance(error, RequestValidationError)
-    return (invalid_field(error.errors()[0]) if is_invalid else as_api_error(error)).response()  # type: ignore[attr-defined]
+    return as_api_error(error).response()

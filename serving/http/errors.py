@@ -1,9 +1,11 @@
 """Every failure in OpenAI's error envelope."""
 
+import asyncio
 import errno
 import logging
 from collections.abc import Mapping
 
+from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -52,14 +54,14 @@ class ApiError(Exception):
         return JSONResponse(self.body, self.status, self.headers)
 
 
-def as_api_error(error: Exception) -> ApiError:
+def as_api_error(error: BaseException) -> ApiError:
     """What the client is told. A fault of our own is logged, and its details stay in the log."""
     match error:
         case ApiError():
             return error
         case OptionError():
             return ApiError(400, str(error), param=error.option, code="invalid_value")
-        case ValidationError():
+        case ValidationError() | RequestValidationError():
             return invalid_field(error.errors()[0])
         case InputError():
             return ApiError(400, str(error), param="file", code="invalid_audio")
@@ -69,6 +71,8 @@ def as_api_error(error: Exception) -> ApiError:
             return ApiError(error.status_code, error.detail, headers=error.headers)
         case ClientDisconnect():
             return ApiError(HUNG_UP, "the client hung up")
+        case asyncio.CancelledError():  # by the server, when its time to drain has run out
+            return ApiError(503, "the server is shutting down", code="shutting_down")
         case OSError(errno=errno.ENOSPC | errno.EDQUOT):
             return ApiError(507, "the server has no disk space left", code="disk_full")
     log.error("A request failed", exc_info=error)

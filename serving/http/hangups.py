@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive
@@ -22,7 +22,7 @@ async def first_to_end(*coroutines: Coroutine[Any, Any, T]) -> T:
     return next(task for task in tasks if task in done).result()
 
 
-async def hang_up(receive: Receive) -> Any:
+async def hang_up(receive: Receive) -> NoReturn:
     """Raises when the client leaves. For a request whose body has been read."""
     while (await receive())["type"] != "http.disconnect":
         pass

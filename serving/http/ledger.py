@@ -1,5 +1,6 @@
 """Around every request: its id, its error envelope, its line in the log and its place in the metrics."""
 
+import asyncio
 import re
 import secrets
 import time
@@ -37,13 +38,13 @@ class Ledger:
 
         try:
             await self._app(scope, receive, send_with_id)
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
             failure = as_api_error(error)
             if not status:
                 await failure.response()(scope, receive, send_with_id)
             status = failure.status
         finally:
-            self._record(scope, request_id, status or 503, time.monotonic() - started_at)
+            self._record(scope, request_id, status, time.monotonic() - started_at)
 
     def _record(self, scope: Scope, request_id: str, status: int, seconds: float) -> None:
         # The route's pattern, and never the URL, which a client may fill with anything, even its key.

@@ -70,7 +70,7 @@ def exposure_warning(address: str, settings: ServerSettings) -> str | None:
 async def _serve(
     server: uvicorn.Server, listener: socket.socket, service: Service, open_transcriber: Callable[[], Transcriber]
 ) -> None:
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(WORKER_THREADS, "sayso-http"))
+    await _start_workers()
 
     def stop_if_failed(loading: asyncio.Task[None]) -> None:
         if not loading.cancelled() and loading.exception():
@@ -84,6 +84,13 @@ async def _serve(
         await asyncio.gather(*server.server_state.tasks, return_exceptions=True)
         if not loading.cancel():
             loading.result()
+
+
+async def _start_workers() -> None:
+    """All at once, so that the number of threads is the same under load as when idle."""
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(WORKER_THREADS, "sayso-http"))
+    all_started = threading.Barrier(WORKER_THREADS)
+    await asyncio.gather(*(asyncio.to_thread(all_started.wait) for _ in range(WORKER_THREADS)))
 
 
 async def _load(service: Service, open_transcriber: Callable[[], Transcriber], resources: AsyncExitStack) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
@@ -42,18 +42,19 @@ class EventStream(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._send = send
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
-        await first_to_end(self._send_transcript(), self._keep_alive(), hang_up(receive))
-        await send({"type": "http.response.body", "body": b""})
-
-    async def _send_transcript(self) -> None:
         try:
-            transcript = await self._transcribe(self._send_segment)
-            last_event: Mapping[str, Any] = await asyncio.to_thread(_done_event, self._order, transcript)
+            last_event = await first_to_end(self._send_segments(), self._keep_alive(), hang_up(receive))
         except ClientDisconnect:
             raise
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
             last_event = {"type": "error", **as_api_error(error).body}
         await self._send_event(last_event)
+        await send({"type": "http.response.body", "body": b""})
+
+    async def _send_segments(self) -> dict[str, Any]:
+        """Returns the event that follows them."""
+        transcript = await self._transcribe(self._send_segment)
+        return await asyncio.to_thread(_done_event, self._order, transcript)
 
     async def _send_segment(self, segment: Segment) -> None:
         order, whole = self._order, replies.speaker_segment(self._segment_count, segment)
@@ -70,7 +71,7 @@ class EventStream(Response):
         else:
             await self._send_event(delta)
 
-    async def _keep_alive(self) -> None:
+    async def _keep_alive(self) -> NoReturn:
         while True:
             await asyncio.sleep(KEEP_ALIVE_SECONDS)
             await self._write(": keep-alive\n\n")

@@ -68,7 +68,7 @@ async def spool(request: Request, max_bytes: int, idle_seconds: float | None = N
     except FormParserError:
         raise ApiError(400, "the multipart form is malformed") from None
     finally:
-        upload.path.unlink(missing_ok=True)
+        await asyncio.shield(asyncio.to_thread(upload.path.unlink, missing_ok=True))  # gigabytes take a while
 
 
 async def _chunks(request: Request, max_bytes: int, idle_seconds: float | None) -> AsyncIterator[bytes]:

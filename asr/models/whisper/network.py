@@ -11,6 +11,7 @@ from asr.contract.network import Decoder, Encoder
 from asr.features.mel import mel_filters, mel_power
 from asr.kernels.pages import KVShape
 from asr.layers.decoder import AttentionNames, DecoderLayer, DecoderStack, cross_attention, self_attention
+from asr.layers.head import CentredHead
 from asr.layers.transformer import EncoderAttention, FeedForward
 from asr.layers.weights import Linear, Weights
 
@@ -129,10 +130,14 @@ class WhisperDecoder(DecoderStack, Decoder):
             for name in (f"model.decoder.layers.{index}" for index in range(self.kv.layers))
         ]
         self.final_norm = weights.norm("model.decoder.layer_norm", width)
-        if config.get("tie_word_embeddings", True):
-            self.head = weights.tied_head("proj_out", self.tokens)
-        else:
-            self.head = weights.linear("proj_out", inputs=width, outputs=self.vocabulary, unbiased=["proj_out"])
+        tied = config.get("tie_word_embeddings", True)
+        table = self.tokens if tied else weights.embedding("proj_out", self.vocabulary, width)
+        self.centred_head = CentredHead(weights, table, self.final_norm) if weights.kernels.quantised else None
+        if not self.centred_head:
+            self.head = weights.tied_head("proj_out", table)
 
     def embed_input_ids(self, input_ids: Tensor, positions: Tensor, audio_rows: Tensor | None) -> Tensor:
         return self.tokens.index_select(0, input_ids) + self.positions.index_select(0, positions)
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        return self.centred_head(hidden) if self.centred_head else super().logits(hidden)

@@ -1,7 +1,9 @@
 """Starting, configuring and stopping `transcribe serve`."""
 
+import socket
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import pytest
 
@@ -10,9 +12,8 @@ from asr.loading.registry import short_names
 from serving.cli import main
 from serving.cli.app import app
 from serving.cli.serve import name_models
-from tests import recordings
 from tests.servers import ROOT, SERVE, Server, wait_for
-from tests.serving.http.calls import TRANSCRIPTIONS, events_of, says
+from tests.serving.http.calls import PHRASE, raw_post
 
 
 def arguments_of(*flags):
@@ -72,12 +73,22 @@ def test_a_model_that_cannot_load_ends_the_server(tmp_path):
     assert ended.stderr.splitlines()[-1].startswith(f"error: {tmp_path}")
 
 
-def test_sigterm_lets_requests_finish(tmp_path):
-    names = ("garden", "train", "kitchen", "science") * 2
-    audio = recordings.write(tmp_path / "a.wav", recordings.speech(*names)).read_bytes()
-    with Server("--model", "tiny") as server:
-        with server.http.stream("POST", TRANSCRIPTIONS, files={"file": audio}, data={"stream": "true"}) as reply:
-            server.process.terminate()
-            assert says(events_of(reply.read().decode())[-1]["text"], *names)
-        wait_for(lambda: server.process.poll() is not None)
-        assert server.process.returncode == 0 and not server.temp_files and "Traceback" not in server.log
+def test_sigterm_lets_requests_finish_and_tells_those_that_take_too_long(long_mp3):
+    """The first request's last bytes are held back until the port has closed, so it is certain to be in progress."""
+
+    def is_closed():
+        with socket.socket() as probe:
+            return probe.connect_ex((server.http.base_url.host, server.http.base_url.port))
+
+    slow = {"beam_size": "16", "condition_on_previous_text": "true"}
+    with Server("--model", "tiny", "--drain-seconds", 8) as server, ExitStack() as stack:
+        quick = stack.enter_context(raw_post(server, PHRASE, withheld_bytes=4))
+        stalled = stack.enter_context(raw_post(server, PHRASE, withheld_bytes=4))
+        streamed = stack.enter_context(raw_post(server, long_mp3 * 10, stream="true", **slow))
+        wait_for(lambda: len(server.temp_files) == 3 and server.metrics()["requests_active"])
+        server.process.terminate()
+        wait_for(is_closed)
+        quick.sendall(b"--\r\n")
+        assert b"close the window" in quick.makefile("rb").read()
+        assert all(b'"shutting_down"' in connection.makefile("rb").read() for connection in (stalled, streamed))
+        assert server.process.wait(60) == 0 and not server.temp_files and "Traceback" not in server.log

@@ -4,7 +4,6 @@ The caller posts its tasks on a board and starts on them itself; helpers take wh
 helper to arrive, as they would at an OpenMP barrier, so a core that is busy elsewhere slows nothing else down.
 """
 
-import os
 from typing import Any
 
 from llvmlite import ir
@@ -18,6 +17,7 @@ from asr.kernels.cpu.source.vectors import I8, I32, I64
 # Places on the board. The two counters have a cache line each.
 UNCLAIMED, FUNCTION, ARGUMENTS, COUNT, UNFINISHED = 0, 1, 2, 3, 16
 IDLE_TURNS = 4000  # a millisecond or two: longer than the gaps between a step's kernels
+PATIENT_TURNS = 400
 _TASK = ir.FunctionType(ir.VoidType(), [I64, I8.as_pointer()])
 
 
@@ -46,7 +46,15 @@ _exchange, _subtract = _atomic("xchg"), _atomic("sub")  # both return the old va
 @intrinsic
 def _give_way(typing: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        call(builder, "SwitchToThread" if os.name == "nt" else "sched_yield", I32)
+        call(builder, "sched_yield", I32)
+
+    return types.void(), emit
+
+
+@intrinsic
+def _nap(typing: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        call(builder, "usleep", I32, I32(20))
 
     return types.void(), emit
 
@@ -104,7 +112,11 @@ def spread(board: Longs, task: Any, count: int, arguments: tuple[Any, ...]) -> N
     _exchange(board + UNCLAIMED, count)
     while _run_one_task(board):
         pass
+    turns = 0
     while _read(board + UNFINISHED) > 0:
+        # A helper that takes this long has lost its core. If ours falls idle, the system moves the helper to it.
+        if (turns := turns + 1) > PATIENT_TURNS:
+            _nap()
         _give_way()
 
 

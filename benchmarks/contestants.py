@@ -1,0 +1,69 @@
+"""Sayso and faster-whisper behind one interface. Each runs in its own process, and is given files by path."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from asr.loading import disk_cache
+from asr.loading.hub import find_model
+from serving.manifest import Row
+from tests.servers import Server
+
+
+@dataclass(frozen=True)
+class Contestant:
+    name: str
+    pid: int
+    transcribe: Callable[[Sequence[Row]], list[str]]
+
+
+@contextmanager
+def sayso(model: str, clients: int, beam_size: int, *flags: str) -> Iterator[Contestant]:
+    """Through HTTP, with default options and with the encoder cache unable to hit."""
+    with Server("--model", model, "--encoder-cache", "0", *flags) as server, ThreadPoolExecutor(clients) as pool:
+
+        def post(row: Row) -> str:
+            form = {"language": row.fields.get("language") or "", "beam_size": beam_size}
+            reply = server.http.post(
+                "/v1/audio/transcriptions", data=form, files={"file": row.audio.read_bytes()}, timeout=None
+            )
+            return reply.raise_for_status().json()["text"]
+
+        yield Contestant("Sayso", server.process.pid, lambda rows: list(pool.map(post, rows)))
+
+
+def peer_command(python: str, model: str, **settings: Any) -> list[str]:
+    """The peer gets the same published weights, converted by its own converter."""
+    source = find_model(model)
+    folder = disk_cache.folder() / "benchmark" / source.name
+    if not (folder / "tokenizer.json").exists():
+        converter = [sys.executable, "-m", "ctranslate2.converters.transformers", "--force", "--quantization", "int8"]
+        copied = ["--copy_files", "tokenizer.json", "preprocessor_config.json"]
+        subprocess.run(
+            [*converter, "--model", source, "--output_dir", folder, *copied], check=True, capture_output=True
+        )
+    return [python, str(Path(__file__).with_name("peer.py")), json.dumps({"folder": str(folder), **settings})]
+
+
+def peer_request(rows: Sequence[Row]) -> str:
+    return json.dumps([{"audio": str(row.audio), "language": row.fields.get("language") or None} for row in rows])
+
+
+@contextmanager
+def faster_whisper(
+    python: str, model: str, workers: int, threads: int, beam_size: int, batched: bool
+) -> Iterator[Contestant]:
+    command = peer_command(python, model, workers=workers, threads=threads, beam_size=beam_size, batched=batched)
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+        def transcribe(rows: Sequence[Row]) -> list[str]:
+            print(peer_request(rows), file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        yield Contestant(f"faster-whisper {'batched' if batched else f'{workers}x{threads}'}", process.pid, transcribe)

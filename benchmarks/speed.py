@@ -1,0 +1,100 @@
+"""Sayso's speed as a ratio to faster-whisper's (int8), with error rate and peak memory.
+
+python -m benchmarks.speed MANIFEST --model base --clients 16
+python -m benchmarks.speed MANIFEST --model base --batched --beam-size 5
+
+The files are dealt into parts. Both programs, loaded and warm, take each part in turn, so that a slow spell of the
+machine hits both. The spread is that of the parts' ratios.
+"""
+
+import argparse
+import sys
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from asr.audio import Recording
+from asr.core.settings import usable_cores
+from asr.engine.profile import PeakMemory
+from benchmarks.contestants import Contestant, faster_whisper, sayso
+from serving.manifest import Row, read_manifest
+from serving.scoring import Errors, count_errors, error_rate
+
+WARM_UP = Row(0, Path(__file__).parents[1] / "samples" / "hello.flac", {"language": "en"})
+
+
+@dataclass
+class Record:
+    contestant: Contestant
+    seconds: list[float] = field(default_factory=list)  # by part
+    errors: list[Errors] = field(default_factory=list)
+    peak_bytes: int = 0
+
+    def run(self, rows: list[Row]) -> None:
+        with PeakMemory(self.contestant.pid, every_seconds=0.05) as peak:
+            started = time.perf_counter()
+            texts = self.contestant.transcribe(rows)
+            self.seconds.append(time.perf_counter() - started)
+        self.peak_bytes = max(self.peak_bytes, peak.bytes)
+        self.errors += [
+            count_errors(row.fields["text"], text, row.fields.get("language"))
+            for row, text in zip(rows, texts, strict=True)
+        ]
+
+
+def duration(row: Row) -> float:
+    with Recording(row.audio) as recording:
+        for _ in recording.blocks():
+            pass
+        return recording.seconds
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("manifest", type=Path)
+    parser.add_argument("--model", default="base")
+    parser.add_argument(
+        "--clients", type=int, default=1, help="with more than one, the peer also tries a worker a core"
+    )
+    parser.add_argument("--batched", action="store_true", help="use the peer's batched pipeline, for long files")
+    parser.add_argument("--beam-size", type=int, default=1)
+    parser.add_argument("--every", type=int, default=1, help="take only every nth file")
+    parser.add_argument("--parts", type=int, default=4)
+    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--peer-python", default=sys.executable, help="beside torch, the peer imports it and grows")
+    return parser.parse_args()
+
+
+def main() -> None:
+    given = parse_arguments()
+    rows = list(read_manifest(given.manifest, required=("audio", "text")))[:: given.every]
+    parts = [part for index in range(given.parts) if (part := rows[index :: given.parts])] * given.rounds
+    cores = usable_cores()
+    peer_settings = [(1, cores), (cores, 1)] if given.clients > 1 else [(1, cores)]
+
+    with ExitStack() as stack:
+        contestants = [sayso(given.model, given.clients, given.beam_size)] + [
+            faster_whisper(given.peer_python, given.model, *each, given.beam_size, given.batched)
+            for each in peer_settings
+        ]
+        records = [Record(stack.enter_context(contestant)) for contestant in contestants]
+        for record in records:
+            record.contestant.transcribe([WARM_UP] * cores)
+        for index, part in enumerate(parts):
+            for record in reversed(records) if index % 2 else records:
+                record.run(part)
+
+    audio_seconds = sum(map(duration, rows)) * given.rounds
+    print(f"{given.manifest.name}, {len(rows)} files, {given.model}, {given.clients} client(s), beam {given.beam_size}")
+    for record in records:
+        speed = f"{audio_seconds / sum(record.seconds):6.1f} x real time"
+        errors = f"WER {error_rate(record.errors):5.2f} ({sum(each.errors for each in record.errors) // given.rounds} errors)"
+        print(f"  {record.contestant.name:<24}{speed}   {errors}   peak {record.peak_bytes / 1e6:5.0f} MB")
+    ours, peer = records[0], min(records[1:], key=lambda record: sum(record.seconds))
+    ratios = [theirs / own for theirs, own in zip(peer.seconds, ours.seconds, strict=True)]
+    print(f"  ratio {sum(peer.seconds) / sum(ours.seconds):.2f} (parts {min(ratios):.2f} to {max(ratios):.2f})")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,129 @@
+"""The CPU kernels against the plain reference, for this processor's best instruction set and for plain AVX2."""
+
+import pytest
+import torch
+
+from asr.kernels.cpu.target import TARGET_VARIABLE, host_targets, targets_for
+from asr.kernels.pages import KVShape, Table, span_tensor, spans_of
+from asr.kernels.reference import Kernels, Matrix, Norm
+from asr.loading.load import open_kernels
+
+REFERENCE = Kernels()
+NAMES = [target.name for target in host_targets()]
+TESTED = list(dict.fromkeys([NAMES[0], *{"avx2"} & {*NAMES}, "portable"]))
+INT8 = [name for name in TESTED if name != "portable"]
+
+
+@pytest.fixture
+def kernels(request, monkeypatch):
+    target, int8 = request.param
+    monkeypatch.setenv(TARGET_VARIABLE, target)
+    torch.manual_seed(0)
+    opened = open_kernels(int8, threads=2)
+    yield opened
+    opened.close()
+
+
+def on(*backends):
+    return pytest.mark.parametrize("kernels", backends, indirect=True, ids=str)
+
+
+on_int8 = on(*((name, True) for name in INT8))
+on_all = on(*((name, True) for name in INT8), *((name, False) for name in TESTED))
+
+
+def relative_error(actual, expected):
+    return float(((actual - expected).norm(dim=-1) / expected.norm(dim=-1)).max())
+
+
+@on_int8
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(1, 64, 64), (5, 100, 77), (50, 512, 1000), (203, 240, 130)])
+@pytest.mark.parametrize("fused", [False, True])
+def test_linear(kernels, rows, inputs, outputs, fused):
+    x, weight, bias = torch.randn(rows, inputs) + 1, torch.randn(outputs, inputs) / inputs**0.5, torch.randn(outputs)
+    extras = (Norm(torch.rand(inputs) + 0.5, torch.randn(inputs), 1e-5), True, torch.randn(rows, outputs)) if fused else ()
+    actual = kernels.linear(x, Matrix(*kernels.pack(weight, bias), outputs), *extras)
+    assert relative_error(actual, REFERENCE.linear(x, Matrix(weight, bias, outputs), *extras)) < 0.025
+
+
+@on_int8
+def test_a_row_is_bit_identical_alone_and_batched(kernels):
+    x = torch.randn(57, 384) * torch.logspace(-3, 3, 57)[:, None]
+    x[5] = 0
+    matrix = Matrix(*kernels.pack(torch.randn(200, 384), torch.randn(200)), 200)
+    batched = kernels.linear(x, matrix, gelu=True)
+    assert batched.isfinite().all()
+    for size in (1, 2, 5):
+        assert torch.equal(torch.cat([kernels.linear(part, matrix, gelu=True) for part in x.split(size)]), batched)
+
+
+@on_int8
+def test_the_largest_products_do_not_saturate(kernels):
+    out = kernels.linear(torch.ones(1, 5120), Matrix(*kernels.pack(torch.ones(16, 5120), torch.zeros(16)), 16))
+    assert out[0].tolist() == pytest.approx([5120] * 16, rel=1e-4)
+
+
+def written(kernels, layout_name, keys, values):
+    """Scattered pages, whose unwritten rows hold rubbish."""
+    layout = getattr(kernels, layout_name)(KVShape(2, *keys.shape[1:]))
+    count = layout.pages_for(len(keys))
+    pages = torch.full((2 * count, layout.size_bytes), 255, dtype=torch.uint8).view(layout.dtype).view(-1, *layout.shape)
+    order = list(range(2 * count - 1, 0, -2))
+    kernels.write(pages[:, 1], span_tensor(spans_of(order, layout.rows, 0, len(keys))), keys, values)
+    return pages[:, 1], lambda start, stop: spans_of(order, layout.rows, start, stop)
+
+
+@on_all
+@pytest.mark.parametrize(("heads", "kv_heads", "head_dim"), [(3, 3, 64), (4, 2, 128), (2, 1, 24)])
+@pytest.mark.parametrize("layout_name", ["self_layout", "cross_layout"])
+def test_attention_over_ragged_and_shared_pages(kernels, layout_name, heads, kv_heads, head_dim):
+    keys, values = torch.randn(301, 2, kv_heads, head_dim).unbind(1)
+    keys += 4  # real keys share a large offset
+    queries, results = torch.randn(59, heads, head_dim), []
+    for backend in (kernels, REFERENCE):
+        pages, spans = written(backend, layout_name, keys, values)
+        groups = [(1, spans(0, 1)), (5, spans(0, 37) + spans(200, 301)), (50, spans(70, 299)), (3, spans(129, 140))]
+        tables = [Table(each, causal=layout_name == "self_layout") for each in (groups, groups[:2])]
+        results.append(torch.cat([backend.attend(queries, pages, tables[0]), backend.attend(queries[:6], pages, tables[1])]))
+    limit = 1e-4 if not kernels.quantised else 0.005 if layout_name == "self_layout" else 0.05
+    assert relative_error(*results) < limit
+
+
+@on_int8
+def test_attention_is_bit_identical_alone_and_batched(kernels):
+    pages, spans = written(kernels, "cross_layout", *torch.randn(200, 2, 2, 64).unbind(1))
+    queries = torch.randn(55, 2, 64)
+    together, apart = Table([(55, spans(0, 200))]), Table([(1, spans(0, 200))] * 55)
+    assert torch.equal(kernels.attend(queries, pages, together), kernels.attend(queries, pages, apart))
+
+
+@on_all
+def test_keys_read_back(kernels):
+    keys, values = torch.randn(150, 2, 3, 40).unbind(1)
+    pages, spans = written(kernels, "cross_layout", keys, values)
+    assert relative_error(kernels.read_keys(pages, span_tensor(spans(5, 150)), 2, 40), keys[5:, 2]) < 0.02
+
+
+AVX2 = {"avx2", "fma", "f16c"}
+AVX512 = AVX2 | {"avx512f", "avx512bw", "avx512dq", "avx512vl"}
+
+
+@pytest.mark.parametrize(
+    ("features", "name"),
+    [
+        (AVX512 | {"avx512vnni", "avxvnni", "amx-int8"}, "avx512-vnni"),
+        (AVX512, "avx512"),
+        (AVX2 | {"avxvnni"}, "avx-vnni"),
+        (AVX2, "avx2"),
+        ({"sse4.2", "avx"}, "portable"),
+        ({"neon", "dotprod"}, "portable"),
+    ],
+)
+def test_the_best_target_is_chosen(features, name):
+    assert targets_for(features)[0].name == name
+
+
+def test_a_processor_without_int8_gets_float_and_one_line(monkeypatch, caplog):
+    monkeypatch.setenv(TARGET_VARIABLE, "portable")
+    assert open_kernels(int8=True, threads=1).name == "float32-portable"
+    assert [record.levelname for record in caplog.records if "using float32" in record.message] == ["WARNING"]

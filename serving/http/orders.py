@@ -67,9 +67,13 @@ def choose_model(name: str, models: Mapping[str, ModelInfo]) -> ModelInfo:
     """By its name or its hub id. OpenAI's names, and an empty one, mean the default model."""
     if model := models.get(name) or next((model for model in models.values() if model.source == name), None):
         return model
-    if name.removeprefix("openai/") in ("", "whisper-1") or name.removeprefix("openai/").startswith("gpt-"):
+    bare_name = name.removeprefix("openai/")
+    if not models:
+        message = "this server has no speech model"
+    elif bare_name in ("", "whisper-1") or bare_name.startswith("gpt-"):
         return next(iter(models.values()))
-    message = f"the model {name[:100]!r} is not loaded, only {', '.join(models)}"
+    else:
+        message = f"the model {name[:100]!r} is not loaded for speech, only {', '.join(models)}"
     raise ApiError(404, message, param="model", code="model_not_found")
 
 

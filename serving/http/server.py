@@ -35,6 +35,7 @@ def run_server(settings: ServerSettings, open_transcriber: Callable[[], Transcri
         access_log=False,
         server_header=False,
         ws_per_message_deflate=False,
+        ws_ping_timeout=None,  # a pong can be stuck behind audio that is held back; idle_seconds finds dead clients
         timeout_keep_alive=KEEP_CONNECTION_SECONDS,
         timeout_graceful_shutdown=settings.drain_seconds,
     )

@@ -61,7 +61,7 @@ async def spool(request: Request, max_bytes: int, idle_seconds: float | None = N
         with os.fdopen(descriptor, "w+b") as file:
             reader = _JsonReader(upload, file) if is_json else _FormReader(upload, file, parameters[b"boundary"])
             limit = min(max_bytes, MAX_JSON_BYTES) if is_json else max_bytes
-            async for chunk in _chunks(request, limit, idle_seconds):
+            async for chunk in body_chunks(request, limit, idle_seconds):
                 await asyncio.to_thread(reader.write, chunk)
             await asyncio.to_thread(reader.finish)
         yield upload
@@ -71,7 +71,8 @@ async def spool(request: Request, max_bytes: int, idle_seconds: float | None = N
         await asyncio.shield(asyncio.to_thread(upload.path.unlink, missing_ok=True))  # gigabytes take a while
 
 
-async def _chunks(request: Request, max_bytes: int, idle_seconds: float | None) -> AsyncIterator[bytes]:
+async def body_chunks(request: Request, max_bytes: int, idle_seconds: float | None) -> AsyncIterator[bytes]:
+    """A request's body as it arrives. One that is too large gets 413, and one that stalls 408."""
     too_large = ApiError(
         413, f"the request is larger than the limit of {max_bytes:,} bytes", param="file", code="file_too_large"
     )

@@ -145,7 +145,7 @@ def test_models(server, transcribe):
     assert models.retrieve("team/second").id == "team/second"
     assert says(transcribe(model="team/second").text, "hello")
     for ask in (lambda: models.retrieve("huge"), lambda: transcribe(model="huge")):
-        with pytest.raises(openai.NotFoundError, match="'huge' is not loaded, only tiny, team/second"):
+        with pytest.raises(openai.NotFoundError, match="'huge' is not loaded for speech, only tiny, team/second"):
             ask()
 
 

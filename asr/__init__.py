@@ -8,9 +8,11 @@ from asr.core.errors import InputError, MemoryBudgetError, ModelError, OptionErr
 from asr.core.options import Options
 from asr.core.results import EngineStatus, MemoryPlan, ModelInfo, Notice, Segment, Transcript, Word
 from asr.core.settings import Settings
+from asr.core.text_options import TextOptions
 
 if TYPE_CHECKING:
     from asr.formats import FORMATS, SubtitleStyle, read_transcript, render
+    from asr.pooling.text_model import TextModel
     from asr.transcriber import Transcriber
     from asr.transcription import Transcription
 
@@ -29,6 +31,8 @@ __all__ = [
     "Segment",
     "Settings",
     "SubtitleStyle",
+    "TextModel",
+    "TextOptions",
     "Transcriber",
     "Transcript",
     "Transcription",
@@ -41,7 +45,7 @@ __all__ = [
 # and audio decoding need.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
-_ON_DEMAND = {"Transcriber": "transcriber", "Transcription": "transcription"}
+_ON_DEMAND = {"TextModel": "pooling.text_model", "Transcriber": "transcriber", "Transcription": "transcription"}
 
 
 def __getattr__(name: str) -> Any:

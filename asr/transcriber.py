@@ -30,6 +30,7 @@ from asr.loading.registry import short_names
 from asr.pipeline.channel import DECODING_WINDOWS
 from asr.pipeline.run import Run
 from asr.pipeline.task import Task
+from asr.pooling.text_model import TextModel
 from asr.transcription import Transcription
 
 Audio = str | os.PathLike[str] | bytes | BinaryIO | np.ndarray
@@ -40,7 +41,8 @@ class Transcriber:
     """Loads models, and transcribes any number of recordings at once, from any thread or event loop.
 
     `model` is a short name, a hub id or a folder; or several, by the names that they are to go by, the first being the
-    default. Keywords are fields of `Settings`.
+    default. Keywords are fields of `Settings`. Speech models are listed in `models`. Embedders, classifiers and
+    rerankers share their engine, and are used through `text_models`.
     """
 
     memory: MemoryPlan
@@ -56,11 +58,16 @@ class Transcriber:
         self._families: dict[str, Family] = {}
         self._detectors: dict[str, Family | None] = {}
         self._loaded: dict[Path, LoadedModel] = {}
+        self._pooling: dict[str, LoadedModel] = {}
         sources = model if isinstance(model, Mapping) else {os.fspath(model): model}
         self._resources = ExitStack()
         with self._resources:
             self._engine = EngineThread(lambda: self._build_engine(sources))
             self._resources.callback(self._engine.close)
+            self.text_models = {
+                name: TextModel(self._engine, loaded, name, os.fspath(sources[name]))
+                for name, loaded in self._pooling.items()
+            }
             self._start_loop()
             self._resources = self._resources.pop_all()
 
@@ -83,9 +90,7 @@ class Transcriber:
         `audio` is a file's path, bytes or binary stream, or 16 kHz samples shaped [samples] or [channels, samples].
         `name` is what messages call it. By default, a recording's priority follows from its length.
         """
-        model = model or next(iter(self.models))
-        if model not in self.models:
-            raise OptionError(f"the model {model!r} is not loaded, only {', '.join(self.models)}", "model")
+        model = self.speech_model(model).name
         if priority and priority.upper() not in Priority.__members__:
             raise OptionError(f"priority must be live, short, long or job, not {priority!r}", "priority")
         if self._loop.is_closed():
@@ -97,6 +102,17 @@ class Transcriber:
             source, name = _as_source(audio, name, temporary_files)
             run = Run(task, source, name, Priority[priority.upper()] if priority else None, self._seats)
             return Transcription(run, self._loop, temporary_files.pop_all())
+
+    def speech_model(self, name: str | None = None) -> ModelInfo:
+        """The loaded model of this name, or else the default, provided that it can transcribe."""
+        name = name or next(iter(self.models or self.text_models))
+        if name in self.text_models:
+            raise OptionError(f"the model {name!r} reads text, and cannot transcribe", "model")
+        if name not in self.models:
+            raise OptionError(
+                f"the model {name!r} is not loaded, only {', '.join(self.models or self.text_models)}", "model"
+            )
+        return self.models[name]
 
     def status(self) -> EngineStatus:
         return self._engine.status()
@@ -118,6 +134,9 @@ class Transcriber:
         for name, source in sources.items():
             folder = find_model(os.fspath(source))
             loaded = self._load(folder)
+            if not isinstance(loaded.model, Family):
+                self._pooling[name] = loaded
+                continue
             self._families[name], can = loaded.model, loaded.model.abilities
             self._detectors[name] = self._detector_for(loaded.model, folder)
             self.models[name] = ModelInfo(
@@ -146,7 +165,7 @@ class Transcriber:
         if source is None or source.lower() == "none":
             return model if model.language_probe else None
         detector = self._load(find_model(source, beside=folder)).model
-        if not detector.language_probe:
+        if not (isinstance(detector, Family) and detector.language_probe):
             raise OptionError(f"the model {source} cannot tell languages, so it cannot be the detector", "detector")
         return detector
 

@@ -1,15 +1,14 @@
 """A model as the pipeline sees it: prompts, tokens and text."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from torch import Tensor
 
+from asr.contract.model import Model
 from asr.contract.network import Decoder, Encoder
-from asr.layers.checkpoint import WEIGHT_FILES, Checkpoint
-from asr.layers.weights import Weights
 from asr.sampling.plan import BeamPolicy, TokenRules
 
 
@@ -74,12 +73,11 @@ class AlignmentProbe(NamedTuple):
     row_samples: int
 
 
-class Family(ABC):
-    """A subclass is a family, and an instance is one loaded model."""
+class Family(Model):
+    """A model that listens, and generates tokens."""
 
     decoder_class: ClassVar[type[Decoder]]
     short_names: ClassVar[Mapping[str, str]] = {}  # to hub ids
-    int8_by_default: ClassVar[bool] = False  # only once its error rate has been measured on real weights
     needs_detector: ClassVar[bool] = False  # it must be told the language, so a detector is downloaded with it
 
     encoder: Encoder
@@ -89,23 +87,9 @@ class Family(ABC):
     language_probe: LanguageProbe | None = None
 
     @classmethod
-    @abstractmethod
-    def recognises(cls, checkpoint: Checkpoint) -> bool:
-        """During a download, only the top folder's .json, .yaml, .txt and .ark files are there to go by."""
-
-    @classmethod
-    def files(cls, checkpoint: Checkpoint) -> Sequence[Sequence[str]]:
-        """What must be fetched from the hub. Each entry lists glob patterns, of which the first found will do."""
-        return [("tokenizer.json", "merges.txt"), WEIGHT_FILES]
-
-    @classmethod
     def published_abilities(cls, short_name: str) -> Abilities:
         """What one of `short_names` can do, known without downloading it."""
         raise NotImplementedError(f"{cls.__name__} has short_names, so it must define published_abilities")
-
-    @abstractmethod
-    def __init__(self, weights: Weights, approximate: bool) -> None:
-        """Unless `approximate`, no clip will ask for an approximation."""
 
     @abstractmethod
     def prompt(self, instruction: Instruction, audio_rows: int) -> Prompt: ...

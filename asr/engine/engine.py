@@ -6,32 +6,38 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from asr.contract.family import Family
+from asr.contract.model import Model
 from asr.core.errors import ModelError
 from asr.core.results import EngineStatus
 from asr.engine.encoder_cache import EncoderCache
 from asr.engine.memory import Arena
-from asr.engine.requests import Clip, Generate, Request
+from asr.engine.pooling import Share, pool
+from asr.engine.requests import Clip, Generate, Ticket
 from asr.engine.runner import Runner, Work
 from asr.engine.scheduler import Scheduler
 from asr.kernels.reference import Kernels
 
 ENCODER_CACHE_BYTES = 128 * 10**6
 
+Portion = TypeVar("Portion", Work, Share)
+
 
 class Engine:
     """Every loaded model, over one arena of pages. For one thread; `EngineThread` serves the others."""
 
     def __init__(
-        self, models: Mapping[Family, Kernels], arena_bytes: int, encoder_cache_bytes: int = ENCODER_CACHE_BYTES
+        self, models: Mapping[Model, Kernels], arena_bytes: int, encoder_cache_bytes: int = ENCODER_CACHE_BYTES
     ) -> None:
         self.arena = Arena(arena_bytes)
-        self.runners = {model: Runner(model, kernels, self.arena) for model, kernels in models.items()}
+        self.runners = {
+            model: Runner(model, kernels, self.arena) for model, kernels in models.items() if isinstance(model, Family)
+        }
         self.cache = EncoderCache(self.runners, encoder_cache_bytes)
         self.scheduler = Scheduler(self.runners, self.cache)
         self.retries = 0
@@ -39,9 +45,9 @@ class Engine:
 
     @property
     def busy(self) -> bool:
-        return bool(self.scheduler.waiting or self.scheduler.running)
+        return bool(self.scheduler.unfinished)
 
-    def add(self, request: Request) -> None:
+    def add(self, request: Ticket) -> None:
         self.retries += isinstance(request, Generate) and request.is_retry
         self.scheduler.add(request)
 
@@ -59,7 +65,7 @@ class Engine:
         return EngineStatus(
             alive=alive,
             waiting_requests=len(self.scheduler.waiting),
-            running_requests=len(self.scheduler.running),
+            running_requests=len(self.scheduler.running) + len(self.scheduler.pooling),
             used_page_bytes=self.arena.used_bytes - self._silence_bytes - cached_bytes,
             encoder_cache_bytes=cached_bytes,
             encoder_runs=sum(runner.encoder_runs for runner in self.runners.values()),
@@ -71,28 +77,44 @@ class Engine:
     @torch.inference_mode()
     def step(self) -> None:
         started = time.monotonic()
-        if batch := self.scheduler.schedule():
-            self._run(batch)
-            self.scheduler.age(batch, time.monotonic() - started)
+        batch, shares = self.scheduler.schedule()
+        if batch:
+            self._decode(batch)
+        elif shares:
+            self._pool(shares)
+        else:
+            return
+        self.scheduler.age(batch or shares, time.monotonic() - started)
 
-    def _run(self, batch: list[Work]) -> None:
+    def _decode(self, batch: list[Work]) -> None:
         runner = self.runners[batch[0].request.clip.model]
         try:
             for work in batch:
                 runner.encode(work)
             logits = runner.decode(batch)
         except Exception as error:
-            self._isolate(batch, error)
+            self._isolate(self._decode, batch, error)
         else:
             self._record(runner, batch, logits)
 
-    def _isolate(self, batch: list[Work], error: Exception) -> None:
+    def _pool(self, shares: list[Share]) -> None:
+        try:
+            outputs = pool(shares)
+        except Exception as error:
+            self._isolate(self._pool, shares, error)
+        else:
+            for (request, _), new_outputs in zip(shares, outputs, strict=True):
+                request.outputs += new_outputs
+                if len(request.outputs) == len(request.inputs):
+                    self.scheduler.finish(request)
+
+    def _isolate(self, run: Callable[[list[Portion]], None], batch: list[Portion], error: Exception) -> None:
         """Run a failed step's requests one by one, so that only the one at fault ends."""
         if len(batch) == 1:
             self.scheduler.finish(batch[0].request, error)
         else:
             for work in batch:
-                self._run([work])
+                run([work])
 
     def _record(self, runner: Runner, batch: list[Work], logits: Tensor) -> None:
         for work in batch:
@@ -125,7 +147,7 @@ class EngineThread:
     def status(self) -> EngineStatus:
         return self.engine.status(alive=self._stopped is None)
 
-    def submit(self, request: Request) -> Future[Any]:
+    def submit(self, request: Ticket) -> Future[Any]:
         """Cancelling the future frees the request's pages at the next step."""
         with self._lock:
             if self._stopped:
@@ -159,7 +181,7 @@ class EngineThread:
                 self._stopped = reason
             while not self._messages.empty():
                 self._take_messages(wait=False)
-            for request in [*engine.scheduler.waiting, *engine.scheduler.running]:
+            for request in engine.scheduler.unfinished:
                 engine.scheduler.finish(request, reason)
 
     def _take_messages(self, wait: bool) -> bool:

@@ -1,4 +1,4 @@
-"""Measuring, with dummy audio, how much memory a model needs besides its weights and pages."""
+"""Measuring, with dummy input, how much memory a model needs besides its weights and pages."""
 
 import ctypes
 import platform
@@ -9,9 +9,11 @@ import numpy as np
 import psutil
 
 from asr.contract.family import Family, Instruction, Prompt
+from asr.contract.model import Model
+from asr.contract.pooling import PoolingFamily
 from asr.engine.engine import Engine
 from asr.engine.memory import SLAB_BYTES
-from asr.engine.requests import Clip, Generate, Request, Score
+from asr.engine.requests import Clip, Generate, PoolTexts, Score, TextTokens, Ticket
 from asr.engine.runner import MAX_SEQUENCES, MAX_STEP_TOKENS
 from asr.engine.sizes import silence_bytes, token_bytes, window_bytes
 from asr.kernels.reference import Kernels
@@ -52,8 +54,11 @@ class PeakMemory:
                 return
 
 
-def measure_working_bytes(model: Family, kernels: Kernels) -> int:
-    """The peak of the worst steps: the longest clip, the most tokens at once, and the most sequences at once."""
+def measure_working_bytes(model: Model, kernels: Kernels) -> int:
+    """The peak of the worst steps: the longest input, the most tokens at once, and the most sequences at once."""
+    if isinstance(model, PoolingFamily):
+        return _peak_bytes(model, kernels, _worst_texts(model), arena_bytes=0)
+    assert isinstance(model, Family)
     noise = np.random.default_rng(0).uniform(-0.5, 0.5, model.encoder.max_samples)
     clip = Clip(model, noise, approximate=False)
     instruction = Instruction(language=model.abilities.languages[0])
@@ -67,7 +72,7 @@ def measure_working_bytes(model: Family, kernels: Kernels) -> int:
         beam_size=DUMMY_BEAMS,
         repetition_penalty=1.1,
     )
-    rounds: list[list[Request]] = [
+    rounds: list[list[Ticket]] = [
         [Score(clip, longest[:MAX_STEP_TOKENS], heads=probe.heads if probe else ())],
         [Generate(clip, Prompt(prompt, plan.max_tokens), plan) for _ in range(MAX_SEQUENCES // DUMMY_BEAMS)],
     ]
@@ -75,6 +80,19 @@ def measure_working_bytes(model: Family, kernels: Kernels) -> int:
     beams_bytes = MAX_SEQUENCES * token_bytes(model, kernels, plan.max_tokens)
     prompts_bytes = len(rounds[1]) * token_bytes(model, kernels, len(prompt))
     arena_bytes = silence_bytes(model, kernels) + window_bytes(model, kernels) + beams_bytes + prompts_bytes
+    return _peak_bytes(model, kernels, rounds, arena_bytes)
+
+
+def _worst_texts(model: PoolingFamily) -> list[list[Ticket]]:
+    task, longest = next(iter(model.abilities.tasks)), model.abilities.max_tokens
+    rounds: list[list[Ticket]] = []
+    for tokens in (longest, min(longest, max(1, MAX_STEP_TOKENS // MAX_SEQUENCES))):
+        text = TextTokens(np.zeros(tokens, np.int32), np.zeros(tokens, np.int8))
+        rounds.append([PoolTexts(model, task, [text] * max(1, MAX_STEP_TOKENS // tokens))])
+    return rounds
+
+
+def _peak_bytes(model: Model, kernels: Kernels, rounds: list[list[Ticket]], arena_bytes: int) -> int:
     before = resident_bytes()
     with PeakMemory() as peak:
         engine = Engine({model: kernels}, arena_bytes)

@@ -14,8 +14,12 @@ import xxhash
 from torch import Tensor
 
 from asr.contract.family import Family, Prompt
+from asr.contract.model import Model
+from asr.contract.pooling import PoolingFamily, PoolingTask
 from asr.sampling.plan import Hypothesis, Plan
 from asr.sampling.search import Search
+
+_serials = itertools.count()  # the order in which clips and texts arrived
 
 
 class Priority(IntEnum):
@@ -28,8 +32,6 @@ class Priority(IntEnum):
 class Clip:
     """Audio for one model. Its encoder output stays cached from its first request until `Engine.release`."""
 
-    _serials = itertools.count()
-
     def __init__(
         self, model: Family, samples: np.ndarray, approximate: bool = True, priority: Priority = Priority.SHORT
     ) -> None:
@@ -40,7 +42,7 @@ class Clip:
         self.approximate = self.rows != model.encoder.rows(len(samples), False)
         # A loaded model has one precision, so the model stands for that too.
         self.key = (model, self.approximate, xxhash.xxh3_128_digest(self.samples.data))
-        self.serial = next(self._serials)
+        self.serial = next(_serials)
 
 
 @dataclass
@@ -52,20 +54,33 @@ class TokenSequence:
     computed: int = 0
 
 
-class Request(ABC):
+class Ticket(ABC):
+    """What the scheduler needs in order to rank any kind of work."""
+
+    def __init__(self, model: Model, priority: Priority, serial: int) -> None:
+        self.model = model
+        self.priority = priority
+        self.serial = serial
+        self.future: Future[Any] = Future()
+        self.passed_over_seconds = 0.0
+
+    @abstractmethod
+    def result(self) -> Any: ...
+
+
+class Request(Ticket):
     """A group of sequences on one clip."""
 
     width = 1  # the most sequences that it will have
     heads: Sequence[tuple[int, int]] = ()  # (layer, head) pairs whose cross-attention scores it wants
 
     def __init__(self, clip: Clip, tokens: Sequence[int], logits_at: Sequence[int]) -> None:
+        super().__init__(clip.model, clip.priority, clip.serial)
         self.clip = clip
         self.sequences = [TokenSequence(list(tokens))]
-        self.future: Future[Any] = Future()
         self.logits_at = logits_at
         self.logits: dict[int, Tensor] = {}  # by position, [vocabulary]
         self.attention: dict[int, Tensor] = {}  # by position, [heads, clip rows]
-        self.passed_over_seconds = 0.0
 
     @property
     def prefilled(self) -> bool:
@@ -75,9 +90,6 @@ class Request(ABC):
     def generating(self) -> bool:
         """Whether its next step is a single token for each sequence."""
         return 0 < self.sequences[0].computed == len(self.sequences[0].tokens) - 1
-
-    @abstractmethod
-    def result(self) -> Any: ...
 
 
 class Generated(NamedTuple):
@@ -131,3 +143,27 @@ class Encode(Request):
 
     def result(self) -> Any:
         return self.reading
+
+
+class TextTokens(NamedTuple):
+    """One input of a model that pools. Both are [tokens]."""
+
+    ids: np.ndarray
+    type_ids: np.ndarray
+
+
+class PoolTexts(Ticket):
+    """An output for each of one or more inputs. They run a few at a time, so that other work can go between."""
+
+    model: PoolingFamily
+
+    def __init__(
+        self, model: PoolingFamily, task: PoolingTask, inputs: Sequence[TextTokens], priority: Priority = Priority.SHORT
+    ) -> None:
+        super().__init__(model, priority, next(_serials))
+        self.task = task
+        self.inputs = inputs
+        self.outputs: list[np.ndarray] = []
+
+    def result(self) -> list[np.ndarray]:
+        return self.outputs

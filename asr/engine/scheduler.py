@@ -1,27 +1,30 @@
 """Deciding what runs in each step, and which pages it gets."""
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import InvalidStateError
 from contextlib import suppress
 
 from asr.contract.family import Family
+from asr.contract.model import Model
 from asr.core.errors import MemoryBudgetError
 from asr.engine.encoder_cache import EncoderCache
-from asr.engine.requests import Generate, Request, TokenSequence
+from asr.engine.pooling import Share, share_out
+from asr.engine.requests import Generate, PoolTexts, Request, Ticket, TokenSequence
 from asr.engine.runner import MAX_SEQUENCES, MAX_STEP_TOKENS, Runner, Work
 
 AGEING_SECONDS = 5.0  # a request that is passed over for this long moves up one priority
 RIDERS = 2  # less urgent requests that may share a step: a few cost little, since the weights are read anyway
 
 
-def urgency(request: Request) -> int:
+def urgency(request: Ticket) -> int:
     """Lower goes first."""
-    return max(0, request.clip.priority - int(request.passed_over_seconds / AGEING_SECONDS))
+    return max(0, request.priority - int(request.passed_over_seconds / AGEING_SECONDS))
 
 
-def _order(request: Request) -> tuple[int, int]:
+def _order(request: Ticket) -> tuple[int, int]:
     # By the age of the clip, so that a window's follow-up requests go ahead of new windows and free its pages.
-    return urgency(request), request.clip.serial
+    return urgency(request), request.serial
 
 
 class Scheduler:
@@ -30,28 +33,30 @@ class Scheduler:
         self.cache = cache
         self.waiting: list[Request] = []
         self.running: list[Request] = []
+        self.pooling: list[PoolTexts] = []  # these need no pages, so they never wait to be admitted
         self.preemptions = 0
-        self._turns = list(runners)  # the model that ran longest ago comes first
+        self._used_seconds: defaultdict[Model, float] = defaultdict(float)
 
-    def add(self, request: Request) -> None:
-        self.cache.pin(request.clip)
-        self.waiting.append(request)
+    @property
+    def unfinished(self) -> list[Ticket]:
+        return [*self.waiting, *self.running, *self.pooling]
 
-    def schedule(self) -> list[Work]:
-        """The next step, all for one model, with every page that it will write already in place."""
-        for request in [*self.waiting, *self.running]:
+    def add(self, request: Ticket) -> None:
+        if isinstance(request, Request):
+            self.cache.pin(request.clip)
+            self.waiting.append(request)
+        elif isinstance(request, PoolTexts):
+            self.pooling.append(request)
+
+    def schedule(self) -> tuple[list[Work], list[Share]]:
+        """The next step: tokens to decode or texts to pool, all for one model."""
+        for request in self.unfinished:
             if request.future.cancelled():
                 self.finish(request)
         self._admit()
-        batch: list[Work] = []
-        spare_tokens = MAX_STEP_TOKENS
-        for request in self._choose():
-            first, count = request.sequences[0], len(request.sequences)
-            tokens = min(len(first.tokens) - first.computed, spare_tokens // count)
-            if (tokens or request.prefilled) and request in self.running and self._grow(request):
-                batch.append(Work(request, self.cache.entries[request.clip.key].encoding, tokens))
-                spare_tokens -= tokens * count
-        return batch
+        chosen = self._choose()
+        batch = self._share_out_tokens([request for request in chosen if isinstance(request, Request)])
+        return batch, list(share_out([request for request in chosen if isinstance(request, PoolTexts)]))
 
     def fork(self, request: Generate) -> None:
         """Make the request's sequences follow its search. Children share their parent's pages until they write."""
@@ -63,16 +68,20 @@ class Scheduler:
         for sequence in old:
             pool.release(sequence.pages)
 
-    def age(self, batch: list[Work], seconds: float) -> None:
-        """Credit a step's time to the requests that more urgent ones kept out of it."""
+    def age(self, batch: Sequence[Work | Share], seconds: float) -> None:
+        """Charge a step's time to its model, and credit it to the requests that more urgent ones kept out."""
+        self._used_seconds[batch[0].request.model] += seconds
         served = {work.request for work in batch}
         most_urgent = min(map(urgency, served))
-        for request in [*self.waiting, *self.running]:
+        for request in self.unfinished:
             if request not in served and urgency(request) > most_urgent:
                 request.passed_over_seconds += seconds
 
-    def finish(self, request: Request, error: BaseException | None = None) -> None:
-        self._stop(request)
+    def finish(self, request: Ticket, error: BaseException | None = None) -> None:
+        if isinstance(request, Request):
+            self._stop(request)
+        elif isinstance(request, PoolTexts):
+            self.pooling.remove(request)
         with suppress(InvalidStateError):  # the caller may cancel at any moment
             if error:
                 request.future.set_exception(error)
@@ -83,7 +92,7 @@ class Scheduler:
         """Start waiting requests in order, as far as there is room, and with at most one encoder pass."""
         for request in sorted(self.waiting, key=_order):
             needs_encoder = not self.cache.entries[request.clip.key].encoding.encoded
-            if needs_encoder and any(urgency(other) < urgency(request) for other in self.running):
+            if needs_encoder and any(urgency(other) < urgency(request) for other in [*self.running, *self.pooling]):
                 return
             less_urgent = [other for other in self.running if urgency(other) > urgency(request)]
             if not self._make_room(request, self._reserve, less_urgent):
@@ -94,16 +103,37 @@ class Scheduler:
             if needs_encoder:
                 return
 
-    def _choose(self) -> list[Request]:
-        """The most urgent running requests of one model, and a few riders."""
-        if not self.running:
-            return []
+    def _choose(self) -> list[Ticket]:
+        """The most urgent requests of one model that can run, and a few riders."""
         self.running.sort(key=_order)
-        urgent = [request for request in self.running if urgency(request) == urgency(self.running[0])]
-        model = min((request.clip.model for request in urgent), key=self._turns.index)
-        self._turns.append(self._turns.pop(self._turns.index(model)))
-        riders = [request for request in self.running[len(urgent) :] if request.generating][:RIDERS]
-        return [request for request in urgent + riders if request.clip.model is model]
+        ready = sorted([*self.running, *self.pooling], key=_order)
+        if not ready:
+            return []
+        urgent = [request for request in ready if urgency(request) == urgency(ready[0])]
+        model = self._next_model([request.model for request in urgent])
+        riders = [request for request in ready[len(urgent) :] if isinstance(request, Request) and request.generating]
+        return [request for request in [*urgent, *riders[:RIDERS]] if request.model is model]
+
+    def _next_model(self, models: list[Model]) -> Model:
+        """Models share time and not steps, since a step of whole texts lasts as long as many of single tokens."""
+        model = min(models, key=self._used_seconds.__getitem__)
+        # Counted from the chosen one, so that a model saves up no time while it is idle.
+        spent = self._used_seconds[model]
+        for other, seconds in self._used_seconds.items():
+            self._used_seconds[other] = max(0.0, seconds - spent)
+        return model
+
+    def _share_out_tokens(self, chosen: list[Request]) -> list[Work]:
+        """Every page that the step will write is in place afterwards."""
+        batch: list[Work] = []
+        spare_tokens = MAX_STEP_TOKENS
+        for request in chosen:
+            first, count = request.sequences[0], len(request.sequences)
+            tokens = min(len(first.tokens) - first.computed, spare_tokens // count)
+            if (tokens or request.prefilled) and request in self.running and self._grow(request):
+                batch.append(Work(request, self.cache.entries[request.clip.key].encoding, tokens))
+                spare_tokens -= tokens * count
+        return batch
 
     def _grow(self, request: Request) -> bool:
         """Pages for a running request's next token. Later requests give way, and then the request itself."""

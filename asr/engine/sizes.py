@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 
 from asr.contract.family import Family
+from asr.contract.model import Model
 from asr.engine.memory import SLAB_BYTES, slabs_for
 from asr.kernels.pages import CROSS_PAGE_ROWS, PageLayout
 from asr.kernels.reference import Kernels
@@ -31,14 +32,17 @@ def token_bytes(model: Family, kernels: Kernels, tokens: int) -> int:
     return _page_bytes(Layouts.of(model, kernels).self_kv, tokens)
 
 
-def window_bytes(model: Family, kernels: Kernels) -> int:
-    """The pages of the longest clip, with one sequence of the greatest length."""
+def window_bytes(model: Model, kernels: Kernels) -> int:
+    """The pages of the longest clip, with one sequence of the greatest length. A model that pools has none."""
+    if not isinstance(model, Family):
+        return 0
     layouts, rows = Layouts.of(model, kernels), model.encoder.rows(model.encoder.max_samples, False)
     audio_bytes = _page_bytes(layouts.output, rows) + _page_bytes(layouts.cross_kv, rows)
     return audio_bytes + token_bytes(model, kernels, model.decoder.max_positions)
 
 
-def silence_bytes(model: Family, kernels: Kernels) -> int:
+def silence_bytes(model: Model, kernels: Kernels) -> int:
     """The pages that stay pinned for as long as the model is loaded."""
-    silence = model.encoder.silence
-    return 0 if silence is None else _page_bytes(Layouts.of(model, kernels).cross_kv, len(silence))
+    if not isinstance(model, Family) or (silence := model.encoder.silence) is None:
+        return 0
+    return _page_bytes(Layouts.of(model, kernels).cross_kv, len(silence))

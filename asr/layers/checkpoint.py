@@ -30,6 +30,13 @@ def first_found(folder: Path, *patterns: str) -> list[Path]:
     return next((found for pattern in patterns if (found := sorted(folder.glob(pattern)))), [])
 
 
+def require(config: dict[str, Any], **supported: object) -> None:
+    """Refuse settings that would make it another network than ours. One that is left out is taken to be ours."""
+    for setting, value in supported.items():
+        if config.get(setting) not in (None, value):
+            raise ModelError(f"cannot run a model whose {setting} is {config[setting]!r}: only {value!r} is supported")
+
+
 def _read_tensor(path: Path, name: str) -> Tensor:
     # Opened anew each time: one lasting map would keep the whole file resident beside the quantised weights.
     with safe_open(path, "pt") as file:

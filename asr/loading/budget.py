@@ -42,6 +42,6 @@ def plan_memory(loaded: Sequence[LoadedModel], settings: Settings) -> MemoryPlan
         audio_bytes=AUDIO_BYTES,
         page_bytes=pages,
         window_bytes=window,
-        windows=(pages - pinned) // window,
+        windows=(pages - pinned) // window if window else 0,
         needed_bytes=needed,
     )

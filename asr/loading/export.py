@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
+from asr.contract.family import Family
 from asr.core.errors import ModelError
 from asr.core.files import write_atomically
 from asr.layers.checkpoint import Checkpoint
@@ -18,7 +19,8 @@ def export_models(names: Iterable[str], destination: Path, detector: str | None)
     wanted = list(dict.fromkeys(names))
     for name in wanted:
         source = find_model(name)
-        if detector and detector not in wanted and family_of(Checkpoint(source)).needs_detector:
+        family = family_of(Checkpoint(source))
+        if detector and detector not in wanted and issubclass(family, Family) and family.needs_detector:
             wanted.append(detector)
         target = destination / Path(name).absolute().name
         try:

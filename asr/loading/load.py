@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 import xxhash
 
-from asr.contract.family import Family
+from asr.contract.model import Model
 from asr.core.errors import ModelError, OptionError
 from asr.core.settings import Settings
 from asr.engine.profile import measure_working_bytes
@@ -26,7 +26,7 @@ log = logging.getLogger("sayso")
 
 @dataclass(frozen=True)
 class LoadedModel:
-    model: Family
+    model: Model
     kernels: Kernels
     revision: str
     working_bytes: int  # the peak of a step, beyond weights and pages
@@ -75,7 +75,7 @@ def load_model(folder: Path, settings: Settings) -> LoadedModel:
         raise
 
 
-def _build(family: type[Family], checkpoint: Checkpoint, kernels: Kernels, approximate: bool, entry: Entry) -> Family:
+def _build(family: type[Model], checkpoint: Checkpoint, kernels: Kernels, approximate: bool, entry: Entry) -> Model:
     prepared = entry.read_tensors()
     was_cached = bool(prepared)
     try:

@@ -3,37 +3,47 @@
 import inspect
 
 from asr.contract.family import Family
+from asr.contract.model import Model
+from asr.contract.pooling import PoolingFamily
 from asr.core.errors import ModelError
 from asr.layers.checkpoint import Checkpoint
+from asr.models.bert.family import Bert, Roberta
 from asr.models.cohere.family import Cohere
 from asr.models.firered.family import FireRedAed, FireRedLid
 from asr.models.firered_llm.family import FireRedLlm
 from asr.models.funasr.family import FunAsr
+from asr.models.qwen_reranker.family import QwenReranker
 from asr.models.whisper.family import Whisper
 
 FAMILIES: list[type[Family]] = []
+POOLING_FAMILIES: list[type[PoolingFamily]] = []
 
 
-def register(family: type[Family]) -> None:
+def register(family: type[Family] | type[PoolingFamily]) -> None:
     """An incomplete family fails here, by name, and not in the middle of a run."""
-    for part in (family, family.decoder_class):
+    for part in (family, family.decoder_class) if issubclass(family, Family) else (family,):
         if inspect.isabstract(part):
             missing = ", ".join(sorted(part.__abstractmethods__))
             raise TypeError(f"cannot register the family {family.__name__}: {part.__name__} lacks {missing}")
-    FAMILIES.append(family)
+    if issubclass(family, Family):
+        FAMILIES.append(family)
+    else:
+        POOLING_FAMILIES.append(family)
 
 
 def short_names() -> dict[str, str]:
     return {name: hub_id for family in FAMILIES for name, hub_id in family.short_names.items()}
 
 
-def family_of(checkpoint: Checkpoint) -> type[Family]:
-    for family in FAMILIES:
+def family_of(checkpoint: Checkpoint) -> type[Model]:
+    """This alone decides whether a model generates or pools: all else follows from the class."""
+    families: list[type[Model]] = [*FAMILIES, *POOLING_FAMILIES]
+    for family in families:
         if family.recognises(checkpoint):
             return family
     model_type = checkpoint.settings("config.json").get("model_type")
     found = f"its model_type is {model_type!r}" if model_type else "it has no config.json with a model_type"
-    known = ", ".join(family.__name__ for family in FAMILIES)
+    known = ", ".join(family.__name__ for family in families)
     raise ModelError(f"{checkpoint.folder} holds no model that Sayso runs ({known}): {found}")
 
 
@@ -43,3 +53,6 @@ register(FireRedLid)  # before the AED, which would take its folder too
 register(FireRedAed)
 register(FunAsr)
 register(FireRedLlm)
+register(Bert)
+register(Roberta)
+register(QwenReranker)

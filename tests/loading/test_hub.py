@@ -20,10 +20,10 @@ NEEDED = {
     COHERE: {"config.json", "tokenizer.json", "model.safetensors"},
     WHISPER: {"config.json", "tokenizer.json", "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"},
     FIRERED: {"cmvn.ark", "dict.txt", "model.pth.tar"},
-    "someone/bert": {"config.json", "model.safetensors"},
+    "someone/gpt2": {"config.json", "model.safetensors"},
 }
 NOT_NEEDED = {"modeling.py", "pytorch_model.bin", "onnx/config.json", "onnx/model.onnx"}
-MODEL_TYPES = {COHERE: "cohere_asr", WHISPER: "whisper", "someone/bert": "bert"}
+MODEL_TYPES = {COHERE: "cohere_asr", WHISPER: "whisper", "someone/gpt2": "gpt2"}
 
 
 class Hub:
@@ -83,9 +83,9 @@ def test_an_interrupted_download_is_finished(hub, hub_id, lost):
 
 
 def test_a_model_of_another_kind_is_refused_before_its_weights_are_fetched(hub):
-    with pytest.raises(ModelError, match="model_type is 'bert'"):
-        find_model("someone/bert")
-    assert files_in(hub.snapshot("someone/bert")) == {"config.json"}
+    with pytest.raises(ModelError, match="model_type is 'gpt2'"):
+        find_model("someone/gpt2")
+    assert files_in(hub.snapshot("someone/gpt2")) == {"config.json"}
 
 
 @pytest.mark.parametrize(

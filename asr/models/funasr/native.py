@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from asr.layers.checkpoint import require
 from asr.layers.weights import Weights
 from asr.models.funasr.layout import AdaptorLayout, BlockNames, Layout, StackLayout
-from asr.models.qwen.config import QwenConfig, require
+from asr.models.qwen.config import QwenConfig
 
 _NAMES = BlockNames(
     attention_norm="input_layernorm",

@@ -6,11 +6,11 @@ from typing import Any
 import yaml
 
 from asr.core.errors import ModelError
-from asr.layers.checkpoint import Checkpoint
+from asr.layers.checkpoint import Checkpoint, require
 from asr.layers.weights import Weights
 from asr.models.funasr.layout import AdaptorLayout, BlockNames, CtcLayout, Layout, StackLayout
 from asr.models.funasr.network import ROW_FRAMES
-from asr.models.qwen.config import QwenConfig, language_model_folder, require
+from asr.models.qwen.config import QwenConfig, language_model_folder
 
 log = logging.getLogger("sayso")
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from asr.core.errors import ModelError
-from asr.layers.checkpoint import Checkpoint
+from asr.layers.checkpoint import Checkpoint, require
 
 
 def language_model_folder(checkpoint: Checkpoint, name: str) -> Checkpoint:
@@ -13,13 +13,6 @@ def language_model_folder(checkpoint: Checkpoint, name: str) -> Checkpoint:
     if not (folder / "config.json").exists():
         raise ModelError(f"{checkpoint.folder} lacks its language model's files: there is no {name}/config.json")
     return Checkpoint(folder)
-
-
-def require(config: dict[str, Any], **supported: object) -> None:
-    """Refuse settings that would make it another network than ours. One that is left out is taken to be ours."""
-    for setting, value in supported.items():
-        if config.get(setting) not in (None, value):
-            raise ModelError(f"cannot run a model whose {setting} is {config[setting]!r}: only {value!r} is supported")
 
 
 @dataclass(frozen=True, kw_only=True)

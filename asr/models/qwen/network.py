@@ -7,9 +7,12 @@ from torch import Tensor
 from asr.contract.network import AUDIO_ROW, Decoder
 from asr.kernels.pages import KVShape
 from asr.kernels.step import PagedAttention
+from asr.layers.packed import PackedAttention
 from asr.layers.rotary import Rotary, Rotation
 from asr.layers.weights import Linear, Weights
 from asr.models.qwen.config import QwenConfig
+
+Attention = PagedAttention | PackedAttention
 
 
 def _rms_norm(rows: Tensor, gain: Tensor, epsilon: float) -> Tensor:
@@ -39,7 +42,7 @@ class _Attention:
             query_gain, key_gain = (weights.tensor(f"{prefix}{part}_norm.weight", config.head_dim) for part in "qk")
             self.head_gains = torch.stack([query_gain] * config.heads + [key_gain] * config.kv_heads)
 
-    def __call__(self, rows: Tensor, rotation: Rotation, layer: int, attention: PagedAttention) -> Tensor:
+    def __call__(self, rows: Tensor, rotation: Rotation, layer: int, attention: Attention) -> Tensor:
         config = self.config
         heads = self.query_key_value(_rms_norm(rows, self.gain, config.epsilon)).unflatten(1, (-1, config.head_dim))
         # Queries and keys are treated alike, so they go through together, and back to their place beside the values.
@@ -63,15 +66,11 @@ class _FeedForward:
         return self.down(F.silu(gate).mul_(up), residual=rows)
 
 
-class QwenDecoder(Decoder):
-    """In the checkpoint, the names of the layers start with `body`, and that of the output layer with `head`."""
+class QwenBody:
+    """All but the output layer. In the checkpoint, the names of the layers start with `body`."""
 
-    float16_safe = False  # trained in bfloat16, and some activations leave float16's range
-
-    def __init__(self, weights: Weights, config: QwenConfig, *, body: str, head: str, max_positions: int) -> None:
+    def __init__(self, weights: Weights, config: QwenConfig, body: str) -> None:
         self.config = config
-        self.vocabulary, self.max_positions = config.vocabulary, max_positions
-        self.kv = KVShape(config.layers, config.kv_heads, config.head_dim)
         self.rotary = Rotary(config.head_dim, config.rotary_base)
         table_dtype = torch.bfloat16 if weights.kernels.quantised else torch.float32
         self.tokens = weights.tensor(f"{body}embed_tokens.weight", config.vocabulary, config.width, dtype=table_dtype)
@@ -80,23 +79,40 @@ class QwenDecoder(Decoder):
             for name in (f"{body}layers.{index}" for index in range(config.layers))
         ]
         self.final_gain = weights.tensor(f"{body}norm.weight", config.width)
+
+    def embed(self, input_ids: Tensor) -> Tensor:
+        return self.tokens.index_select(0, input_ids).float()
+
+    def forward(self, embeddings: Tensor, positions: Tensor, attention: Attention) -> Tensor:
+        hidden, rotation = embeddings, self.rotary.at(positions)
+        for layer, (self_attention, feed_forward) in enumerate(self.layers):
+            hidden = feed_forward(self_attention(hidden, rotation, layer, attention))
+        return hidden
+
+    def final_norm(self, hidden: Tensor) -> Tensor:
+        return _rms_norm(hidden, self.final_gain, self.config.epsilon)
+
+
+class QwenDecoder(QwenBody, Decoder):
+    """In the checkpoint, the name of the output layer starts with `head`."""
+
+    float16_safe = False  # trained in bfloat16, and some activations leave float16's range
+
+    def __init__(self, weights: Weights, config: QwenConfig, *, body: str, head: str, max_positions: int) -> None:
+        super().__init__(weights, config, body)
+        self.vocabulary, self.max_positions = config.vocabulary, max_positions
+        self.kv = KVShape(config.layers, config.kv_heads, config.head_dim)
         if config.tied:
             self.head = weights.tied_head(f"{head}lm_head", self.tokens)
         else:
             self.head = _fused(weights, config, head, config.width, lm_head=config.vocabulary)
 
     def embed_input_ids(self, input_ids: Tensor, positions: Tensor, audio_rows: Tensor | None) -> Tensor:
-        embeddings = self.tokens.index_select(0, input_ids.clamp(min=0)).float()
+        embeddings = self.embed(input_ids.clamp(min=0))
         if audio_rows is not None:
             # An encoder may keep more columns, for its own use, after those that are meant for the prompt.
             embeddings[input_ids == AUDIO_ROW] = audio_rows[:, : self.config.width]
         return embeddings
 
-    def forward(self, embeddings: Tensor, positions: Tensor, attention: PagedAttention) -> Tensor:
-        hidden, rotation = embeddings, self.rotary.at(positions)
-        for layer, (self_attention, feed_forward) in enumerate(self.layers):
-            hidden = feed_forward(self_attention(hidden, rotation, layer, attention))
-        return hidden
-
     def logits(self, hidden: Tensor) -> Tensor:
-        return self.head(_rms_norm(hidden, self.final_gain, self.config.epsilon))
+        return self.head(self.final_norm(hidden))

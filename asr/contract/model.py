@@ -1,0 +1,28 @@
+"""What loading needs to know of any family, whether it generates or pools."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+from asr.layers.checkpoint import WEIGHT_FILES, Checkpoint
+from asr.layers.weights import Weights
+
+
+class Model(ABC):
+    """A subclass is a family, and an instance is one loaded model."""
+
+    int8_by_default: ClassVar[bool] = False  # only once its error has been measured on real weights
+
+    @classmethod
+    @abstractmethod
+    def recognises(cls, checkpoint: Checkpoint) -> bool:
+        """During a download, only the top folder's .json, .yaml, .txt and .ark files are there to go by."""
+
+    @classmethod
+    def files(cls, checkpoint: Checkpoint) -> Sequence[Sequence[str]]:
+        """What must be fetched from the hub. Each entry lists glob patterns, of which the first found will do."""
+        return [("tokenizer.json", "merges.txt"), WEIGHT_FILES]
+
+    @abstractmethod
+    def __init__(self, weights: Weights, approximate: bool) -> None:
+        """Unless `approximate`, no request will ask for an approximation."""

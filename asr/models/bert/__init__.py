@@ -1,0 +1,1 @@
+"""BERT, RoBERTa and XLM-R, as embedders, classifiers and rerankers."""

@@ -1,0 +1,1 @@
+"""From texts to embeddings, classes and scores: limits, tokens and activations around the engine."""

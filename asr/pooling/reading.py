@@ -1,0 +1,57 @@
+"""Texts that are ready for the engine, and the way from its outputs to their results."""
+
+import asyncio
+from collections.abc import Callable, Generator
+from concurrent.futures import Future
+from typing import Any
+
+import numpy as np
+
+from asr.contract.pooling import Activation, PoolingFamily, PoolingTask
+from asr.engine.engine import EngineThread
+from asr.engine.requests import PoolTexts, Priority, TextTokens
+
+SHORT_TOKENS = 2048  # more than this ranks with a long recording, and gives way to short ones
+
+
+class Reading:
+    """Await it, or call `result`, for an array for each input. The work starts then, and ends if that is cancelled."""
+
+    def __init__(
+        self,
+        engine: EngineThread,
+        model: PoolingFamily,
+        task: PoolingTask,
+        inputs: list[TextTokens],
+        finish: Callable[[list[np.ndarray]], list[np.ndarray]],
+    ) -> None:
+        self.tokens = sum(len(text.ids) for text in inputs)
+        self._engine, self._model, self._task, self._inputs, self._finish = engine, model, task, inputs, finish
+
+    def result(self) -> list[np.ndarray]:
+        future = self._submit()
+        try:
+            return self._finish(future.result())
+        finally:
+            future.cancel()
+
+    def __await__(self) -> Generator[Any, None, list[np.ndarray]]:
+        outputs = yield from asyncio.wrap_future(self._submit())
+        return (yield from asyncio.to_thread(self._finish, outputs).__await__())
+
+    def _submit(self) -> Future[list[np.ndarray]]:
+        priority = Priority.SHORT if self.tokens <= SHORT_TOKENS else Priority.LONG
+        return self._engine.submit(PoolTexts(self._model, self._task, self._inputs, priority))
+
+
+def activate(values: np.ndarray, activation: Activation) -> np.ndarray:
+    """Along the last axis."""
+    match activation:
+        case "normalise":
+            return values / np.maximum(np.linalg.norm(values, axis=-1, keepdims=True), 1e-12)
+        case "softmax":
+            weights = np.exp(values - values.max(-1, keepdims=True))
+            return weights / weights.sum(-1, keepdims=True)
+        case "sigmoid":
+            return np.exp(-np.logaddexp(0, -values))
+    return values

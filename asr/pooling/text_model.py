@@ -1,0 +1,130 @@
+"""A loaded embedder, classifier or reranker, as the Python API shows it."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from asr.contract.pooling import PoolingFamily, PoolingTask
+from asr.core.checks import check_range
+from asr.core.errors import OptionError
+from asr.core.text_options import TextOptions
+from asr.engine.engine import EngineThread
+from asr.loading.load import LoadedModel
+from asr.pooling.inputs import InputBuilder, Text, check_texts
+from asr.pooling.reading import Reading, activate
+
+MAX_OUTPUT_VALUES = 2_000_000  # of one request. A vector for each token soon adds up
+
+# Every embedder has these two kinds of input, under the first of these names that its prompts use, or with no prompt.
+_PROMPT_NAMES = {"query": ("query",), "document": ("document", "passage", "corpus")}
+
+
+class TextModel:
+    """One of `Transcriber.text_models`. Its methods may be called from any thread.
+
+    A text is a string or a list of token ids. Keywords are fields of `TextOptions`.
+    """
+
+    def __init__(self, engine: EngineThread, loaded: LoadedModel, name: str, source: str) -> None:
+        assert isinstance(loaded.model, PoolingFamily)
+        self._engine, self._model, self._can = engine, loaded.model, loaded.model.abilities
+        self.name, self.source, self.revision, self.backend = name, source, loaded.revision, loaded.kernels.name
+        self.max_tokens = self._can.max_tokens
+        self.labels = self._can.labels
+        self.tasks = tuple(self._can.tasks)
+        if "embed" in self.tasks:
+            self.tasks += ("score",)  # by the cosine of two embeddings
+
+    def embed(self, texts: Text | Sequence[Text], **options: Any) -> np.ndarray:
+        """[texts, dimensions]"""
+        return np.stack(self.prepare("embed", texts, options=TextOptions(**options)).result())
+
+    def classify(self, texts: Text | Sequence[Text], **options: Any) -> np.ndarray:
+        """[texts, labels]"""
+        return np.stack(self.prepare("classify", texts, options=TextOptions(**options)).result())
+
+    def score(self, queries: Text | Sequence[Text], documents: Text | Sequence[Text], **options: Any) -> np.ndarray:
+        """[documents]: how well each answers the one query, or its own. Higher is better."""
+        return np.concatenate(self.prepare("score", documents, queries, TextOptions(**options)).result())
+
+    def prepare(
+        self,
+        task: PoolingTask,
+        texts: Text | Sequence[Text],
+        queries: Text | Sequence[Text] = (),
+        options: TextOptions | None = None,
+    ) -> Reading:
+        """Check and tokenise the texts for any of `tasks`. To `score`, they are the documents."""
+        options = options or TextOptions()
+        self._check(task, options)
+        if task == "score":
+            return self._prepare_scores(_listed(queries, "queries"), _listed(texts, "documents"), options)
+        inputs = InputBuilder(self._model, options).singles(
+            _listed(texts, "input"), "input", self._prompt(options.input_type)
+        )
+        rows = sum(len(text.ids) for text in inputs) if task.startswith("token_") else len(inputs)
+        if (values := rows * (len(self.labels) or self._can.width)) > MAX_OUTPUT_VALUES:
+            message = f"the result would hold {values:,} values, and the limit is {MAX_OUTPUT_VALUES:,}"
+            raise OptionError(f"{message}; send fewer texts at once", "input")
+        return Reading(self._engine, self._model, task, inputs, partial(self._finish, task, options))
+
+    def _prepare_scores(self, queries: Sequence[Text], documents: Sequence[Text], options: TextOptions) -> Reading:
+        if len(queries) not in (1, len(documents)):
+            message = f"give one query, or one for each of the {len(documents)} documents, not {len(queries)}"
+            raise OptionError(message, "queries")
+        builder = InputBuilder(self._model, options)
+        if "score" in self._can.tasks:
+            pairs = builder.pairs(queries, documents)
+            return Reading(self._engine, self._model, "score", pairs, partial(self._finish, "score", options))
+
+        def cosines(outputs: list[np.ndarray]) -> list[np.ndarray]:
+            directions = activate(np.stack(outputs), "normalise")
+            return list((directions[: len(queries)] * directions[len(queries) :]).sum(1, keepdims=True))
+
+        inputs = builder.singles(queries, "queries", self._prompt("query"), options.max_query_tokens)
+        inputs += builder.singles(documents, "documents", self._prompt("document"), options.max_document_tokens)
+        return Reading(self._engine, self._model, "embed", inputs, cosines)
+
+    def _finish(self, task: PoolingTask, options: TextOptions, outputs: list[np.ndarray]) -> list[np.ndarray]:
+        activation = self._can.tasks[task] if options.activation else "none"
+        return [activate(output[..., : options.dimensions], activation) for output in outputs]
+
+    def _check(self, task: PoolingTask, options: TextOptions) -> None:
+        if task not in self.tasks:
+            raise OptionError(f"the model {self.name} cannot {task}: its tasks are {', '.join(self.tasks)}", "model")
+        embeds, scores = task in ("embed", "token_embed"), task == "score"
+        applies = {
+            "dimensions": embeds,
+            "input_type": embeds,
+            "max_query_tokens": scores,
+            "max_document_tokens": scores,
+            "instruction": self._can.takes_instruction,
+        }
+        for option, holds in applies.items():
+            if not holds and getattr(options, option) is not None:
+                raise OptionError(f"the model {self.name} has no use for {option} in the task {task}", option)
+        if not options.special_tokens and task == "score" and task in self._can.tasks:
+            raise OptionError("a reranker needs its special tokens, to tell query from document", "special_tokens")
+        check_range("dimensions", options.dimensions, 1, self._can.width)
+
+    def _prompt(self, input_type: str | None) -> str:
+        prompts = self._can.prompts
+        if input_type is None:
+            return self._can.default_prompt
+        if input_type in _PROMPT_NAMES:
+            return next(filter(None, map(prompts.get, _PROMPT_NAMES[input_type])), self._can.default_prompt)
+        if input_type not in prompts:
+            known = ", ".join({**_PROMPT_NAMES, **prompts})
+            raise OptionError(f"the model {self.name} has no input_type {input_type!r:.50}, only {known}", "input_type")
+        return prompts[input_type]
+
+
+def _listed(texts: Any, name: str) -> Sequence[Text]:
+    """One text may stand for a list of one."""
+    many = isinstance(texts, Iterable) and not isinstance(texts, str | bytes)
+    listed = list(texts) if many else [texts]
+    listed = [listed] if many and listed and isinstance(listed[0], int) else listed
+    check_texts(listed, name)
+    return listed

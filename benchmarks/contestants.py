@@ -24,9 +24,12 @@ class Contestant:
 
 
 @contextmanager
-def sayso(model: str, clients: int, beam_size: int, *flags: str) -> Iterator[Contestant]:
+def sayso(model: str, clients: int, beam_size: int) -> Iterator[Contestant]:
     """Through HTTP, with default options and with the encoder cache unable to hit."""
-    with Server("--model", model, "--encoder-cache", "0", *flags) as server, ThreadPoolExecutor(clients) as pool:
+    with (
+        Server("--model", model, "--device", "cpu", "--encoder-cache", "0") as server,
+        ThreadPoolExecutor(clients) as pool,
+    ):
 
         def post(row: Row) -> str:
             form = {"language": row.fields.get("language") or "", "beam_size": beam_size}
@@ -35,7 +38,18 @@ def sayso(model: str, clients: int, beam_size: int, *flags: str) -> Iterator[Con
             )
             return reply.raise_for_status().json()["text"]
 
-        yield Contestant("Sayso", server.process.pid, lambda rows: list(pool.map(post, rows)))
+        yield Contestant(f"Sayso, {clients} at once", server.process.pid, lambda rows: list(pool.map(post, rows)))
+
+
+def beside_a_busy_process(contestant: Contestant) -> Contestant:
+    def transcribe(rows: Sequence[Row]) -> list[str]:
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+            try:
+                return contestant.transcribe(rows)
+            finally:
+                busy.kill()
+
+    return Contestant(f"{contestant.name}, busy", contestant.pid, transcribe)
 
 
 def peer_command(python: str, model: str, **settings: Any) -> list[str]:

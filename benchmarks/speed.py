@@ -1,6 +1,6 @@
 """Sayso's speed as a ratio to faster-whisper's (int8), with error rate and peak memory.
 
-python -m benchmarks.speed MANIFEST --model base --clients 16
+python -m benchmarks.speed MANIFEST --model base --clients 1 16
 python -m benchmarks.speed MANIFEST --model base --batched --beam-size 5
 
 The files are dealt into parts. Both programs, loaded and warm, take each part in turn, so that a slow spell of the
@@ -17,7 +17,7 @@ from pathlib import Path
 from asr.audio import Recording
 from asr.core.settings import usable_cores
 from asr.engine.profile import PeakMemory
-from benchmarks.contestants import Contestant, faster_whisper, sayso
+from benchmarks.contestants import Contestant, beside_a_busy_process, faster_whisper, sayso
 from serving.manifest import Row, read_manifest
 from serving.scoring import Errors, count_errors, error_rate
 
@@ -54,46 +54,57 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("manifest", type=Path)
     parser.add_argument("--model", default="base")
-    parser.add_argument(
-        "--clients", type=int, default=1, help="with more than one, the peer also tries a worker a core"
-    )
+    parser.add_argument("--clients", type=int, nargs="+", default=[1], help="requests at once")
     parser.add_argument("--batched", action="store_true", help="use the peer's batched pipeline, for long files")
     parser.add_argument("--beam-size", type=int, default=1)
     parser.add_argument("--every", type=int, default=1, help="take only every nth file")
     parser.add_argument("--parts", type=int, default=4)
-    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--busy", action="store_true", help="also run Sayso beside one busy process")
     parser.add_argument("--peer-python", default=sys.executable, help="beside torch, the peer imports it and grows")
     return parser.parse_args()
+
+
+def enter_records(stack: ExitStack, given: argparse.Namespace) -> tuple[list[Record], list[Record]]:
+    """Ours for each number of clients. The peer with one worker and then, for many clients, with a worker a core."""
+    cores = usable_cores()
+    peer_settings = [(1, cores), (cores, 1)] if max(given.clients) > 1 else [(1, cores)]
+    ours = [sayso(given.model, clients, given.beam_size) for clients in given.clients]
+    peers = [
+        faster_whisper(given.peer_python, given.model, *each, given.beam_size, given.batched) for each in peer_settings
+    ]
+    return [Record(stack.enter_context(each)) for each in ours], [Record(stack.enter_context(each)) for each in peers]
+
+
+def print_ratio(record: Record, other: Record) -> None:
+    ratios = [theirs / own for theirs, own in zip(other.seconds, record.seconds, strict=True)]
+    ratio = f"{sum(other.seconds) / sum(record.seconds):.2f} (parts {min(ratios):.2f} to {max(ratios):.2f})"
+    print(f"  {record.contestant.name} / {other.contestant.name}: {ratio}")
 
 
 def main() -> None:
     given = parse_arguments()
     rows = list(read_manifest(given.manifest, required=("audio", "text")))[:: given.every]
-    parts = [part for index in range(given.parts) if (part := rows[index :: given.parts])] * given.rounds
-    cores = usable_cores()
-    peer_settings = [(1, cores), (cores, 1)] if given.clients > 1 else [(1, cores)]
-
+    parts = [part for index in range(given.parts) if (part := rows[index :: given.parts])]
     with ExitStack() as stack:
-        contestants = [sayso(given.model, given.clients, given.beam_size)] + [
-            faster_whisper(given.peer_python, given.model, *each, given.beam_size, given.batched)
-            for each in peer_settings
-        ]
-        records = [Record(stack.enter_context(contestant)) for contestant in contestants]
-        for record in records:
-            record.contestant.transcribe([WARM_UP] * cores)
+        ours, peers = enter_records(stack, given)
+        crowded = [Record(beside_a_busy_process(record.contestant)) for record in ours if given.busy]
+        records = ours + crowded + peers
+        for record in ours + peers:
+            record.contestant.transcribe([WARM_UP] * usable_cores())
         for index, part in enumerate(parts):
             for record in reversed(records) if index % 2 else records:
                 record.run(part)
 
-    audio_seconds = sum(map(duration, rows)) * given.rounds
-    print(f"{given.manifest.name}, {len(rows)} files, {given.model}, {given.clients} client(s), beam {given.beam_size}")
+    audio_seconds = sum(map(duration, rows))
+    print(f"{given.manifest.name}, {len(rows)} files, {given.model}, beam {given.beam_size}")
     for record in records:
         speed = f"{audio_seconds / sum(record.seconds):6.1f} x real time"
-        errors = f"WER {error_rate(record.errors):5.2f} ({sum(each.errors for each in record.errors) // given.rounds} errors)"
-        print(f"  {record.contestant.name:<24}{speed}   {errors}   peak {record.peak_bytes / 1e6:5.0f} MB")
-    ours, peer = records[0], min(records[1:], key=lambda record: sum(record.seconds))
-    ratios = [theirs / own for theirs, own in zip(peer.seconds, ours.seconds, strict=True)]
-    print(f"  ratio {sum(peer.seconds) / sum(ours.seconds):.2f} (parts {min(ratios):.2f} to {max(ratios):.2f})")
+        errors = f"WER {error_rate(record.errors):5.2f} ({sum(each.errors for each in record.errors)} errors)"
+        print(f"  {record.contestant.name:<28}{speed}   {errors}   peak {record.peak_bytes / 1e6:5.0f} MB")
+    for clients, record in zip(given.clients, ours, strict=True):
+        print_ratio(record, min(peers[:clients], key=lambda peer: sum(peer.seconds)))
+    for record, undisturbed in zip(crowded, ours, strict=False):
+        print_ratio(record, undisturbed)
 
 
 if __name__ == "__main__":

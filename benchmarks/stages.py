@@ -118,7 +118,7 @@ def main() -> None:
     arguments = parser.parse_args()
     rows = list(read_manifest(arguments.manifest))[:: arguments.every]
 
-    with asr.Transcriber(arguments.model, encoder_cache=0) as transcriber:
+    with asr.Transcriber(arguments.model, device="cpu", encoder_cache=0) as transcriber:
         print_limits(transcriber.settings.thread_count)
         transcriber.transcribe(rows[0].audio, end=10)
         stopwatch = Stopwatch()

@@ -14,7 +14,6 @@ from importlib import metadata
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 import torch
 import xxhash
 from torch import Tensor
@@ -28,6 +27,8 @@ ALIGN_BYTES = 64
 
 
 def folder() -> Path:
+    import platformdirs  # a bare GPU machine may lack it, and keeps nothing here
+
     return Path(os.environ.get("TRANSCRIBE_CACHE_DIR") or platformdirs.user_cache_dir("sayso")).expanduser()
 
 

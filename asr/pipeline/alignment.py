@@ -11,16 +11,30 @@ from asr.audio import SAMPLE_RATE
 from asr.engine.requests import Encode, Score
 from asr.pipeline.attempt import Attempt
 from asr.pipeline.task import Task
+from asr.pipeline.words import spell_words
 
 SMOOTHING_ROWS = 7
+PADDING_SAMPLES = SAMPLE_RATE // 2
 
 
-async def time_tokens(task: Task, attempt: Attempt, indices: list[int]) -> dict[int, tuple[float, float]] | None:
+async def without_guessed_ending(task: Task, attempt: Attempt) -> Attempt:
+    """Where audio breaks off in mid-sentence, Whisper finishes the sentence. Those words align with the padding."""
+    if not (attempt.may_run_on and task.model.alignment_probe(attempt.instruction)):
+        return attempt
+    words = spell_words(attempt.spellings, 0, attempt.loop_index or len(attempt.spellings))
+    times = await time_tokens(task, attempt, [index for word in words for index in word.tokens], PADDING_SAMPLES)
+    guessed = [word for word in words[1:] if times and times[word.spoken[0]][0] >= attempt.window.seconds]
+    return attempt.before(guessed[0].tokens[0]) if guessed else attempt
+
+
+async def time_tokens(
+    task: Task, attempt: Attempt, indices: list[int], padding_samples: int = 0
+) -> dict[int, tuple[float, float]] | None:
     """The start and end of these text tokens, in seconds within the window. None if they cannot be aligned."""
     tokens = [attempt.hypothesis.tokens[index] for index in indices]
     if probe := task.model.alignment_probe(attempt.instruction):
         scores = await task.ask(Score(attempt.clip, probe.before + tokens + probe.after, heads=probe.heads))
-        rows = max(1, len(attempt.window.samples) // probe.row_samples)
+        rows = max(1, (len(attempt.window.samples) + padding_samples) // probe.row_samples)
         # Each position looks at the audio of the token that it predicts, so the first is the last of `before`.
         positions = slice(len(probe.before) - 1, len(probe.before) + len(tokens))
         first_rows = await asyncio.to_thread(follow_attention, scores.attention[:, :, :rows], positions)
@@ -56,7 +70,7 @@ def _running_median(weights: Tensor) -> Tensor:
 
 
 def warp(costs: np.ndarray) -> np.ndarray:
-    """Dynamic time warping of [tokens, rows]: the first row of each token on the cheapest path from corner to corner."""
+    """Dynamic time warping of [tokens, rows]: each token's first row on the cheapest path from corner to corner."""
     tokens, rows = costs.shape
     totals = np.full((tokens + 1, rows + 1), np.inf)
     totals[0, 0] = 0

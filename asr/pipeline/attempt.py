@@ -13,6 +13,8 @@ from asr.sampling.loops import loop_start
 from asr.sampling.plan import Hypothesis
 
 TIMESTAMP_SLACK_SECONDS = 0.3
+EDGE_SECONDS = 0.07
+OVERRUN_SECONDS = 0.5
 GAP_SECONDS = 0.9  # this much speech between phrases means that words are missing
 ANNOUNCED_GAP_SECONDS = 0.35  # less will do when the model itself says that more follows
 SLOWEST_TOKENS_PER_SECOND = 1.6  # about half of an ordinary pace
@@ -112,6 +114,19 @@ class Attempt:
             return doubts and self.no_speech_probability > threshold / 2
         return False
 
+    @property
+    def may_run_on(self) -> bool:
+        """Whether the text may go on past the audio: speech is cut off, or the model's own clock runs over."""
+        if not self.phrases or self.options.no_speech_threshold is None:
+            return False
+        seconds, end = self.window.seconds, self.phrases[-1].end
+        return self.window.speech_seconds(seconds - EDGE_SECONDS) > 0 or (end or 0) > seconds + OVERRUN_SECONDS
+
+    def before(self, stop: int) -> "Attempt":
+        """The attempt as if the model had ended at this token."""
+        tokens, logprobs = self.hypothesis.tokens[:stop], self.hypothesis.logprobs[:stop]
+        return replace(self, hypothesis=Hypothesis(tokens, logprobs, sum(logprobs), ended=True))
+
     def resume_at(self) -> float | None:
         """Where the model stopped, if it closed a phrase there and speech goes on."""
         if not self.phrases or (end := self.phrases[-1].end) is None or self.repetitive or not self.options.vad:
@@ -121,10 +136,7 @@ class Attempt:
 
     def until(self, head: Window) -> "Attempt":
         """The attempt as a complete one, for the part of its window that it covers."""
-        stop = self.phrases[-1].stop
-        tokens, logprobs = self.hypothesis.tokens[:stop], self.hypothesis.logprobs[:stop]
-        score = self.mean_logprob * (stop + 1)
-        return replace(self, window=head, hypothesis=Hypothesis(tokens, logprobs, score, ended=True))
+        return replace(self.before(self.phrases[-1].stop), window=head)
 
     def gaps(self) -> list[tuple[float, float]]:
         """The stretches of speech that have no text over them, or far too little."""

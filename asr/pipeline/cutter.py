@@ -9,7 +9,7 @@ from asr.pipeline.window import FRAME_SAMPLES, MAYBE_SPEECH, Window, frames
 
 MARGIN_FRAMES = frames(0.5)  # kept on both sides of speech, for soft beginnings and endings
 LONG_PAUSE_FRAMES = frames(2.5)  # ends a window
-UTTERANCE_PAUSE_FRAMES = frames(0.25)  # ends a window when each utterance is to have its own
+UTTERANCE_PAUSE_FRAMES = frames(0.15)  # ends a window when each utterance is to have its own
 SHORTEST_UTTERANCE_FRAMES = frames(1.5)
 CUT_FROM = 0.6  # a full window is cut somewhere after this share of its length
 

@@ -15,7 +15,7 @@ from asr.pipeline.task import Task
 ENOUGH_SPEECH_SECONDS = 45.0  # more than any one window holds
 MOST_WINDOWS = 8
 UNSURE_BELOW = 0.5
-HEARD_BEFORE_ODDS = 10.0  # a short utterance is weak evidence for a language that the recording has not had yet
+HEARD_BEFORE_ODDS = 3.0  # a short utterance is weak evidence for a language that the recording has not had yet
 
 
 def heard_enough(decoders: Sequence[WindowDecoder]) -> bool:

@@ -8,6 +8,7 @@ from itertools import count, takewhile
 from asr.contract.family import Instruction
 from asr.core.results import Notice
 from asr.engine.requests import Clip, Generate, Priority
+from asr.pipeline.alignment import without_guessed_ending
 from asr.pipeline.attempt import Attempt
 from asr.pipeline.task import Task
 from asr.pipeline.window import Window, frames
@@ -107,7 +108,8 @@ class WindowDecoder:
         room = self.task.model.decoder.max_positions - len(prompt.tokens)
         plan = self.task.plan_for(min(prompt.max_new_tokens, room), temperature)
         hypothesis, no_speech = await self.task.ask(Generate(clip, prompt, plan, is_retry=self._attempts > 1))
-        return Attempt(window, clip, instruction, self.task.options, hypothesis, plan.temperature, no_speech)
+        attempt = Attempt(window, clip, instruction, self.task.options, hypothesis, plan.temperature, no_speech)
+        return await without_guessed_ending(self.task, attempt)
 
     def _clip_for(self, attempt: Attempt) -> Clip:
         """The attempt's own clip, unless that goes on past its window."""

@@ -65,7 +65,9 @@ class Window:
             return start, end
         return max(start, int(spoken[0] - 1) * FRAME_SECONDS), min(end, int(spoken[-1] + 1) * FRAME_SECONDS)
 
-    def pauses(self, shortest_frames: int = SHORTEST_PAUSE_FRAMES, below: float = MAYBE_SPEECH) -> list[tuple[int, int]]:
+    def pauses(
+        self, shortest_frames: int = SHORTEST_PAUSE_FRAMES, below: float = MAYBE_SPEECH
+    ) -> list[tuple[int, int]]:
         return [(first, stop) for first, stop in runs(self.voice < below) if stop - first >= shortest_frames]
 
     def pause_near(self, seconds: float, reach_frames: int) -> int:

@@ -31,7 +31,7 @@ def open_transcriber(models: str | Mapping[str, str] | None, settings: Settings 
     from asr import Transcriber
 
     transcriber = Transcriber(models or DEFAULT_MODEL, settings)
-    for model in transcriber.models.values():
+    for model in (*transcriber.models.values(), *transcriber.text_models.values()):
         report(f"Model {model.name}, {model.backend}, {transcriber.settings.thread_count} threads")
     return transcriber
 

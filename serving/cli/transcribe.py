@@ -48,8 +48,7 @@ def transcribe(
             report(f"error: {path}: no such file")
         return 1
     with open_transcriber(model, settings) as transcriber:
-        [loaded] = transcriber.models.values()
-        options = with_word_times(options, destination.formats, loaded.word_timestamps)
+        options = with_word_times(options, destination.formats, transcriber.speech_model().word_timestamps)
         return asyncio.run(_transcribe_all(transcriber, options, files, destination, verbose))
 
 

@@ -41,7 +41,9 @@ def relative_error(actual, expected):
 @pytest.mark.parametrize("fused", [False, True])
 def test_linear(kernels, rows, inputs, outputs, fused):
     x, weight, bias = torch.randn(rows, inputs) + 1, torch.randn(outputs, inputs) / inputs**0.5, torch.randn(outputs)
-    extras = (Norm(torch.rand(inputs) + 0.5, torch.randn(inputs), 1e-5), True, torch.randn(rows, outputs)) if fused else ()
+    extras = (
+        (Norm(torch.rand(inputs) + 0.5, torch.randn(inputs), 1e-5), True, torch.randn(rows, outputs)) if fused else ()
+    )
     actual = kernels.linear(x, Matrix(*kernels.pack(weight, bias), outputs), *extras)
     assert relative_error(actual, REFERENCE.linear(x, Matrix(weight, bias, outputs), *extras)) < 0.025
 
@@ -67,7 +69,9 @@ def written(kernels, layout_name, keys, values):
     """Scattered pages, whose unwritten rows hold rubbish."""
     layout = getattr(kernels, layout_name)(KVShape(2, *keys.shape[1:]))
     count = layout.pages_for(len(keys))
-    pages = torch.full((2 * count, layout.size_bytes), 255, dtype=torch.uint8).view(layout.dtype).view(-1, *layout.shape)
+    pages = (
+        torch.full((2 * count, layout.size_bytes), 255, dtype=torch.uint8).view(layout.dtype).view(-1, *layout.shape)
+    )
     order = list(range(2 * count - 1, 0, -2))
     kernels.write(pages[:, 1], span_tensor(spans_of(order, layout.rows, 0, len(keys))), keys, values)
     return pages[:, 1], lambda start, stop: spans_of(order, layout.rows, start, stop)
@@ -84,7 +88,9 @@ def test_attention_over_ragged_and_shared_pages(kernels, layout_name, heads, kv_
         pages, spans = written(backend, layout_name, keys, values)
         groups = [(1, spans(0, 1)), (5, spans(0, 37) + spans(200, 301)), (50, spans(70, 299)), (3, spans(129, 140))]
         tables = [Table(each, causal=layout_name == "self_layout") for each in (groups, groups[:2])]
-        results.append(torch.cat([backend.attend(queries, pages, tables[0]), backend.attend(queries[:6], pages, tables[1])]))
+        results.append(
+            torch.cat([backend.attend(queries, pages, tables[0]), backend.attend(queries[:6], pages, tables[1])])
+        )
     limit = 1e-4 if not kernels.quantised else 0.005 if layout_name == "self_layout" else 0.05
     assert relative_error(*results) < limit
 

@@ -83,7 +83,9 @@ def test_one_word(base, decibels):
     assert normalise(base.transcribe(gain(speech("word"), decibels), language="en").text).split() == ["yes"]
 
 
-@pytest.mark.parametrize("prompt", ["Minutes of the harbour board, item nine. " * 290, "今天的会议讨论了明年的计划。" * 43], ids=range(2))
+@pytest.mark.parametrize(
+    "prompt", ["Minutes of the harbour board, item nine. " * 290, "今天的会议讨论了明年的计划。" * 43], ids=range(2)
+)
 def test_a_prompt_too_long_for_the_model(base, prompt):
     transcript = base.transcribe(GARDEN, prompt=prompt)
     assert_text(transcript.text, text("garden"))
@@ -125,7 +127,9 @@ def test_numbers_are_timed(base):
 
 @pytest.mark.parametrize("pause_seconds", [2.2, 5])
 def test_subtitles_stay_out_of_a_pause(base, pause_seconds):
-    transcript = base.transcribe(join(GARDEN[: 4 * RATE], silence(pause_seconds), GARDEN[4 * RATE :]), word_timestamps=True)
+    transcript = base.transcribe(
+        join(GARDEN[: 4 * RATE], silence(pause_seconds), GARDEN[4 * RATE :]), word_timestamps=True
+    )
     for start, end, _ in cues(asr.render(transcript, "srt")):
         assert end <= 4 + 1.5 or start >= 4 + pause_seconds - 0.2
 

@@ -57,7 +57,12 @@ def test_a_loop_that_cannot_be_mended_is_written_once_with_a_warning(base, scrip
 
 @pytest.mark.parametrize(
     "said",
-    [(0, f" {text('garden')}", 8.6), (0, " Every", 0.4, 8.8, f" {text('train')}", 16.3), (0, " Every morning", 16.3), (0,)],
+    [
+        (0, f" {text('garden')}", 8.6),
+        (0, " Every", 0.4, 8.8, f" {text('train')}", 16.3),
+        (0, " Every morning", 16.3),
+        (0,),
+    ],
     ids=["stops early", "skips", "too few words", "says nothing"],
 )
 def test_speech_with_no_text_is_decoded_again(base, script, said):
@@ -77,8 +82,19 @@ def test_speech_that_never_gets_text_is_reported(base, script):
 def test_text_with_no_speech_under_it_is_dropped(base, script):
     phrase = speech("phrase")
     end = 2 * len(phrase) / RATE + 2
-    script(first_only(0, " One two three four.", 2.7, 3.4, " Thanks for watching!", 4, 4.7, " Five six seven eight.", end))
-    assert base.transcribe(join(phrase, silence(2), phrase), language="en").text == "One two three four. Five six seven eight."
+    script(
+        first_only(0, " One two three four.", 2.7, 3.4, " Thanks for watching!", 4, 4.7, " Five six seven eight.", end)
+    )
+    assert (
+        base.transcribe(join(phrase, silence(2), phrase), language="en").text
+        == "One two three four. Five six seven eight."
+    )
+
+
+def test_a_sentence_that_breaks_off_is_not_finished(base, script):
+    script(first_only(0, " Every morning my neighbor waters the plants, and then she goes home to have her lunch.", 6))
+    said = base.transcribe(speech("garden"), language="en", end=1.8).text  # just as "the" begins
+    assert said.removesuffix(" the") == "Every morning my neighbor waters"
 
 
 def test_unsure_text_falls_back_and_is_reported(base, script):

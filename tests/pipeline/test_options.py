@@ -55,7 +55,10 @@ def test_identical_channels_are_transcribed_once(base):
 
 
 def test_without_voice_activity_detection(base):
-    assert_text(base.transcribe(speech("garden", "train", "kitchen", "science"), vad=False).text, text("garden", "train", "kitchen", "science"))
+    assert_text(
+        base.transcribe(speech("garden", "train", "kitchen", "science"), vad=False).text,
+        text("garden", "train", "kitchen", "science"),
+    )
     assert base.transcribe(silence(5), vad=False).text == ""
 
 
@@ -96,7 +99,9 @@ def test_a_cap_on_tokens_is_honoured_and_reported(base):
 
 
 def test_a_seed_repeats_and_another_differs(base):
-    first, again, other = (base.transcribe(GARDEN, temperature=1.5, seed=seed, max_tokens=20).text for seed in (1, 1, 2))
+    first, again, other = (
+        base.transcribe(GARDEN, temperature=1.5, seed=seed, max_tokens=20).text for seed in (1, 1, 2)
+    )
     assert first == again != other
 
 

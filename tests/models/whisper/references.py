@@ -35,7 +35,12 @@ _RENAMES = {
 def request(model, samples, timestamps=True, language="en", **settings):
     clip = Clip(model, samples)
     prompt = model.prompt(Instruction(language=language, timestamps=timestamps), clip.rows)
-    plan = Plan(rules=model.rules(timestamps, (-1,)), beam_policy=model.beam_policy, max_tokens=prompt.max_new_tokens, **settings)
+    plan = Plan(
+        rules=model.rules(timestamps, (-1,)),
+        beam_policy=model.beam_policy,
+        max_tokens=prompt.max_new_tokens,
+        **settings,
+    )
     return Generate(clip, prompt, plan)
 
 
@@ -46,7 +51,9 @@ def features(model, samples):
 
 class Oracles:
     def __init__(self, folder):
-        self.transformers = transformers.WhisperForConditionalGeneration.from_pretrained(folder, dtype=torch.float32).eval()
+        self.transformers = transformers.WhisperForConditionalGeneration.from_pretrained(
+            folder, dtype=torch.float32
+        ).eval()
         config = self.transformers.config
         audio = config.num_mel_bins, 1500, config.d_model, config.encoder_attention_heads, config.encoder_layers
         text = config.vocab_size, 448, config.d_model, config.decoder_attention_heads, config.decoder_layers
@@ -66,15 +73,21 @@ class Oracles:
         """transformers' tokens for one window, without the prompt and the end."""
         settings = {"language": language, "task": "transcribe", "return_timestamps": timestamps}
         [tokens] = self.transformers.generate(mel[None], force_unique_generate_call=True, **settings).tolist()
-        return tuple(token for token in tokens[3 if timestamps else 4 :] if token != self.transformers.config.eos_token_id)
+        return tuple(
+            token for token in tokens[3 if timestamps else 4 :] if token != self.transformers.config.eos_token_id
+        )
 
     def search(self, mel, **settings):
         return whisper.decode(self.openai, mel, whisper.DecodingOptions(language="en", fp16=False, **settings))
 
     def words(self, mel, tokens, samples):
         """openai-whisper's timed words, with their punctuation joined on as it does."""
-        tokenizer = whisper.tokenizer.get_tokenizer(True, num_languages=self.openai.num_languages, language="en", task="transcribe")
-        words = whisper.timing.find_alignment(self.openai, tokenizer, [each for each in tokens if each < tokenizer.eot], mel, samples // 160)
+        tokenizer = whisper.tokenizer.get_tokenizer(
+            True, num_languages=self.openai.num_languages, language="en", task="transcribe"
+        )
+        words = whisper.timing.find_alignment(
+            self.openai, tokenizer, [each for each in tokens if each < tokenizer.eot], mel, samples // 160
+        )
         whisper.timing.merge_punctuations(words, "\"'“¿([{-", "\"'.。,，!！?？:：”)]}、")
         return [word for word in words if word.word]
 

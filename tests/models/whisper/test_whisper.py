@@ -77,7 +77,9 @@ def test_word_times_agree_with_openai_whisper(exact, oracle, settings, share):
         for samples in map(speech, ENGLISH[:4]):
             transcript = transcriber.transcribe(samples, language="en", word_timestamps=True)
             tokens = [token for segment in transcript.segments for token in segment.tokens]
-            errors += word_time_errors(words_of(transcript), oracle.words(features(exact.model, samples), tokens, len(samples)))
+            errors += word_time_errors(
+                words_of(transcript), oracle.words(features(exact.model, samples), tokens, len(samples))
+            )
     assert np.mean(np.array(errors) <= 0.1001) >= share
 
 
@@ -85,10 +87,14 @@ def test_sixteen_at_once_equal_each_alone_also_with_preemption(tuned):
     model, kernels = tuned.model, tuned.kernels
 
     def requests():
-        return [request(model, speech(name)[skip:], beam_size=beams) for name in ENGLISH for skip, beams in ((0, 1), (999, 2))]
+        return [
+            request(model, speech(name)[skip:], beam_size=beams)
+            for name in ENGLISH
+            for skip, beams in ((0, 1), (999, 5))
+        ]
 
     alone = [toy.run(Engine({model: kernels}, 10**8), [each])[0] for each in requests()]
-    tight = Engine({model: kernels}, silence_bytes(model, kernels) + window_bytes(model, kernels) * 7 // 10)
+    tight = Engine({model: kernels}, silence_bytes(model, kernels) + window_bytes(model, kernels) * 6 // 10)
     assert toy.run(Engine({model: kernels}, 10**9), requests()) == toy.run(tight, requests()) == alone
     assert len(alone) == 16 and tight.status().preemptions > 0
 
@@ -126,7 +132,10 @@ def test_a_fine_tune_in_the_older_layout(tmp_path):
 def test_an_english_only_model_with_a_cut_down_decoder(tmp_path):
     for file in find_model("tiny").iterdir():
         (tmp_path / file.name).symlink_to(file)
-    for name, change in (("config.json", {"decoder_layers": 2}), ("generation_config.json", {"is_multilingual": False})):
+    for name, change in (
+        ("config.json", {"decoder_layers": 2}),
+        ("generation_config.json", {"is_multilingual": False}),
+    ):
         settings = json.loads((tmp_path / name).read_text()) | change
         (tmp_path / name).unlink()
         (tmp_path / name).write_text(json.dumps(settings))

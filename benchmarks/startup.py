@@ -1,0 +1,48 @@
+"""Whole processes with a warm disk: `transcribe --help`, and one short clip beside a faster-whisper script.
+
+python -m benchmarks.startup CLIP --model base
+"""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from asr.core.settings import usable_cores
+from benchmarks.contestants import peer_command, peer_request
+from serving.manifest import Row
+
+TRANSCRIBE = str(Path(sys.executable).with_name("transcribe"))
+
+
+def seconds_for(command: list[str], standard_input: str) -> float:
+    started = time.perf_counter()
+    subprocess.run(command, input=standard_input, text=True, check=True, capture_output=True)
+    return time.perf_counter() - started
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("clip", type=Path)
+    parser.add_argument("--model", default="base")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--peer-python", default=sys.executable, help="beside torch, the peer imports it and is slower")
+    given = parser.parse_args()
+    peer = peer_command(given.peer_python, given.model, workers=1, threads=usable_cores(), beam_size=1, batched=False)
+    commands = {
+        "transcribe --help": ([TRANSCRIBE, "--help"], ""),
+        "Sayso": ([TRANSCRIBE, "--model", given.model, str(given.clip)], ""),
+        "faster-whisper": (peer, peer_request([Row(0, given.clip, {})])),
+    }
+    _warm_up, *rounds = [[seconds_for(*each) for each in commands.values()] for _ in range(given.rounds + 1)]
+    medians = {}
+    for name, seconds in zip(commands, zip(*rounds, strict=True), strict=True):
+        medians[name] = statistics.median(seconds)
+        print(f"{name:<20}{medians[name]:6.2f} s ({min(seconds):.2f} to {max(seconds):.2f})")
+    print(f"Sayso takes {medians['Sayso'] / medians['faster-whisper']:.2f} times as long")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,101 @@
+"""The Python API."""
+
+import asyncio
+import io
+import json
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import asr
+from asr.pipeline.channel import LOOKAHEAD_WINDOWS
+from tests.pipeline.expectations import assert_text
+from tests.recordings import join, path, silence, speech, text, write
+from tests.servers import wait_for
+
+
+def windows(count):
+    """A recording of this many windows, none like another or like those of another count."""
+    return join(*(part for index in range(count) for part in (speech("phrase")[count + index :], silence(3))))
+
+
+def is_idle(transcriber):
+    status = transcriber.status()
+    return not (status.waiting_requests or status.running_requests or status.used_page_bytes)
+
+
+def test_every_kind_of_source_gives_the_same_text(base):
+    file = path("phrase")
+    sources = [file, str(file), file.read_bytes(), io.BytesIO(file.read_bytes()), speech("phrase")]
+    with ThreadPoolExecutor(len(sources)) as pool:
+        [said] = {transcript.text for transcript in pool.map(base.transcribe, sources)}
+    assert_text(said, text("phrase"))
+
+
+def test_streams_add_up_to_the_transcript(base):
+    async def asynchronously():
+        return [segment async for segment in base.stream(windows(3))], await base.stream(windows(3))
+
+    segments, transcript = asyncio.run(asynchronously())
+    assert len(segments) == 3 and segments == list(base.stream(windows(3))) == list(transcript.segments)
+
+
+def test_a_repeated_clip_runs_the_encoder_once(base):
+    clip, before = speech("kitchen")[7:], base.status().encoder_runs
+    for options in ({}, {"word_timestamps": True}, {"beam_size": 3, "language": "en"}):
+        assert_text(base.transcribe(clip, **options).text, text("kitchen"))
+    assert base.status().encoder_runs == before + 1
+
+
+def test_a_slow_reader_pauses_decoding_and_leaving_frees_everything(base):
+    before = base.status().encoder_runs
+    with base.stream(windows(3 * LOOKAHEAD_WINDOWS), language="en") as transcription:
+        next(segments := iter(transcription))
+        wait_for(lambda: base.status().encoder_runs >= before + LOOKAHEAD_WINDOWS and is_idle(base))
+        segments.close()
+    wait_for(lambda: is_idle(base))
+    assert base.status().encoder_runs <= before + LOOKAHEAD_WINDOWS + 3
+
+
+def test_cancelling_a_task_frees_its_work(base):
+    async def cancel():
+        task = asyncio.ensure_future(base.stream(windows(100), language="en"))
+        await asyncio.to_thread(wait_for, lambda: base.status().running_requests)
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+
+    before = base.status().encoder_runs
+    asyncio.run(cancel())
+    wait_for(lambda: is_idle(base))
+    assert base.status().encoder_runs < before + 100
+
+
+def test_mistakes_are_named(base):
+    with pytest.raises(asr.OptionError, match="'beams' is not one of the Options"):
+        base.stream(path("phrase"), beams=5)
+    with pytest.raises(asr.OptionError, match="'turbo' is not loaded, only base"):
+        base.stream(path("phrase"), model="turbo")
+    with pytest.raises(asr.InputError, match="not list"):
+        base.stream([0.0, 0.1])
+    with asr.Transcriber("tiny") as closed:
+        pass
+    with pytest.raises(asr.SaysoError, match="closed"):
+        closed.transcribe(path("phrase"))
+
+
+def test_the_budget_that_a_refusal_names_holds_under_load(tmp_path):
+    long = speech("garden", "train", "kitchen")
+    files = [write(tmp_path / f"{index}.wav", long[index:]) for index in range(6)]
+    (tmp_path / "set.csv").write_text("audio\n" + "".join(f"{file}\n" for file in files))
+
+    def run(budget):
+        command = [sys.executable, "-m", "benchmarks.budget", tmp_path / "set.csv", "--model", "tiny"]
+        return subprocess.run([*command, "--beam-size", "8", "--memory-budget", budget], capture_output=True, text=True)
+
+    asr.Transcriber("tiny").close()  # so that both runs start from the disk cache
+    needed_megabytes = int(re.search(r"at least (\d+) MB is needed", run("100MB").stderr)[1])
+    figures = json.loads(run(f"{needed_megabytes}MB").stdout)
+    assert figures["preemptions"] > 0 and figures["peak_bytes"] <= needed_megabytes * 10**6

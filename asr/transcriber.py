@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import fields, replace
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, Self, TypeVar
@@ -20,10 +21,11 @@ from asr.contract.family import Family
 from asr.core.errors import InputError, OptionError, SaysoError
 from asr.core.options import Options
 from asr.core.results import EngineStatus, MemoryPlan, ModelInfo, Transcript
-from asr.core.settings import DEFAULT_DETECTOR, DEFAULT_MODEL, Settings, parse_bytes
+from asr.core.settings import DEFAULT_DETECTOR, DEFAULT_GPU_MODEL, DEFAULT_MODEL, Settings, parse_bytes
 from asr.engine.engine import Engine, EngineThread
 from asr.engine.requests import Priority
 from asr.loading.budget import plan_memory
+from asr.loading.device import on_best_device
 from asr.loading.hub import find_model
 from asr.loading.load import LoadedModel, load_model
 from asr.loading.registry import short_names
@@ -34,6 +36,7 @@ from asr.pooling.text_model import TextModel
 from asr.transcription import Transcription
 
 Audio = str | os.PathLike[str] | bytes | BinaryIO | np.ndarray
+Source = str | os.PathLike[str]
 T = TypeVar("T", Options, Settings)
 
 
@@ -41,7 +44,9 @@ class Transcriber:
     """Loads models, and transcribes any number of recordings at once, from any thread or event loop.
 
     `model` is a short name, a hub id or a folder; or several, by the names that they are to go by, the first being the
-    default. Keywords are fields of `Settings`. Speech models are listed in `models`. Embedders, classifiers and
+    default. Without one, it is Whisper small on a CPU and turbo on a GPU.
+
+    Keywords are fields of `Settings`. Speech models are listed in `models`. Embedders, classifiers and
     rerankers share their engine, and are used through `text_models`.
     """
 
@@ -49,7 +54,7 @@ class Transcriber:
 
     def __init__(
         self,
-        model: str | os.PathLike[str] | Mapping[str, str | os.PathLike[str]] = DEFAULT_MODEL,
+        model: Source | Mapping[str, Source] | None = None,
         settings: Settings | None = None,
         **changes: Any,
     ) -> None:
@@ -59,13 +64,12 @@ class Transcriber:
         self._detectors: dict[str, Family | None] = {}
         self._loaded: dict[Path, LoadedModel] = {}
         self._pooling: dict[str, LoadedModel] = {}
-        sources = model if isinstance(model, Mapping) else {os.fspath(model): model}
         self._resources = ExitStack()
         with self._resources:
-            self._engine = EngineThread(lambda: self._build_engine(sources))
+            self._engine = EngineThread(partial(on_best_device, self.settings, partial(self._build_engine, model)))
             self._resources.callback(self._engine.close)
             self.text_models = {
-                name: TextModel(self._engine, loaded, name, os.fspath(sources[name]))
+                name: TextModel(self._engine, loaded, name, os.fspath(self._sources[name]))
                 for name, loaded in self._pooling.items()
             }
             self._start_loop()
@@ -126,8 +130,14 @@ class Transcriber:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _build_engine(self, sources: Mapping[str, str | os.PathLike[str]]) -> Engine:
+    def _build_engine(self, model: Source | Mapping[str, Source] | None, settings: Settings) -> Engine:
         """Runs on the engine's thread, so that the memory profile sees the allocator that the real steps use."""
+        self.settings = settings
+        for made in (self.models, self._families, self._detectors, self._loaded, self._pooling):
+            made.clear()  # of an attempt on a GPU
+        if model is None:
+            model = DEFAULT_GPU_MODEL if settings.device == "cuda" else DEFAULT_MODEL
+        self._sources = sources = model if isinstance(model, Mapping) else {os.fspath(model): model}
         if not sources:
             raise OptionError("no model was named", "model")
         torch.set_num_threads(self.settings.thread_count)
@@ -172,7 +182,8 @@ class Transcriber:
     def _start_loop(self) -> None:
         """The pipeline has an event loop of its own, and a bounded pool for decoding audio."""
         self._loop = asyncio.new_event_loop()
-        self._seats = {priority: asyncio.Semaphore(DECODING_WINDOWS) for priority in Priority}
+        windows = self._engine.engine.limits.sequences if self.settings.device == "cuda" else DECODING_WINDOWS
+        self._seats = {priority: asyncio.Semaphore(windows) for priority in Priority}
         pool = ThreadPoolExecutor(max(2, self.settings.thread_count), "sayso-audio")
         self._loop.set_default_executor(pool)
         thread = threading.Thread(target=self._loop.run_forever, name="sayso-pipeline", daemon=True)

@@ -42,9 +42,13 @@ class ToyDecoder(Decoder):
             return Linear(kernels, Matrix(*kernels.pack(weight, torch.zeros(outputs)), outputs))
 
         self.cross_kv = self.kv if cross else None
-        self.tokens, self.positions = (torch.randn(rows, WIDTH, generator=generator) for rows in (VOCABULARY, POSITIONS))
+        self.tokens, self.positions = (
+            torch.randn(rows, WIDTH, generator=generator) for rows in (VOCABULARY, POSITIONS)
+        )
         self.to_tokens = [SelfAttention(NORM, linear(3 * WIDTH), linear(WIDTH), HEADS) for _ in range(LAYERS)]
-        self.to_audio = [CrossAttention(NORM, linear(WIDTH), linear(2 * WIDTH), linear(WIDTH), HEADS) for _ in range(LAYERS)]
+        self.to_audio = [
+            CrossAttention(NORM, linear(WIDTH), linear(2 * WIDTH), linear(WIDTH), HEADS) for _ in range(LAYERS)
+        ]
         self.feed_forward = [FeedForward(NORM, linear(WIDTH), linear(WIDTH)) for _ in range(LAYERS)]
         self.head = linear(VOCABULARY)
 

@@ -12,6 +12,7 @@ class Model(ABC):
     """A subclass is a family, and an instance is one loaded model."""
 
     int8_by_default: ClassVar[bool] = False  # only once its error has been measured on real weights
+    gpu_dtypes: ClassVar[tuple[str, ...]] = ("bfloat16", "float16")  # that it is safe in, the default first
 
     @classmethod
     @abstractmethod

@@ -1,6 +1,7 @@
 """The two networks that the engine runs."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from torch import Tensor
 
@@ -25,9 +26,16 @@ class Encoder(ABC):
     def encode(self, samples: Tensor, approximate: bool) -> Tensor:
         """16 kHz samples in [-1, 1] -> [rows, width]."""
 
+    def encode_batch(self, clips: Sequence[tuple[Tensor, bool]]) -> list[Tensor]:
+        """`encode` for each pair of arguments. On a GPU there may be several, which an encoder can run at once."""
+        return [self.encode(samples, approximate) for samples, approximate in clips]
+
 
 class Decoder(ABC):
-    """Audio reaches a decoder as `AUDIO_ROW`s in its prompt, or through cross-attention if it has a `cross_kv`."""
+    """Audio reaches a decoder as `AUDIO_ROW`s in its prompt, or through cross-attention if it has a `cross_kv`.
+
+    On a GPU, `embed_input_ids` and `forward` are recorded once and replayed, so they must not read a tensor's values.
+    """
 
     kv: KVShape
     cross_kv: KVShape | None = None

@@ -11,8 +11,10 @@ from asr.core.checks import check_fields, check_range
 from asr.core.errors import OptionError
 
 DEFAULT_MODEL = "small"
+DEFAULT_GPU_MODEL = "turbo"
 DEFAULT_DETECTOR = "base"
 
+_DTYPE_DEVICES = {"int8": "cpu", "float16": "cuda", "bfloat16": "cuda"}
 _UNIT_POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
@@ -23,13 +25,14 @@ class Settings:
     Parameters
     ----------
     device
-        Where to run. This release runs on the CPU.
+        Where to run. auto is an NVIDIA GPU if there is one that works, and otherwise the CPU.
     dtype
-        The arithmetic. auto is int8 where the model and the processor allow it.
+        The arithmetic. auto is int8 on a CPU and 16 bits on a GPU, where the model and the processor allow it.
     threads
         Threads for the arithmetic. The default is the number of cores that the process may use.
     memory_budget
-        The most memory for the whole process, such as 2GB or 900MiB. The default is 80% of what is available.
+        The most memory for the whole process, or with a GPU the most of the card's: a size such as 2GB or 900MiB, or
+        a share such as 50%. The default is 80% of what is available.
     exact
         float32 with no approximation. Slower; for comparing with other implementations.
     encoder_cache
@@ -39,8 +42,8 @@ class Settings:
         needs a language and cannot.
     """
 
-    device: Literal["auto", "cpu"] = "auto"
-    dtype: Literal["auto", "int8", "float32"] = "auto"
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    dtype: Literal["auto", "int8", "float16", "bfloat16", "float32"] = "auto"
     threads: int | None = None
     memory_budget: str | int | None = None
     exact: bool = False
@@ -50,14 +53,30 @@ class Settings:
     def __post_init__(self) -> None:
         check_fields(self)
         check_range("threads", self.threads, 1, 1024)
-        if self.exact and self.dtype == "int8":
-            raise OptionError("exact means float32, so it cannot be combined with dtype int8", "dtype")
-        parse_bytes(self.memory_budget or 0, "memory_budget")
+        if self.exact and self.dtype not in ("auto", "float32"):
+            raise OptionError(f"exact means float32, so it cannot be combined with dtype {self.dtype}", "dtype")
+        if self.device != "auto" and self.required_device != self.device:
+            raise OptionError(f"dtype {self.dtype} runs only on the device {self.required_device}", "dtype")
+        self.budget_bytes(total_bytes=0)
         parse_bytes(self.encoder_cache, "encoder_cache")
 
     @property
     def thread_count(self) -> int:
         return self.threads or usable_cores()
+
+    @property
+    def required_device(self) -> str:
+        """The device that these settings leave no choice about, or else auto."""
+        return _DTYPE_DEVICES.get(self.dtype, self.device)
+
+    def budget_bytes(self, total_bytes: int) -> int | None:
+        """The memory budget on a device with this much memory, if one is set."""
+        if self.memory_budget is None:
+            return None
+        if share := re.fullmatch(r"(\d+(?:\.\d+)?) *%", str(self.memory_budget).strip()):
+            check_range("memory_budget", float(share[1]), 0, 100, above=True)
+            return int(float(share[1]) / 100 * total_bytes)
+        return parse_bytes(self.memory_budget, "memory_budget")
 
 
 def parse_bytes(size: str | int, option: str) -> int:

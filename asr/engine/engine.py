@@ -3,6 +3,7 @@
 import queue
 import threading
 import time
+import traceback
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from functools import partial
@@ -13,7 +14,7 @@ from torch import Tensor
 
 from asr.contract.family import Family
 from asr.contract.model import Model
-from asr.core.errors import ModelError
+from asr.core.errors import MemoryBudgetError, ModelError
 from asr.core.results import EngineStatus
 from asr.engine.encoder_cache import EncoderCache
 from asr.engine.memory import Arena
@@ -21,6 +22,7 @@ from asr.engine.pooling import Share, pool
 from asr.engine.requests import Clip, Generate, Ticket
 from asr.engine.runner import Runner, Work
 from asr.engine.scheduler import Scheduler
+from asr.engine.sizes import Limits
 from asr.kernels.reference import Kernels
 
 ENCODER_CACHE_BYTES = 128 * 10**6
@@ -28,18 +30,26 @@ ENCODER_CACHE_BYTES = 128 * 10**6
 Portion = TypeVar("Portion", Work, Share)
 
 
+def _explained(error: Exception) -> Exception:
+    if isinstance(error, torch.OutOfMemoryError):
+        return MemoryBudgetError("the GPU ran out of memory; free some of it, or lower the memory budget")
+    return error
+
+
 class Engine:
-    """Every loaded model, over one arena of pages. For one thread; `EngineThread` serves the others."""
+    """Every loaded model, on one device and one arena. For one thread; `EngineThread` serves the others."""
 
     def __init__(
         self, models: Mapping[Model, Kernels], arena_bytes: int, encoder_cache_bytes: int = ENCODER_CACHE_BYTES
     ) -> None:
-        self.arena = Arena(arena_bytes)
-        self.runners = {
-            model: Runner(model, kernels, self.arena) for model, kernels in models.items() if isinstance(model, Family)
-        }
+        self.kernels = models
+        any_kernels = next(iter(models.values()))
+        self.limits = Limits.of(any_kernels)
+        self.arena = Arena(arena_bytes, any_kernels.device)
+        speech = [model for model in models if isinstance(model, Family)]
+        self.runners = {model: Runner(model, models[model], self.arena, self.limits) for model in speech}
         self.cache = EncoderCache(self.runners, encoder_cache_bytes)
-        self.scheduler = Scheduler(self.runners, self.cache)
+        self.scheduler = Scheduler(self.runners, self.cache, self.limits)
         self.retries = 0
         self._silence_bytes = self.arena.used_bytes
 
@@ -89,8 +99,7 @@ class Engine:
     def _decode(self, batch: list[Work]) -> None:
         runner = self.runners[batch[0].request.clip.model]
         try:
-            for work in batch:
-                runner.encode(work)
+            runner.encode(batch)
             logits = runner.decode(batch)
         except Exception as error:
             self._isolate(self._decode, batch, error)
@@ -99,7 +108,7 @@ class Engine:
 
     def _pool(self, shares: list[Share]) -> None:
         try:
-            outputs = pool(shares)
+            outputs = pool(shares, self.kernels[shares[0].request.model])
         except Exception as error:
             self._isolate(self._pool, shares, error)
         else:
@@ -110,11 +119,17 @@ class Engine:
 
     def _isolate(self, run: Callable[[list[Portion]], None], batch: list[Portion], error: Exception) -> None:
         """Run a failed step's requests one by one, so that only the one at fault ends."""
+        self._recover(batch[0].request.model, error)
         if len(batch) == 1:
-            self.scheduler.finish(batch[0].request, error)
+            self.scheduler.finish(batch[0].request, _explained(error))
         else:
             for work in batch:
                 run([work])
+
+    def _recover(self, model: Model, error: Exception) -> None:
+        """Free the failed step's tensors. If the device itself has failed, this raises, and the engine stops."""
+        traceback.clear_frames(error.__traceback__)
+        self.kernels[model].synchronise()
 
     def _record(self, runner: Runner, batch: list[Work], logits: Tensor) -> None:
         for work in batch:
@@ -122,7 +137,13 @@ class Engine:
                 sequence.computed += work.tokens
         ready = [work.request for work in batch if work.request.prefilled]
         searches = [request.search for request in ready if isinstance(request, Generate)]
-        broken = runner.sampler.step(logits, searches) if searches else []
+        try:
+            broken = runner.sampler.step(logits, searches) if searches else []
+        except torch.OutOfMemoryError as error:  # the logits are spoilt, so the step cannot be run again
+            self._recover(runner.model, error)
+            for request in ready:
+                self.scheduler.finish(request, _explained(error) if isinstance(request, Generate) else None)
+            return
         for request in ready:
             if isinstance(request, Generate) and request.search in broken:
                 self.scheduler.finish(request, ModelError("the model's logits are not finite, or allow no token"))

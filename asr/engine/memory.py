@@ -9,13 +9,16 @@ SLAB_BYTES = 16 * 1024
 
 
 class Arena:
-    """Hands out the lowest free slabs first. Memory that was never handed out is never touched, so it costs nothing."""
+    """Hands out the lowest free slabs first. On a CPU, memory that was never handed out costs nothing."""
 
-    def __init__(self, size_bytes: int) -> None:
+    def __init__(self, size_bytes: int, device: torch.device) -> None:
         self.taken = bytearray(size_bytes // SLAB_BYTES)  # a flag for each slab
-        # NumPy asks the kernel for huge pages, which torch does not.
-        memory = torch.from_numpy(np.empty(len(self.taken) * SLAB_BYTES + 64, dtype=np.uint8))
-        self.memory = memory[-memory.data_ptr() % 64 :][: len(self.taken) * SLAB_BYTES]
+        if device.type == "cpu":
+            # NumPy asks the kernel for huge pages, which torch does not.
+            memory = torch.from_numpy(np.empty(len(self.taken) * SLAB_BYTES + 64, dtype=np.uint8))
+            self.memory = memory[-memory.data_ptr() % 64 :][: len(self.taken) * SLAB_BYTES]
+        else:
+            self.memory = torch.empty(len(self.taken) * SLAB_BYTES, dtype=torch.uint8, device=device)
 
     @property
     def used_bytes(self) -> int:

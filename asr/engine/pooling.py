@@ -9,7 +9,8 @@ import torch
 from asr.contract.pooling import PackedTexts
 from asr.core.errors import ModelError
 from asr.engine.requests import PoolTexts, TextTokens
-from asr.engine.runner import MAX_SEQUENCES, MAX_STEP_TOKENS
+from asr.engine.sizes import Limits
+from asr.kernels.reference import Kernels
 
 
 class Share(NamedTuple):
@@ -19,13 +20,13 @@ class Share(NamedTuple):
     inputs: Sequence[TextTokens]
 
 
-def share_out(requests: Sequence[PoolTexts]) -> Iterator[Share]:
+def share_out(requests: Sequence[PoolTexts], limits: Limits) -> Iterator[Share]:
     """As many inputs as fit a step, in order. One that is longer than a step has a step to itself."""
     tokens = sequences = 0
     for request in requests:
         taken = []
-        for text in request.inputs[len(request.outputs) : len(request.outputs) + MAX_SEQUENCES - sequences]:
-            if tokens and tokens + len(text.ids) > MAX_STEP_TOKENS:
+        for text in request.inputs[len(request.outputs) : len(request.outputs) + limits.sequences - sequences]:
+            if tokens and tokens + len(text.ids) > limits.step_tokens:
                 break
             taken.append(text)
             tokens += len(text.ids)
@@ -34,9 +35,9 @@ def share_out(requests: Sequence[PoolTexts]) -> Iterator[Share]:
             yield Share(request, taken)
 
 
-def pool(batch: Sequence[Share]) -> list[list[np.ndarray]]:
+def pool(batch: Sequence[Share], kernels: Kernels) -> list[list[np.ndarray]]:
     """Each share's outputs. The requests are left alone, so a step that fails can be run again."""
-    model, texts = batch[0].request.model, _pack([text for share in batch for text in share.inputs])
+    model, texts = batch[0].request.model, _pack([text for share in batch for text in share.inputs], kernels)
     hidden = iter(model.forward(texts).split(texts.lengths))
     pooled = [model.pool(request.task, [next(hidden) for _ in inputs]) for request, inputs in batch]
     # Copies, since a view would keep the whole step's hidden states alive.
@@ -46,7 +47,7 @@ def pool(batch: Sequence[Share]) -> list[list[np.ndarray]]:
     return outputs
 
 
-def _pack(inputs: Sequence[TextTokens]) -> PackedTexts:
+def _pack(inputs: Sequence[TextTokens], kernels: Kernels) -> PackedTexts:
     rows = [np.stack([text.ids, text.type_ids, np.arange(len(text.ids))]) for text in inputs]
-    ids, type_ids, positions = torch.from_numpy(np.concatenate(rows, axis=1, dtype=np.int64))
+    ids, type_ids, positions = kernels.upload(torch.from_numpy(np.concatenate(rows, axis=1, dtype=np.int64)))
     return PackedTexts(ids, type_ids, positions, [len(text.ids) for text in inputs])

@@ -8,16 +8,14 @@ from torch import Tensor
 
 from asr.contract.family import Family
 from asr.contract.network import AUDIO_ROW
+from asr.engine.fixed_steps import FixedSteps
 from asr.engine.memory import Arena, Pool
-from asr.engine.requests import Encode, Generate, Request, TokenSequence
-from asr.engine.sizes import Layouts
-from asr.kernels.pages import CROSS_PAGE_ROWS, Span, Table, span_tensor, spans_of
+from asr.engine.requests import Clip, Encode, Generate, Request, TokenSequence
+from asr.engine.sizes import Layouts, Limits
+from asr.kernels.pages import CROSS_PAGE_ROWS, Groups, Span, Table, span_tensor, spans_of
 from asr.kernels.reference import Kernels
 from asr.kernels.step import PagedAttention
 from asr.sampling.sampler import Sampler
-
-MAX_SEQUENCES = 64  # running at once
-MAX_STEP_TOKENS = 512
 
 
 @dataclass(eq=False)
@@ -28,6 +26,7 @@ class Encoding:
     cross_pages: list[int] = field(default_factory=list)
     encoded: bool = False
     projected: bool = False
+    audio_spans: list[Span] = field(default_factory=list)  # what cross-attention reads, while `projected`
 
 
 class Work(NamedTuple):
@@ -39,10 +38,11 @@ class Work(NamedTuple):
 
 
 class Runner:
-    def __init__(self, model: Family, kernels: Kernels, arena: Arena) -> None:
+    def __init__(self, model: Family, kernels: Kernels, arena: Arena, limits: Limits) -> None:
         self.model = model
         self.kernels = kernels
-        self.sampler = Sampler(MAX_SEQUENCES, model.decoder.vocabulary)
+        self.limits = limits
+        self.sampler = Sampler(limits.sequences, model.decoder.vocabulary, kernels.device)
         layouts = Layouts.of(model, kernels)
         self.output_pool = Pool(arena, layouts.output)
         self.self_pool = Pool(arena, layouts.self_kv)
@@ -51,22 +51,19 @@ class Runner:
         self.silent_pages: list[int] = []
         if self.cross_pool and (silence := model.encoder.silence) is not None:
             self.silent_pages = self.cross_pool.allocate(self.cross_pool.layout.pages_for(len(silence))) or []
-            self._project(silence, self.silent_pages)
+            self._write_cross_pages(silence, spans_of(self.silent_pages, CROSS_PAGE_ROWS, 0, len(silence)))
+        self.fixed_steps = self._record_steps() if kernels.tables_on_device else None
 
-    def encode(self, work: Work) -> None:
-        """Fill whichever of the encoding's pages are still empty."""
-        clip, encoding, output = work.request.clip, work.encoding, None
-        if not encoding.encoded:
-            output = self.model.encoder.encode(torch.from_numpy(clip.samples), clip.approximate)
-            for page, rows in zip(encoding.output_pages, output.split(CROSS_PAGE_ROWS), strict=True):
-                self.output_pool.layers[0][page, : len(rows)] = rows
-            encoding.encoded = True
-            self.encoder_runs += 1
-        if isinstance(work.request, Encode):
-            work.request.reading = work.request.read(self._output(encoding, 0, clip.rows))
-        elif self.cross_pool and not encoding.projected:
-            self._project(self._output(encoding, 0, clip.rows) if output is None else output, encoding.cross_pages)
-            encoding.projected = True
+    def encode(self, batch: list[Work]) -> None:
+        """Fill whichever of the encodings' pages are still empty."""
+        fresh = list({work.encoding: work.request.clip for work in batch if not work.encoding.encoded}.items())
+        for start in range(0, len(fresh), self.limits.encoder_clips):
+            self._run_encoder(dict(fresh[start : start + self.limits.encoder_clips]))
+        for request, encoding, _ in batch:
+            if isinstance(request, Encode):
+                request.reading = request.read(self._output(encoding, 0, request.clip.rows))
+            elif self.cross_pool and not encoding.projected:
+                self._project([encoding], [self._output(encoding, 0, request.clip.rows)])
 
     def decode(self, batch: list[Work]) -> Tensor:
         """Run the batch's tokens. Returns the next token's logits for each sequence that is ready to generate.
@@ -76,8 +73,7 @@ class Runner:
         decoder = self.model.decoder
         if not (batch := [work for work in batch if work.tokens]):
             return torch.empty(0, decoder.vocabulary)
-        input_ids, positions, audio_rows, attention = self._gather(batch)
-        hidden = decoder.forward(decoder.embed_input_ids(input_ids, positions, audio_rows), positions, attention)
+        hidden, attention = self._forward(batch)
 
         next_rows: list[int] = []
         asked: list[tuple[Request, int, int]] = []
@@ -98,13 +94,28 @@ class Runner:
         rows = next_rows + [row for _, _, row in asked]
         if not rows:
             return torch.empty(0, decoder.vocabulary)
-        logits = decoder.logits(hidden if rows == list(range(len(hidden))) else hidden[rows])
-        for index, (request, position, _) in enumerate(asked, start=len(next_rows)):
-            request.logits[position] = logits[index].clone()
+        if rows != list(range(len(hidden))):
+            hidden = hidden.index_select(0, self.kernels.upload(torch.tensor(rows)))
+        logits = decoder.logits(hidden)
+        if asked:
+            for (request, position, _), own in zip(asked, logits[len(next_rows) :].cpu(), strict=True):
+                request.logits[position] = own.clone()
         return logits[: len(next_rows)]
 
+    def _forward(self, batch: list[Work]) -> tuple[Tensor, PagedAttention]:
+        """Hidden states [tokens, width], from a fixed step if one will do."""
+        decoder, upload = self.model.decoder, self.kernels.upload
+        input_ids, positions, audio_rows, attention = self._gather(batch)
+        if self.fixed_steps and audio_rows is None and not any(work.request.heads for work in batch):
+            hidden = self.fixed_steps.run(input_ids, positions, attention)
+            if hidden is not None:
+                return hidden, attention
+        input_ids, positions, attention = upload(input_ids), upload(positions), attention.placed()
+        embeddings = decoder.embed_input_ids(input_ids, positions, audio_rows)
+        return decoder.forward(embeddings, positions, attention), attention
+
     def _gather(self, batch: list[Work]) -> tuple[Tensor, Tensor, Tensor | None, PagedAttention]:
-        """The step's input ids, positions and audio rows, and its page tables."""
+        """The step's input ids, positions and audio rows, and its page tables. Only the rows are on the device."""
         input_ids: list[int] = []
         positions: list[int] = []
         audio_rows: list[Tensor] = []
@@ -119,9 +130,21 @@ class Runner:
                 audio_rows += self._spliced_rows(sequence, encoding, stop)
                 new_rows += spans_of(sequence.pages, page_rows, start, stop)
                 self_groups.append((tokens, spans_of(sequence.pages, page_rows, 0, stop)))
+        decoder = self.model.decoder
+        if self.kernels.on_gpu and (max(input_ids) >= decoder.vocabulary or max(positions) >= decoder.max_positions):
+            raise IndexError("a token or a position is out of range")  # on the device, that would end every request
         # All of a request's sequences form one group, so beams read their cross pages once.
-        cross_groups = ((work.tokens * len(work.request.sequences), self._audio_spans(work)) for work in batch)
-        attention = PagedAttention(
+        cross_groups = ((work.tokens * len(work.request.sequences), work.encoding.audio_spans) for work in batch)
+        attention = self._attention(new_rows, self_groups, cross_groups)
+        return (
+            torch.tensor(input_ids),
+            torch.tensor(positions),
+            torch.cat(audio_rows) if audio_rows else None,
+            attention,
+        )
+
+    def _attention(self, new_rows: list[Span], self_groups: Groups, cross_groups: Groups) -> PagedAttention:
+        return PagedAttention(
             self.kernels,
             self.self_pool.layers,
             span_tensor(new_rows),
@@ -129,12 +152,13 @@ class Runner:
             self.cross_pool.layers if self.cross_pool else (),
             Table(cross_groups) if self.cross_pool else None,
         )
-        return (
-            torch.tensor(input_ids),
-            torch.tensor(positions),
-            torch.cat(audio_rows) if audio_rows else None,
-            attention,
-        )
+
+    def _record_steps(self) -> FixedSteps:
+        encoder, decoder = self.model.encoder, self.model.decoder
+        most_spans = self.self_pool.layout.pages_for(decoder.max_positions)
+        if self.cross_pool:  # one more, where the silence starts in the middle of a page
+            most_spans += self.cross_pool.layout.pages_for(encoder.rows(encoder.max_samples, False)) + 1
+        return FixedSteps(decoder, self._attention([], [(0, ())], [(0, ())]), self.limits.sequences, most_spans)
 
     def _spliced_rows(self, sequence: TokenSequence, encoding: Encoding, stop: int) -> list[Tensor]:
         count = sequence.tokens[sequence.computed : stop].count(AUDIO_ROW)
@@ -143,21 +167,38 @@ class Runner:
         first = sequence.tokens[: sequence.computed].count(AUDIO_ROW)
         return [self._output(encoding, first, first + count)]
 
-    def _audio_spans(self, work: Work) -> list[Span]:
-        """The clip's own rows, then the shared silent ones that stand in for the rest of its window."""
-        rows, silence = work.request.clip.rows, self.model.encoder.silence
-        silent = spans_of(self.silent_pages, CROSS_PAGE_ROWS, rows, 0 if silence is None else len(silence))
-        return spans_of(work.encoding.cross_pages, CROSS_PAGE_ROWS, 0, rows) + silent
-
     def _output(self, encoding: Encoding, start: int, stop: int) -> Tensor:
         spans = spans_of(encoding.output_pages, CROSS_PAGE_ROWS, start, stop)
         return torch.cat([self.output_pool.layers[0][page, first : first + rows] for page, first, rows in spans])
 
-    def _project(self, output: Tensor, pages: list[int]) -> None:
+    def _run_encoder(self, clips: dict[Encoding, Clip]) -> None:
+        inputs = [(self.kernels.upload(torch.from_numpy(clip.samples)), clip.approximate) for clip in clips.values()]
+        outputs = self.model.encoder.encode_batch(inputs)
+        for encoding, output in zip(clips, outputs, strict=True):
+            for page, rows in zip(encoding.output_pages, output.split(CROSS_PAGE_ROWS), strict=True):
+                self.output_pool.layers[0][page, : len(rows)] = rows
+            encoding.encoded = True
+            self.encoder_runs += 1
+        if self.cross_pool:
+            self._project(list(clips), outputs)
+
+    def _project(self, encodings: list[Encoding], outputs: list[Tensor]) -> None:
+        """A clip reads its own rows, then the shared silent ones that stand in for the rest of its window."""
+        silence, spans = self.model.encoder.silence, []
+        for encoding, rows in zip(encodings, map(len, outputs), strict=True):
+            own = spans_of(encoding.cross_pages, CROSS_PAGE_ROWS, 0, rows)
+            silent = spans_of(self.silent_pages, CROSS_PAGE_ROWS, rows, 0 if silence is None else len(silence))
+            encoding.audio_spans = own + silent
+            spans += own
+        self._write_cross_pages(torch.cat(outputs) if len(outputs) > 1 else outputs[0], spans)
+        for encoding in encodings:
+            encoding.projected = True
+
+    def _write_cross_pages(self, output: Tensor, spans: list[Span]) -> None:
         assert self.cross_pool
-        spans = span_tensor(spans_of(pages, CROSS_PAGE_ROWS, 0, len(output)))
+        output, places = output.to(self.kernels.dtype), self.kernels.place(span_tensor(spans))
         for layer, layer_pages in enumerate(self.cross_pool.layers):
-            self.kernels.write(layer_pages, spans, *self.model.decoder.project_audio(layer, output))
+            self.kernels.write(layer_pages, places, *self.model.decoder.project_audio(layer, output))
 
     def _attention_scores(self, request: Request, encoding: Encoding, attention: PagedAttention, rows: slice) -> Tensor:
         """[heads, tokens, clip rows]. The fused kernels keep no scores, so these few are computed again."""
@@ -167,5 +208,5 @@ class Runner:
             queries = attention.cross_queries[layer][rows, head]
             head_dim = queries.shape[1]
             keys = self.kernels.read_keys(attention.cross_pages[layer], spans, head, head_dim)
-            scores.append(queries @ keys.T * head_dim**-0.5)
-        return torch.stack(scores)
+            scores.append(queries.float() @ keys.float().T * head_dim**-0.5)
+        return torch.stack(scores).cpu()

@@ -11,7 +11,8 @@ from asr.core.errors import MemoryBudgetError
 from asr.engine.encoder_cache import EncoderCache
 from asr.engine.pooling import Share, share_out
 from asr.engine.requests import Generate, PoolTexts, Request, Ticket, TokenSequence
-from asr.engine.runner import MAX_SEQUENCES, MAX_STEP_TOKENS, Runner, Work
+from asr.engine.runner import Runner, Work
+from asr.engine.sizes import Limits
 
 AGEING_SECONDS = 5.0  # a request that is passed over for this long moves up one priority
 RIDERS = 2  # less urgent requests that may share a step: a few cost little, since the weights are read anyway
@@ -28,9 +29,10 @@ def _order(request: Ticket) -> tuple[int, int]:
 
 
 class Scheduler:
-    def __init__(self, runners: Mapping[Family, Runner], cache: EncoderCache) -> None:
+    def __init__(self, runners: Mapping[Family, Runner], cache: EncoderCache, limits: Limits) -> None:
         self.runners = runners
         self.cache = cache
+        self.limits = limits
         self.waiting: list[Request] = []
         self.running: list[Request] = []
         self.pooling: list[PoolTexts] = []  # these need no pages, so they never wait to be admitted
@@ -56,7 +58,7 @@ class Scheduler:
         self._admit()
         chosen = self._choose()
         batch = self._share_out_tokens([request for request in chosen if isinstance(request, Request)])
-        return batch, list(share_out([request for request in chosen if isinstance(request, PoolTexts)]))
+        return batch, list(share_out([request for request in chosen if isinstance(request, PoolTexts)], self.limits))
 
     def fork(self, request: Generate) -> None:
         """Make the request's sequences follow its search. Children share their parent's pages until they write."""
@@ -89,7 +91,8 @@ class Scheduler:
                 request.future.set_result(request.result())
 
     def _admit(self) -> None:
-        """Start waiting requests in order, as far as there is room, and with at most one encoder pass."""
+        """Start waiting requests in order, as far as there is room, and with only so many clips to encode."""
+        spare_clips = self.limits.encoder_clips
         for request in sorted(self.waiting, key=_order):
             needs_encoder = not self.cache.entries[request.clip.key].encoding.encoded
             if needs_encoder and any(urgency(other) < urgency(request) for other in [*self.running, *self.pooling]):
@@ -100,7 +103,8 @@ class Scheduler:
             self.waiting.remove(request)
             self.running.append(request)
             self.cache.entries[request.clip.key].readers += 1
-            if needs_encoder:
+            spare_clips -= needs_encoder
+            if not spare_clips:
                 return
 
     def _choose(self) -> list[Ticket]:
@@ -126,7 +130,7 @@ class Scheduler:
     def _share_out_tokens(self, chosen: list[Request]) -> list[Work]:
         """Every page that the step will write is in place afterwards."""
         batch: list[Work] = []
-        spare_tokens = MAX_STEP_TOKENS
+        spare_tokens = self.limits.step_tokens
         for request in chosen:
             first, count = request.sequences[0], len(request.sequences)
             tokens = min(len(first.tokens) - first.computed, spare_tokens // count)
@@ -161,7 +165,7 @@ class Scheduler:
         return True
 
     def _has_seat(self, request: Request) -> bool:
-        return sum(other.width for other in {*self.running, request}) <= MAX_SEQUENCES
+        return sum(other.width for other in {*self.running, request}) <= self.limits.sequences
 
     def _reserve(self, request: Request) -> bool:
         if self._has_seat(request) and self.cache.reserve(request.clip) and self._reserve_tokens(request):

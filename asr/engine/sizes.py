@@ -1,4 +1,4 @@
-"""The page layouts of a model, and how much of the arena its work takes."""
+"""How much a step may hold, the page layouts of a model, and how much of the arena its work takes."""
 
 from typing import NamedTuple
 
@@ -9,6 +9,27 @@ from asr.contract.model import Model
 from asr.engine.memory import SLAB_BYTES, slabs_for
 from asr.kernels.pages import CROSS_PAGE_ROWS, PageLayout
 from asr.kernels.reference import Kernels
+
+MAX_SEQUENCES = 64  # on a CPU
+MAX_STEP_TOKENS = 512
+MAX_GPU_CLIPS = 16
+CARD_BYTES_PER_CLIP = 4 * 10**9
+
+
+class Limits(NamedTuple):
+    sequences: int  # running at once
+    step_tokens: int
+    encoder_clips: int  # in one step
+
+    @classmethod
+    def of(cls, kernels: Kernels) -> "Limits":
+        """A GPU's grow with its memory, up to four times a CPU's sequences and tokens."""
+        if not kernels.on_gpu:
+            return cls(MAX_SEQUENCES, MAX_STEP_TOKENS, encoder_clips=1)
+        _, card_bytes = torch.cuda.mem_get_info()
+        clips = min(max(1, card_bytes // CARD_BYTES_PER_CLIP), MAX_GPU_CLIPS)
+        scale = max(1, clips // 4)
+        return cls(scale * MAX_SEQUENCES, scale * MAX_STEP_TOKENS, clips)
 
 
 class Layouts(NamedTuple):

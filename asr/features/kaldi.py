@@ -41,13 +41,19 @@ def _triangles(bins: int) -> Tensor:
 class FilterBank:
     """`scale` brings samples in [-1, 1] to the range that the model was trained on."""
 
-    def __init__(self, bins: int, window: Literal["povey", "hamming"], scale: float = INT16_SCALE) -> None:
+    def __init__(
+        self,
+        bins: int,
+        window: Literal["povey", "hamming"],
+        scale: float = INT16_SCALE,
+        device: torch.device | None = None,
+    ) -> None:
         self.scale = scale
-        self.filters = _triangles(bins)
+        self.filters = _triangles(bins).to(device)
         if window == "povey":
-            self.window = torch.hann_window(FRAME_SAMPLES, periodic=False) ** 0.85
+            self.window = (torch.hann_window(FRAME_SAMPLES, periodic=False) ** 0.85).to(device)
         else:
-            self.window = torch.hamming_window(FRAME_SAMPLES, periodic=False)
+            self.window = torch.hamming_window(FRAME_SAMPLES, periodic=False).to(device)
 
     def __call__(self, samples: Tensor) -> Tensor:
         """[samples] -> [frames, bins]."""

@@ -1,7 +1,9 @@
 """How keys and values lie in pages, and the tables that tell a kernel which of them to read."""
 
+import copy
+import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -54,16 +56,21 @@ def spans_of(pages: Sequence[int], page_rows: int, start: int, stop: int) -> lis
 
 
 def span_tensor(spans: Sequence[Span]) -> torch.Tensor:
-    return torch.from_numpy(np.array(spans, dtype=np.int64).reshape(-1, 3))
+    numbers = np.fromiter(itertools.chain.from_iterable(spans), np.int64, 3 * len(spans))
+    return torch.from_numpy(numbers.reshape(-1, 3))
+
+
+Groups = Iterable[tuple[int, Sequence[Span]]]  # each: how many queries, and the spans that they read
 
 
 class Table:
     """Which rows each query reads. Queries come in consecutive groups, and a group shares one list of spans.
 
-    In a causal table a group's last query sees all its rows, and each earlier query one row fewer.
+    In a causal table a group's spans are those of one run of rows. Its last query sees them all, and each earlier
+    query one row fewer.
     """
 
-    def __init__(self, groups: Iterable[tuple[int, Sequence[Span]]], causal: bool = False) -> None:
+    def __init__(self, groups: Groups, causal: bool = False) -> None:
         entries: list[tuple[int, int, int, int]] = []
         all_spans: list[Span] = []
         first_query = 0
@@ -75,3 +82,9 @@ class Table:
         self.spans = span_tensor(all_spans)  # [spans, (page, first row, rows)]
         self.most_queries = max(entry[1] for entry in entries)
         self.causal = causal
+
+    def moved(self, move: Callable[[torch.Tensor], torch.Tensor]) -> "Table":
+        """The same table, with its tensors wherever `move` puts them."""
+        table = copy.copy(self)
+        table.groups, table.spans = move(self.groups), move(self.spans)
+        return table

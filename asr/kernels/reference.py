@@ -15,6 +15,7 @@ class Matrix(NamedTuple):
     weight: Tensor
     bias: Tensor
     outputs: int
+    feeds_attention: bool = False  # only `write` and `attend` read its products, so they need not be float32
 
 
 class Norm(NamedTuple):
@@ -29,13 +30,31 @@ class Norm(NamedTuple):
 
 
 class Kernels:
-    """Rows are float32. `pages` is always one layer of a pool: [pages, *layout.shape[1:]]."""
+    """Rows are float32, except that those of a GELU and of attention may be in `dtype`, for the next product.
+
+    `pages` is always one layer of a pool: [pages, *layout.shape[1:]].
+    """
 
     name = "reference"
     quantised = False
+    on_gpu = False
+    device = torch.device("cpu")
+    dtype = torch.float32  # of matrices and pages, unless they are quantised
+    tables_on_device = False  # if so, `write` and `attend` do the same on the host whatever the tables hold
 
     def close(self) -> None:
         """Stop any threads of the back end."""
+
+    def upload(self, tensor: Tensor) -> Tensor:
+        """A host tensor on the device, without waiting for the device's earlier work."""
+        return tensor
+
+    def place(self, tensor: Tensor) -> Tensor:
+        """Spans or a table's tensor, where `write` and `attend` read them."""
+        return self.upload(tensor) if self.tables_on_device else tensor
+
+    def synchronise(self) -> None:
+        """Wait for the device. Raises if it has failed."""
 
     def pack(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
         """A `Matrix`'s weight and bias, from [outputs, inputs] and [outputs]."""
@@ -52,11 +71,11 @@ class Kernels:
 
     def self_layout(self, kv: KVShape, float16_safe: bool = True) -> PageLayout:
         """Pages that are written a row at a time."""
-        return PageLayout(SELF_PAGE_ROWS, (kv.layers, 2, kv.heads, SELF_PAGE_ROWS, kv.head_dim), torch.float32)
+        return PageLayout(SELF_PAGE_ROWS, (kv.layers, 2, kv.heads, SELF_PAGE_ROWS, kv.head_dim), self.dtype)
 
     def cross_layout(self, kv: KVShape) -> PageLayout:
         """Pages that are written once, from their first row."""
-        return PageLayout(CROSS_PAGE_ROWS, (kv.layers, 2, kv.heads, CROSS_PAGE_ROWS, kv.head_dim), torch.float32)
+        return PageLayout(CROSS_PAGE_ROWS, (kv.layers, 2, kv.heads, CROSS_PAGE_ROWS, kv.head_dim), self.dtype)
 
     def write(self, pages: Tensor, spans: Tensor, keys: Tensor, values: Tensor) -> None:
         """Store keys and values [rows, heads, head_dim] in `spans`, in order."""
@@ -67,7 +86,7 @@ class Kernels:
             start += rows
 
     def read_keys(self, pages: Tensor, spans: Tensor, head: int, head_dim: int) -> Tensor:
-        """One head's keys from cross pages: [rows, head_dim]."""
+        """One head's keys from cross pages: [rows, head_dim]. These `spans` are always on the host."""
         return torch.cat([pages[page, 0, head, first : first + rows] for page, first, rows in spans.tolist()])
 
     def attend(self, queries: Tensor, pages: Tensor, table: Table) -> Tensor:
@@ -78,8 +97,8 @@ class Kernels:
             gathered = torch.cat([pages[page, :, :, first : first + rows] for page, first, rows in spans], dim=2)
             keys, values = gathered.float()[:, None]  # each [1, kv heads, rows, head_dim]
             rows = keys.shape[2]
-            visible = torch.ones(count, rows, dtype=torch.bool).tril(rows - count) if table.causal else None
-            group = queries[None, first_query : first_query + count].transpose(1, 2)
+            visible = keys.new_ones(count, rows, dtype=torch.bool).tril(rows - count) if table.causal else None
+            group = queries[None, first_query : first_query + count].transpose(1, 2).float()
             attended = F.scaled_dot_product_attention(group, keys, values, attn_mask=visible, enable_gqa=True)
             outputs.append(attended[0].transpose(0, 1).flatten(1))
         return torch.cat(outputs)

@@ -1,7 +1,7 @@
 """What a decoder's attention layers see of one engine step."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from torch import Tensor
 
@@ -20,6 +20,16 @@ class PagedAttention:
     cross_pages: Sequence[Tensor]
     cross_table: Table | None
     cross_queries: dict[int, Tensor] = field(default_factory=dict)  # by layer, for requests that want the scores
+
+    def placed(self) -> "PagedAttention":
+        """With its tables where the kernels read them."""
+        if not self.kernels.tables_on_device:
+            return self
+        place = self.kernels.place
+        cross_table = self.cross_table and self.cross_table.moved(place)
+        return replace(
+            self, new_rows=place(self.new_rows), self_table=self.self_table.moved(place), cross_table=cross_table
+        )
 
     def to_earlier_tokens(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         self.kernels.write(self.self_pages[layer], self.new_rows, keys, values)

@@ -16,7 +16,7 @@ BLOCK_QUERIES = 128  # queries scored at once: keeps the scores small, and spare
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:
     """[positions] -> [positions, width], with sines and cosines interleaved."""
-    angles = positions[:, None] * 10_000 ** (torch.arange(0, width, 2) / -width)
+    angles = positions[:, None] * 10_000 ** (torch.arange(0, width, 2, device=positions.device) / -width)
     return torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1)
 
 
@@ -58,7 +58,7 @@ class RelativeAttention:
         )
         content_queries = queries + self.content_bias[:, None]
         distance_queries = (queries + self.distance_bias[:, None]) * head_dim**-0.5
-        attended = torch.empty(count, heads, head_dim)
+        attended = rows.new_empty(count, heads, head_dim)
         for start in range(0, count, BLOCK_QUERIES):
             stop = min(start + BLOCK_QUERIES, count)
             by_distance = distance_queries[:, start:stop] @ spacings[:, count - stop : 2 * count - 1 - start].mT
@@ -72,7 +72,8 @@ def _by_key(scores: Tensor) -> Tensor:
     """[heads, queries, distances] -> [heads, queries, keys]. Each query's keys start a column before the last one's."""
     heads, queries, distances = scores.shape
     strides = (queries * distances, distances - 1, 1)
-    return scores.as_strided((heads, queries, distances - queries + 1), strides, queries - 1)
+    by_key = scores.as_strided((heads, queries, distances - queries + 1), strides, queries - 1)
+    return by_key if scores.is_cpu else by_key.contiguous()  # CUDA's attention needs a mask that starts aligned
 
 
 def convolve_depthwise(rows: Tensor, taps: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -106,7 +107,7 @@ class Block(NamedTuple):
 
 def run_blocks(blocks: Sequence[Block], rows: Tensor) -> Tensor:
     count, width = rows.shape
-    distances = sinusoids(torch.arange(count - 1, -count, -1), width)
+    distances = sinusoids(torch.arange(count - 1, -count, -1, device=rows.device), width)
     for block in blocks:
         rows = block.attention(block.before(rows), distances)
         rows = block.norm(block.after(block.convolution(rows)))

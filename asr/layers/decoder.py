@@ -23,9 +23,10 @@ class AttentionNames(NamedTuple):
 
 
 def self_attention(weights: Weights, names: AttentionNames, width: int, heads: int) -> SelfAttention:
+    fused = weights.linear(names.query, names.key, names.value, inputs=width, outputs=width, unbiased=names.unbiased)
     return SelfAttention(
         weights.norm(names.norm, width),
-        weights.linear(names.query, names.key, names.value, inputs=width, outputs=width, unbiased=names.unbiased),
+        fused.feeding_attention(),
         weights.linear(names.out, inputs=width, outputs=width),
         heads,
     )
@@ -34,8 +35,10 @@ def self_attention(weights: Weights, names: AttentionNames, width: int, heads: i
 def cross_attention(weights: Weights, names: AttentionNames, width: int, heads: int) -> CrossAttention:
     return CrossAttention(
         weights.norm(names.norm, width),
-        weights.linear(names.query, inputs=width, outputs=width),
-        weights.linear(names.key, names.value, inputs=width, outputs=width, unbiased=names.unbiased),
+        weights.linear(names.query, inputs=width, outputs=width).feeding_attention(),
+        weights.linear(
+            names.key, names.value, inputs=width, outputs=width, unbiased=names.unbiased
+        ).feeding_attention(),
         weights.linear(names.out, inputs=width, outputs=width),
         heads,
     )

@@ -19,8 +19,8 @@ class Rotation(NamedTuple):
 
 
 class Rotary:
-    def __init__(self, head_dim: int, base: float) -> None:
-        self.radians_per_position = 1 / base ** (torch.arange(0, head_dim, 2) / head_dim)
+    def __init__(self, head_dim: int, base: float, device: torch.device | None = None) -> None:
+        self.radians_per_position = (1 / base ** (torch.arange(0, head_dim, 2) / head_dim)).to(device)
 
     def at(self, positions: Tensor) -> Rotation:
         angles = positions[:, None, None] * self.radians_per_position

@@ -67,9 +67,9 @@ class EncoderAttention:
         rest = spans_of(range(layout.pages_for(total_rows)), layout.rows, rows, total_rows)
         self.stored_pages = slice(rest[0].page, None) if rest else slice(0)
         copied = [Span(self.own_pages + index, span.first_row, span.rows) for index, span in enumerate(rest)]
-        self.pages = torch.empty(len(own) + len(rest), *layout.shape[1:], dtype=layout.dtype)
-        self.own_spans = span_tensor(own)
-        self.table = Table([(rows, own + copied)])
+        self.pages = torch.empty(len(own) + len(rest), *layout.shape[1:], dtype=layout.dtype, device=kernels.device)
+        self.own_spans = kernels.place(span_tensor(own))
+        self.table = Table([(rows, own + copied)]).moved(kernels.place)
 
     def __call__(self, queries: Tensor, keys: Tensor, values: Tensor, stored: Tensor | None = None) -> Tensor:
         self.kernels.write(self.pages, self.own_spans, keys, values)

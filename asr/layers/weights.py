@@ -19,6 +19,10 @@ class Linear:
     ) -> Tensor:
         return self.kernels.linear(rows, self.matrix, norm, gelu, residual)
 
+    def feeding_attention(self) -> "Linear":
+        """The same layer, for products that go straight to attention, and so may stay in 16 bits."""
+        return Linear(self.kernels, self.matrix._replace(feeds_attention=True))
+
 
 class Weights:
     """Whatever is slow to make goes into `prepared`. Given that again, a model starts without making it."""
@@ -45,11 +49,11 @@ class Weights:
         return self.checkpoint.tensor(name, *shape).to(dtype, copy=True, memory_format=torch.contiguous_format)
 
     def tensor(self, name: str, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
-        return self._converted([name], lambda: [self._read(name, *shape, dtype=dtype)])[0]
+        return self.kernels.upload(self._converted([name], lambda: [self._read(name, *shape, dtype=dtype)])[0])
 
     def embedding(self, name: str, rows: int, width: int) -> Tensor:
         """A table to look rows up in. Beside int8 layers, 16 bits are plenty."""
-        dtype = torch.float16 if self.kernels.quantised else torch.float32
+        dtype = torch.float16 if self.kernels.quantised else self.kernels.dtype
         return self.tensor(f"{name}.weight", rows, width, dtype=dtype)
 
     def norm(self, name: str, width: int, epsilon: float = 1e-5) -> Norm:
@@ -80,7 +84,7 @@ class Weights:
 
     def tied_head(self, name: str, table: Tensor) -> Linear:
         """The output layer that shares its weight with an embedding table."""
-        return self._pack(name, len(table), lambda: (table.float(), self._bias(name, table, biased=False)))
+        return self._pack(name, len(table), lambda: (table.to(self.kernels.dtype), self._bias(name, table, False)))
 
     def _bias(self, name: str, weight: Tensor, biased: bool) -> Tensor:
         return self._read(f"{name}.bias", len(weight)) if biased else torch.zeros(len(weight), device=weight.device)

@@ -4,44 +4,67 @@ import math
 from collections.abc import Sequence
 
 import psutil
+import torch
 
 from asr.core.errors import MemoryBudgetError
 from asr.core.results import MemoryPlan
-from asr.core.settings import Settings, cgroup_limits, parse_bytes
-from asr.engine.profile import resident_bytes
-from asr.engine.sizes import silence_bytes, window_bytes
+from asr.core.settings import Settings, cgroup_limits
+from asr.engine.profile import reserved_gpu_bytes, resident_bytes
+from asr.engine.sizes import Limits, silence_bytes, window_bytes
 from asr.loading.load import LoadedModel
 
 DEFAULT_SHARE = 0.8
 WORKING_MARGIN = 1.25  # the allocator's peak varies from run to run
 AUDIO_BYTES = 200 * 10**6  # codecs, voice activity, and the samples of the windows in flight
 PAGES_MARGIN = 1.1  # pages of different sizes leave holes between them
+GPU_WINDOWS_PER_SEQUENCE = 2  # the most that are worth pages: one that runs, and one that waits for a follow-up
 
 
 def plan_memory(loaded: Sequence[LoadedModel], settings: Settings) -> MemoryPlan:
-    resident = resident_bytes()
-    if settings.memory_budget is not None:
-        budget = parse_bytes(settings.memory_budget, "memory_budget")
-    else:
-        limits = [limit for [limit] in cgroup_limits("memory.max") + cgroup_limits("memory/memory.limit_in_bytes")]
-        budget = int(DEFAULT_SHARE * min([psutil.virtual_memory().available + resident, *limits]))
-
-    working = int(WORKING_MARGIN * max(each.working_bytes for each in loaded))  # one model runs at a time
     pinned = sum(silence_bytes(each.model, each.kernels) for each in loaded)
     window = max(window_bytes(each.model, each.kernels) for each in loaded)
-    needed = resident + working + AUDIO_BYTES + pinned + int(PAGES_MARGIN * window)
+    if loaded[0].kernels.on_gpu:
+        resident, audio = reserved_gpu_bytes(), 0
+        working = int(WORKING_MARGIN * sum(each.working_bytes for each in loaded))  # each keeps its graphs
+        # Unlike a CPU's, the pages are all taken at the start.
+        useful_pages = pinned + GPU_WINDOWS_PER_SEQUENCE * Limits.of(loaded[0].kernels).sequences * window
+        budget = _gpu_budget(settings, resident, resident + working + useful_pages)
+    else:
+        resident, audio = resident_bytes(), AUDIO_BYTES
+        working = int(WORKING_MARGIN * max(each.working_bytes for each in loaded))  # one model runs at a time
+        budget = _cpu_budget(settings, resident)
+
+    needed = resident + working + audio + pinned + int(PAGES_MARGIN * window)
     if budget < needed:
         # Rounded up with room to spare, so that the figure also holds at the next start.
         advice = f"at least {math.ceil(needed * 1.02 / 10**7) * 10} MB is needed"
         raise MemoryBudgetError(f"the memory budget of {budget / 10**6:.0f} MB is too small: {advice}")
-    pages = budget - resident - working - AUDIO_BYTES
+    pages = budget - resident - working - audio
     return MemoryPlan(
         budget_bytes=budget,
         resident_bytes=resident,
         working_bytes=working,
-        audio_bytes=AUDIO_BYTES,
+        audio_bytes=audio,
         page_bytes=pages,
         window_bytes=window,
         windows=(pages - pinned) // window if window else 0,
         needed_bytes=needed,
     )
+
+
+def _cpu_budget(settings: Settings, resident: int) -> int:
+    memory = psutil.virtual_memory()
+    limits = [limit for [limit] in cgroup_limits("memory.max") + cgroup_limits("memory/memory.limit_in_bytes")]
+    budget = settings.budget_bytes(min([memory.total, *limits]))
+    return int(DEFAULT_SHARE * min([memory.available + resident, *limits])) if budget is None else budget
+
+
+def _gpu_budget(settings: Settings, resident: int, most_useful: int) -> int:
+    free, total = torch.cuda.mem_get_info()
+    budget, available = settings.budget_bytes(total), free + resident
+    if budget is None:
+        return min(int(DEFAULT_SHARE * available), most_useful)
+    if budget > available:
+        cause = f"is more than the {available / 10**6:.0f} MB that the GPU has available"
+        raise MemoryBudgetError(f"the memory budget of {budget / 10**6:.0f} MB {cause}")
+    return budget

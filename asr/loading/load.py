@@ -18,6 +18,7 @@ from asr.kernels.cpu.target import chosen_target
 from asr.kernels.reference import Kernels
 from asr.layers.checkpoint import Checkpoint
 from asr.layers.weights import Weights
+from asr.loading.device import gpu_kernels_for
 from asr.loading.disk_cache import Entry, code_version
 from asr.loading.registry import family_of
 
@@ -54,15 +55,21 @@ def open_kernels(int8: bool, threads: int, required: bool = False) -> Kernels:
 
 @torch.inference_mode()
 def load_model(folder: Path, settings: Settings) -> LoadedModel:
+    """Onto the CPU, unless the settings call for a GPU. `on_best_device` settles that."""
     checkpoint = Checkpoint(folder)
     family = family_of(checkpoint)
+    if settings.required_device == "cuda":
+        # Nothing is kept on disk: there is little to prepare, and the profile run is also the device's trial.
+        kernels = gpu_kernels_for(family, settings)
+        model = _build(family, Weights(checkpoint, kernels, {}), not settings.exact)
+        return LoadedModel(model, kernels, _revision(folder), measure_working_bytes(model, kernels))
     int8 = settings.dtype == "int8" or (settings.dtype == "auto" and family.int8_by_default and not settings.exact)
     kernels = open_kernels(int8, settings.thread_count, required=settings.dtype == "int8")
     try:
         revision = _revision(folder)
         key = (folder.resolve(), kernels.name, settings.exact)
         version = revision + code_version("kernels", "layers", "features", "models")
-        model = _build(family, checkpoint, kernels, not settings.exact, Entry("weights", *key, version=version))
+        model = _build_cached(family, checkpoint, kernels, not settings.exact, Entry("weights", *key, version=version))
         version += code_version("engine", "sampling")
         profile = Entry("profiles", *key, settings.thread_count, platform.machine(), version=version)
         if (stored := profile.read()) is not None:
@@ -75,13 +82,19 @@ def load_model(folder: Path, settings: Settings) -> LoadedModel:
         raise
 
 
-def _build(family: type[Model], checkpoint: Checkpoint, kernels: Kernels, approximate: bool, entry: Entry) -> Model:
+def _build(family: type[Model], weights: Weights, approximate: bool) -> Model:
+    try:
+        return family(weights, approximate)
+    except KeyError as error:
+        raise ModelError(f"the configuration in {weights.checkpoint.folder} lacks {error}") from error
+
+
+def _build_cached(
+    family: type[Model], checkpoint: Checkpoint, kernels: Kernels, approximate: bool, entry: Entry
+) -> Model:
     prepared = entry.read_tensors()
     was_cached = bool(prepared)
-    try:
-        model = family(Weights(checkpoint, kernels, prepared), approximate)
-    except KeyError as error:
-        raise ModelError(f"the configuration in {checkpoint.folder} lacks {error}") from error
+    model = _build(family, Weights(checkpoint, kernels, prepared), approximate)
     if prepared and not was_cached:
         entry.write_tensors(prepared)
     return model

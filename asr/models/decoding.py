@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from asr.sampling.plan import BeamPolicy, Candidate, Hypothesis, Plan, TokenRules
+from asr.sampling.transfers import upload
 
 
 @dataclass(unsafe_hash=True)
@@ -19,7 +20,7 @@ class PlainRules(TokenRules):
 
     def apply(self, logits: Tensor, generated: Sequence[tuple[int, ...]]) -> None:
         if self.suppressed:
-            logits[:, self.suppressed] = -torch.inf
+            logits.index_fill_(1, upload(self.suppressed, logits), -torch.inf)
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,14 @@ import torch
 from torch import Tensor
 
 from asr.sampling.search import Search
+from asr.sampling.transfers import upload
 
 
 class Penalties:
     """Each live hypothesis of a penalised search owns one row of `counts`: how often it has made each text token."""
 
-    def __init__(self, max_sequences: int, vocabulary: int) -> None:
-        self.counts = torch.empty(max_sequences, vocabulary, dtype=torch.int16)
+    def __init__(self, max_sequences: int, vocabulary: int, device: torch.device | None) -> None:
+        self.counts = torch.empty(max_sequences, vocabulary, dtype=torch.int16, device=device)
         self.slots: dict[Search, list[int]] = {}
         self._free = list(reversed(range(max_sequences)))
 
@@ -19,17 +20,20 @@ class Penalties:
         for search in searches:
             if search not in self.slots:
                 self._rebuild(search)
-        counts = self.counts[[slot for search in searches for slot in self.slots[search][: len(search.live)]]]
+        slots = [slot for search in searches for slot in self.slots[search][: len(search.live)]]
         plans = [search.plan for search in searches for _ in search.live]
-        settings = torch.tensor(
-            [(each.repetition_penalty, each.presence_penalty, each.frequency_penalty) for each in plans]
-        )
-        # A hypothesis has used few tokens, so only those are touched.
-        hypotheses, tokens = counts.nonzero(as_tuple=True)
-        repetition, presence, frequency = settings[hypotheses].T
-        used = torch.tensor(rows)[hypotheses], tokens
-        scaled = torch.where(logits[used] > 0, logits[used] / repetition, logits[used] * repetition)
-        logits[used] = scaled - presence - frequency * counts[hypotheses, tokens]
+        settings = [(each.repetition_penalty, each.presence_penalty, each.frequency_penalty) for each in plans]
+        repetition, presence, frequency = upload(settings, logits, torch.float32).split(1, dim=1)
+
+        # A hypothesis has used few tokens, so only those are touched. One that is listed twice, as the padding may
+        # be, gets the same value twice.
+        made = [hypothesis.tokens for search in searches for hypothesis in search.live]
+        longest = max(map(len, made))
+        lines = [(*place, *each, *[0] * (longest - len(each))) for *place, each in zip(rows, slots, made, strict=True)]
+        own_rows, own_slots, tokens = upload(lines, logits).split([1, 1, longest], dim=1)
+        counts, used = self.counts[own_slots, tokens], logits[own_rows, tokens]
+        scaled = torch.where(used > 0, used / repetition, used * repetition)
+        logits[own_rows, tokens] = torch.where(counts > 0, scaled - presence - frequency * counts, used)
 
     def follow(self, searches: list[Search]) -> None:
         """After a step: give each hypothesis its parent's counts, and count its new token."""
@@ -39,10 +43,11 @@ class Penalties:
             for index, parent in enumerate(search.parents)
             for token in search.live[index].tokens[-1:]
         ]
+        if forks := [(slot, parent_slot) for slot, parent_slot, _, _ in moves if slot != parent_slot]:
+            slots, parent_slots = upload(forks, self.counts).T
+            self.counts[slots] = self.counts[parent_slots]
         if moves:
-            slots, parent_slots, tokens, is_text = torch.tensor(moves).T
-            moved = slots != parent_slots
-            self.counts[slots[moved]] = self.counts[parent_slots[moved]]
+            slots, _, tokens, is_text = upload(moves, self.counts).T
             self.counts[slots, tokens] += is_text.to(torch.int16)
 
     def release(self, search: Search) -> None:
@@ -53,4 +58,5 @@ class Penalties:
         self.slots[search] = [self._free.pop() for _ in range(search.plan.width)]
         for slot, hypothesis in zip(self.slots[search], search.live, strict=False):
             text = [token for token in hypothesis.tokens if token < search.plan.rules.text_tokens]
-            self.counts[slot] = torch.tensor(text, dtype=torch.int64).bincount(minlength=self.counts.shape[1])
+            counts = torch.tensor(text, dtype=torch.int64).bincount(minlength=self.counts.shape[1])
+            self.counts[slot].copy_(counts.to(torch.int16), non_blocking=True)

@@ -35,7 +35,10 @@ class TokenRules(ABC):
 
     @abstractmethod
     def apply(self, logits: Tensor, generated: Sequence[tuple[int, ...]]) -> None:
-        """Set forbidden tokens to minus infinity, in place. `logits` is [sequences, vocabulary]."""
+        """Set forbidden tokens to minus infinity, in place. `logits` is [sequences, vocabulary].
+
+        They may lie on a GPU, which the host should not wait for: read nothing back, and index through `upload`.
+        """
 
 
 class BeamPolicy(ABC):

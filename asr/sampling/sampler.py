@@ -6,19 +6,21 @@ import torch
 from torch import Tensor
 
 from asr.sampling.penalties import Penalties
-from asr.sampling.search import Search, TopTokens
+from asr.sampling.search import SampledSearch, Search
+from asr.sampling.transfers import Picks, TopTokens, read_tokens
 
 CHUNK_TOKENS = 256
 
 
 class Sampler:
-    def __init__(self, max_sequences: int, vocabulary: int) -> None:
-        self.penalties = Penalties(max_sequences, vocabulary)
+    def __init__(self, max_sequences: int, vocabulary: int, device: torch.device | None = None) -> None:
+        self.penalties = Penalties(max_sequences, vocabulary, device)
 
     def step(self, logits: Tensor, searches: list[Search]) -> list[Search]:
         """Advance each search by a token. `logits` has a row for each live hypothesis, and is overwritten.
 
         Returns the searches that could not advance, because a row left them no token with a finite score.
+        The host waits for the device once, to read a few tokens of each row.
         """
         rows: dict[Search, range] = {}
         first_row = 0
@@ -32,26 +34,30 @@ class Sampler:
             generated = [hypothesis.tokens for search in group for hypothesis in search.live]
             rules.apply(logits[rows[group[0]].start : rows[group[-1]].stop], generated)
         logprobs = logits.log_softmax(1)
-        top = top_tokens(logprobs, max(search.top_tokens for search in searches))
+        likeliest = top_tokens(logprobs, max(search.top_tokens for search in searches))
+        sampled = [search for search in searches if isinstance(search, SampledSearch)]
+        draws = [search.draw(logprobs[rows[search].start : rows[search].stop]) for search in sampled]
+        top, *drawn = read_tokens([likeliest, *draws])
+        drawn_by: dict[Search, TopTokens] = dict(zip(sampled, drawn, strict=True))
 
         broken = [search for search in searches if not all(top[row][0][0] <= 0 for row in rows[search])]  # NaN
         for search, own in rows.items():
             if search not in broken:
-                search.advance(logprobs[own.start : own.stop], top[own.start : own.stop])
+                search.advance(drawn_by.get(search) or top[own.start : own.stop])
         self.penalties.follow([search for search in penalised if search not in broken])
         return broken
 
 
-def top_tokens(logprobs: Tensor, count: int) -> TopTokens:
+def top_tokens(logprobs: Tensor, count: int) -> Picks:
     """`topk`, several times faster on wide rows: the best tokens can only lie in the chunks with the best maxima."""
     rows, vocabulary = logprobs.shape
     whole = vocabulary // CHUNK_TOKENS * CHUNK_TOKENS
-    if whole <= count * CHUNK_TOKENS:
-        values, tokens = logprobs.topk(min(count, vocabulary))
-    else:
-        chunks = logprobs[:, :whole].unflatten(1, (-1, CHUNK_TOKENS)).amax(2).topk(count).indices
-        in_chunks = (chunks[:, :, None] * CHUNK_TOKENS + torch.arange(CHUNK_TOKENS)).flatten(1)
-        likely = torch.cat([in_chunks, torch.arange(whole, vocabulary).expand(rows, -1)], dim=1)
-        values, places = logprobs.gather(1, likely).topk(count)
-        tokens = likely.gather(1, places)
-    return [list(zip(*row, strict=True)) for row in zip(values.tolist(), tokens.tolist(), strict=True)]
+    if not logprobs.is_cpu and count == 1:  # on a GPU, fewer launches count for more than less reading
+        return Picks(*logprobs.max(1, keepdim=True))
+    if not logprobs.is_cpu or whole <= count * CHUNK_TOKENS:
+        return Picks(*logprobs.topk(min(count, vocabulary)))
+    chunks = logprobs[:, :whole].unflatten(1, (-1, CHUNK_TOKENS)).amax(2).topk(count).indices
+    in_chunks = (chunks[:, :, None] * CHUNK_TOKENS + torch.arange(CHUNK_TOKENS)).flatten(1)
+    likely = torch.cat([in_chunks, torch.arange(whole, vocabulary).expand(rows, -1)], dim=1)
+    values, places = logprobs.gather(1, likely).topk(count)
+    return Picks(values, likely.gather(1, places))

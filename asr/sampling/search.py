@@ -7,10 +7,9 @@ from torch import Tensor
 
 from asr.sampling.loops import loop_start
 from asr.sampling.plan import Candidate, Hypothesis, Plan
+from asr.sampling.transfers import Picks, TopTokens
 
 LOOP_CHECK_TOKENS = 8  # how often to look for a loop
-
-TopTokens = list[list[tuple[float, int]]]  # for each live hypothesis: (log-probability, token), best first
 
 
 class Search(ABC):
@@ -29,11 +28,11 @@ class Search(ABC):
         return BeamSearch(plan) if plan.beam_size > 1 else GreedySearch(plan)
 
     @abstractmethod
-    def choose(self, logprobs: Tensor, top: TopTokens) -> tuple[list[Candidate], bool]:
-        """The extensions to keep, and whether the search is over. `logprobs` is [live, vocabulary]."""
+    def choose(self, top: TopTokens) -> tuple[list[Candidate], bool]:
+        """The extensions to keep, and whether the search is over. `top` has a row for each live hypothesis."""
 
-    def advance(self, logprobs: Tensor, top: TopTokens) -> None:
-        kept, over = self.choose(logprobs, top)
+    def advance(self, top: TopTokens) -> None:
+        kept, over = self.choose(top)
         old, self.live, self.parents = self.live, [], []
         for score, parent, token, logprob, _ in kept:
             tokens, earlier = old[parent].tokens, old[parent].logprobs
@@ -61,7 +60,7 @@ class Search(ABC):
 
 
 class GreedySearch(Search):
-    def choose(self, logprobs: Tensor, top: TopTokens) -> tuple[list[Candidate], bool]:
+    def choose(self, top: TopTokens) -> tuple[list[Candidate], bool]:
         logprob, token = top[0][0]
         return [self._candidate(0, token, logprob)], False
 
@@ -71,7 +70,7 @@ class BeamSearch(Search):
         super().__init__(plan)
         self.top_tokens = plan.beam_size + 1  # enough to fill every beam from one row, even if its best is the end
 
-    def choose(self, logprobs: Tensor, top: TopTokens) -> tuple[list[Candidate], bool]:
+    def choose(self, top: TopTokens) -> tuple[list[Candidate], bool]:
         candidates = [
             self._candidate(parent, token, logprob)
             for parent, row in enumerate(top)
@@ -90,25 +89,34 @@ class SampledSearch(Search):
         self.generator = torch.Generator()
         self.generator.manual_seed(self.generator.seed() if plan.seed is None else plan.seed)
 
-    def choose(self, logprobs: Tensor, top: TopTokens) -> tuple[list[Candidate], bool]:
-        parents = list(range(len(self.live))) if self.live[0].tokens else [0] * self.plan.best_of
-        cumulative = filtered_weights(logprobs, self.plan).cumsum(1, dtype=torch.float64)[parents]
-        draws = 1 - torch.rand(len(parents), 1, generator=self.generator, dtype=torch.float64)  # above 0, up to 1
-        tokens = torch.searchsorted(cumulative, draws * cumulative[:, -1:])[:, 0]
-        drawn = zip(parents, tokens.tolist(), logprobs[parents, tokens].tolist(), strict=True)
+    def draw(self, logprobs: Tensor) -> Picks:
+        """What `choose` takes in place of the likeliest tokens. `logprobs` is [live, vocabulary]."""
+        shape = len(self.live), 1 if self.live[0].tokens else self.plan.best_of
+        # Drawn on the host, so that a seed means the same on every device.
+        draws = 1 - torch.rand(shape, generator=self.generator, dtype=torch.float64)  # above 0, up to 1
+        cumulative = filtered_weights(logprobs, self.plan).cumsum(1, dtype=torch.float64)
+        tokens = _reaching(cumulative, draws.to(logprobs.device, non_blocking=True))
+        return Picks(logprobs.gather(1, tokens), tokens)
+
+    def choose(self, top: TopTokens) -> tuple[list[Candidate], bool]:
+        drawn = [(parent, token, logprob) for parent, row in enumerate(top) for logprob, token in row]
         return [self._candidate(*each) for each in drawn], False
+
+
+def _reaching(cumulative: Tensor, shares: Tensor | float) -> Tensor:
+    """Where each row of running sums first reaches these shares of its total."""
+    # A row of NaN reaches nothing, and on a GPU an index past the end would end every request.
+    return torch.searchsorted(cumulative, shares * cumulative[:, -1:]).clamp_(max=cumulative.shape[1] - 1)
 
 
 def filtered_weights(logprobs: Tensor, plan: Plan) -> Tensor:
     """Each token's chance relative to the likeliest one's, after temperature, min-p, top-k and top-p."""
     weights = ((logprobs - logprobs.amax(1, keepdim=True)) / max(plan.temperature, 1e-6)).exp()
     if plan.min_p:
-        weights[weights < plan.min_p] = 0
+        weights.masked_fill_(weights < plan.min_p, 0)
     if 0 < plan.top_k < weights.shape[1]:
-        weights[weights < weights.topk(plan.top_k).values[:, -1:]] = 0
+        weights.masked_fill_(weights < weights.topk(plan.top_k).values[:, -1:], 0)
     if plan.top_p < 1:
         ordered = weights.sort(descending=True).values
-        cumulative = ordered.cumsum(1)
-        last_kept = torch.searchsorted(cumulative, plan.top_p * cumulative[:, -1:])
-        weights[weights < ordered.gather(1, last_kept)] = 0
+        weights.masked_fill_(weights < ordered.gather(1, _reaching(ordered.cumsum(1), plan.top_p)), 0)
     return weights

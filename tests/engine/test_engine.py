@@ -10,7 +10,7 @@ from asr.engine.engine import Engine, EngineThread
 from asr.engine.memory import SLAB_BYTES
 from asr.engine.profile import measure_working_bytes
 from asr.engine.requests import Encode, Priority, Score
-from asr.engine.runner import MAX_SEQUENCES, MAX_STEP_TOKENS
+from asr.engine.sizes import MAX_SEQUENCES, MAX_STEP_TOKENS
 from tests import toy
 
 SPLICED, CROSS = toy.Toy(), toy.Toy(cross=True)
@@ -63,7 +63,10 @@ def test_every_search_is_the_same_alone_in_a_mixed_batch_and_after_preemption():
     def requests():
         cases = [(model, settings) for model in (SPLICED, CROSS) for settings in SEARCHES]
         rules = toy.ToyRules(shortest=40)
-        return [toy.generate(toy.clip(model, 20 + seed, seed), rules=rules, max_tokens=50, **settings) for seed, (model, settings) in enumerate(cases)]
+        return [
+            toy.generate(toy.clip(model, 20 + seed, seed), rules=rules, max_tokens=50, **settings)
+            for seed, (model, settings) in enumerate(cases)
+        ]
 
     alone = [toy.run(engine(), [request])[0] for request in requests()]
     tight = engine(slabs=24)
@@ -99,7 +102,9 @@ def test_random_arrivals_and_cancels_leave_every_page_free(seed):
 
 def test_more_sequences_than_fit_a_step_wait_their_turn():
     clip = toy.clip(CROSS, 5)
-    requests = [toy.generate(clip, beam_size=16, presence_penalty=1, max_tokens=5) for _ in range(MAX_SEQUENCES // 16 + 2)]
+    requests = [
+        toy.generate(clip, beam_size=16, presence_penalty=1, max_tokens=5) for _ in range(MAX_SEQUENCES // 16 + 2)
+    ]
     assert len(set(toy.run(engine(), requests))) == 1
 
 

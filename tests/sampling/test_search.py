@@ -8,6 +8,7 @@ from asr.sampling.loops import loop_start
 from asr.sampling.plan import Plan
 from asr.sampling.sampler import Sampler, top_tokens
 from asr.sampling.search import Search, filtered_weights
+from asr.sampling.transfers import read_tokens
 from tests import toy
 
 MODEL = toy.Toy(cross=True)
@@ -37,7 +38,9 @@ def slow_beam_search(clip, beams, steps, repetition_penalty=1.0, presence_penalt
 @pytest.mark.parametrize("seed", range(3))
 def test_penalised_beams_equal_a_slow_search_and_leave_their_batch_mates_alone(seed):
     clip, cases = toy.clip(MODEL, 30, seed), [(4, PENALTIES), (4, {}), (1, {}), (1, PENALTIES)]
-    requests = [toy.generate(clip, rules=toy.ToyRules(shortest=30), beam_size=beams, **penalties) for beams, penalties in cases]
+    requests = [
+        toy.generate(clip, rules=toy.ToyRules(shortest=30), beam_size=beams, **penalties) for beams, penalties in cases
+    ]
     results = toy.run(Engine({MODEL: MODEL.kernels}, 10**7), requests)
     assert results == [slow_beam_search(clip, beams, 24, **penalties) for beams, penalties in cases]
     assert results[0] != results[1]
@@ -77,12 +80,14 @@ def test_the_counts_equal_a_replay_at_every_step():
 )
 def test_sampling_filters(settings, expected):
     logprobs = torch.tensor([[0.1, 0.5, 0.3, 0.1]]).log()
-    assert filtered_weights(logprobs, plan(**{"temperature": 1} | settings))[0].tolist() == pytest.approx(expected, abs=1e-6)
+    assert filtered_weights(logprobs, plan(**{"temperature": 1} | settings))[0].tolist() == pytest.approx(
+        expected, abs=1e-6
+    )
 
 
 def test_draws_follow_the_probabilities():
     search = Search.start(plan(temperature=1, best_of=4000, seed=0))
-    search.advance(torch.tensor([[0.0, 0.7, 0.0, 0.3]]).log(), [])
+    search.advance(*read_tokens([search.draw(torch.tensor([[0.0, 0.7, 0.0, 0.3]]).log())]))
     drawn = Counter(hypothesis.tokens[0] for hypothesis in search.live)
     assert set(drawn) == {1, 3} and drawn[1] / 4000 == pytest.approx(0.7, abs=0.03)
 
@@ -92,12 +97,18 @@ def test_top_tokens_equals_topk(count):
     logprobs = torch.randn(5, 51865, generator=torch.Generator().manual_seed(0))
     logprobs[0, -1] = logprobs[1, 300:306] = torch.tensor(9.0)
     logprobs[1, 300:306] += torch.arange(6)
-    assert [[token for _, token in row] for row in top_tokens(logprobs, count)] == logprobs.topk(count).indices.tolist()
+    assert top_tokens(logprobs, count).tokens.tolist() == logprobs.topk(count).indices.tolist()
 
 
 @pytest.mark.parametrize(
     ("tokens", "start"),
-    [([9, 8] + [1, 2] * 20, 4), ([1] * 39, None), ([1] * 40, 1), (list(range(15)) * 3, None), (list(range(15)) * 4, 15)],
+    [
+        ([9, 8] + [1, 2] * 20, 4),
+        ([1] * 39, None),
+        ([1] * 40, 1),
+        (list(range(15)) * 3, None),
+        (list(range(15)) * 4, 15),
+    ],
 )
 def test_loops(tokens, start):
     assert loop_start(tokens) == start

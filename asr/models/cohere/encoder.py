@@ -99,8 +99,9 @@ class CohereEncoder(Encoder):
     def __init__(self, weights: Weights, sizes: Sizes) -> None:
         self.width = sizes.decoder_width
         margin = (FFT_SAMPLES - FRAME_SAMPLES) // 2
-        self.window = F.pad(torch.hann_window(FRAME_SAMPLES, periodic=False), (margin, margin))
-        self.filters = mel_filters(sizes.mel_bins, FFT_SAMPLES, SAMPLE_RATE)
+        self.upload = weights.kernels.upload
+        self.window = self.upload(F.pad(torch.hann_window(FRAME_SAMPLES, periodic=False), (margin, margin)))
+        self.filters = self.upload(mel_filters(sizes.mel_bins, FFT_SAMPLES, SAMPLE_RATE))
         self.subsampling = Subsampling(weights, sizes)
         self.blocks = [_block(weights, f"encoder.layers.{index}", sizes) for index in range(sizes.encoder_layers)]
         self.projection = weights.linear("encoder_decoder_proj", inputs=sizes.encoder_width, outputs=self.width)
@@ -112,7 +113,8 @@ class CohereEncoder(Encoder):
         """[frames, bins], each bin normalised over the clip."""
         samples = F.pad(samples, (0, max(0, MIN_SAMPLES - len(samples))))
         # Seeded by the length, as the makers do, so that a clip always gives the same features.
-        samples = samples + DITHER * torch.randn(len(samples), generator=torch.Generator().manual_seed(len(samples)))
+        noise = torch.randn(len(samples), generator=torch.Generator().manual_seed(len(samples)))
+        samples = samples + DITHER * self.upload(noise)
         emphasised = samples - PRE_EMPHASIS * F.pad(samples[:-1], (1, 0))
         power = mel_power(emphasised, self.window, HOP_SAMPLES, self.filters, edges="constant")[:-1]
         features = (power + 2**-24).log()

@@ -43,7 +43,7 @@ class FireRedDecoder(DecoderStack, Decoder):
         self.vocabulary, self.max_positions, self.smoothing = sizes["odim"], max_positions, smoothing
         self.kv = self.cross_kv = KVShape(sizes["n_layers_dec"], heads, width // heads)
         self.tokens = weights.embedding(f"{name}.tgt_word_emb", self.vocabulary, width)
-        self.positions = sinusoids(torch.arange(max_positions), width)
+        self.positions = weights.kernels.upload(sinusoids(torch.arange(max_positions), width))
         self.layers = [_layer(weights, f"{name}.layer_stack.{index}", width, heads) for index in range(self.kv.layers)]
         self.final_norm = weights.norm(f"{name}.layer_norm_out", width)
         self.head = weights.tied_head(f"{name}.tgt_word_prj", self.tokens)

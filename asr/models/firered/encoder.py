@@ -62,8 +62,8 @@ class FireRedEncoder(Encoder):
         self, weights: Weights, sizes: Mapping[str, Any], normalisation: Normalisation, max_seconds: int
     ) -> None:
         self.width, self.max_samples = sizes["d_model"], max_seconds * SAMPLE_RATE
-        self.filter_bank = FilterBank(sizes["idim"], "povey")
-        self.normalisation = normalisation
+        self.filter_bank = FilterBank(sizes["idim"], "povey", device=weights.kernels.device)
+        self.normalisation = Normalisation(*map(weights.kernels.upload, normalisation))
         name, channels = "encoder.input_preprocessor", SUBSAMPLING_CHANNELS
         self.subsampling = [
             (weights.tensor(f"{layer}.weight", channels, inputs, 3, 3), weights.tensor(f"{layer}.bias", channels))

@@ -116,7 +116,7 @@ class FireRedAed(_FireRed):
         return text.lower() if self.second_version else text
 
     def time_tokens(self, encoder_output: Tensor, tokens: Sequence[int]) -> list[tuple[float, float]] | None:
-        runs = align(self.ctc_head(encoder_output), tokens, CTC_BLANK) if self.second_version else None
+        runs = align(self.ctc_head(encoder_output).cpu(), tokens, CTC_BLANK) if self.second_version else None
         return token_seconds(runs, len(encoder_output)) if runs else None
 
 

@@ -78,11 +78,11 @@ class FunAsrEncoder(Encoder):
     max_samples = MAX_SECONDS * SAMPLE_RATE
 
     def __init__(self, layout: Layout) -> None:
-        weights = layout.weights
-        self.filter_bank = FilterBank(layout.bins, "hamming")
-        self.frame_offsets = torch.arange(layout.stacked_frames) - (layout.stacked_frames - 1) // 2
+        weights, device = layout.weights, layout.weights.kernels.device
+        self.filter_bank = FilterBank(layout.bins, "hamming", device=device)
+        self.frame_offsets = torch.arange(layout.stacked_frames, device=device) - (layout.stacked_frames - 1) // 2
         width = layout.bins * layout.stacked_frames
-        self.positions = _sinusoids(self.rows(self.max_samples, False), width)
+        self.positions = _sinusoids(self.rows(self.max_samples, False), width).to(device)
         self.stages = []
         for stack, norm in layout.stages:
             self.stages.append((_Stack(weights, stack, width, ENCODER_EPSILON), weights.norm(norm, stack.width)))
@@ -97,7 +97,7 @@ class FunAsrEncoder(Encoder):
     def features(self, samples: Tensor) -> Tensor:
         """[rows, stacked frames * bins]. Beyond its ends, the clip's first and last frames repeat."""
         frames = self.filter_bank(samples)
-        centres = torch.arange(0, len(frames), ROW_FRAMES)
+        centres = torch.arange(0, len(frames), ROW_FRAMES, device=frames.device)
         return frames[(centres[:, None] + self.frame_offsets).clamp(0, len(frames) - 1)].flatten(1)
 
     def encode(self, samples: Tensor, approximate: bool) -> Tensor:

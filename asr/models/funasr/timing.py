@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import torch
 import torch.nn.functional as F
 from tokenizers.pre_tokenizers import ByteLevel
 from torch import Tensor
@@ -70,8 +71,9 @@ class TokenTimer:
     def _align(self, sanm_rows: Tensor, pieces: list[bytes]) -> list[range] | None:
         # Of some 60,000 classes only the text's own are scored: the others cannot change which path is likeliest.
         classes, columns = np.unique([self.blank, *(self.vocabulary.ids[each] for each in pieces)], return_inverse=True)
-        scores = F.linear(self.adaptor(sanm_rows), self.head[classes].float(), self.head_bias[classes])
-        return align(scores, columns[1:].tolist(), blank=int(columns[0]))
+        scored = torch.from_numpy(classes).to(self.head.device)
+        scores = F.linear(self.adaptor(sanm_rows), self.head[scored].float(), self.head_bias[scored])
+        return align(scores.cpu(), columns[1:].tolist(), blank=int(columns[0]))
 
 
 def _byte_times(pieces: list[bytes], runs: list[range]) -> tuple[list[float], list[float]]:

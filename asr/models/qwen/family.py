@@ -9,6 +9,7 @@ from asr.sampling.plan import TokenRules
 
 class QwenFamily(Family):
     decoder_class = QwenDecoder
+    gpu_dtypes = ("bfloat16",)
 
     vocabulary: Vocabulary
 

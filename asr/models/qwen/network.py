@@ -71,8 +71,8 @@ class QwenBody:
 
     def __init__(self, weights: Weights, config: QwenConfig, body: str) -> None:
         self.config = config
-        self.rotary = Rotary(config.head_dim, config.rotary_base)
-        table_dtype = torch.bfloat16 if weights.kernels.quantised else torch.float32
+        self.rotary = Rotary(config.head_dim, config.rotary_base, weights.kernels.device)
+        table_dtype = torch.bfloat16 if weights.kernels.quantised else weights.kernels.dtype
         self.tokens = weights.tensor(f"{body}embed_tokens.weight", config.vocabulary, config.width, dtype=table_dtype)
         self.layers = [
             (_Attention(weights, config, name), _FeedForward(weights, config, name))
@@ -111,7 +111,7 @@ class QwenDecoder(QwenBody, Decoder):
         embeddings = self.embed(input_ids.clamp(min=0))
         if audio_rows is not None:
             # An encoder may keep more columns, for its own use, after those that are meant for the prompt.
-            embeddings[input_ids == AUDIO_ROW] = audio_rows[:, : self.config.width]
+            embeddings.masked_scatter_((input_ids == AUDIO_ROW)[:, None], audio_rows[:, : self.config.width])
         return embeddings
 
     def logits(self, hidden: Tensor) -> Tensor:

@@ -29,6 +29,8 @@ DEFAULT_INSTRUCTION = "Given a web search query, retrieve relevant passages that
 
 
 class QwenReranker(PoolingFamily):
+    gpu_dtypes = ("bfloat16",)
+
     @classmethod
     def recognises(cls, checkpoint: Checkpoint) -> bool:
         """Nothing in its files tells a reranker from any other Qwen3, except from an embedder."""

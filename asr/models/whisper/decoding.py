@@ -1,5 +1,6 @@
 """Which tokens Whisper may generate, and how its beams end and rank."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from asr.models.whisper.vocabulary import Vocabulary
 from asr.sampling.plan import BeamPolicy, Candidate, Hypothesis, Plan, TokenRules
+from asr.sampling.transfers import upload
 
 NEVER = -torch.inf
 LATEST_FIRST_TIMESTAMP = 50  # one second
@@ -22,24 +24,27 @@ class WhisperRules(TokenRules):
         self.blank = [*vocabulary.tokenise(" "), vocabulary.end]
 
     def apply(self, logits: Tensor, generated: Sequence[tuple[int, ...]]) -> None:
-        logits.index_fill_(1, self.suppressed, NEVER)
-        for row, tokens in enumerate(generated):
-            if not tokens:
-                logits[row, self.blank] = NEVER
+        logits.index_fill_(1, self.suppressed.to(logits.device, non_blocking=True), NEVER)
+        if fresh := [row for row, tokens in enumerate(generated) if not tokens]:
+            for token in self.blank:
+                logits[:, token].index_fill_(0, upload(fresh, logits), NEVER)
         if self.timestamps:
             self._apply_timestamp_rules(logits, generated)
 
     def _apply_timestamp_rules(self, logits: Tensor, generated: Sequence[tuple[int, ...]]) -> None:
         words, times = logits[:, : self.first_timestamp], logits[:, self.first_timestamp :]
         allowed = [self._allowed(tokens, times.shape[1]) for tokens in generated]
-        for row, (first_word, _, _) in enumerate(allowed):
-            if first_word:
-                words[row, :first_word] = NEVER
-        bounds, steps = torch.tensor(allowed), torch.arange(times.shape[1])
+        for first_word in {bounds[0] for bounds in allowed} - {0}:
+            rows = [row for row, bounds in enumerate(allowed) if bounds[0] == first_word]
+            words[:, :first_word].index_fill_(0, upload(rows, logits), NEVER)
+        bounds, steps = upload(allowed, logits), torch.arange(times.shape[1], device=logits.device)
         times.masked_fill_((steps < bounds[:, 1:2]) | (steps >= bounds[:, 2:3]), NEVER)
         # When all timestamps together are likelier than any one other token, a timestamp it is.
-        for row, forced in enumerate((times.logsumexp(1) > words.amax(1)).tolist()):
-            if forced:
+        forced = times.logsumexp(1) > words.amax(1)
+        if not logits.is_cpu:
+            words.masked_fill_(forced[:, None], NEVER)
+        else:  # few rows are, and here it costs no wait to see which
+            for row in itertools.compress(itertools.count(), forced.tolist()):
                 words[row] = NEVER
 
     def _allowed(self, tokens: tuple[int, ...], timestamps: int) -> tuple[int, int, int]:

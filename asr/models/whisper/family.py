@@ -8,6 +8,7 @@ from asr.contract.family import Abilities, AlignmentProbe, Family, Instruction, 
 from asr.core.languages import NAMES
 from asr.layers.checkpoint import Checkpoint
 from asr.layers.weights import Weights
+from asr.models.whisper.batched import BatchedEncoder
 from asr.models.whisper.decoding import WhisperBeams, WhisperRules
 from asr.models.whisper.network import ROW_SAMPLES, WhisperDecoder, WhisperEncoder
 from asr.models.whisper.vocabulary import TIMESTAMP_SECONDS, Vocabulary
@@ -37,6 +38,7 @@ class Whisper(Family):
         name: f"openai/whisper-{_ALIASES.get(name, name)}" for name in [*_SIZES.split(), *_ALIASES]
     }
     int8_by_default = True
+    gpu_dtypes = ("float16", "bfloat16")
     beam_policy = WhisperBeams()
 
     @classmethod
@@ -55,7 +57,8 @@ class Whisper(Family):
         config = weights.checkpoint.settings("config.json")
         generation = config | weights.checkpoint.settings("generation_config.json")
         self.vocabulary = Vocabulary(weights.checkpoint)
-        self.encoder = WhisperEncoder(weights, config, cache_silence=approximate)
+        encoder_class = BatchedEncoder if weights.kernels.on_gpu else WhisperEncoder
+        self.encoder = encoder_class(weights, config, cache_silence=approximate)
         self.decoder = WhisperDecoder(weights, config)
         self.multilingual = generation.get("is_multilingual", config["vocab_size"] > _ENGLISH_VOCABULARY)
         self.non_speech_tokens = generation.get("suppress_tokens") or []

@@ -39,10 +39,10 @@ def _feed_forward(weights: Weights, layer: str, width: int, inner_width: int) ->
 
 
 def _convolve(convolution: Linear, frames: Tensor, stride: int) -> Tensor:
-    """Three taps with zero padding, then GELU: [frames, inputs] -> [frames / stride, outputs]."""
-    inputs = frames.shape[1]
-    neighbours = F.pad(frames, (0, 0, 1, 1)).flatten().unfold(0, 3 * inputs, stride * inputs)
-    return convolution(neighbours, gelu=True)
+    """Three taps with zero padding, then GELU: [..., frames, inputs] -> [..., frames / stride, outputs]."""
+    inputs = frames.shape[-1]
+    neighbours = F.pad(frames, (0, 0, 1, 1)).flatten(-2).unfold(-1, 3 * inputs, stride * inputs)
+    return convolution(neighbours.flatten(0, -2), gelu=True).unflatten(0, neighbours.shape[:-1])
 
 
 class WhisperEncoder(Encoder):
@@ -56,8 +56,8 @@ class WhisperEncoder(Encoder):
         self.window_rows = config["max_source_positions"]
         self.max_samples = self.window_rows * ROW_SAMPLES
         bins, width = config["num_mel_bins"], self.width
-        self.hann_window = torch.hann_window(FFT_SAMPLES)
-        self.filters = mel_filters(bins, FFT_SAMPLES, SAMPLE_RATE)
+        self.hann_window = self.kernels.upload(torch.hann_window(FFT_SAMPLES))
+        self.filters = self.kernels.upload(mel_filters(bins, FFT_SAMPLES, SAMPLE_RATE))
         self.first_convolution = weights.convolution("model.encoder.conv1", inputs=bins, outputs=width, taps=3)
         self.second_convolution = weights.convolution("model.encoder.conv2", inputs=width, outputs=width, taps=3)
         self.positions = weights.tensor("model.encoder.embed_positions.weight", self.window_rows, width)
@@ -69,49 +69,65 @@ class WhisperEncoder(Encoder):
             for name in (f"model.encoder.layers.{index}" for index in range(config["encoder_layers"]))
         ]
         self.final_norm = weights.norm("model.encoder.layer_norm", width)
-        self.silent_pages: list[Tensor] = []  # by layer
+        self.silent_layers: list[Tensor] = []  # keys and values
         if cache_silence:
             names = ["silence.output", *(f"silence.layers.{index}" for index in range(len(self.layers)))]
-            self.silence, *self.silent_pages = weights.remember(names, self._encode_silence)
+            self.silence, *self.silent_layers = weights.remember(names, self._encode_silence)
 
     def rows(self, samples: int, approximate: bool) -> int:
-        if approximate and self.silent_pages:
+        if approximate and self.silent_layers:
             return min(-(-samples // ROW_SAMPLES) + MARGIN_ROWS, self.window_rows)
         return self.window_rows
 
     def features(self, samples: Tensor, frames: int) -> Tensor:
-        """[frames, bins], for the clip padded with zeros."""
-        padded = F.pad(samples, (0, frames * HOP_SAMPLES - len(samples)))
-        power = mel_power(padded, self.hann_window, HOP_SAMPLES, self.filters)[:frames]
+        """[..., samples] -> [..., frames, bins], for clips padded with zeros."""
+        padded = F.pad(samples, (0, frames * HOP_SAMPLES - samples.shape[-1]))
+        power = mel_power(padded, self.hann_window, HOP_SAMPLES, self.filters)[..., :frames, :]
         features = power.clamp(min=1e-10).log10() / 4 + 1
-        return features.clamp(min=float(features.max()) - FEATURE_RANGE)
+        return features.clamp(min=features.amax((-2, -1), keepdim=True) - FEATURE_RANGE)
 
     def encode(self, samples: Tensor, approximate: bool) -> Tensor:
         rows = self.rows(len(samples), approximate)
-        if rows == self.window_rows:
-            return self._run(self.features(samples, 2 * rows), rows)
-        # The padding must match the stored silence. Shifting every feature alike is only a change of volume.
-        loud = samples / samples.abs().max().clamp(min=1e-6)
-        features = self.features(loud, 2 * rows + 1)
-        return self._run(features + (SILENCE_LEVEL - features[-1, 0]), rows)
+        paged = self._paged_attention(rows)
 
-    def _run(self, features: Tensor, rows: int, on_layer: Callable[[Tensor], None] | None = None) -> Tensor:
+        def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            return paged(queries, keys, values, self.silent_layers[layer] if rows < self.window_rows else None)
+
+        return self._run(self._features_for(samples, rows), rows, attend)
+
+    def _features_for(self, samples: Tensor, rows: int) -> Tensor:
+        if rows == self.window_rows:
+            return self.features(samples, 2 * rows)
+        # The padding must match the stored silence. Shifting every feature alike is only a change of volume.
+        loud = samples / samples.abs().amax(-1, keepdim=True).clamp(min=1e-6)
+        features = self.features(loud, 2 * rows + 1)
+        return features + (SILENCE_LEVEL - features[..., -1:, :1])
+
+    def _run(self, features: Tensor, rows: int, attend: Callable[[int, Tensor, Tensor, Tensor], Tensor]) -> Tensor:
+        """[..., frames, bins] -> [..., rows, width]. `attend` gets a layer's number, queries, keys and values."""
         frames = _convolve(self.first_convolution, features, stride=1)
-        hidden = _convolve(self.second_convolution, frames, stride=2)[:rows] + self.positions[:rows]
-        attend = EncoderAttention(self.kernels, self.heads, self.width // self.heads, rows, self.window_rows)
+        embedded = _convolve(self.second_convolution, frames, stride=2)[..., :rows, :] + self.positions[:rows]
+        hidden = embedded.flatten(0, -2)
         for index, (attention, feed_forward) in enumerate(self.layers):
-            queries, keys, values = attention.project(hidden)
-            stored = self.silent_pages[index] if rows < self.window_rows else None
-            hidden = feed_forward(attention.out(attend(queries, keys, values, stored), residual=hidden))
-            if on_layer:
-                on_layer(attend.pages)
-        return self.final_norm(hidden)
+            hidden = feed_forward(attention.out(attend(index, *attention.project(hidden)), residual=hidden))
+        return self.final_norm(hidden).view(embedded.shape)
+
+    def _paged_attention(self, rows: int) -> EncoderAttention:
+        return EncoderAttention(self.kernels, self.heads, self.width // self.heads, rows, self.window_rows)
+
+    def _silent_features(self) -> Tensor:
+        return self.filters.new_full((2 * self.window_rows, self.filters.shape[1]), SILENCE_LEVEL)
 
     def _encode_silence(self) -> list[Tensor]:
-        features = torch.full((2 * self.window_rows, self.filters.shape[1]), SILENCE_LEVEL)
-        layers: list[Tensor] = []
-        output = self._run(features, self.window_rows, lambda pages: layers.append(pages.clone()))
-        return [output, *layers]
+        """The output, and then each layer's pages."""
+        paged, layers = self._paged_attention(self.window_rows), []
+
+        def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            attended = paged(queries, keys, values)
+            layers.append(paged.pages.clone())
+            return attended
+
+        return [self._run(self._silent_features(), self.window_rows, attend), *layers]
 
 
 class WhisperDecoder(DecoderStack, Decoder):

@@ -100,7 +100,7 @@ def test_tokens_match_after_preemption(subject, beam_size, monkeypatch):
 
 
 def test_a_prompt_may_be_cut_anywhere_in_its_audio(subject, monkeypatch):
-    monkeypatch.setattr("asr.engine.scheduler.MAX_STEP_TOKENS", 7)
+    monkeypatch.setattr("asr.engine.sizes.MAX_STEP_TOKENS", 7)
     with mock.patch.object(subject.loaded.model.decoder, "forward", wraps=subject.loaded.model.decoder.forward) as step:
         assert subject.generate(RECORDINGS, beam_size=3) == subject.expected[3]
     assert max(len(call.args[0]) for call in step.call_args_list) == 7

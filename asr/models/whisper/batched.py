@@ -1,0 +1,75 @@
+"""Whisper's encoder for a GPU, which takes clips of about one length at once."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.utils.rnn import pad_sequence
+
+from asr.models.whisper.network import WhisperEncoder
+
+LEAST_FILL = 2 / 3  # of the longest clip of a batch; a shorter one would be too much padding
+# Not cuDNN, which would compile a kernel for every new length.
+ANY_LENGTH = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+
+def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """Each [clips, rows, heads, head_dim] -> [clips * rows, width]."""
+    attended = F.scaled_dot_product_attention(*(each.transpose(1, 2) for each in (queries, keys, values)))
+    return attended.transpose(1, 2).flatten(2).flatten(0, 1)
+
+
+class BatchedEncoder(WhisperEncoder):
+    """Beyond its own rows a clip attends to the stored silence, never to its padding. So no mask is needed, and it
+    gets the result that it would get alone. A layer's silence is [2, window rows, heads, head_dim].
+    """
+
+    def encode(self, samples: Tensor, approximate: bool) -> Tensor:
+        return self.encode_batch([(samples, approximate)])[0]
+
+    def encode_batch(self, clips: Sequence[tuple[Tensor, bool]]) -> list[Tensor]:
+        rows = [self.rows(len(samples), approximate) for samples, approximate in clips]
+        outputs: dict[int, Tensor] = {}
+        for batch in self._by_length(rows):
+            samples = pad_sequence([clips[index][0] for index in batch], batch_first=True)
+            outputs.update(zip(batch, self._encode_padded(samples, [rows[index] for index in batch]), strict=True))
+        return [outputs[index][:count] for index, count in enumerate(rows)]
+
+    def _by_length(self, rows: list[int]) -> Iterator[list[int]]:
+        """The clips of each batch, longest first. Whole windows keep to themselves."""
+        left = sorted(range(len(rows)), key=lambda index: -rows[index])
+        while left:
+            longest = rows[left[0]]
+            fewest = longest if longest == self.window_rows else LEAST_FILL * longest
+            yield (batch := [index for index in left if rows[index] >= fewest])
+            left = left[len(batch) :]
+
+    def _encode_padded(self, samples: Tensor, own_rows: list[int]) -> Tensor:
+        """[clips, samples] -> [clips, rows of the first, width]."""
+        clips, rows = len(own_rows), own_rows[0]
+        features = self._features_for(samples, rows)
+        if rows == self.window_rows:
+            return self._run(features, rows, lambda _, *parts: _attend(*(x.unflatten(0, (clips, rows)) for x in parts)))
+        is_own = self.kernels.upload(torch.arange(rows) < torch.tensor(own_rows)[:, None])[:, :, None, None]
+
+        def whole_window(own: Tensor, silent: Tensor) -> Tensor:
+            start = torch.where(is_own, own.unflatten(0, (clips, rows)), silent[:rows])
+            return torch.cat([start, silent[rows:].expand(clips, -1, -1, -1)], dim=1)
+
+        def attend(layer: int, queries: Tensor, *keys_values: Tensor) -> Tensor:
+            windows = map(whole_window, keys_values, self.silent_layers[layer].unbind())
+            return _attend(queries.unflatten(0, (clips, rows)), *windows)
+
+        with sdpa_kernel(ANY_LENGTH):
+            return self._run(features, rows, attend)
+
+    def _encode_silence(self) -> list[Tensor]:
+        layers: list[Tensor] = []
+
+        def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            layers.append(torch.stack([keys, values]))
+            return _attend(queries[None], keys[None], values[None])
+
+        return [self._run(self._silent_features(), self.window_rows, attend), *layers]

@@ -25,6 +25,7 @@ from tests.servers import Server
 RATE = 24_000
 TURN_SECONDS = 7
 PAUSE_SECONDS = 1
+REST_SECONDS = 0.3  # before each file, so that it too finds the server idle
 APPEND_SECONDS = 0.05
 APPEND_BYTES = round(2 * RATE * APPEND_SECONDS)
 
@@ -46,6 +47,7 @@ def main(manifest: Path, *, model: str = "base", connections: int = 8, turns: in
         clips = []
         for samples, reference in spoken[: connections * turns]:
             wav = encoded(samples, rate=RATE)
+            time.sleep(REST_SECONDS)
             clips.append(Clip(wav.partition(b"data")[2][4:], reference, *timed_post(server, wav, language=language)))
         url = f"{server.url.replace('http', 'ws')}/v1/realtime"
         for count, vad in ((1, None), (connections, None), (connections, {"type": "server_vad"})):

@@ -1,6 +1,7 @@
 """The life of the server process: listen, load, serve, drain."""
 
 import asyncio
+import gc
 import ipaddress
 import signal
 import socket
@@ -18,6 +19,7 @@ from serving.http.app import create_app
 from serving.http.errors import log
 from serving.http.service import Service
 from serving.http.settings import ServerSettings
+from serving.http.tidying import tidy_when
 from serving.jobs.server.runner import run_jobs
 
 WORKER_THREADS = 4  # for writing uploads and formatting replies
@@ -109,6 +111,8 @@ async def _load(service: Service, open_transcriber: Callable[[], Transcriber], r
     threading.Thread(target=open_and_warm, name="sayso-loader", daemon=True).start()
     service.loaded = resources.enter_context(await asyncio.wrap_future(opened))
     service.jobs = await resources.enter_async_context(run_jobs(service))
+    gc.freeze()  # or each full collection would walk everything that was imported, and stall all requests
+    resources.callback(asyncio.create_task(tidy_when(lambda: not service.admission.admitted)).cancel)
     log.info("Ready")
 
 

@@ -1,9 +1,10 @@
-"""Around every request: its id, its error envelope, its line in the log and its place in the metrics."""
+"""Around every request and socket: its id, its error envelope, its line in the log and its place in the metrics."""
 
 import asyncio
 import re
 import secrets
 import time
+from http import HTTPStatus
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -23,7 +24,7 @@ class Ledger:
         self._app, self._metrics = app, metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
+        if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
         offered_id = Headers(scope=scope).get("x-request-id", "")
         request_id = offered_id if re.fullmatch(r"[\w.:-]{1,128}", offered_id, re.ASCII) else new_id("req")
@@ -31,8 +32,8 @@ class Ledger:
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
-            if message["type"] == "http.response.start":
-                status = message["status"]
+            if message["type"] in ("http.response.start", "websocket.http.response.start", "websocket.accept"):
+                status = message.get("status", HTTPStatus.SWITCHING_PROTOCOLS.value)
                 MutableHeaders(scope=message).update({"X-Request-Id": request_id, "X-Content-Type-Options": "nosniff"})
             await send(message)
 
@@ -52,4 +53,4 @@ class Ledger:
         self._metrics.requests.labels(route, status).inc()
         self._metrics.request_seconds.labels(route).observe(seconds)
         if route not in POLLED_ROUTES:
-            log.info("%s %s %d %.3f s %s", scope["method"], route, status, seconds, request_id)
+            log.info("%s %s %d %.3f s %s", scope.get("method", "GET"), route, status, seconds, request_id)

@@ -26,7 +26,7 @@ class Metrics(Collector):
         def histogram(name: str, meaning: str, *labels: str) -> Histogram:
             return Histogram(f"sayso_{name}", meaning, labels, registry=registry, buckets=BUCKET_SECONDS)
 
-        self.requests = counter("requests", "HTTP requests that have ended", "route", "status")
+        self.requests = counter("requests", "Requests and sockets that have ended", "route", "status")
         self.request_seconds = histogram("request_seconds", "From a request's headers to its last byte", "route")
         self.queue_seconds = histogram("queue_seconds", "From the end of an upload to its turn")
         self.turn_seconds = histogram("realtime_turn_seconds", "From a commit to its transcript")

@@ -82,6 +82,7 @@ class Model(TypedDict):
     object: Literal["model"]
     created: int
     owned_by: str
+    tasks: list[str]
     languages: list[str]
     translates: bool
     word_timestamps: bool

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from asr import ModelInfo
+from asr import ModelInfo, TextModel
 from serving.http import openapi, schemas
 from serving.http.orders import choose_model
 from serving.http.service import Service, TheService
@@ -14,14 +14,16 @@ router = APIRouter(tags=["Server"])
 
 @router.get("/v1/models", responses=openapi.errors(503))
 async def list_models(service: TheService) -> schemas.ModelList:
-    """The loaded models. The first is the default."""
-    return {"object": "list", "data": [_describe(model, service) for model in service.transcriber.models.values()]}
+    """The loaded models: those for speech, of which the first is the default, and then those for text."""
+    models = service.transcriber.models | service.transcriber.text_models
+    return {"object": "list", "data": [_describe(model, service) for model in models.values()]}
 
 
 @router.get("/v1/models/{model:path}", responses=openapi.errors(404, 503))
 async def retrieve_model(model: str, service: TheService) -> schemas.Model:
     """The model that this name stands for."""
-    return _describe(choose_model(model, service.transcriber.models), service)
+    transcriber = service.transcriber
+    return _describe(transcriber.text_models.get(model) or choose_model(model, transcriber.models), service)
 
 
 @router.head("/health", include_in_schema=False)
@@ -40,13 +42,15 @@ async def metrics(service: TheService) -> Response:
     return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-def _describe(model: ModelInfo, service: Service) -> schemas.Model:
+def _describe(model: ModelInfo | TextModel, service: Service) -> schemas.Model:
+    speech = model if isinstance(model, ModelInfo) else None
     return {
         "id": model.name,
         "object": "model",
         "created": service.started_at,
         "owned_by": "sayso",
-        "languages": list(model.languages),
-        "translates": model.translates,
-        "word_timestamps": model.word_timestamps,
+        "tasks": list(model.tasks) if isinstance(model, TextModel) else ["transcribe"],
+        "languages": list(speech.languages) if speech else [],
+        "translates": bool(speech and speech.translates),
+        "word_timestamps": bool(speech and speech.word_timestamps),
     }

@@ -10,8 +10,9 @@ export class ApiError extends Error {
 export class Api {
   key = "";
 
-  async models() {
-    return (await (await this.#fetch("v1/models")).json()).data;
+  async speechModels() {
+    const { data } = await (await this.#fetch("v1/models")).json();
+    return data.filter(({ tasks }) => tasks.includes("transcribe"));
   }
 
   /** Yields each delta, and then the done event. */

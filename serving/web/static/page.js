@@ -21,7 +21,7 @@ const chosenModel = () => models[ui.model.selectedIndex];
 
 async function connect() {
   try {
-    models = await api.models();
+    models = await api.speechModels();
   } catch (error) {
     if (error.status !== 401) {
       complain(`Waiting for the server: ${error.message}`);
@@ -31,11 +31,12 @@ async function connect() {
     ui["key-form"].hidden = false;
     return ui.key.focus();
   }
+  ui["key-form"].hidden = true;
+  if (!models.length) return complain("This server has no speech model.");
   complain("");
   ui.model.replaceChildren(...models.map(({ id }) => new Option(id)));
   listLanguages();
   ui.source.disabled = false;
-  ui["key-form"].hidden = true;
   if (api.key) ui.choose.focus();
 }
 

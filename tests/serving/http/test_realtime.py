@@ -208,6 +208,7 @@ def test_connections_are_limited_and_idle_ones_closed(small_server):
         with pytest.raises(ConnectionClosedOK, match="idle for 2 s"):
             client.until("nothing")
     wait_for(small_server.is_idle)
+    assert wait_for(lambda: all(f"GET /v1/realtime {status} " in small_server.log for status in (101, 429)))
 
 
 def test_more_than_the_buffer_holds_is_slowed_and_not_lost(small_server, pcm):

@@ -142,7 +142,8 @@ def test_beams_and_penalties_reach_the_decoder(transcribe):
 def test_models(server, transcribe):
     models = server.openai().models
     assert [model.id for model in models.list()] == ["tiny", "team/second"]
-    assert models.retrieve("team/second").id == "team/second"
+    second = models.retrieve("team/second")
+    assert (second.id, second.tasks, second.word_timestamps) == ("team/second", ["transcribe"], True)
     assert says(transcribe(model="team/second").text, "hello")
     for ask in (lambda: models.retrieve("huge"), lambda: transcribe(model="huge")):
         with pytest.raises(openai.NotFoundError, match="'huge' is not loaded for speech, only tiny, team/second"):

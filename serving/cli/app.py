@@ -6,7 +6,7 @@ from importlib.metadata import version
 from cyclopts import App, Parameter
 from cyclopts.config import Env
 
-from serving.cli import batch, evaluate, models, profile, render, serve, transcribe, whisper_flags
+from serving.cli import batch, evaluate, models, profile, render, search, serve, transcribe, whisper_flags
 
 app = App(
     name="transcribe",
@@ -22,6 +22,7 @@ app.command(evaluate.evaluate, name="eval")
 app.command(models.models)
 app.command(profile.profile)
 app.command(render.render)
+app.command(search.search)
 app.command(serve.serve, config=[*app.config, serve.read_config])
 
 

@@ -7,7 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from serving import web
-from serving.http import audio_routes, openapi, realtime, status_routes
+from serving.http import audio_routes, openapi, pooling, realtime, status_routes
 from serving.http.errors import as_api_error
 from serving.http.keys import KeyGuard
 from serving.http.ledger import Ledger
@@ -28,6 +28,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     app.include_router(audio_routes.router)
     app.include_router(realtime.router)
+    app.include_router(pooling.router)
     app.include_router(job_routes.router)
     app.include_router(status_routes.router)
     app.include_router(web.router)

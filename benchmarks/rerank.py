@@ -1,0 +1,109 @@
+"""Reranking 100 passages, against sentence-transformers' CrossEncoder on the same cores.
+
+    python -m benchmarks.rerank TRANSCRIPTS [--dtype float32] [--during RECORDING]
+
+The passages are the first 100 that `transcribe search` would cut from the folder's JSON transcripts. Each engine is
+timed from the texts to the scores, over the same questions, after a warm-up.
+"""
+
+import json
+import multiprocessing
+import os
+import statistics
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from cyclopts import App
+
+MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
+PASSAGES = 100
+PEER_BATCH_SIZES = (8, 16, 32)  # its default is 32, and the fastest is the one that counts
+QUESTIONS = [
+    json.loads(line)["question"] for line in Path(__file__).with_name("search_questions.jsonl").read_text().splitlines()
+]
+
+app = App()
+
+
+def timed(score: Callable[[str], np.ndarray], questions: list[str] = QUESTIONS) -> tuple[float, np.ndarray]:
+    """The median seconds for a question, and the scores [questions, passages]."""
+    seconds, scores = [], []
+    for question in questions:
+        started = time.perf_counter()
+        scores.append(score(question))
+        seconds.append(time.perf_counter() - started)
+    return statistics.median(seconds), np.stack(scores)
+
+
+def time_peer(passages: list[str], threads: int) -> tuple[int, float, np.ndarray]:
+    """Runs in a process that never imports Sayso, which would change how OpenMP's threads wait."""
+    os.environ.pop("OMP_WAIT_POLICY", None)
+    import torch
+    from sentence_transformers import CrossEncoder
+
+    torch.set_num_threads(threads)
+    model = CrossEncoder(MODEL, device="cpu")
+
+    def scorer(batch_size: int) -> Callable[[str], np.ndarray]:
+        return lambda question: model.predict([(question, each) for each in passages], batch_size=batch_size)
+
+    scorer(32)(QUESTIONS[0])
+    fastest = min(PEER_BATCH_SIZES, key=lambda size: timed(scorer(size), QUESTIONS[:2])[0])
+    return fastest, *timed(scorer(fastest))
+
+
+@app.default
+def main(
+    transcripts: Path, dtype: Literal["auto", "float32"] = "auto", threads: int = 2, during: Path | None = None
+) -> None:
+    """With `during`, also time Whisper base on that recording: alone, and while reranking never stops."""
+    from asr import Transcriber, read_transcript
+    from serving.search.passages import cut_passages
+
+    files = sorted(transcripts.glob("*.json"))
+    passages = [each.text for file in files for each in cut_passages(read_transcript(file).segments)][:PASSAGES]
+    if len(passages) < PASSAGES:
+        raise SystemExit(f"{transcripts} has only {len(passages)} passages, and {PASSAGES} are needed")
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        batch_size, peer_seconds, peer_scores = process.submit(time_peer, passages, threads).result()
+
+    models = {"reranker": MODEL} | ({"speech": "base"} if during else {})
+    with Transcriber(models, device="cpu", dtype=dtype, threads=threads, encoder_cache=0) as transcriber:
+        reranker = transcriber.text_models["reranker"]
+        warm_up = reranker.prepare("score", passages, QUESTIONS[0])
+        warm_up.result()
+        seconds, scores = timed(lambda question: reranker.score(question, passages))
+        same_top = (scores.argmax(1) == peer_scores.argmax(1)).sum()
+        print(f"{PASSAGES} passages, {warm_up.tokens:,} tokens with the first question, {threads} threads")
+        print(f"CrossEncoder, batches of {batch_size}: {peer_seconds:.3f} s")
+        print(f"Sayso, {reranker.backend}: {seconds:.3f} s, {peer_seconds / seconds:.2f} times as fast")
+        print(f"The same top result for {same_top} of {len(QUESTIONS)} questions")
+        print(f"The largest difference in a score: {np.abs(scores - peer_scores).max():.2g}")
+        if during:
+            compare_sharing(lambda: transcriber.transcribe(during).text, lambda: reranker.score(QUESTIONS[0], passages))
+
+
+def compare_sharing(transcribe: Callable[[], str], rerank: Callable[[], object]) -> None:
+    def timed_text() -> tuple[float, str]:
+        started = time.perf_counter()
+        text = transcribe()
+        return time.perf_counter() - started, text
+
+    transcribe()
+    alone_seconds, alone_text = timed_text()
+    with ThreadPoolExecutor(1) as thread:
+        beside, reranks = thread.submit(timed_text), 0
+        while not beside.done():
+            rerank()
+            reranks += 1
+    seconds, text = beside.result()
+    print(f"Transcribing: {alone_seconds:.2f} s alone, {seconds:.2f} s beside {reranks} reranks")
+    print(f"The text is {'the same' if text == alone_text else 'not the same'}")
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,94 @@
+"""`transcribe search`"""
+
+import json
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from asr import InputError, OptionError
+from asr.core.checks import check_range
+from serving.cli.shared import SettingFlags, open_transcriber
+
+if TYPE_CHECKING:
+    from asr import TextModel, Transcriber
+    from serving.search.finding import Hit
+
+DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+MAX_TOP = 250
+MAX_QUERY_CHARACTERS = 1000
+
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def search(
+    query: str,
+    folder: Path,
+    /,
+    *,
+    top: int = 5,
+    as_json: Annotated[bool, Parameter(name="--json", negative=())] = False,
+    embedder: str = DEFAULT_EMBEDDER,
+    reranker: str = DEFAULT_RERANKER,
+    rebuild: Annotated[bool, Parameter(negative=())] = False,
+    settings: SettingFlags = None,
+) -> None:
+    """Find the passages of saved transcripts that answer a query, with their files and times.
+
+    Parameters
+    ----------
+    query
+        A question, or the words to look for.
+    folder
+        Its JSON transcripts are searched, in subfolders too. The index is kept there.
+    top
+        How many passages to show.
+    as_json
+        Print a JSON list with each passage's file, start, end, score and text.
+    embedder
+        The model that picks the candidates: a hub id or a folder. The default models are for English.
+    reranker
+        The model that puts them in order.
+    rebuild
+        Discard the index, and read every transcript again.
+    """
+    from serving.search import finding, index, updating
+
+    check_range("top", top, 1, MAX_TOP)
+    if not 1 <= len(query.strip()) <= MAX_QUERY_CHARACTERS:
+        raise OptionError(f"the query must have from 1 to {MAX_QUERY_CHARACTERS:,} characters", "query")
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder")
+    if not updating.list_files(folder):
+        raise InputError(f"{folder} has no JSON transcripts: write some with --output-format json --output-dir")
+
+    with open_transcriber({embedder: embedder, reranker: reranker}, settings) as transcriber:
+        models = _able(transcriber, embedder, "embed", "embedder"), _able(transcriber, reranker, "score", "reranker")
+        if rebuild:
+            (folder / index.FILE_NAME).unlink(missing_ok=True)
+        hits = finding.search(query.strip(), folder, *models, top)
+    print(_as_json(hits) if as_json else "\n\n".join(map(_as_text, hits)))
+
+
+def _able(transcriber: "Transcriber", name: str, task: str, flag: str) -> "TextModel":
+    model = transcriber.text_models.get(name)
+    if model is None or task not in model.tasks:
+        raise OptionError(f"the model {name} cannot {task} texts, so it cannot be the {flag}", flag)
+    return model
+
+
+def _as_json(hits: "list[Hit]") -> str:
+    return json.dumps([hit._asdict() | {"file": str(hit.file)} for hit in hits], indent=2)
+
+
+def _as_text(hit: "Hit") -> str:
+    lines = f"{hit.file}  {_clock(hit.start)}-{_clock(hit.end)}", f"  {hit.text}"
+    # A transcript may come from anywhere, and must not steer the terminal.
+    return "\n".join(_UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", line) for line in lines)
+
+
+def _clock(seconds: float) -> str:
+    minutes, seconds = divmod(int(max(0, seconds)), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"

@@ -1,0 +1,111 @@
+"""A finished request as each route's reply."""
+
+import json
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from fastapi import Response
+from pydantic_core import to_json
+
+from serving.http.pooling import schemas
+from serving.http.pooling.context import Context
+from serving.http.pooling.encodings import for_cohere, to_base64, to_bytes
+from serving.http.pooling.fields import (
+    ClassifyFields,
+    CohereFields,
+    EmbeddingFields,
+    PoolingFields,
+    RerankFields,
+    ScoreFields,
+)
+
+BYTES = "application/octet-stream"
+
+
+def embeddings(context: Context[EmbeddingFields]) -> Response:
+    if context.fields.encoding_format.startswith("bytes"):
+        return _as_bytes(context.fields, context.outputs, context.receipt("embd"))
+    items = [
+        schemas.Embedding(index=index, object="embedding", embedding=_encoded(context.fields, output))
+        for index, output in enumerate(context.outputs)
+    ]
+    return _listing(context.receipt("embd"), items)
+
+
+def pooled(context: Context[PoolingFields]) -> Response:
+    if context.fields.encoding_format.startswith("bytes"):
+        return _as_bytes(context.fields, context.outputs, context.receipt("pool"))
+    items = [
+        schemas.Pooled(index=index, object="pooling", data=_encoded(context.fields, output))
+        for index, output in enumerate(context.outputs)
+    ]
+    return _listing(context.receipt("pool"), items)
+
+
+def classes(context: Context[ClassifyFields]) -> Response:
+    labels = context.model.labels
+    items = [
+        schemas.Classified(index=index, label=labels[output.argmax()], probs=output.tolist(), num_classes=len(labels))
+        for index, output in enumerate(context.outputs)
+    ]
+    return _listing(context.receipt("classify"), items)
+
+
+def scores(context: Context[ScoreFields]) -> Response:
+    items = [
+        schemas.Scored(index=index, object="score", score=output.item()) for index, output in enumerate(context.outputs)
+    ]
+    return _listing(context.receipt("score"), items)
+
+
+def ranking(context: Context[RerankFields]) -> Response:
+    fields, receipt = context.fields, context.receipt("rerank")
+    results = [schemas.Ranked(index=index, relevance_score=each.item()) for index, each in enumerate(context.outputs)]
+    if fields.return_documents:
+        for result, text in zip(results, fields.texts, strict=True):
+            result["document"] = {"text": text}
+    best = sorted(results, key=lambda result: -result["relevance_score"])[: fields.top_n or None]
+    return _as_json(schemas.Ranking(id=receipt["id"], model=receipt["model"], usage=receipt["usage"], results=best))
+
+
+def cohere_embeddings(context: Context[CohereFields]) -> Response:
+    kinds = dict.fromkeys(context.fields.embedding_types)
+    billed = {"input_tokens": context.reading.tokens, "image_tokens": 0}
+    reply = schemas.CohereEmbeddings(
+        id=context.receipt("embd")["id"],
+        response_type="embeddings_by_type",
+        embeddings={kind: [for_cohere(output, kind) for output in context.outputs] for kind in kinds},
+        texts=context.fields.given_texts,
+        meta={"api_version": {"version": "2"}, "billed_units": billed},
+    )
+    return _as_json(reply)
+
+
+def _encoded(fields: EmbeddingFields, output: np.ndarray) -> Any:
+    if fields.encoding_format == "float":
+        return output.tolist()
+    return to_base64(output, fields.embed_dtype, fields.endianness)
+
+
+def _listing(receipt: schemas.Receipt, items: list[Any]) -> Response:
+    return _as_json({**receipt, "object": "list", "data": items})
+
+
+def _as_json(reply: object) -> Response:
+    # With many floats, the standard library is slow, and holds the interpreter's lock all the while.
+    return Response(to_json(reply), media_type="application/json")
+
+
+def _as_bytes(fields: EmbeddingFields, outputs: list[np.ndarray], receipt: schemas.Receipt) -> Response:
+    pieces = [to_bytes(output, fields.embed_dtype, fields.endianness) for output in outputs]
+    if fields.encoding_format == "bytes_only":
+        return Response(b"".join(pieces), media_type=BYTES)
+    offsets = [0, *accumulate(map(len, pieces))]
+    form = {"embed_dtype": fields.embed_dtype, "endianness": fields.endianness}
+    items = [
+        {"index": index, **form, "start": offsets[index], "end": offsets[index + 1], "shape": output.shape}
+        for index, output in enumerate(outputs)
+    ]
+    metadata = json.dumps({**receipt, "data": items}, separators=(",", ":"))
+    return Response(b"".join(pieces), media_type=BYTES, headers={"metadata": metadata})

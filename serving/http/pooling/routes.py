@@ -1,0 +1,57 @@
+"""The routes of text models. They differ only in their fields and their replies."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from serving.http import openapi
+from serving.http.hangups import first_to_end, hang_up
+from serving.http.pooling import fields, replies, schemas
+from serving.http.pooling.context import Context, F, prepare
+from serving.http.service import Service, TheService
+from serving.http.uploads import body_chunks
+
+MAX_BODY_BYTES = 8 * 10**6  # it is parsed in memory
+
+router = APIRouter(tags=["Text"])
+
+
+def _add(paths: list[str], summary: str, kind: type[F], respond: Callable[[Context[F]], Response], shape: Any) -> None:
+    async def answer(request: Request, service: TheService) -> Response:
+        transcriber, settings = service.transcriber, service.settings
+        with service.admission.place():
+            chunks = body_chunks(request, min(settings.max_upload_bytes, MAX_BODY_BYTES), settings.idle_seconds)
+            body = b"".join([chunk async for chunk in chunks])
+            context = await asyncio.to_thread(prepare, kind, body, transcriber)
+            await first_to_end(_run(context, service), hang_up(request.receive))
+            return await asyncio.to_thread(respond, context)
+
+    # FastAPI cannot work these out, since the body is read here, under a limit.
+    sent = {"requestBody": {"required": True, "content": {"application/json": {"schema": kind.model_json_schema()}}}}
+    responses = {200: {"model": shape}, **openapi.errors(400, 404, 408, 413, 429, 503)}
+    if issubclass(kind, fields.EmbeddingFields):
+        responses[200]["content"] = {replies.BYTES: {}}
+    for path in paths:
+        name = path.strip("/").replace("/", "_")
+        router.post(path, name=name, summary=summary, responses=responses, openapi_extra=sent)(answer)
+
+
+async def _run(context: Context[F], service: Service) -> None:
+    async with service.admission.turn(is_long=False):
+        context.outputs = await context.reading
+
+
+_add(["/v1/embeddings"], "Embed texts", fields.EmbeddingFields, replies.embeddings, schemas.Listing[schemas.Embedding])
+_add(
+    ["/v2/embed"],
+    "Embed texts, as Cohere does",
+    fields.CohereFields,
+    replies.cohere_embeddings,
+    schemas.CohereEmbeddings,
+)
+_add(["/classify"], "Classify texts", fields.ClassifyFields, replies.classes, schemas.Listing[schemas.Classified])
+_add(["/pooling"], "Outputs by text or by token", fields.PoolingFields, replies.pooled, schemas.Listing[schemas.Pooled])
+_add(["/score", "/v1/score"], "Score pairs", fields.ScoreFields, replies.scores, schemas.Listing[schemas.Scored])
+_add(["/rerank", "/v1/rerank", "/v2/rerank"], "Rank documents", fields.RerankFields, replies.ranking, schemas.Ranking)

@@ -1,0 +1,1 @@
+"""Finding what was said, in a folder of transcripts."""

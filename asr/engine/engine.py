@@ -194,6 +194,7 @@ class EngineThread:
         try:
             while self._take_messages(wait=not engine.busy):
                 engine.step()
+            engine.arena.close()
         except BaseException as error:
             reason = ModelError(f"the engine has stopped: {error!r}")
             raise

@@ -42,12 +42,6 @@ class Inputs(NamedTuple):
         return cls(ids, positions, new_rows.view(-1, 3), own.view(-1, 4), cross.view(-1, 4), spans.view(-1, 3))
 
 
-def _table(groups: Tensor, spans: Tensor, causal: bool) -> Table:
-    table = Table([(1, ())], causal)
-    table.groups, table.spans = groups, spans
-    return table
-
-
 class FixedSteps:
     """`pools` is any step's attention, for its kernels and pages. A token's tables have up to `most_spans` spans."""
 
@@ -88,8 +82,8 @@ class FixedSteps:
         attention = replace(
             self.pools,
             new_rows=inputs.new_rows,
-            self_table=_table(inputs.self_groups, inputs.spans, causal=True),
-            cross_table=_table(inputs.cross_groups, inputs.spans, causal=False),
+            self_table=Table(inputs.self_groups, inputs.spans, most_queries=1, causal=True),
+            cross_table=Table(inputs.cross_groups, inputs.spans, most_queries=1, causal=False),
             cross_queries={},
         )
         embeddings = self.decoder.embed_input_ids(inputs.input_ids, inputs.positions, None)

@@ -32,6 +32,12 @@ class Arena:
         self.taken[first : first + slabs] = b"\1" * slabs
         return first
 
+    def close(self) -> None:
+        """Return a GPU's memory at once, though the pools still have views of it. They must not be used again."""
+        if self.memory.is_cuda:
+            self.memory.untyped_storage().resize_(0)
+            torch.cuda.empty_cache()
+
     def give_back(self, first: int, slabs: int) -> None:
         self.taken[first : first + slabs] = bytes(slabs)
 

@@ -1,5 +1,6 @@
 """Running one model over paged memory: its encoder, and the decoder step that serves every family."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from asr.engine.fixed_steps import FixedSteps
 from asr.engine.memory import Arena, Pool
 from asr.engine.requests import Clip, Encode, Generate, Request, TokenSequence
 from asr.engine.sizes import Layouts, Limits
-from asr.kernels.pages import CROSS_PAGE_ROWS, Groups, Span, Table, span_tensor, spans_of
+from asr.kernels.pages import CROSS_PAGE_ROWS, Span, Table, flat, flat_prefix, span_tensor, spans_of
 from asr.kernels.reference import Kernels
 from asr.kernels.step import PagedAttention
 from asr.sampling.sampler import Sampler
@@ -26,7 +27,7 @@ class Encoding:
     cross_pages: list[int] = field(default_factory=list)
     encoded: bool = False
     projected: bool = False
-    audio_spans: list[Span] = field(default_factory=list)  # what cross-attention reads, while `projected`
+    audio_spans: list[int] = field(default_factory=list)  # flat: what cross-attention reads, while `projected`
 
 
 class Work(NamedTuple):
@@ -83,9 +84,8 @@ class Runner:
             span = range(sequence.computed, sequence.computed + tokens)
             if isinstance(request, Generate) and span.stop == len(sequence.tokens):
                 next_rows += range(row + tokens - 1, row + count * tokens, tokens)
-            asked += [
-                (request, position, row + position - span.start) for position in request.logits_at if position in span
-            ]
+            for position in filter(span.__contains__, request.logits_at):
+                asked.append((request, position, row + position - span.start))
             if request.heads:
                 scores = self._attention_scores(request, encoding, attention, slice(row, row + tokens))
                 request.attention.update(zip(span, scores.unbind(1), strict=True))
@@ -129,13 +129,13 @@ class Runner:
                 positions += range(start, stop)
                 audio_rows += self._spliced_rows(sequence, encoding, stop)
                 new_rows += spans_of(sequence.pages, page_rows, start, stop)
-                self_groups.append((tokens, spans_of(sequence.pages, page_rows, 0, stop)))
+                self_groups.append((tokens, flat_prefix(sequence.pages, page_rows, stop)))
         decoder = self.model.decoder
         if self.kernels.on_gpu and (max(input_ids) >= decoder.vocabulary or max(positions) >= decoder.max_positions):
             raise IndexError("a token or a position is out of range")  # on the device, that would end every request
         # All of a request's sequences form one group, so beams read their cross pages once.
         cross_groups = ((work.tokens * len(work.request.sequences), work.encoding.audio_spans) for work in batch)
-        attention = self._attention(new_rows, self_groups, cross_groups)
+        attention = self._attention(new_rows, Table.of_flat(self_groups, causal=True), cross_groups)
         return (
             torch.tensor(input_ids),
             torch.tensor(positions),
@@ -143,14 +143,16 @@ class Runner:
             attention,
         )
 
-    def _attention(self, new_rows: list[Span], self_groups: Groups, cross_groups: Groups) -> PagedAttention:
+    def _attention(
+        self, new_rows: list[Span], self_table: Table, cross_groups: Iterable[tuple[int, list[int]]]
+    ) -> PagedAttention:
         return PagedAttention(
             self.kernels,
             self.self_pool.layers,
             span_tensor(new_rows),
-            Table(self_groups, causal=True),
+            self_table,
             self.cross_pool.layers if self.cross_pool else (),
-            Table(cross_groups) if self.cross_pool else None,
+            Table.of_flat(cross_groups) if self.cross_pool else None,
         )
 
     def _record_steps(self) -> FixedSteps:
@@ -158,7 +160,7 @@ class Runner:
         most_spans = self.self_pool.layout.pages_for(decoder.max_positions)
         if self.cross_pool:  # one more, where the silence starts in the middle of a page
             most_spans += self.cross_pool.layout.pages_for(encoder.rows(encoder.max_samples, False)) + 1
-        return FixedSteps(decoder, self._attention([], [(0, ())], [(0, ())]), self.limits.sequences, most_spans)
+        return FixedSteps(decoder, self._attention([], Table.of(()), ()), self.limits.sequences, most_spans)
 
     def _spliced_rows(self, sequence: TokenSequence, encoding: Encoding, stop: int) -> list[Tensor]:
         count = sequence.tokens[sequence.computed : stop].count(AUDIO_ROW)
@@ -188,7 +190,7 @@ class Runner:
         for encoding, rows in zip(encodings, map(len, outputs), strict=True):
             own = spans_of(encoding.cross_pages, CROSS_PAGE_ROWS, 0, rows)
             silent = spans_of(self.silent_pages, CROSS_PAGE_ROWS, rows, 0 if silence is None else len(silence))
-            encoding.audio_spans = own + silent
+            encoding.audio_spans = flat(own + silent)
             spans += own
         self._write_cross_pages(torch.cat(outputs) if len(outputs) > 1 else outputs[0], spans)
         for encoding in encodings:

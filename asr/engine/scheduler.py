@@ -1,5 +1,6 @@
 """Deciding what runs in each step, and which pages it gets."""
 
+import bisect
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import InvalidStateError
@@ -20,6 +21,8 @@ RIDERS = 2  # less urgent requests that may share a step: a few cost little, sin
 
 def urgency(request: Ticket) -> int:
     """Lower goes first."""
+    if request.passed_over_seconds < AGEING_SECONDS:
+        return request.priority
     return max(0, request.priority - int(request.passed_over_seconds / AGEING_SECONDS))
 
 
@@ -63,6 +66,9 @@ class Scheduler:
     def fork(self, request: Generate) -> None:
         """Make the request's sequences follow its search. Children share their parent's pages until they write."""
         pool, old = self._runner(request).self_pool, request.sequences
+        if len(old) == len(request.search.live) == 1:
+            old[0].tokens.append(request.search.live[0].tokens[-1])
+            return
         request.sequences = [
             TokenSequence([*old[parent].tokens, child.tokens[-1]], pool.share(old[parent].pages), old[parent].computed)
             for parent, child in zip(request.search.parents, request.search.live, strict=True)
@@ -92,7 +98,7 @@ class Scheduler:
 
     def _admit(self) -> None:
         """Start waiting requests in order, as far as there is room, and with only so many clips to encode."""
-        spare_clips = self.limits.encoder_clips
+        fresh = set()
         for request in sorted(self.waiting, key=_order):
             needs_encoder = not self.cache.entries[request.clip.key].encoding.encoded
             if needs_encoder and any(urgency(other) < urgency(request) for other in [*self.running, *self.pooling]):
@@ -103,8 +109,9 @@ class Scheduler:
             self.waiting.remove(request)
             self.running.append(request)
             self.cache.entries[request.clip.key].readers += 1
-            spare_clips -= needs_encoder
-            if not spare_clips:
+            if needs_encoder:
+                fresh.add(request.clip.key)
+            if len(fresh) == self.limits.encoder_clips:
                 return
 
     def _choose(self) -> list[Ticket]:
@@ -113,7 +120,7 @@ class Scheduler:
         ready = sorted([*self.running, *self.pooling], key=_order)
         if not ready:
             return []
-        urgent = [request for request in ready if urgency(request) == urgency(ready[0])]
+        urgent = ready[: bisect.bisect_right(ready, urgency(ready[0]), key=urgency)]
         model = self._next_model([request.model for request in urgent])
         riders = [request for request in ready[len(urgent) :] if isinstance(request, Request) and request.generating]
         return [request for request in [*urgent, *riders[:RIDERS]] if request.model is model]
@@ -141,6 +148,8 @@ class Scheduler:
 
     def _grow(self, request: Request) -> bool:
         """Pages for a running request's next token. Later requests give way, and then the request itself."""
+        if self._reserve_tokens(request):
+            return True
         later = self.running[self.running.index(request) + 1 :]
         if self._make_room(request, self._reserve_tokens, later):
             return True
@@ -185,10 +194,11 @@ class Scheduler:
                 pool.copy_rows(shared, copy[0], filled_rows)
                 pool.release([shared])
                 sequence.pages[index] = copy[0]
-            fresh = pool.allocate(pool.layout.pages_for(len(sequence.tokens)) - len(sequence.pages))
-            if fresh is None:
-                return False
-            sequence.pages += fresh
+            if missing := pool.layout.pages_for(len(sequence.tokens)) - len(sequence.pages):
+                fresh = pool.allocate(missing)
+                if fresh is None:
+                    return False
+                sequence.pages += fresh
         return True
 
     def _release_tokens(self, request: Request) -> None:

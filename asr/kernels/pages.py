@@ -1,10 +1,9 @@
 """How keys and values lie in pages, and the tables that tell a kernel which of them to read."""
 
-import copy
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -55,14 +54,28 @@ def spans_of(pages: Sequence[int], page_rows: int, start: int, stop: int) -> lis
     return spans
 
 
-def span_tensor(spans: Sequence[Span]) -> torch.Tensor:
-    numbers = np.fromiter(itertools.chain.from_iterable(spans), np.int64, 3 * len(spans))
-    return torch.from_numpy(numbers.reshape(-1, 3))
+def flat(spans: Iterable[Span]) -> list[int]:
+    """Their numbers, end to end."""
+    return list(itertools.chain.from_iterable(spans))
 
 
-Groups = Iterable[tuple[int, Sequence[Span]]]  # each: how many queries, and the spans that they read
+def flat_prefix(pages: Sequence[int], page_rows: int, stop: int) -> list[int]:
+    """`flat(spans_of(pages, page_rows, 0, stop))`, many times faster: every step needs it for every sequence."""
+    whole_pages, last_row = divmod(stop - 1, page_rows)
+    numbers = [0, 0, page_rows] * (whole_pages + 1)
+    numbers[::3], numbers[-1] = pages[: whole_pages + 1], last_row + 1
+    return numbers
 
 
+def _tensor(numbers: list[int], columns: int) -> torch.Tensor:
+    return torch.from_numpy(np.fromiter(numbers, np.int64, len(numbers)).reshape(-1, columns))
+
+
+def span_tensor(spans: Iterable[Span]) -> torch.Tensor:
+    return _tensor(flat(spans), 3)
+
+
+@dataclass
 class Table:
     """Which rows each query reads. Queries come in consecutive groups, and a group shares one list of spans.
 
@@ -70,21 +83,27 @@ class Table:
     query one row fewer.
     """
 
-    def __init__(self, groups: Groups, causal: bool = False) -> None:
-        entries: list[tuple[int, int, int, int]] = []
-        all_spans: list[Span] = []
+    groups: torch.Tensor  # [groups, (first query, queries, first span, spans)]
+    spans: torch.Tensor  # [spans, (page, first row, rows)]
+    most_queries: int
+    causal: bool
+
+    @classmethod
+    def of(cls, groups: Iterable[tuple[int, Sequence[Span]]], causal: bool = False) -> "Table":
+        """Each group is a number of queries, and the spans that they read."""
+        return cls.of_flat(((queries, flat(spans)) for queries, spans in groups), causal)
+
+    @classmethod
+    def of_flat(cls, groups: Iterable[tuple[int, list[int]]], causal: bool = False) -> "Table":
+        entries: list[int] = []
+        spans: list[int] = []
         first_query = 0
-        for queries, spans in groups:
-            entries.append((first_query, queries, len(all_spans), len(spans)))
-            all_spans += spans
+        for queries, numbers in groups:
+            entries += first_query, queries, len(spans) // 3, len(numbers) // 3
+            spans += numbers
             first_query += queries
-        self.groups = torch.tensor(entries)  # [groups, (first query, queries, first span, spans)]
-        self.spans = span_tensor(all_spans)  # [spans, (page, first row, rows)]
-        self.most_queries = max(entry[1] for entry in entries)
-        self.causal = causal
+        return cls(_tensor(entries, 4), _tensor(spans, 3), max(entries[1::4], default=0), causal)
 
     def moved(self, move: Callable[[torch.Tensor], torch.Tensor]) -> "Table":
         """The same table, with its tensors wherever `move` puts them."""
-        table = copy.copy(self)
-        table.groups, table.spans = move(self.groups), move(self.spans)
-        return table
+        return replace(self, groups=move(self.groups), spans=move(self.spans))

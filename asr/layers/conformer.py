@@ -73,7 +73,8 @@ def _by_key(scores: Tensor) -> Tensor:
     heads, queries, distances = scores.shape
     strides = (queries * distances, distances - 1, 1)
     by_key = scores.as_strided((heads, queries, distances - queries + 1), strides, queries - 1)
-    return by_key if scores.is_cpu else by_key.contiguous()  # CUDA's attention needs a mask that starts aligned
+    # CUDA's attention needs a mask that starts aligned.
+    return by_key if scores.is_cpu else by_key.clone(memory_format=torch.contiguous_format)
 
 
 def convolve_depthwise(rows: Tensor, taps: Tensor, bias: Tensor | None = None) -> Tensor:

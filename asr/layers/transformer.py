@@ -69,7 +69,7 @@ class EncoderAttention:
         copied = [Span(self.own_pages + index, span.first_row, span.rows) for index, span in enumerate(rest)]
         self.pages = torch.empty(len(own) + len(rest), *layout.shape[1:], dtype=layout.dtype, device=kernels.device)
         self.own_spans = kernels.place(span_tensor(own))
-        self.table = Table([(rows, own + copied)]).moved(kernels.place)
+        self.table = Table.of([(rows, own + copied)]).moved(kernels.place)
 
     def __call__(self, queries: Tensor, keys: Tensor, values: Tensor, stored: Tensor | None = None) -> Tensor:
         self.kernels.write(self.pages, self.own_spans, keys, values)

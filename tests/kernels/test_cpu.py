@@ -87,7 +87,7 @@ def test_attention_over_ragged_and_shared_pages(kernels, layout_name, heads, kv_
     for backend in (kernels, REFERENCE):
         pages, spans = written(backend, layout_name, keys, values)
         groups = [(1, spans(0, 1)), (5, spans(0, 37) + spans(200, 301)), (50, spans(70, 299)), (3, spans(129, 140))]
-        tables = [Table(each, causal=layout_name == "self_layout") for each in (groups, groups[:2])]
+        tables = [Table.of(each, causal=layout_name == "self_layout") for each in (groups, groups[:2])]
         results.append(
             torch.cat([backend.attend(queries, pages, tables[0]), backend.attend(queries[:6], pages, tables[1])])
         )
@@ -99,7 +99,7 @@ def test_attention_over_ragged_and_shared_pages(kernels, layout_name, heads, kv_
 def test_attention_is_bit_identical_alone_and_batched(kernels):
     pages, spans = written(kernels, "cross_layout", *torch.randn(200, 2, 2, 64).unbind(1))
     queries = torch.randn(55, 2, 64)
-    together, apart = Table([(55, spans(0, 200))]), Table([(1, spans(0, 200))] * 55)
+    together, apart = Table.of([(55, spans(0, 200))]), Table.of([(1, spans(0, 200))] * 55)
     assert torch.equal(kernels.attend(queries, pages, together), kernels.attend(queries, pages, apart))
 
 

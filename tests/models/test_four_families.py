@@ -7,8 +7,6 @@ another would change what they write.
 import itertools
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from asr import Transcriber
 from tests.models.cohere import checkpoints as cohere
 from tests.models.firered import checkpoints as firered
@@ -21,15 +19,14 @@ FILES = [SAMPLES / f"{name}.flac" for name in ("phrase", "numbers", "garden")]
 OPTIONS = {"language": "en", "max_tokens": 16, "logprob_threshold": -1000}  # random text is not to be retried
 
 
-@pytest.fixture(scope="module")
-def models(tmp_path_factory):
-    folder = tmp_path_factory.mktemp
+def tiny_checkpoints(folder):
+    """`folder` makes a new folder from a name."""
     return {
         "whisper": "tiny",
         "cohere": cohere.save_as_published(cohere.random_oracle(), folder("cohere")),
         "firered": firered.save(firered.random_oracle("v2"), folder("firered")),
         "firered-llm": firered_llm.Reference(folder("firered-llm")).redraw(seed=0).save(),
-        "funasr": funasr.Reference(folder("funasr")).redraw(seed=1).save(),
+        "funasr": funasr.Reference(folder("funasr"), ctc=True).redraw(seed=1).save(),
     }
 
 
@@ -38,7 +35,8 @@ def answers_alone(source):
         return [transcriber.transcribe(file, **OPTIONS).text for file in FILES]
 
 
-def test_interleaved_requests_are_answered_as_each_model_does_alone(models):
+def test_interleaved_requests_are_answered_as_each_model_does_alone(tmp_path_factory):
+    models = tiny_checkpoints(tmp_path_factory.mktemp)
     alone = {name: answers_alone(source) for name, source in models.items()}
     assert all(len(set(texts)) > 1 for texts in alone.values()), alone
 

@@ -57,7 +57,7 @@ def check_kernels(kernels: Kernels, head_dim: int, causal: bool, kv_heads: int =
 
     keys_values = draw(sum(span.rows for span in written), 2, kv_heads)
     queries = draw(sum(count for count, _ in groups), kv_heads * shared_heads)
-    table, reference = Table(groups, causal), Kernels()
+    table, reference = Table.of(groups, causal), Kernels()
     reference.write(expected_pages, span_tensor(written), *keys_values.unbind(1))
     kernels.write(actual_pages, kernels.place(span_tensor(written)), *kernels.upload(keys_values).unbind(1))
     if not torch.equal(actual_pages.cpu().nan_to_num(1e3), expected_pages.nan_to_num(1e3)):

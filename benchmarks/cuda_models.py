@@ -1,0 +1,145 @@
+"""Every speech family's networks, small and with seeded random weights, made without any file or other package.
+
+The head sizes are the published ones, since the kernels are compiled for them.
+"""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from asr.contract.family import Abilities, Family, Instruction, Prompt
+from asr.contract.network import AUDIO_ROW, Decoder, Encoder
+from asr.features.kaldi import Normalisation
+from asr.kernels.reference import Kernels
+from asr.layers.checkpoint import Checkpoint
+from asr.layers.weights import Weights
+from asr.models.cohere.decoder import CohereDecoder
+from asr.models.cohere.encoder import CohereEncoder
+from asr.models.cohere.family import Cohere
+from asr.models.cohere.sizes import Sizes
+from asr.models.decoding import PlainRules, TransformersBeams
+from asr.models.firered.decoder import FireRedDecoder
+from asr.models.firered.encoder import FireRedEncoder
+from asr.models.firered.family import FireRedAed
+from asr.models.firered_llm import layouts as firered_llm
+from asr.models.firered_llm.family import FireRedLlm
+from asr.models.firered_llm.network import AdaptedEncoder
+from asr.models.funasr import layout as funasr
+from asr.models.funasr.family import FunAsr
+from asr.models.funasr.network import FunAsrEncoder
+from asr.models.qwen.config import QwenConfig
+from asr.models.qwen.network import QwenDecoder
+from asr.models.whisper.batched import BatchedEncoder
+from asr.models.whisper.family import Whisper
+from asr.models.whisper.network import WhisperDecoder, WhisperEncoder
+from asr.sampling.plan import TokenRules
+
+VOCABULARY, POSITIONS, WIDTH = 203, 200, 128
+NOWHERE = Checkpoint(Path(), readers={})
+FIRERED_SIZES = {"idim": 80, "d_model": WIDTH, "n_head": 2, "kernel_size": 33, "n_layers_enc": 1, "n_layers_dec": 2}
+FIRERED_FEATURES = Normalisation(torch.full((80,), 20.0), torch.full((80,), 0.3))
+
+
+class DrawnWeights(Weights):
+    """A tensor depends only on its name and shape, so every back end gets the same model."""
+
+    def _read(self, name: str, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+        noise = torch.randn(shape, generator=torch.Generator().manual_seed(zlib.crc32(name.encode())))
+        if len(shape) > 1:
+            return (noise * noise[0].numel() ** -0.5).to(dtype)
+        return (noise * 0.1 + name.endswith(("weight", "running_var"))).to(dtype)
+
+
+def _whisper(weights: Weights) -> tuple[Encoder, Decoder]:
+    parts = {"attention_heads": 2, "ffn_dim": 2 * WIDTH, "layers": 2}
+    config = {f"{side}_{part}": size for side in ("encoder", "decoder") for part, size in parts.items()}
+    config |= {"d_model": WIDTH, "num_mel_bins": 128, "vocab_size": VOCABULARY}
+    config |= {"max_source_positions": 300, "max_target_positions": POSITIONS}
+    encoder_class = BatchedEncoder if weights.kernels.on_gpu else WhisperEncoder
+    return encoder_class(weights, config, cache_silence=True), WhisperDecoder(weights, config)
+
+
+def _cohere(weights: Weights) -> tuple[Encoder, Decoder]:
+    encoder = {"encoder_layers": 1, "encoder_width": 160, "encoder_heads": 1, "encoder_inner_width": WIDTH}
+    decoder = {"decoder_layers": 2, "decoder_width": 2 * WIDTH, "decoder_heads": 2, "decoder_inner_width": WIDTH}
+    sizes = Sizes(subsampling_channels=8, max_positions=POSITIONS, vocabulary=VOCABULARY, **encoder, **decoder)
+    return CohereEncoder(weights, sizes), CohereDecoder(weights, sizes)
+
+
+def _firered(weights: Weights) -> tuple[Encoder, Decoder]:
+    decoder = FireRedDecoder(weights, "decoder", FIRERED_SIZES | {"odim": VOCABULARY}, POSITIONS, smoothing=1.25)
+    return FireRedEncoder(weights, FIRERED_SIZES, FIRERED_FEATURES, max_seconds=20), decoder
+
+
+def _qwen(weights: Weights, model_type: str, heads: int, tied: bool) -> QwenDecoder:
+    config = {"model_type": model_type, "vocab_size": VOCABULARY, "tie_word_embeddings": tied, "num_hidden_layers": 2}
+    config |= {"hidden_size": WIDTH, "intermediate_size": WIDTH}
+    config |= {"num_attention_heads": heads, "num_key_value_heads": 1, "head_dim": 128}
+    return QwenDecoder(weights, QwenConfig.parse(config), body="llm.model.", head="llm.", max_positions=POSITIONS)
+
+
+def _firered_llm(weights: Weights) -> tuple[Encoder, Decoder]:
+    layout = firered_llm.Layout(weights, FIRERED_SIZES, FIRERED_FEATURES, joined_rows=2, language_model=NOWHERE)
+    return AdaptedEncoder(layout, WIDTH), _qwen(weights, "qwen2", heads=7, tied=False)
+
+
+def _funasr(weights: Weights) -> tuple[Encoder, Decoder]:
+    def stack(name: str, memory_taps: int) -> funasr.StackLayout:
+        names = funasr.BlockNames("norm1", ("qkv",), "out", "memory", "norm2", "up", "down")
+        sizes = {"width": WIDTH, "inner_width": WIDTH, "heads": 1, "memory_taps": memory_taps}
+        return funasr.StackLayout(blocks=[f"{name}.0", f"{name}.1"], names=names, **sizes)
+
+    decoder = _qwen(weights, "qwen3", heads=2, tied=True)
+    layout = funasr.Layout(
+        weights=weights,
+        bins=80,
+        stacked_frames=7,
+        stages=[(stack("encoder", memory_taps=11), "encoder.norm")],
+        adaptor=funasr.AdaptorLayout(up="up", down="down", inner_width=WIDTH, stack=stack("adaptor", memory_taps=0)),
+        low_frame_rate=False,
+        language_model=decoder.config,
+        body="llm.model.",
+        head="llm.",
+        tokenizer=NOWHERE,
+    )
+    return FunAsrEncoder(layout), decoder
+
+
+# FireRedLID has the networks of FireRedASR-AED.
+NETWORKS: dict[type[Family], Callable[[Weights], tuple[Encoder, Decoder]]] = {
+    Whisper: _whisper,
+    Cohere: _cohere,
+    FireRedAed: _firered,
+    FireRedLlm: _firered_llm,
+    FunAsr: _funasr,
+}
+
+
+class DrawnModel(Family):
+    """A family's networks, with tokens that mean nothing and never end."""
+
+    abilities = Abilities(languages=("en",))
+    beam_policy = TransformersBeams(length_penalty=1.0)
+
+    def __init__(self, family: type[Family], kernels: Kernels) -> None:
+        self.encoder, self.decoder = NETWORKS[family](DrawnWeights(NOWHERE, kernels, {}))
+
+    @classmethod
+    def recognises(cls, checkpoint: Checkpoint) -> bool:
+        return False
+
+    def prompt(self, instruction: Instruction, audio_rows: int) -> Prompt:
+        tokens = [1, *[AUDIO_ROW] * (0 if self.decoder.cross_kv else audio_rows), 2]
+        return Prompt(tokens, POSITIONS - len(tokens))
+
+    def rules(self, timestamps: bool, suppress: tuple[int, ...]) -> TokenRules:
+        return PlainRules(end_token=0, text_tokens=VOCABULARY, suppressed=(0,))
+
+    def tokenise(self, text: str) -> list[int]:
+        return [int(word) for word in text.split()]
+
+    def spell(self, token: int) -> bytes:
+        return b" %d" % token

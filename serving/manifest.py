@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -57,7 +58,7 @@ def read_manifest(
         with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
             for line, fields in _records(_lines(file), path.suffix.lower(), required):
                 _check(line, fields, required)
-                row = Row(line, folder / fields["audio"].strip(), fields)
+                row = Row(line, folder / spelled_as_on_disk(fields["audio"].strip(), folder), fields)
                 yield row
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}") from error
@@ -65,6 +66,14 @@ def read_manifest(
         raise InputError(f"{name}, {error}") from None
     if row is None:
         raise InputError(f"{name}: the manifest lists no recordings")
+
+
+def spelled_as_on_disk(audio: str, folder: str | Path) -> str:
+    """A Mac may write é as two characters where other systems write one, and nobody can see the difference."""
+    if audio.isascii():
+        return audio
+    spellings = audio, unicodedata.normalize("NFC", audio), unicodedata.normalize("NFD", audio)
+    return next((name for name in spellings if os.path.exists(os.path.join(folder, name))), audio)
 
 
 def option_values(row: Row) -> dict[str, Any]:

@@ -39,6 +39,15 @@ def test_manifests_as_people_save_them(read, tmp_path, name, content, lines):
     ]
 
 
+@pytest.mark.parametrize(
+    ("listed", "saved"), [("caf\u00e9.wav", "cafe\u0301.wav"), ("cafe\u0301.wav", "caf\u00e9.wav")]
+)
+def test_an_accent_is_matched_however_it_is_composed(read, tmp_path, listed, saved):
+    (tmp_path / saved).write_text("found")
+    [row] = read(f"audio\n{listed}\n", required=())
+    assert (row.audio.read_text(), row.fields["audio"]) == ("found", listed)
+
+
 def test_other_columns_are_passed_on(read):
     [row] = read('{"audio": "a.wav", "ID": 7, "tags": ["x"]}', "list.jsonl", required=("audio",))
     assert row.fields == {"audio": "a.wav", "id": 7, "tags": ["x"]}

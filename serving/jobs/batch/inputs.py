@@ -3,6 +3,7 @@
 import logging
 import os
 import posixpath
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 
 from asr import InputError, OptionError
 from serving.jobs.batch import storage
-from serving.manifest import Row, option_values, read_manifest
+from serving.manifest import Row, option_values, read_manifest, spelled_as_on_disk
 
 log = logging.getLogger("sayso")
 
@@ -23,6 +24,7 @@ MEDIA_SUFFIXES = frozenset(f".{name}" for name in f"{_AUDIO} {_MORE_AUDIO} {_VID
 
 _LOOKUPS_AT_ONCE = 32  # each object in a manifest costs a round trip to its store
 _ROWS_AT_ONCE = 512
+LOG_EVERY_SECONDS = 10
 
 
 class Entry(NamedTuple):
@@ -39,10 +41,20 @@ class Entry(NamedTuple):
 
 def list_entries(source: str, scratch: Path) -> Iterator[Entry]:
     if storage.is_folder(source):
-        return _folder_entries(source if storage.is_url(source) else os.path.abspath(source))
+        return _counting_aloud(_folder_entries(source if storage.is_url(source) else os.path.abspath(source)))
     if _suffix(source) in MEDIA_SUFFIXES:
         raise OptionError(f"{source} is a recording, and batch takes a folder or a manifest; use transcribe FILE")
-    return _manifest_entries(source, scratch)
+    return _counting_aloud(_manifest_entries(source, scratch))
+
+
+def _counting_aloud(entries: Iterator[Entry]) -> Iterator[Entry]:
+    """Looking up every file can take minutes on a network, and must not pass for a hang."""
+    logged = time.monotonic()
+    for count, entry in enumerate(entries, start=1):
+        if time.monotonic() - logged >= LOG_EVERY_SECONDS:
+            logged = time.monotonic()
+            log.info("%s rows looked up so far", f"{count:,}")
+        yield entry
 
 
 def _folder_entries(folder: str) -> Iterator[Entry]:
@@ -84,7 +96,7 @@ def _locate(audio: str, folder: str) -> str:
     if storage.is_url(folder) and not os.path.isabs(audio):
         scheme, path = folder.split("://", 1)
         return f"{scheme}://{posixpath.normpath(f'{path}/{audio}')}"
-    return os.path.join(folder, audio)
+    return os.path.join(folder, spelled_as_on_disk(audio, folder))
 
 
 def _entry(row: Row, location: str, stamp: storage.Stamp | None, folder: str) -> Entry:

@@ -60,7 +60,7 @@ def row_changes(values: dict[str, Any]) -> dict[str, Any]:
 
 class LocalWorkers:
     def __init__(self, transcriber: "asr.Transcriber", scratch: Path | None = None) -> None:
-        [self.model] = transcriber.models.values()
+        self.model = transcriber.speech_model()
         self._transcriber = transcriber
         self._scratch = scratch
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from asr import Options, read_transcript
-from serving.jobs.batch import work
+from serving.jobs.batch import inputs, work
 from tests import recordings
 from tests.serving.jobs.batches import copy_samples, results, write_manifest, written_at
 
@@ -75,6 +75,11 @@ def test_any_name_stays_inside_the_output_and_apart_from_the_others(batch, folde
     assert len({line["transcript"].casefold() for line in saved}) == len(saved)
     assert {output / line["transcript"] for line in saved} == set(tmp_path.rglob("*.json"))
     assert "cannot save its transcript" in too_long["error"]
+
+
+def test_a_slow_listing_shows_how_far_it_is(batch, folder, monkeypatch):
+    monkeypatch.setattr(inputs, "LOG_EVERY_SECONDS", 0)
+    assert "2 rows looked up so far" in batch(folder)[1]
 
 
 def test_a_second_run_does_only_what_is_missing_failed_or_changed(batch, folder, output):

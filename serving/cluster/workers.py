@@ -6,20 +6,23 @@ Workers only read audio. Transcripts come back to the command, which alone write
 import logging
 import os
 import pickle
+import socket
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import ray
 import ray.data
 from ray.exceptions import RayError
 
 import asr
+from serving.cluster.placement import place
 from serving.jobs.batch.work import FILES_AT_ONCE, LocalWorkers, Outcome, Recorder, Task, has_room
 
 log = logging.getLogger("sayso")
 
+CONNECT_SECONDS = 10
 GROUPS_AT_ONCE = 2  # on each worker, so that the engine stays busy while a group's last file ends
 FILES_A_GROUP = FILES_AT_ONCE // GROUPS_AT_ONCE
 
@@ -28,6 +31,7 @@ T = TypeVar("T")
 
 @contextmanager
 def connect(address: str, model: str, settings: asr.Settings) -> Iterator["RayWorkers"]:
+    _check_address(address)
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # or every run prints an error that is none
     try:
@@ -45,17 +49,14 @@ def connect(address: str, model: str, settings: asr.Settings) -> Iterator["RayWo
 
 class RayWorkers:
     def __init__(self, model: str, settings: asr.Settings) -> None:
-        cores = [count for node in ray.nodes() if node["Alive"] and (count := int(node["Resources"].get("CPU", 0)))]
-        self._threads = settings.threads or min(cores, default=1)
-        self._engines = sum(count // self._threads for count in cores)
-        if not self._engines:
-            raise asr.OptionError(f"no node of the Ray cluster has {self._threads} CPU(s) for an engine", "threads")
+        self._engines, threads, gpus = place([node["Resources"] for node in ray.nodes() if node["Alive"]], settings)
+        self._needs: dict[str, Any] = {"num_cpus": threads, "num_gpus": gpus}
         self._source = os.path.abspath(model) if os.path.isdir(model) else model
-        self._settings = replace(settings, threads=self._threads)
+        self._settings = replace(settings, threads=threads, device=settings.device if gpus else "cpu")
         # The model is loaded on a worker, since this machine may have neither the files nor the memory.
-        describe = ray.remote(num_cpus=self._threads, max_calls=1)(_describe)
+        describe = ray.remote(max_calls=1, **self._needs)(_describe)
         self.model: asr.ModelInfo = _unless_error(ray.get(describe.remote(self._source, self._settings)))
-        log.info("Model %s, %s, %d engines of %d threads", model, self.model.backend, self._engines, self._threads)
+        log.info("Model %s, %s, %d engines of %d threads", self.model.name, self.model.backend, self._engines, threads)
 
     def run(self, tasks: Iterable[Task], options: asr.Options, record: Recorder) -> None:
         _quieten_ray_data()
@@ -72,7 +73,7 @@ class RayWorkers:
             Engine,  # type: ignore[arg-type]
             fn_constructor_args=(self._source, self._settings, options),
             compute=pool,
-            num_cpus=self._threads,
+            **self._needs,
         )
         for block in answers.iter_batches(batch_size=None, prefetch_batches=0):  # as each ends, with none held back
             for answer in block["outcomes"]:
@@ -94,6 +95,19 @@ class Engine:
         except asr.SaysoError as error:
             return {"outcomes": pickle.dumps(error)}
         return {"outcomes": pickle.dumps(outcomes)}
+
+
+def _check_address(address: str) -> None:
+    """Given "local", Ray would start a cluster with its own defaults. It blames a wrong port on a missing token."""
+    if address == "auto":
+        return
+    host, _, port = address.rpartition(":")
+    if not host or "/" in host or not port.isdecimal() or int(port) > 65535:
+        raise asr.OptionError(f"--ray takes auto, or HOST:PORT as ray start prints it, not {address!r}", "ray")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
+    except (OSError, UnicodeError) as error:
+        raise asr.OptionError(f"no Ray cluster answers at {address}: {error}", "ray") from error
 
 
 def _describe(model: str, settings: asr.Settings) -> asr.ModelInfo | asr.SaysoError:

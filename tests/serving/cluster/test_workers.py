@@ -1,12 +1,32 @@
+import os
+import socket
+
+import pytest
+
 from asr import read_transcript
 from serving.cli import main
 from tests import recordings
 from tests.servers import wait_for
-from tests.serving.cluster.clusters import engines, local_cluster
+from tests.serving.cluster.clusters import ENVIRONMENT, engines, local_cluster
 from tests.serving.jobs import batches
 from tests.serving.jobs.batches import count_lines, results, write_manifest
 
 
+@pytest.mark.parametrize(
+    ("address", "message"),
+    [("127.0.0.1:{port}", "no Ray cluster answers"), ("ray://127.0.0.1:{port}", "HOST:PORT"), ("local", "HOST:PORT")],
+)
+def test_a_wrong_address_is_named(tmp_path, address, message):
+    manifest = write_manifest(tmp_path / "list.jsonl", [{"audio": "gone.flac"}])
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        flags = ("--ray", address.format(port=deaf.getsockname()[1]))
+        process = batches.start(manifest, tmp_path / "output", *flags, env=os.environ | ENVIRONMENT)
+        messages = process.communicate()[1]
+    assert process.returncode == 2 and message in messages
+
+
+@pytest.mark.system
 def test_a_cluster_that_loses_an_engine_gives_the_results_of_a_local_run(tmp_path, capsys):
     audio = str(recordings.path("phrase"))
     rows = [{"audio": audio, "language": "en", "end": 1 + index / 100} for index in range(96)]

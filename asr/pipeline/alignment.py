@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import torch.nn.functional as F
@@ -39,7 +40,7 @@ async def time_tokens(
         positions = slice(len(probe.before) - 1, len(probe.before) + len(tokens))
         first_rows = await asyncio.to_thread(follow_attention, scores.attention[:, :, :rows], positions)
         starts = (first_rows * probe.row_samples / SAMPLE_RATE).tolist()
-        times = list(zip(starts, starts[1:], strict=False))
+        times = list(pairwise(starts))
     else:
         times = await task.ask(Encode(attempt.clip, partial(task.model.time_tokens, tokens=tokens)))
     return None if times is None else dict(zip(indices, times, strict=True))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from asr.audio import Recording
 from asr.core.results import Segment
 from asr.engine.requests import Priority
+from asr.engine.sizes import MAX_SEQUENCES
 from asr.pipeline.cutter import cut_windows
 from asr.pipeline.language import detect_language, heard_enough
 from asr.pipeline.mending import WindowDecoder, unmended
@@ -16,7 +17,7 @@ from asr.pipeline.segments import finish
 from asr.pipeline.task import Task
 from asr.pipeline.window import Window
 
-LOOKAHEAD_WINDOWS = 24  # cut but not yet read, so that a slow reader pauses decoding
+LOOKAHEAD_WINDOWS = 24  # cut but not yet read, so that a slow reader pauses decoding; more on a large GPU
 DECODING_WINDOWS = 16  # in the engine at once, for each priority
 SHORT_SECONDS = 60.0  # after this much of a recording, it gives way to shorter ones
 
@@ -47,7 +48,7 @@ class Channel:
 
     async def segments(self) -> AsyncGenerator[Segment]:
         pending: asyncio.Queue[asyncio.Task[Decoded] | None] = asyncio.Queue()
-        lookahead = asyncio.Semaphore(LOOKAHEAD_WINDOWS)
+        lookahead = asyncio.Semaphore(LOOKAHEAD_WINDOWS * self.task.engine.engine.limits.sequences // MAX_SEQUENCES)
         producer = asyncio.create_task(self._start_windows(pending, lookahead))
         producer.add_done_callback(lambda _: pending.put_nowait(None))
         try:

@@ -110,9 +110,9 @@ class Task:
         possible = list(dict.fromkeys(given)) or list(can.languages)
         if len(possible) == 1:
             return possible[0], []
-        if self.detector and (probe := self.detector.language_probe):
-            if candidates := [code for code in possible if code in probe.tokens]:
-                return None, candidates
+        probe = self.detector.language_probe if self.detector else None
+        if probe and (candidates := [code for code in possible if code in probe.tokens]):
+            return None, candidates
         if can.needs_language or options.languages or options.language_per_window:
             raise OptionError(
                 f"the model {self.name} cannot detect the language: give one, or load a detector", "language"

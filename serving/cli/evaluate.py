@@ -4,6 +4,7 @@ import asyncio
 import json
 import multiprocessing
 import time
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
@@ -11,7 +12,6 @@ from pathlib import Path
 
 import asr
 from asr.core.files import write_atomically
-from asr.core.settings import DEFAULT_MODEL
 from serving.cli.shared import OptionFlags, SettingFlags, open_transcriber, report
 from serving.manifest import Row, read_manifest
 
@@ -22,6 +22,7 @@ FILES_AT_ONCE = 16
 class Trial:
     """One model on the whole manifest."""
 
+    model: str
     outcomes: list[asr.Transcript | str]  # by row; text is an error
     seconds: float
     peak_bytes: int
@@ -43,7 +44,7 @@ def evaluate(
     manifest
         JSON Lines or CSV, with the columns audio and text, and optionally language.
     model
-        Repeat it to compare models. The default is small.
+        Repeat it to compare models. The default is small, or turbo on a GPU.
     save
         Write each file's text and errors to this JSON Lines file.
     """
@@ -58,13 +59,14 @@ def evaluate(
     row_options = [_options_for(row, options or asr.Options(), manifest) for row in rows]
     table = Table("Model", "Error rate %", "95% interval", "x real time", "Peak MB", "Failed", box=None, pad_edge=False)
     lines, failed = [], False
-    for name in model or [DEFAULT_MODEL]:
+    sources: Sequence[str | None] = model or (None,)
+    for source in sources:
         # A process for each model, so that one's memory does not count against the next.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            trial = process.submit(_run_trial, name, settings, rows, row_options).result()
+            trial = process.submit(_run_trial, source, settings, rows, row_options).result()
         counts = []
         for row, asked, outcome in zip(rows, row_options, trial.outcomes, strict=True):
-            line = {"model": name, "audio": row.fields["audio"], "reference": row.fields["text"]}
+            line = {"model": trial.model, "audio": row.fields["audio"], "reference": row.fields["text"]}
             if isinstance(outcome, str):  # every word of a failed file counts as lost
                 report(f"error: {outcome}")
                 line["error"], text, language = outcome, "", asked.language
@@ -77,7 +79,7 @@ def evaluate(
         done = [outcome for outcome in trial.outcomes if not isinstance(outcome, str)]
         failed |= len(done) < len(rows)
         table.add_row(
-            name,
+            trial.model,
             f"{scoring.error_rate(counts):.2f}",
             "{:.2f} to {:.2f}".format(*scoring.interval(counts)),
             f"{sum(transcript.duration for transcript in done) / trial.seconds:.1f}",
@@ -102,7 +104,7 @@ def _options_for(row: Row, options: asr.Options, manifest: Path) -> asr.Options:
         raise asr.InputError(f"{manifest}, line {row.line}: {error}") from error
 
 
-def _run_trial(model: str, settings: asr.Settings | None, rows: list[Row], options: list[asr.Options]) -> Trial:
+def _run_trial(model: str | None, settings: asr.Settings | None, rows: list[Row], options: list[asr.Options]) -> Trial:
     from asr.engine.profile import PeakMemory
 
     async def run_all(transcriber: asr.Transcriber) -> list[asr.Transcript | str]:
@@ -118,7 +120,7 @@ def _run_trial(model: str, settings: asr.Settings | None, rows: list[Row], optio
         return await asyncio.gather(*map(run_one, rows, options))
 
     with open_transcriber(model, settings) as transcriber, PeakMemory(every_seconds=0.02) as peak:
-        started = time.perf_counter()
+        name, started = transcriber.speech_model().name, time.perf_counter()
         outcomes = asyncio.run(run_all(transcriber))
         seconds = time.perf_counter() - started
-    return Trial(outcomes, seconds, peak.bytes)
+    return Trial(name, outcomes, seconds, peak.bytes)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from asr import OptionError, Options, Settings, SubtitleStyle
-from asr.core.settings import DEFAULT_MODEL
 
 if TYPE_CHECKING:
     from asr import Transcriber
@@ -30,9 +29,10 @@ def open_transcriber(models: str | Mapping[str, str] | None, settings: Settings 
     """Load the models, and name each one on standard error."""
     from asr import Transcriber
 
-    transcriber = Transcriber(models or DEFAULT_MODEL, settings)
-    for model in (*transcriber.models.values(), *transcriber.text_models.values()):
-        report(f"Model {model.name}, {model.backend}, {transcriber.settings.thread_count} threads")
+    transcriber = Transcriber(models or None, settings)
+    threads = transcriber.settings.thread_count
+    for name, model in (transcriber.models | transcriber.text_models).items():
+        report(f"Model {name}, {model.backend}, {threads} thread{'s' * (threads > 1)}")
     return transcriber
 
 

@@ -35,7 +35,7 @@ def transcribe(
     files
         Audio or video files. - is standard input.
     model
-        A short name such as base or turbo, a hub id, or a folder. The default is small.
+        A short name such as base or turbo, a hub id, or a folder. The default is small, or turbo on a GPU.
     verbose
         Print each segment with its times as it is finished.
     """

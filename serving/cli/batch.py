@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 import asr
-from asr.core.settings import DEFAULT_MODEL
 from serving.cli.shared import OptionFlags, SettingFlags, open_transcriber, report
 
 if TYPE_CHECKING:
@@ -36,7 +35,7 @@ def batch(
     output_dir
         The folder for results.jsonl and each file's JSON transcript.
     model
-        A short name such as base or turbo, a hub id, or a folder. The default is small.
+        A short name such as base or turbo, a hub id, or a folder. The default is small, or turbo on a GPU.
     ray
         Do the work on the Ray cluster at this address, such as auto or 10.0.0.1:6379.
     """
@@ -74,7 +73,7 @@ def _open_workers(model: str | None, settings: asr.Settings, ray: str | None, sc
     if ray:
         from serving.cluster.workers import connect
 
-        with connect(ray, model or DEFAULT_MODEL, settings) as workers:
+        with connect(ray, model, settings) as workers:
             yield workers
     else:
         from serving.jobs.batch.work import LocalWorkers

@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 
 @contextmanager
-def connect(address: str, model: str, settings: asr.Settings) -> Iterator["RayWorkers"]:
+def connect(address: str, model: str | None, settings: asr.Settings) -> Iterator["RayWorkers"]:
     _check_address(address)
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # or every run prints an error that is none
@@ -48,14 +48,14 @@ def connect(address: str, model: str, settings: asr.Settings) -> Iterator["RayWo
 
 
 class RayWorkers:
-    def __init__(self, model: str, settings: asr.Settings) -> None:
+    def __init__(self, model: str | None, settings: asr.Settings) -> None:
         self._engines, threads, gpus = place([node["Resources"] for node in ray.nodes() if node["Alive"]], settings)
         self._needs: dict[str, Any] = {"num_cpus": threads, "num_gpus": gpus}
-        self._source = os.path.abspath(model) if os.path.isdir(model) else model
+        source = os.path.abspath(model) if model and os.path.isdir(model) else model
         self._settings = replace(settings, threads=threads, device=settings.device if gpus else "cpu")
         # The model is loaded on a worker, since this machine may have neither the files nor the memory.
         describe = ray.remote(max_calls=1, **self._needs)(_describe)
-        self.model: asr.ModelInfo = _unless_error(ray.get(describe.remote(self._source, self._settings)))
+        self.model: asr.ModelInfo = _unless_error(ray.get(describe.remote(source, self._settings)))
         log.info("Model %s, %s, %d engines of %d threads", self.model.name, self.model.backend, self._engines, threads)
 
     def run(self, tasks: Iterable[Task], options: asr.Options, record: Recorder) -> None:
@@ -71,7 +71,7 @@ class RayWorkers:
         )
         answers = ray.data.from_items(groups, override_num_blocks=len(groups)).map(
             Engine,  # type: ignore[arg-type]
-            fn_constructor_args=(self._source, self._settings, options),
+            fn_constructor_args=(self.model.name, self._settings, options),
             compute=pool,
             **self._needs,
         )
@@ -110,7 +110,7 @@ def _check_address(address: str) -> None:
         raise asr.OptionError(f"no Ray cluster answers at {address}: {error}", "ray") from error
 
 
-def _describe(model: str, settings: asr.Settings) -> asr.ModelInfo | asr.SaysoError:
+def _describe(model: str | None, settings: asr.Settings) -> asr.ModelInfo | asr.SaysoError:
     try:
         with asr.Transcriber(model, settings) as transcriber:
             return LocalWorkers(transcriber).model

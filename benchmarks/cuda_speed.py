@@ -64,8 +64,8 @@ def compare(shape: Shape, workloads: Mapping[str, Workload]) -> bool:
     """Prints a line for each workload. False if the engine missed a ratio."""
     with tempfile.TemporaryDirectory() as folder:
         save_random_whisper(shape, Path(folder))
-        # One after the other, so that each has the whole card.
         ours = _best_times(_sayso(Path(folder)), workloads, sizes=slice(-1, None))
+        reserved_gpu_bytes()  # which frees the engine, so that each has the whole card
         theirs = _best_times(_transformers(Path(folder)), workloads, sizes=slice(None))
     passed = True
     for name, workload in workloads.items():
@@ -152,8 +152,6 @@ def _best_times(decode: Decode, workloads: Mapping[str, Workload], sizes: slice)
             with suppress(torch.OutOfMemoryError):
                 times.append((_seconds(decode, recordings, workload.tokens, batch_size), batch_size))
         best[name] = min(times)
-    del decode
-    reserved_gpu_bytes()
     return best
 
 

@@ -2,7 +2,6 @@
 
 import gc
 import logging
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +10,7 @@ import torch
 from torch import Tensor
 
 from asr.contract.network import Decoder
-from asr.kernels.cuda.graphs import Recorder
+from asr.kernels.cuda.graphs import Graph, Recorder
 from asr.kernels.pages import Table
 from asr.kernels.step import PagedAttention
 
@@ -50,7 +49,7 @@ class FixedSteps:
         sizes = [tokens for tokens in STEP_TOKENS if tokens < 2 * most_sequences]  # with room for a few prompts
         length = Inputs.length(sizes[-1], sizes[-1] * most_spans)
         self.buffer = torch.zeros(length, dtype=torch.int64, device=pools.kernels.device)
-        self.steps: dict[int, Callable[[], Tensor]] = {}
+        self.steps: dict[int, Graph] = {}
         gc.collect()  # an old graph that was freed during a recording would spoil it
         try:
             recorder = Recorder()

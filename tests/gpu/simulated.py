@@ -25,6 +25,7 @@ from asr.kernels.reference import Kernels
 CUDA = torch.device("cuda")
 WAITING = {"tolist", "item", "__float__", "__int__", "__bool__", "__index__", "nonzero", "equal", "bincount", "unique"}
 ONE_DTYPE = {"layer_norm", "conv2d", "linear", "scaled_dot_product_attention"}  # a CPU is more lenient with some
+MOVING_PARAMETERS = {"_has_compatible_shallow_copy_type", "__set__"}  # how `Module.to` swaps their data
 PLACE_PROPERTIES = {"device": CUDA, "is_cuda": True, "is_cpu": False}
 
 
@@ -90,7 +91,7 @@ class SimulatedGpu(TorchFunctionMode):
                 keywords["device"] = "cpu"
                 if name in ("tensor", "as_tensor"):
                     self._wait()
-        if not uses_card:
+        if not uses_card or name in MOVING_PARAMETERS:
             return function(*arguments, **keywords)
         self._check(name, arguments, keywords, tensors)
         result = self._run(functools.partial(function, *arguments, **keywords))

@@ -17,7 +17,7 @@ ANY_LENGTH = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBac
 
 def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     """Each [clips, rows, heads, head_dim] -> [clips * rows, width]."""
-    attended = F.scaled_dot_product_attention(*(each.transpose(1, 2) for each in (queries, keys, values)))
+    attended = F.scaled_dot_product_attention(queries.transpose(1, 2), keys.transpose(1, 2), values.transpose(1, 2))
     return attended.transpose(1, 2).flatten(2).flatten(0, 1)
 
 

@@ -41,4 +41,4 @@ class Vocabulary:
         return self._text.encode(text).ids
 
     def spell(self, token: int) -> bytes:
-        return piece_bytes(self._text.id_to_token(token)) if token < self.end else b""
+        return piece_bytes(self._text.id_to_token(token) or "") if token < self.end else b""

@@ -159,7 +159,9 @@ def overtake(manifest: Path, *, model: str = "base", clips: int = 30) -> None:
         "busy_p50": np.median(busy),
         "busy_p95": np.percentile(busy, 95),
         "encoder_pass": encoder_seconds,
-        "allowed": 3 * np.median(idle) + encoder_seconds,
+        # Clips differ twofold in their own time, so each is set against its own allowance.
+        "share_of_allowance_p95": np.percentile(busy / (3 * idle + encoder_seconds), 95),
+        "share_of_allowance_max": np.max(busy / (3 * idle + encoder_seconds)),
     }
     print(json.dumps({"clips": len(shorts), **{name: round(float(value), 3) for name, value in figures.items()}}))
 

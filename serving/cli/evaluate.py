@@ -1,31 +1,15 @@
 """`transcribe eval`"""
 
-import asyncio
 import json
-import multiprocessing
-import time
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
 import asr
 from asr.core.files import write_atomically
-from serving.cli.shared import OptionFlags, SettingFlags, open_transcriber, report
+from serving.cli.shared import OptionFlags, SettingFlags, report
 from serving.manifest import Row, read_manifest
-
-FILES_AT_ONCE = 16
-
-
-@dataclass(frozen=True)
-class Trial:
-    """One model on the whole manifest."""
-
-    model: str
-    outcomes: list[asr.Transcript | str]  # by row; text is an error
-    seconds: float
-    peak_bytes: int
 
 
 def evaluate(
@@ -54,6 +38,7 @@ def evaluate(
     from rich.table import Table
 
     from serving import scoring
+    from serving.cli.trial import run_trial
 
     rows = list(read_manifest(manifest, required=("audio", "text")))
     row_options = [_options_for(row, options or asr.Options(), manifest) for row in rows]
@@ -61,9 +46,7 @@ def evaluate(
     lines, failed = [], False
     sources: Sequence[str | None] = model or (None,)
     for source in sources:
-        # A process for each model, so that one's memory does not count against the next.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            trial = process.submit(_run_trial, source, settings, rows, row_options).result()
+        trial = run_trial(source, settings, rows, row_options)
         counts = []
         for row, asked, outcome in zip(rows, row_options, trial.outcomes, strict=True):
             line = {"model": trial.model, "audio": row.fields["audio"], "reference": row.fields["text"]}
@@ -102,25 +85,3 @@ def _options_for(row: Row, options: asr.Options, manifest: Path) -> asr.Options:
         return replace(options, language=row.fields.get("language"))
     except asr.OptionError as error:
         raise asr.InputError(f"{manifest}, line {row.line}: {error}") from error
-
-
-def _run_trial(model: str | None, settings: asr.Settings | None, rows: list[Row], options: list[asr.Options]) -> Trial:
-    from asr.engine.profile import PeakMemory
-
-    async def run_all(transcriber: asr.Transcriber) -> list[asr.Transcript | str]:
-        seats = asyncio.Semaphore(FILES_AT_ONCE)
-
-        async def run_one(row: Row, options: asr.Options) -> asr.Transcript | str:
-            async with seats:
-                try:
-                    return await transcriber.stream(row.audio, options)
-                except asr.SaysoError as error:
-                    return str(error)
-
-        return await asyncio.gather(*map(run_one, rows, options))
-
-    with open_transcriber(model, settings) as transcriber, PeakMemory(every_seconds=0.02) as peak:
-        name, started = transcriber.speech_model().name, time.perf_counter()
-        outcomes = asyncio.run(run_all(transcriber))
-        seconds = time.perf_counter() - started
-    return Trial(name, outcomes, seconds, peak.bytes)

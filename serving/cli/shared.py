@@ -17,6 +17,7 @@ SettingFlags = Annotated[Settings | None, Parameter(name="*", group="Engine")]
 OptionFlags = Annotated[Options | None, Parameter(name="*", group="Transcription")]
 StyleFlags = Annotated[SubtitleStyle | None, Parameter(name="*", group="Subtitles")]
 
+FILES_AT_ONCE = 16  # short files share the engine's batch
 SUBTITLE_FORMATS = {"srt", "vtt"}
 
 

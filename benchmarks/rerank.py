@@ -2,8 +2,8 @@
 
     python -m benchmarks.rerank TRANSCRIPTS [--dtype float32] [--during RECORDING]
 
-The passages are the first 100 that `transcribe search` would cut from the folder's JSON transcripts. Each engine is
-timed from the texts to the scores, over the same questions, after a warm-up.
+The passages are runs of 40 to 80 words, spread evenly over the folder's JSON transcripts. Each engine is timed from
+the texts to the scores, over the same questions, after a warm-up.
 """
 
 import json
@@ -27,6 +27,15 @@ QUESTIONS = [
 ]
 
 app = App()
+
+
+def cut_passages(text: str) -> list[str]:
+    words = text.split()
+    if len(words) < 20 * PASSAGES:
+        raise SystemExit(f"the transcripts hold {len(words)} words, and {20 * PASSAGES} are needed")
+    starts = np.linspace(0, len(words) - 80, PASSAGES, dtype=int)
+    lengths = np.random.default_rng(0).integers(40, 80, PASSAGES, endpoint=True)
+    return [" ".join(words[start : start + length]) for start, length in zip(starts, lengths, strict=True)]
 
 
 def timed(score: Callable[[str], np.ndarray], questions: list[str] = QUESTIONS) -> tuple[float, np.ndarray]:
@@ -62,12 +71,8 @@ def main(
 ) -> None:
     """With `during`, also time Whisper base on that recording: alone, and while reranking never stops."""
     from asr import Transcriber, read_transcript
-    from serving.search.passages import cut_passages
 
-    files = sorted(transcripts.glob("*.json"))
-    passages = [each.text for file in files for each in cut_passages(read_transcript(file).segments)][:PASSAGES]
-    if len(passages) < PASSAGES:
-        raise SystemExit(f"{transcripts} has only {len(passages)} passages, and {PASSAGES} are needed")
+    passages = cut_passages(" ".join(read_transcript(file).text for file in sorted(transcripts.glob("*.json"))))
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         batch_size, peer_seconds, peer_scores = process.submit(time_peer, passages, threads).result()
 

@@ -12,7 +12,7 @@ from asr.engine.requests import TextTokens
 
 MAX_INPUTS = 1024
 MAX_TEXT_CHARACTERS = 100_000  # even of a text that will be truncated, since all of it is tokenised first
-TOKENISED_AT_ONCE = 32  # the tokenizer's own form of a token is large, and an over-long text is found early
+CHARACTERS_AT_ONCE = 50_000  # the tokenizer's own form of a token is large, and an over-long text is found early
 
 Text = str | Sequence[int]
 
@@ -70,8 +70,9 @@ class InputBuilder:
         return inputs
 
     def _tokens(self, texts: Sequence[Text], part: Part, name: str) -> Iterator[Sequence[int]]:
-        for start in range(0, len(texts), TOKENISED_AT_ONCE):
-            some = texts[start : start + TOKENISED_AT_ONCE]
+        at_once = max(1, CHARACTERS_AT_ONCE // max(map(len, texts)))
+        for start in range(0, len(texts), at_once):
+            some = texts[start : start + at_once]
             tokenised = iter(self.model.tokenise([text for text in some if isinstance(text, str)], part))
             yield from (next(tokenised) if isinstance(text, str) else self._given(text, name) for text in some)
 

@@ -31,6 +31,7 @@ def show() -> None:
             _print_field("Languages", " ".join(abilities.languages) or "those that its own vocabulary lists")
             _print_field("Abilities", ", ".join(_describe(abilities, family.needs_detector)))
             print()
+    print("BERT, RoBERTa, XLM-R and Qwen3 models that embed, classify or rerank text go by their hub ids.")
 
 
 @models.command

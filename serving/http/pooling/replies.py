@@ -1,6 +1,7 @@
 """A finished request as each route's reply."""
 
 import json
+from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
 
@@ -24,23 +25,11 @@ BYTES = "application/octet-stream"
 
 
 def embeddings(context: Context[EmbeddingFields]) -> Response:
-    if context.fields.encoding_format.startswith("bytes"):
-        return _as_bytes(context.fields, context.outputs, context.receipt("embd"))
-    items = [
-        schemas.Embedding(index=index, object="embedding", embedding=_encoded(context.fields, output))
-        for index, output in enumerate(context.outputs)
-    ]
-    return _listing(context.receipt("embd"), items)
+    return _arrays(context, lambda index, values: schemas.Embedding(index=index, object="embedding", embedding=values))
 
 
 def pooled(context: Context[PoolingFields]) -> Response:
-    if context.fields.encoding_format.startswith("bytes"):
-        return _as_bytes(context.fields, context.outputs, context.receipt("pool"))
-    items = [
-        schemas.Pooled(index=index, object="pooling", data=_encoded(context.fields, output))
-        for index, output in enumerate(context.outputs)
-    ]
-    return _listing(context.receipt("pool"), items)
+    return _arrays(context, lambda index, values: schemas.Pooled(index=index, object="pooling", data=values))
 
 
 def classes(context: Context[ClassifyFields]) -> Response:
@@ -82,10 +71,15 @@ def cohere_embeddings(context: Context[CohereFields]) -> Response:
     return _as_json(reply)
 
 
-def _encoded(fields: EmbeddingFields, output: np.ndarray) -> Any:
-    if fields.encoding_format == "float":
-        return output.tolist()
-    return to_base64(output, fields.embed_dtype, fields.endianness)
+def _arrays(context: Context[EmbeddingFields] | Context[PoolingFields], item: Callable[[int, Any], object]) -> Response:
+    fields, receipt = context.fields, context.receipt("embd")
+    if fields.encoding_format in ("bytes", "bytes_only"):
+        return _as_bytes(fields, context.outputs, receipt)
+    encoded = (
+        each.tolist() if fields.encoding_format == "float" else to_base64(each, fields.embed_dtype, fields.endianness)
+        for each in context.outputs
+    )
+    return _listing(receipt, [item(index, values) for index, values in enumerate(encoded)])
 
 
 def _listing(receipt: schemas.Receipt, items: list[Any]) -> Response:

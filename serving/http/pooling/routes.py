@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -15,6 +16,9 @@ from serving.http.uploads import body_chunks
 
 MAX_BODY_BYTES = 8 * 10**6  # it is parsed in memory
 
+# Tokenising megabytes takes seconds, which must not come out of the threads that write uploads.
+_preparing = ThreadPoolExecutor(2, "sayso-text")
+
 router = APIRouter(tags=["Text"])
 
 
@@ -24,7 +28,7 @@ def _add(paths: list[str], summary: str, kind: type[F], respond: Callable[[Conte
         with service.admission.place():
             chunks = body_chunks(request, min(settings.max_upload_bytes, MAX_BODY_BYTES), settings.idle_seconds)
             body = b"".join([chunk async for chunk in chunks])
-            context = await asyncio.to_thread(prepare, kind, body, transcriber)
+            context = await asyncio.get_running_loop().run_in_executor(_preparing, prepare, kind, body, transcriber)
             await first_to_end(_run(context, service), hang_up(request.receive))
             return await asyncio.to_thread(respond, context)
 

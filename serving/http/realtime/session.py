@@ -85,9 +85,10 @@ class Session:
         await self._flush_decoder()
         if self._cutter.follows_automatic_commit:
             return  # the client's own voice detector has ended the same turn
-        if self._cutter.is_empty:
+        if not self._cutter.is_empty:
+            await self._announce(self._cutter.commit())
+        elif self._previous_turn_id is None:  # later, it is LiveKit's detector catching up with audio already committed
             raise ApiError(400, "there is no audio to commit", code="input_audio_buffer_commit_empty")
-        await self._announce(self._cutter.commit())
 
     async def _clear(self) -> None:
         self._turn.is_abandoned, self._turn = True, Turn()

@@ -118,8 +118,11 @@ def test_livekit_with_a_model_that_has_no_vad(server, pcm):
         client.configure(
             format=PCM, transcription={"model": "gpt-live-transcribe", "keywords": [], "languages": ["en"]}
         )
-        assert says(client.turn(pcm(join(speech("phrase"), silence(2))))["transcript"], "phrase")
-    assert not client.seen("speech_started")
+        client.append(pcm(join(speech("phrase"), silence(2))))
+        for _ in range(2):  # after a burst of audio, its own detector lags and ends two turns at once
+            client.send("input_audio_buffer.commit")
+        assert says(client.until("completed")["transcript"], "phrase")
+    assert not client.seen("speech_started") and len(client.seen("committed")) == 1
 
 
 def test_pipecat_commits_by_hand_and_gets_the_file_routes_text(server, pcm, wav):

@@ -44,6 +44,8 @@ __all__ = [
 # OpenMP reads this when torch is imported. By default its threads spin between operations, on cores that the kernels
 # and audio decoding need.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+# onnxruntime, which runs the voice detector, would otherwise report to its makers.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _ON_DEMAND = {"TextModel": "pooling.text_model", "Transcriber": "transcriber", "Transcription": "transcription"}
 

@@ -216,6 +216,9 @@ def _as_source(audio: Audio, name: str | None, temporary_files: ExitStack) -> tu
     if isinstance(audio, np.ndarray):
         return audio, name
     if isinstance(audio, str | os.PathLike):
+        if os.path.exists(audio) and Path(audio).is_fifo():  # it can be read only once
+            with open(audio, "rb") as pipe:
+                return _as_source(pipe, name, temporary_files)
         return Path(audio), name
     stream = BytesIO(audio) if isinstance(audio, bytes) else audio
     if not hasattr(stream, "read"):

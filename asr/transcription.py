@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine, Generator, Iterator
-from concurrent.futures import Future
-from contextlib import ExitStack, aclosing
+from concurrent.futures import CancelledError, Future
+from contextlib import ExitStack, aclosing, suppress
 from typing import Any, Self, TypeVar
 
 from asr.core.errors import SaysoError
@@ -11,6 +11,7 @@ from asr.core.results import Notice, Segment, Transcript
 from asr.pipeline.run import Run
 
 T = TypeVar("T")
+CLOSED = "the transcriber has been closed"
 
 
 class Transcription:
@@ -43,29 +44,33 @@ class Transcription:
         return next((channel.recording.expected_seconds for channel in self._run.channels), None)
 
     def __iter__(self) -> Iterator[Segment]:
-        with self:
-            while segment := self._call(self._next()).result():
+        try:
+            while segment := self._wait(self._next()):
                 yield segment
+        finally:
+            # With no wait: an abandoned iterator is finalised on any thread, or when no other thread is left.
+            if not self._loop.is_closed():
+                self._call(self._stop())
 
     async def __aiter__(self) -> AsyncIterator[Segment]:
         async with self:
-            while segment := await asyncio.wrap_future(self._call(self._next())):
+            while segment := await self._await(self._next()):
                 yield segment
 
     def result(self) -> Transcript:
         with self:
-            return self._call(self._finish()).result()
+            return self._wait(self._finish())
 
     def __await__(self) -> Generator[Any, None, Transcript]:
         async def result() -> Transcript:
             async with self:
-                return await asyncio.wrap_future(self._call(self._finish()))
+                return await self._await(self._finish())
 
         return result().__await__()
 
     def close(self) -> None:
-        if not self._loop.is_closed():
-            self._call(self._stop()).result()
+        with suppress(SaysoError):  # a closed transcriber has stopped everything
+            self._wait(self._stop())
 
     def __enter__(self) -> Self:
         return self
@@ -77,13 +82,28 @@ class Transcription:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        if not self._loop.is_closed():
-            await asyncio.shield(asyncio.wrap_future(self._call(self._stop())))
+        with suppress(SaysoError):
+            await self._await(self._stop(), shielded=True)
+
+    def _wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        try:
+            return self._call(coroutine).result()
+        except CancelledError:
+            raise SaysoError(CLOSED) from None
+
+    async def _await(self, coroutine: Coroutine[Any, Any, T], shielded: bool = False) -> T:
+        future = asyncio.wrap_future(self._call(coroutine))
+        try:
+            return await (asyncio.shield(future) if shielded else future)
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():  # by the caller, not by the transcriber's end
+                raise
+            raise SaysoError(CLOSED) from None
 
     def _call(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
         if self._loop.is_closed():
             coroutine.close()
-            raise SaysoError("the transcriber has been closed")
+            raise SaysoError(CLOSED)
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
 
     # The rest runs on the transcriber's own loop.
@@ -124,5 +144,5 @@ class Transcription:
         pump = self._started()
         if not pump.cancelling():
             pump.cancel()
-        await asyncio.gather(pump, return_exceptions=True)
-        self._temporary_files.close()
+        with self._temporary_files:
+            await asyncio.gather(pump, return_exceptions=True)

@@ -3,9 +3,11 @@
 import asyncio
 import io
 import json
+import os
 import re
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -13,7 +15,7 @@ import pytest
 import asr
 from asr.pipeline.channel import LOOKAHEAD_WINDOWS
 from tests.pipeline.expectations import assert_text
-from tests.recordings import join, path, silence, speech, text, write
+from tests.recordings import channels, join, path, silence, speech, text, write
 from tests.servers import wait_for
 
 
@@ -33,6 +35,32 @@ def test_every_kind_of_source_gives_the_same_text(base):
     with ThreadPoolExecutor(len(sources)) as pool:
         [said] = {transcript.text for transcript in pool.map(base.transcribe, sources)}
     assert_text(said, text("phrase"))
+
+
+def test_a_pipe_may_hold_two_channels_with_the_index_at_the_end(base, tmp_path):
+    data = write(tmp_path / "x.m4a", channels(speech("phrase"), speech("train"))).read_bytes()
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_bytes, args=[data], daemon=True).start()
+    segments = base.transcribe(pipe, split_channels=True).segments
+    for speaker, name in {"A": "phrase", "B": "train"}.items():
+        assert_text("".join(segment.text for segment in segments if segment.speaker == speaker), text(name))
+
+
+def test_a_script_that_abandons_a_stream_still_ends():
+    script = "import asr; segments = iter(asr.Transcriber('tiny').stream('samples/garden.flac')); print(next(segments))"
+    assert "morning" in subprocess.check_output([sys.executable, "-c", script], text=True, timeout=120)
+
+
+def test_closing_fails_the_work_in_flight_by_name():
+    async def wait(transcription):
+        return await transcription
+
+    with ThreadPoolExecutor(2) as pool, asr.Transcriber("tiny", memory_budget="9TB") as transcriber:
+        assert transcriber.memory.budget_bytes < 9 * 10**12
+        streams = [transcriber.stream(windows(count), language="en") for count in (200, 201)]
+        futures = [pool.submit(streams[0].result), pool.submit(asyncio.run, wait(streams[1]))]
+        wait_for(lambda: all(stream.expected_seconds for stream in streams))
+    assert [type(future.exception()) for future in futures] == [asr.SaysoError] * 2
 
 
 def test_streams_add_up_to_the_transcript(base):

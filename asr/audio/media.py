@@ -2,9 +2,7 @@
 
 import os
 import re
-import shutil
 import stat
-import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
@@ -88,8 +86,6 @@ def _open_file(path: Path, name: str) -> BinaryIO:
         if stat.S_ISREG(mode):
             # Opened by descriptor, the file has no name for FFmpeg to guess a format, URL or pattern from.
             return open(os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0)), "rb")
-        if stat.S_ISFIFO(mode):
-            return _spool(path)
     except (FileNotFoundError, NotADirectoryError, ValueError):
         raise InputError(f"{name}: no such file") from None
     except PermissionError:
@@ -97,14 +93,6 @@ def _open_file(path: Path, name: str) -> BinaryIO:
     except OSError as error:
         raise InputError(f"{name}: cannot be read ({error.strerror})") from None
     raise InputError(f"{name}: is {'a folder' if stat.S_ISDIR(mode) else 'a device or socket'}, not a file")
-
-
-def _spool(pipe: Path) -> BinaryIO:
-    """Copy a pipe to a nameless file, since some containers keep their index at the end."""
-    with pipe.open("rb") as source, tempfile.TemporaryFile() as copy:
-        shutil.copyfileobj(source, copy)
-        copy.seek(0)
-        return open(os.dup(copy.fileno()), "rb")
 
 
 def _open_container(file: BinaryIO, name: str, skip_bytes: int = 0) -> InputContainer:

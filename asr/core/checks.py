@@ -2,13 +2,16 @@
 
 import functools
 import numbers
+import re
 import types
+from collections.abc import Callable
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from asr.core.errors import OptionError
 
 _DESCRIPTIONS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
-_hints = functools.cache(get_type_hints)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_hints: Callable[[type], dict[str, Any]] = functools.cache(get_type_hints)
 
 
 def check_range(name: str, value: float | None, low: float, high: float, *, above: bool = False) -> None:
@@ -23,6 +26,11 @@ def check_fields(options: Any) -> None:
     for name, hint in _hints(type(options)).items():
         if not _fits(value := getattr(options, name), hint):
             raise OptionError(f"{name} must be {_describe(hint)}, not {value!r}", name)
+        # Bytes in another encoding reach Python as lone surrogates.
+        if any(
+            isinstance(item, str) and _SURROGATE.search(item) for item in (value if type(value) is tuple else [value])
+        ):
+            raise OptionError(f"{name} is not valid UTF-8", name)
 
 
 def _fits(value: Any, hint: Any) -> bool:

@@ -55,8 +55,9 @@ def plan_memory(loaded: Sequence[LoadedModel], settings: Settings) -> MemoryPlan
 def _cpu_budget(settings: Settings, resident: int) -> int:
     memory = psutil.virtual_memory()
     limits = [limit for [limit] in cgroup_limits("memory.max") + cgroup_limits("memory/memory.limit_in_bytes")]
-    budget = settings.budget_bytes(min([memory.total, *limits]))
-    return int(DEFAULT_SHARE * min([memory.available + resident, *limits])) if budget is None else budget
+    total = min([memory.total, *limits])
+    budget = settings.budget_bytes(total)
+    return int(DEFAULT_SHARE * min(memory.available + resident, total)) if budget is None else min(budget, total)
 
 
 def _gpu_budget(settings: Settings, resident: int, most_useful: int) -> int:

@@ -25,7 +25,11 @@ async def without_guessed_ending(task: Task, attempt: Attempt) -> Attempt:
     words = spell_words(attempt.spellings, 0, attempt.loop_index or len(attempt.spellings))
     times = await time_tokens(task, attempt, [index for word in words for index in word.tokens], PADDING_SAMPLES)
     guessed = [word for word in words[1:] if times and times[word.spoken[0]][0] >= attempt.window.seconds]
-    return attempt.before(guessed[0].tokens[0]) if guessed else attempt
+    if not guessed:
+        return attempt
+    trimmed = attempt.before(guessed[0].tokens[0])
+    # A loop or a token limit that was reached in the padding is harmless. One that left speech uncovered is not.
+    return trimmed if attempt.hypothesis.ended or not trimmed.gaps() else attempt
 
 
 async def time_tokens(

@@ -8,7 +8,7 @@ from itertools import pairwise
 from asr.contract.family import Instruction, Phrase
 from asr.core.options import Options
 from asr.engine.requests import Clip
-from asr.pipeline.window import MAYBE_SPEECH, Window
+from asr.pipeline.window import MAYBE_SPEECH, Window, frames
 from asr.sampling.loops import loop_start
 from asr.sampling.plan import Hypothesis
 
@@ -18,6 +18,7 @@ OVERRUN_SECONDS = 0.5
 GAP_SECONDS = 0.9  # this much speech between phrases means that words are missing
 ANNOUNCED_GAP_SECONDS = 0.35  # less will do when the model itself says that more follows
 SLOWEST_TOKENS_PER_SECOND = 1.6  # about half of an ordinary pace
+THIN_TOKENS_PER_SECOND = 2.4  # slow enough to look into, though a slow speaker is no fault
 UNEXPLAINED_SECONDS = 1.5  # this much more speech than a phrase's tokens can fill means the same
 CLEAR_SHARE = 0.5  # most of the voice activity in speech is clear; in music little is
 SHORTEST_WORD_SECONDS = 0.15
@@ -154,6 +155,17 @@ class Attempt:
         if self.window.clear_seconds(covered) >= GAP_SECONDS:
             gaps.append((covered, self.window.seconds))
         return gaps
+
+    def thin_phrases(self) -> list[tuple[float, float]]:
+        """Phrases that span a pause and have few tokens for their speech. What is said twice may be written once."""
+        thin = []
+        for phrase in self.phrases if self.options.vad else ():
+            start, end = self.window.speech_within(*self.bounds(phrase))
+            spoken = self.window.part(frames(start), frames(end))
+            tokens = sum(map(bool, self.spellings[phrase.first : phrase.stop]))
+            if tokens < THIN_TOKENS_PER_SECOND * spoken.clear_seconds() and spoken.pauses():
+                thin.append((start, end))
+        return thin
 
     def _has_speech(self, start: float, end: float) -> bool:
         slack = TIMESTAMP_SLACK_SECONDS

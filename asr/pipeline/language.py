@@ -25,19 +25,24 @@ def heard_enough(decoders: Sequence[WindowDecoder]) -> bool:
 
 async def detect_language(task: Task, decoders: Sequence[WindowDecoder], heard_before: Collection[str]) -> str:
     """The likeliest of the task's candidates, each window counting for as much speech as it holds."""
+    assert task.detector and task.detector.language_probe
     probabilities = torch.stack(await asyncio.gather(*(_probabilities(task, decoder) for decoder in decoders)))
     weights = torch.tensor([decoder.window.speech_seconds() + 0.01 for decoder in decoders])
-    prior = torch.tensor([HEARD_BEFORE_ODDS if code in heard_before else 1.0 for code in task.candidates])
-    shares = weights @ probabilities * prior
-    language = task.candidates[int(shares.argmax())]
-    if shares.max() < UNSURE_BELOW * shares.sum() and weights.sum() > 1:
+    codes = task.detector.language_probe.tokens
+    prior = torch.tensor([HEARD_BEFORE_ODDS if code in heard_before else 1.0 for code in codes])
+    weighted = weights @ probabilities * prior
+    shares = dict(zip(codes, (weighted / weighted.sum()).tolist(), strict=True))
+    language, likeliest = (max(among, key=shares.__getitem__) for among in (task.candidates, codes))
+    if shares[language] < UNSURE_BELOW and weights.sum() > 1:
         last = decoders[-1].window
-        message = f"the language is unclear, and was taken to be {NAMES[language].title()}"
+        doubt = "is unclear" if language == likeliest else f"sounds like {NAMES[likeliest].title()}"
+        message = f"the language {doubt}, but was taken to be {NAMES[language].title()}"
         task.warnings.append(Notice("uncertain_language", message, decoders[0].window.start, last.start + last.seconds))
     return language
 
 
 async def _probabilities(task: Task, decoder: WindowDecoder) -> Tensor:
+    """For all the detector's languages, so that speech in none of the candidates shows."""
     assert task.detector and task.detector.language_probe
     probe, clip = task.detector.language_probe, decoder.clip
     if task.detector is not task.model:
@@ -47,4 +52,4 @@ async def _probabilities(task: Task, decoder: WindowDecoder) -> Tensor:
     finally:
         if clip is not decoder.clip:
             task.engine.release(clip, keep=False)
-    return scores.logits[0][[probe.tokens[code] for code in task.candidates]].softmax(0)
+    return scores.logits[0][list(probe.tokens.values())].softmax(0)

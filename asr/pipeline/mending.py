@@ -69,7 +69,7 @@ class WindowDecoder:
     async def _decode_in_parts(self, whole: Attempt, splits: int) -> list[Attempt] | None:
         """Parts share no audio, so no word can come twice. And what is really repeated is still there in them."""
         broken = whole.repetitive or whole.ran_out
-        doubtful = [(0.0, whole.window.seconds)] if broken or whole.echoes else whole.gaps()
+        doubtful = [(0.0, whole.window.seconds)] if broken or whole.echoes else whole.gaps() or whole.thin_phrases()
         if not doubtful or not (cuts := _cuts(whole.window, doubtful)):
             return None
         parts = [part for part in whole.window.split(cuts) if part.speech_seconds()]

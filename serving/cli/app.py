@@ -1,8 +1,9 @@
 """The commands."""
 
 from collections.abc import Sequence
+from functools import partial
 
-from cyclopts import App, Parameter
+from cyclopts import App, Parameter, env_var_split
 from cyclopts.config import Env
 
 from serving.cli import batch, evaluate, models, profile, render, search, serve, transcribe, whisper_flags
@@ -19,7 +20,9 @@ app = App(
     version=_version,
     help_format="plaintext",
     config=Env("TRANSCRIBE_", command=False, show=False),
-    default_parameter=Parameter(negative_iterable=(), negative_none=()),
+    default_parameter=Parameter(
+        negative_iterable=(), negative_none=(), env_var_split=partial(env_var_split, delimiter=",")
+    ),
     result_action="return_value",
 )
 app.default(transcribe.transcribe)

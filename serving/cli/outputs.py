@@ -1,5 +1,6 @@
 """Where transcripts go: standard output, or files that never overwrite each other."""
 
+import os
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from cyclopts import Parameter
 
 import asr
 from asr.core.files import write_atomically
-from serving.cli.shared import parse_formats
+from serving.cli.shared import parse_formats, report
 
 STANDARD_INPUT = Path("-")
 
@@ -40,13 +41,22 @@ def print_text(text: str) -> None:
 
 
 class Destination:
-    def __init__(self, folder: Path | None, formats: Sequence[str] | None, style: asr.SubtitleStyle | None) -> None:
+    def __init__(
+        self,
+        inputs: Sequence[Path],
+        folder: Path | None,
+        formats: Sequence[str] | None,
+        style: asr.SubtitleStyle | None,
+    ) -> None:
         self.folder = folder
         self.formats = parse_formats(formats or ["all" if folder else "txt"])
         self.style = style or asr.SubtitleStyle()
         self.prints_text = not folder and self.formats == ["txt"]
         if not folder and len(self.formats) > 1:
             raise asr.OptionError("several output formats need --output-dir", "output_format")
+        if not folder and len(inputs) > 1 and self.formats[0] not in ("txt", "json"):  # those go a line at a time
+            raise asr.OptionError(f"several files as {self.formats[0]} need --output-dir", "output_format")
+        self._inputs = {os.path.realpath(path) for path in inputs}
         if folder:
             try:
                 folder.mkdir(parents=True, exist_ok=True)
@@ -56,7 +66,9 @@ class Destination:
     def write(self, transcript: asr.Transcript, stem: str) -> None:
         for name in self.formats:
             text = asr.render(transcript, name, self.style)
-            if self.folder:
-                write_atomically(self.folder / f"{stem}.{name}", [text.encode(errors="replace")])
-            else:
+            if not self.folder:
                 print_text(text)
+            elif os.path.realpath(path := self.folder / f"{stem}.{name}") in self._inputs:
+                report(f"warning: {path} is an input, and is left as it is")
+            else:
+                write_atomically(path, [text.encode(errors="replace")])

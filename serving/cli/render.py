@@ -17,7 +17,7 @@ def render(
     files
         Transcripts saved as JSON.
     """
-    destination = Destination(output_dir, output_format, style)
+    destination = Destination(files, output_dir, output_format, style)
     status = 0
     for path, stem in zip(files, output_stems(files), strict=True):
         try:

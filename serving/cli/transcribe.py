@@ -32,7 +32,7 @@ def transcribe(
         Print each segment with its times as it is finished.
     """
     options, settings = options or asr.Options(), settings or asr.Settings()
-    destination = Destination(output_dir, output_format, style)
+    destination = Destination(files, output_dir, output_format, style)
     if options.language and settings.detector is None:
         settings = replace(settings, detector="none")
     if not any(path == STANDARD_INPUT or path.exists() for path in files):  # say so before downloading a model

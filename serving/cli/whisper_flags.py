@@ -15,7 +15,7 @@ _REFUSED = {
     "--append-punctuations": "punctuation joins the word that it is written against",
     "--hallucination-silence-threshold": "text with no speech under it is always dropped",
 }
-_WITH_VALUE = {"--clip-timestamps", "--suppress-tokens", "--threads", "--prompt", "--hotwords"}
+_WITH_VALUE = {"--clip-timestamps", "--suppress-tokens", "--threads", "--device", "--prompt", "--hotwords"}
 # For these, None means "off". For any other flag it means "not given".
 _CAN_BE_OFF = {
     f"--{field.name.replace('_', '-')}" for field in fields(Options) if field.type == float | None and field.default
@@ -33,10 +33,10 @@ def translate(arguments: Sequence[str]) -> list[str]:
         spelling, equals, attached = argument.partition("=")
         flag = spelling.replace("_", "-")
         flag = _RENAMED.get(flag, flag)
-        if flag in _REFUSED:
-            raise OptionError(f"{spelling} is not supported: {_REFUSED[flag]}")
         takes_next = rest and (rest[0] in ("True", "False", "None") or flag in _WITH_VALUE)
         value = attached if equals else rest.pop(0) if takes_next else None
+        if flag in _REFUSED and value != "None":
+            raise OptionError(f"{spelling} is not supported: {_REFUSED[flag]}")
         result += [flag] if value is None else _with_value(flag, spelling, value)
     return result + rest
 
@@ -45,12 +45,14 @@ def _with_value(flag: str, spelling: str, value: str) -> list[str]:
     match flag, value:
         case "--prompt" | "--hotwords", _:
             return [f"{flag}={value}"]
-        case "--fp16", _:  # on a CPU it means nothing there either
+        case "--fp16", _:  # --dtype chooses the arithmetic
             return []
         case "--carry-initial-prompt", "True":
             return []
         case "--carry-initial-prompt", _:
             raise OptionError(f"{spelling} {value} is not supported: a prompt always holds for the whole recording")
+        case "--device", "cuda:0":
+            return ["--device=cuda"]
         case "--threads", "0":
             return []
         case "--clip-timestamps", _:

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import threading
 import tracemalloc
 from pathlib import Path
 
@@ -85,13 +84,6 @@ def test_a_playlist_opens_no_other_file(tmp_path, monkeypatch, playlist):
     Path("list.m3u8").write_text(playlist)
     with pytest.raises(InputError, match="not audio"):
         Recording("list.m3u8")
-
-
-def test_a_pipe_may_hold_a_file_with_its_index_at_the_end(tmp_path):
-    data = recordings.write(tmp_path / "x.m4a", PHRASE).read_bytes()
-    os.mkfifo(pipe := tmp_path / "pipe")
-    threading.Thread(target=pipe.write_bytes, args=[data], daemon=True).start()
-    assert hear(pipe).time_of(PHRASE) == 0
 
 
 @pytest.mark.parametrize("suffix", [".flac", ".mp3"])

@@ -49,6 +49,12 @@ def test_real_repetition_is_kept(base, copies):
     assert_text(normalise(transcript.text).replace(phrase, ""), text("train"))
 
 
+@pytest.mark.parametrize(("copies", "pause_seconds"), [(2, 0), (3, 0), (3, 1)])
+def test_a_sentence_said_a_few_times_is_not_written_once(base, copies, pause_seconds):
+    transcript = base.transcribe(join(*[speech("phrase"), silence(pause_seconds)] * copies), language="en")
+    assert_text(transcript.text, text(*["phrase"] * copies))
+
+
 @pytest.mark.parametrize("lead_seconds", [0, 0.3, 0.7, 1])
 def test_no_word_is_harmed_by_a_cut_with_no_pause(base, lead_seconds):
     transcript = base.transcribe(join(silence(lead_seconds), TIGHT), language="en")

@@ -74,6 +74,11 @@ def test_an_allow_list_limits_detection(base):
     assert base.transcribe(speech("spanish-school"), languages="de,it").language in ("de", "it")
 
 
+def test_speech_outside_the_allow_list_is_reported(base):
+    [warning] = base.transcribe(speech("spanish-family"), languages="en,de", no_speech_threshold=None).warnings[:1]
+    assert warning.code == "uncertain_language" and "sounds like Spanish" in warning.message
+
+
 def test_translation(base):
     assert "children" in base.transcribe(speech("spanish-school"), task="translate").text
 

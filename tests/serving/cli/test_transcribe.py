@@ -50,6 +50,8 @@ def test_bad_files_are_named_and_the_others_finish(command, tmp_path):
         (["--beam-size", "many"], "--beam-size"),
         (["--output-format", "docx"], "docx"),
         (["--output-format", "srt,vtt"], "--output-dir"),
+        ([path("word"), "--output-format", "vtt"], "--output-dir"),
+        (["--prompt", "caf\udce9"], "prompt is not valid UTF-8"),
         (["--memory-budget", "plenty"], "memory_budget"),
         ([*TINY, "--memory-budget", "100MB"], "MB is needed"),
         (["--model_dir", "x"], "--model_dir is not supported"),
@@ -79,6 +81,14 @@ def test_an_output_folder_gets_every_format_and_no_file_overwrites_another(comma
         assert (tmp_path / f"again/talk.wav.{name}").read_text() == (tmp_path / f"out/talk.wav.{name}").read_text()
 
 
+def test_an_input_is_never_overwritten(command, tmp_path):
+    (saved := tmp_path / "talk.json").write_text(
+        mine := '{"segments": [{"start": 0, "end": 1, "text": "Hi"}], "mine": 1}'
+    )
+    assert command("render", saved, "-o", tmp_path).status == 0
+    assert saved.read_text() == mine and (tmp_path / "talk.txt").read_text() == "Hi\n"
+
+
 def test_stems():
     inputs = [Path(name) for name in ("a/x.wav", "b/x.wav", "X.mp3", "x.wav.flac", "y.wav", "-")]
     assert output_stems(inputs) == ["x.wav-2", "x.wav-3", "X.mp3", "x.wav", "y", "stdin"]
@@ -90,7 +100,7 @@ def test_a_command_line_written_for_openai_whisper(command, tmp_path):
         --compression_ratio_threshold 2.4 --logprob_threshold -1.0 --no_speech_threshold 0.6 --initial_prompt None
         --condition_on_previous_text True --carry_initial_prompt True --clip_timestamps 0 --word_timestamps True
         --highlight_words True --max_line_width 20 --max_line_count 1 --max_words_per_line 3 --verbose True
-        --device cpu --output_format all"""
+        --hallucination_silence_threshold None --model_dir None --device cpu --output_format all"""
     outcome = command(path("phrase"), *TINY, *flags.split(), "-o", tmp_path)
     assert outcome.status == 0 and outcome.out.startswith("[00:00.")
     saved = json.loads((tmp_path / "phrase.json").read_text())
@@ -103,15 +113,17 @@ def test_a_command_line_written_for_openai_whisper(command, tmp_path):
 def test_the_environment_sets_flags_and_the_command_line_wins(command, monkeypatch):
     for name, value in {"MODEL": "tiny", "OUTPUT_FORMAT": "json", "THREADS": "1", "LANGUAGE": "Klingon"}.items():
         monkeypatch.setenv(f"TRANSCRIBE_{name}", value)
+    monkeypatch.setenv("TRANSCRIBE_CHANNEL_NAMES", "Ann Lee")
     outcome = command(path("phrase"), "--language", "en")
+    assert json.loads(outcome.out)["segments"][0]["speaker"] == "Ann Lee"
     assert json.loads(outcome.out)["model"] == "tiny" and "1 thread" in outcome.err
 
 
 def test_profile(command):
-    outcome = command("profile", *TINY, "--memory-budget", "9GB")
+    outcome = command("profile", *TINY, "--memory-budget", "3GB")
     figures = {line[:28].strip(): int(line[28:].strip(" MB").replace(",", "")) for line in outcome.out.splitlines()}
     parts = ["program and weights", "peak of one step", "audio in flight", "pages, used as needed"]
-    assert figures["Budget"] == 9000 == pytest.approx(sum(figures[part] for part in parts), abs=2)
+    assert figures["Budget"] == 3000 == pytest.approx(sum(figures[part] for part in parts), abs=2)
     assert figures["Full windows that fit"] > 16
 
 

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import httpx2
-import huggingface_hub
+import huggingface_hub.constants
 import pytest
 import torch
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError

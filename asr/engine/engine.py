@@ -21,11 +21,12 @@ from asr.engine.memory import Arena
 from asr.engine.pooling import Share, pool
 from asr.engine.requests import Clip, Generate, Ticket
 from asr.engine.runner import Runner, Work
-from asr.engine.scheduler import Scheduler
+from asr.engine.scheduler import Scheduler, urgency
 from asr.engine.sizes import Limits
 from asr.kernels.reference import Kernels
 
 ENCODER_CACHE_BYTES = 128 * 10**6
+FOLLOW_UP_SECONDS = 0.03
 
 Portion = TypeVar("Portion", Work, Share)
 
@@ -51,11 +52,24 @@ class Engine:
         self.cache = EncoderCache(self.runners, encoder_cache_bytes)
         self.scheduler = Scheduler(self.runners, self.cache, self.limits)
         self.retries = 0
+        self._follow_ups_due: dict[Clip, float] = {}
         self._silence_bytes = self.arena.used_bytes
 
     @property
     def busy(self) -> bool:
         return bool(self.scheduler.unfinished)
+
+    def pause_seconds(self) -> float:
+        """How long to wait for the next request about a clip that has just had an answer, and outranks all other work.
+
+        A window is several requests in a row. Without this, a long file's encoder pass slips in between each two.
+        """
+        now = time.monotonic()
+        self._follow_ups_due = {clip: due for clip, due in self._follow_ups_due.items() if due > now}
+        if not self._follow_ups_due:
+            return 0.0
+        most_urgent = min(map(urgency, self.scheduler.unfinished), default=0)
+        return max((due - now for clip, due in self._follow_ups_due.items() if clip.priority < most_urgent), default=0)
 
     def add(self, request: Ticket) -> None:
         self.retries += isinstance(request, Generate) and request.is_retry
@@ -67,6 +81,7 @@ class Engine:
             if request.clip is clip:
                 request.future.cancel()
                 self.scheduler.finish(request)
+        self._follow_ups_due.pop(clip, None)
         self.cache.unpin(clip, keep)
 
     def status(self, alive: bool = True) -> EngineStatus:
@@ -150,6 +165,7 @@ class Engine:
             elif isinstance(request, Generate) and request.search.live:
                 self.scheduler.fork(request)
             else:
+                self._follow_ups_due[request.clip] = time.monotonic() + FOLLOW_UP_SECONDS
                 self.scheduler.finish(request)
 
 
@@ -208,10 +224,12 @@ class EngineThread:
 
     def _take_messages(self, wait: bool) -> bool:
         """False once told to stop."""
-        while wait or not self._messages.empty():
-            message = self._messages.get()
+        while True:
+            try:
+                message = self._messages.get(timeout=None if wait else self.engine.pause_seconds())
+            except queue.Empty:
+                return True
             if message is None:
                 return False
             message()
             wait = False
-        return True

@@ -23,4 +23,5 @@ def profile(*, model: str | None = None, settings: SettingFlags = None) -> None:
         ("Smallest budget", plan.needed_bytes),
     ):
         print(f"{label:<28}{size / 10**6:>8,.0f} MB")
-    print(f"{'Full windows that fit':<28}{plan.windows:>8,}")
+    if transcriber.models:
+        print(f"{'Full windows that fit':<28}{plan.windows:>8,}")

@@ -148,6 +148,19 @@ def test_a_job_waits_for_urgent_work_until_it_has_aged(monkeypatch, ageing_secon
     assert under_test.status().encoder_runs == 1 + job_starts and len(live.search.live[0].tokens) == 10
 
 
+@pytest.mark.parametrize(("other", "pauses"), [(Priority.LONG, True), (Priority.SHORT, False)])
+def test_only_less_urgent_work_waits_for_a_clips_next_request(monkeypatch, other, pauses):
+    monkeypatch.setattr("asr.engine.engine.FOLLOW_UP_SECONDS", 1e9)
+    under_test, clip = engine(), toy.clip(CROSS, 6, priority=Priority.SHORT)
+    under_test.add(toy.generate(clip))
+    while under_test.busy:
+        under_test.step()
+    under_test.add(toy.generate(toy.clip(CROSS, 5, priority=other)))
+    assert bool(under_test.pause_seconds()) == pauses
+    under_test.release(clip)
+    assert not under_test.pause_seconds()
+
+
 def test_the_thread_serves_cancels_and_stops():
     thread = EngineThread(engine)
     clip, endless = toy.clip(CROSS, 5), {"rules": toy.ToyRules(shortest=700), "max_tokens": 700}

@@ -1,0 +1,32 @@
+"""Draws docs/images/speed.png from the first table of docs/performance.md.
+
+python -m benchmarks.chart
+"""
+
+from itertools import dropwhile, takewhile
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def main() -> None:
+    lines = dropwhile(lambda line: not line.startswith("|"), (DOCS / "performance.md").read_text().splitlines())
+    rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in takewhile(bool, lines)][2:]
+    labels = [f"{model}: {work}" for model, work, *_ in rows]
+    figure, axes = plt.subplots(figsize=(8, 4.8), layout="constrained")
+    for name, column, shift, colour in (("Sayso", 2, -0.2, "#1f6f8b"), ("faster-whisper", 3, 0.2, "#b9c0c6")):
+        speeds = [float(row[column]) for row in rows]
+        bars = axes.barh([index + shift for index in range(len(rows))], speeds, 0.38, label=name, color=colour)
+        axes.bar_label(bars, fmt="%g", padding=3, fontsize=8)
+    axes.set_yticks(range(len(rows)), labels)
+    axes.invert_yaxis()
+    axes.set_xlabel("Seconds of audio per second, on two cores")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, loc="lower right")
+    figure.savefig(DOCS / "images" / "speed.png", dpi=110)
+
+
+if __name__ == "__main__":
+    main()

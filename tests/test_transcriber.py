@@ -114,6 +114,7 @@ def test_mistakes_are_named(base):
         closed.transcribe(path("phrase"))
 
 
+@pytest.mark.system
 def test_the_budget_that_a_refusal_names_holds_under_load(tmp_path):
     long = speech("garden", "train", "kitchen")
     files = [write(tmp_path / f"{index}.wav", long[index:]) for index in range(6)]

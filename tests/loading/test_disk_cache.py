@@ -21,7 +21,9 @@ def test_tensors_come_back_for_their_own_key_and_version_only(entry):
     assert Entry("weights", "model", version="2").read() is Entry("weights", "other", version="1").read() is None
 
 
-@pytest.mark.parametrize("harm", [lambda data: b"", lambda data: data[:-1], lambda data: data[:-9] + b"?" + data[-8:]])
+@pytest.mark.parametrize(
+    "harm", [lambda data: b"", lambda data: data[:-1], lambda data: data[:-1] + bytes([data[-1] ^ 1])]
+)
 def test_a_damaged_entry_is_not_found(entry, harm):
     entry.path.write_bytes(harm(entry.path.read_bytes()))
     assert entry.read_tensors() == {}

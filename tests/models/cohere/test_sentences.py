@@ -12,6 +12,8 @@ from tests.models.cohere.checkpoints import LESSONS, save_as_published, trained_
 from tests.models.firered import checkpoints as firered
 from tests.oracles import SAMPLES, SENTENCES, join_samples, transcribe
 
+pytestmark = pytest.mark.system  # trains a model
+
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):

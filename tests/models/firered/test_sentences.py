@@ -13,6 +13,8 @@ from asr import OptionError, Transcriber
 from tests.models.firered.checkpoints import LESSONS, save, second, trained_oracle
 from tests.oracles import sample, transcribe
 
+pytestmark = pytest.mark.system  # trains a model
+
 
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):

@@ -7,6 +7,8 @@ import pytest
 from tests.models.firered_llm.reference import LESSONS, trained
 from tests.oracles import transcribe
 
+pytestmark = pytest.mark.system  # trains a model
+
 
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory):

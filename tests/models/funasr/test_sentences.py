@@ -8,6 +8,8 @@ from serving.cli import main
 from tests.models.funasr.reference import trained
 from tests.oracles import SAMPLES, SENTENCES, transcribe
 
+pytestmark = pytest.mark.system  # trains a model
+
 MANDARIN = "你好，今天天气很好。 谢谢你。"  # it has learnt a pause mark where the space is
 
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -154,7 +155,9 @@ def test_a_terminal_shows_progress_and_ctrl_c_leaves_only_whole_files(tmp_path):
     long = recordings.write(tmp_path / "long.wav", speech(*["garden", "train", "kitchen"] * 100))
     terminal, its_end = pty.openpty()
     arguments = [*PROCESS, path("phrase"), long, "-o", tmp_path / "out", "-f", "json"]
-    with subprocess.Popen(arguments, stderr=its_end, env=os.environ | {"TERM": "xterm"}) as process:
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits it as ignored
+    environment = os.environ | {"TERM": "xterm"}
+    with subprocess.Popen(arguments, stderr=its_end, env=environment, preexec_fn=heed_ctrl_c) as process:
         os.close(its_end)
         shown = bytearray()
         wait_for(lambda: shown.extend(os.read(terminal, 4096)) or b"%" in shown.partition(b"2/2 long.wav")[2])

@@ -18,7 +18,8 @@ COPY configs configs
 # Downloaded models, packed weights and compiled kernels.
 VOLUME /home/sayso/.cache
 
-ENV TRANSCRIBE_HOST=0.0.0.0 TRANSCRIBE_PORT=8000
+# A container must listen on every interface to be reached at all, so it does not start without a key.
+ENV TRANSCRIBE_HOST=0.0.0.0 TRANSCRIBE_PORT=8000 TRANSCRIBE_REQUIRE_KEY=true
 EXPOSE 8000
 HEALTHCHECK --start-period=10m CMD python -c \
     "import urllib.request; urllib.request.urlopen('http://127.0.0.1:$TRANSCRIBE_PORT/health')"

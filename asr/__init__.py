@@ -1,4 +1,4 @@
-"""Sayso: speech to text. The names in `__all__` are the public API; the packages below are not."""
+"""Sayso: speech to text. The public API is `__all__`, `asr.model_store`, `asr.utils` and `asr.faster_whisper`."""
 
 import importlib
 import os
@@ -6,18 +6,23 @@ from typing import TYPE_CHECKING, Any
 
 from asr.core.errors import InputError, MemoryBudgetError, ModelError, OptionError, SaysoError
 from asr.core.options import Options
-from asr.core.results import EngineStatus, MemoryPlan, ModelInfo, Notice, Segment, Transcript, Word
+from asr.core.results import EngineStatus, MemoryPlan, ModelInfo, Notice, Segment, Span, Transcript, Word
 from asr.core.settings import Settings
 from asr.core.text_options import TextOptions
 
 if TYPE_CHECKING:
+    from asr.audio import SAMPLE_RATE, VoiceDetector
+    from asr.audio.header import AudioHeader, read_header
     from asr.formats import FORMATS, SubtitleStyle, read_transcript, render
+    from asr.pooling.call import PoolingCall
     from asr.pooling.text_model import TextModel
     from asr.transcriber import Transcriber
     from asr.transcription import Transcription
 
 __all__ = [
     "FORMATS",
+    "SAMPLE_RATE",
+    "AudioHeader",
     "EngineStatus",
     "InputError",
     "MemoryBudgetError",
@@ -27,16 +32,20 @@ __all__ = [
     "Notice",
     "OptionError",
     "Options",
+    "PoolingCall",
     "SaysoError",
     "Segment",
     "Settings",
+    "Span",
     "SubtitleStyle",
     "TextModel",
     "TextOptions",
     "Transcriber",
     "Transcript",
     "Transcription",
+    "VoiceDetector",
     "Word",
+    "read_header",
     "read_transcript",
     "render",
 ]
@@ -47,7 +56,16 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 # onnxruntime, which runs the voice detector, would otherwise report to its makers.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-_ON_DEMAND = {"TextModel": "pooling.text_model", "Transcriber": "transcriber", "Transcription": "transcription"}
+_ON_DEMAND = {
+    "AudioHeader": "audio.header",
+    "read_header": "audio.header",
+    "SAMPLE_RATE": "audio",
+    "VoiceDetector": "audio",
+    "PoolingCall": "pooling.call",
+    "TextModel": "pooling.text_model",
+    "Transcriber": "transcriber",
+    "Transcription": "transcription",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,42 +1,37 @@
 """The Python API: the one path that every front door takes."""
 
-import asyncio
+import copy
+import inspect
+import itertools
 import os
 import shutil
 import tempfile
-import threading
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Generator, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import fields, replace
-from functools import partial
 from io import BytesIO
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, Self, TypeVar
+from typing import Any, BinaryIO, Self, TypeVar, cast, get_args
 
-import numpy as np
-import torch
+from numpy.typing import ArrayLike
 
-from asr.contract.family import Family
+from asr.audio import Samples, as_samples
 from asr.core.errors import InputError, OptionError, SaysoError
 from asr.core.options import Options
-from asr.core.results import EngineStatus, MemoryPlan, ModelInfo, Transcript
-from asr.core.settings import DEFAULT_DETECTOR, DEFAULT_GPU_MODEL, DEFAULT_MODEL, Settings, parse_bytes
-from asr.engine.engine import Engine, EngineThread
-from asr.engine.requests import Priority
-from asr.loading.budget import plan_memory
-from asr.loading.device import on_best_device
-from asr.loading.hub import find_model
-from asr.loading.load import LoadedModel, load_model
-from asr.loading.registry import short_names
-from asr.pipeline.channel import DECODING_WINDOWS
+from asr.core.results import EngineStatus, ModelInfo, Transcript
+from asr.core.settings import Settings
+from asr.core.threads import PriorityName
+from asr.loading.catalogue import Catalogue, Source
+from asr.loading.device import with_device
+from asr.pipeline.admission import Admission
 from asr.pipeline.run import Run
 from asr.pipeline.task import Task
 from asr.pooling.text_model import TextModel
-from asr.transcription import Transcription
+from asr.runtime import Runtime
+from asr.transcription import RefusedTranscription, Transcription
 
-Audio = str | os.PathLike[str] | bytes | BinaryIO | np.ndarray
-Source = str | os.PathLike[str]
+Audio = str | os.PathLike[str] | bytes | BinaryIO | ArrayLike | tuple[Any, Any] | Mapping[str, Any]
 T = TypeVar("T", Options, Settings)
 
 
@@ -50,33 +45,25 @@ class Transcriber:
     rerankers share their engine, and are used through `text_models`.
     """
 
-    memory: MemoryPlan
-
     def __init__(
         self,
         model: Source | Mapping[str, Source] | None = None,
         settings: Settings | None = None,
         **changes: Any,
     ) -> None:
-        self.settings = _changed(settings or Settings(), changes)
-        self.models: dict[str, ModelInfo] = {}
-        self._families: dict[str, Family] = {}
-        self._detectors: dict[str, Family | None] = {}
-        self._loaded: dict[Path, LoadedModel] = {}
-        self._pooling: dict[str, LoadedModel] = {}
-        self._resources = ExitStack()
-        with self._resources:
-            self._engine = EngineThread(partial(on_best_device, self.settings, partial(self._build_engine, model)))
-            self._resources.callback(self._engine.close)
-            self.text_models = {
-                name: TextModel(self._engine, loaded, name, os.fspath(self._sources[name]))
-                for name, loaded in self._pooling.items()
-            }
-            self._start_loop()
-            self._resources = self._resources.pop_all()
+        self.settings = with_device(_changed(settings or Settings(), changes))
+        self._catalogue = catalogue = Catalogue(model, self.settings)
+        self._runtime = Runtime(catalogue)
+        self.memory = catalogue.memory
+        self.models = catalogue.infos
+        self.text_models = {
+            name: TextModel(self._runtime, loaded, name, os.fspath(catalogue.sources[name]))
+            for name, loaded in catalogue.text_models.items()
+        }
+        self._admission = Admission(self.settings.max_active, self._runtime.engine.engine.limits)
 
     def transcribe(self, audio: Audio, options: Options | None = None, **keywords: Any) -> Transcript:
-        """The whole transcript. The arguments are those of `stream`."""
+        """Return the whole transcript. The arguments are those of `stream`."""
         return self.stream(audio, options, **keywords).result()
 
     def stream(
@@ -86,29 +73,62 @@ class Transcriber:
         *,
         model: str | None = None,
         name: str | None = None,
-        priority: Literal["live", "short", "long", "job"] | None = None,
+        sample_rate: int | None = None,
+        earlier_text: str = "",
+        priority: PriorityName | None = None,
         **changes: Any,
     ) -> Transcription:
-        """Segments as they become final. Other keywords are fields of `Options`, and are checked at once.
+        """Return the segments as they become final. Other keywords are fields of `Options`, and are checked at once.
 
-        `audio` is a file's path, bytes or binary stream, or 16 kHz samples shaped [samples] or [channels, samples].
-        `name` is what messages call it. By default, a recording's priority follows from its length.
+        `audio` is a file's path, bytes or binary stream, or an array or tensor of samples at `sample_rate`, which
+        is 16 kHz unless given. An `(array, rate)` pair and Hugging Face's audio dict bring their own rate.
+        `earlier_text` is what was said just before, for a model that can be shown it. `name` is what messages call the
+        audio. By default, a recording's priority follows from its length.
         """
         model = self.speech_model(model).name
-        if priority and priority.upper() not in Priority.__members__:
+        if priority and priority.lower() not in get_args(PriorityName):
             raise OptionError(f"priority must be live, short, long or job, not {priority!r}", "priority")
-        if self._loop.is_closed():
-            raise SaysoError("the transcriber has been closed")
-        task = Task(
-            self._engine, self._families, model, self._detectors[model], _changed(options or Options(), changes)
-        )
+        self._runtime.check_usable()
+        options, catalogue = _changed(options or Options(), changes), self._catalogue
+        task = Task(self._runtime.engine, catalogue.families, model, catalogue.detectors[model], options)
+        task.continue_from(earlier_text)
         with ExitStack() as temporary_files:
-            source, name = _as_source(audio, name, temporary_files)
-            run = Run(task, source, name, Priority[priority.upper()] if priority else None, self._seats)
-            return Transcription(run, self._loop, temporary_files.pop_all())
+            source, name = _as_source(audio, name, sample_rate, temporary_files)
+            run = Run(task, source, name, cast(PriorityName, priority.lower()) if priority else None, self._admission)
+            return Transcription(run, self._runtime, temporary_files.pop_all())
+
+    def transcribe_many(
+        self, audios: Iterable[Audio], options: Options | Iterable[Options] | None = None, **keywords: Any
+    ) -> Generator[Transcription]:
+        """Yield a `Transcription` for each recording, in order, while the next ones are already being transcribed.
+
+        `options` are for all recordings, or one for each. Keywords are those of `stream`. A recording's error is raised
+        when its own transcription is read, so the others go on.
+        """
+        if isinstance(audios, str | bytes | os.PathLike):
+            raise OptionError("transcribe_many takes a list of recordings; give one to transcribe", "audios")
+        if isinstance(options, Mapping):
+            raise OptionError("options must be an Options or a list of them, not a dict", "options")
+        _check_names(Options, keywords.keys() - inspect.signature(self.stream).parameters.keys())
+        is_shared = options is None or isinstance(options, Options)
+        each_options: Any = itertools.repeat(options) if is_shared else options
+        started: deque[Transcription] = deque()
+        try:
+            for audio, own_options in zip(audios, each_options, strict=not is_shared):
+                try:
+                    started.append(self.stream(_own_copy(audio), own_options, **keywords).start())
+                except SaysoError as error:
+                    started.append(RefusedTranscription(error, self._runtime))
+                if len(started) >= self.settings.max_active:
+                    yield started.popleft()
+            while started:
+                yield started.popleft()
+        finally:
+            for transcription in started:
+                transcription.abandon()
 
     def speech_model(self, name: str | None = None) -> ModelInfo:
-        """The loaded model of this name, or else the default, provided that it can transcribe."""
+        """Return the loaded model of this name, or else the default, provided that it can transcribe."""
         name = name or next(iter(self.models or self.text_models))
         if name in self.text_models:
             raise OptionError(f"the model {name!r} reads text, and cannot transcribe", "model")
@@ -119,10 +139,10 @@ class Transcriber:
         return self.models[name]
 
     def status(self) -> EngineStatus:
-        return self._engine.status()
+        return self._runtime.engine.status()
 
     def close(self) -> None:
-        self._resources.close()
+        self._runtime.close()
 
     def __enter__(self) -> Self:
         return self
@@ -130,101 +150,50 @@ class Transcriber:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _build_engine(self, model: Source | Mapping[str, Source] | None, settings: Settings) -> Engine:
-        """Runs on the engine's thread, so that the memory profile sees the allocator that the real steps use."""
-        self.settings = settings
-        for made in (self.models, self._families, self._detectors, self._loaded, self._pooling):
-            made.clear()  # of an attempt on a GPU
-        if model is None:
-            model = DEFAULT_GPU_MODEL if settings.device == "cuda" else DEFAULT_MODEL
-        self._sources = sources = model if isinstance(model, Mapping) else {os.fspath(model): model}
-        if not sources:
-            raise OptionError("no model was named", "model")
-        torch.set_num_threads(self.settings.thread_count)
-        for name, source in sources.items():
-            folder = find_model(os.fspath(source))
-            loaded = self._load(folder)
-            if not isinstance(loaded.model, Family):
-                self._pooling[name] = loaded
-                continue
-            self._families[name], can = loaded.model, loaded.model.abilities
-            self._detectors[name] = self._detector_for(loaded.model, folder)
-            self.models[name] = ModelInfo(
-                name=name,
-                source=short_names().get(os.fspath(source), os.fspath(source)),
-                revision=loaded.revision,
-                backend=loaded.kernels.name,
-                languages=can.languages,
-                translates=can.translates,
-                word_timestamps=can.word_times,
-            )
-        self.memory = plan_memory(list(self._loaded.values()), self.settings)
-        kernels = {loaded.model: loaded.kernels for loaded in self._loaded.values()}
-        return Engine(kernels, self.memory.page_bytes, parse_bytes(self.settings.encoder_cache, "encoder_cache"))
 
-    def _load(self, folder: Path) -> LoadedModel:
-        if folder not in self._loaded:
-            self._loaded[folder] = load_model(folder, self.settings)
-            self._resources.callback(self._loaded[folder].kernels.close)
-        return self._loaded[folder]
-
-    def _detector_for(self, model: Family, folder: Path) -> Family | None:
-        source = self.settings.detector
-        if source is None and model.needs_detector:
-            source = DEFAULT_DETECTOR
-        if source is None or source.lower() == "none":
-            return model if model.language_probe else None
-        detector = self._load(find_model(source, beside=folder)).model
-        if not (isinstance(detector, Family) and detector.language_probe):
-            raise OptionError(f"the model {source} cannot tell languages, so it cannot be the detector", "detector")
-        return detector
-
-    def _start_loop(self) -> None:
-        """The pipeline has an event loop of its own, and a bounded pool for decoding audio."""
-        self._loop = asyncio.new_event_loop()
-        windows = self._engine.engine.limits.sequences if self.settings.device == "cuda" else DECODING_WINDOWS
-        self._seats = {priority: asyncio.Semaphore(windows) for priority in Priority}
-        pool = ThreadPoolExecutor(max(2, self.settings.thread_count), "sayso-audio")
-        self._loop.set_default_executor(pool)
-        thread = threading.Thread(target=self._loop.run_forever, name="sayso-pipeline", daemon=True)
-        thread.start()
-
-        def stop() -> None:
-            asyncio.run_coroutine_threadsafe(_cancel_other_tasks(), self._loop).result()
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            thread.join()
-            self._loop.close()
-            pool.shutdown()
-
-        self._resources.callback(stop)
-
-
-async def _cancel_other_tasks() -> None:
-    while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+def _check_names(kind: type, names: Iterable[str]) -> None:
+    for name in {*names} - {field.name for field in fields(kind)}:
+        raise OptionError(f"{name!r} is not one of the {kind.__name__}", name)
 
 
 def _changed(original: T, changes: dict[str, Any]) -> T:
-    for name in changes.keys() - {field.name for field in fields(original)}:
-        raise OptionError(f"{name!r} is not one of the {type(original).__name__}", name)
+    _check_names(type(original), changes)
     return replace(original, **changes) if changes else original
 
 
-def _as_source(audio: Audio, name: str | None, temporary_files: ExitStack) -> tuple[Path | np.ndarray, str | None]:
-    if isinstance(audio, np.ndarray):
-        return audio, name
+def _own_copy(audio: Any) -> Any:
+    """Return audio that stays as it is while the caller refills its buffer for the next recording."""
+    if isinstance(audio, Mapping):
+        return {key: _own_copy(value) for key, value in audio.items()}
+    if isinstance(audio, tuple):
+        return tuple(map(_own_copy, audio))
+    if not hasattr(audio, "__array__"):
+        return audio
+    return audio.detach().clone() if hasattr(audio, "detach") else copy.copy(audio)
+
+
+def _as_source(
+    audio: Any, name: str | None, sample_rate: int | None, temporary_files: ExitStack
+) -> tuple[Path | Samples, str | None]:
+    """Return the audio as a file or as checked samples, and the name that messages are to call it."""
+    if isinstance(audio, Mapping) and audio.get("array") is None and (audio.get("bytes") or audio.get("path")):
+        audio = audio.get("bytes") or audio["path"]  # Hugging Face's dict, not yet decoded
+    if not (isinstance(audio, str | os.PathLike | bytes) or hasattr(audio, "read")):
+        return as_samples(audio, sample_rate, name or "the array"), name
+    if sample_rate is not None:
+        raise OptionError("sample_rate is for arrays; a file states its own rate", "sample_rate")
     if isinstance(audio, str | os.PathLike):
         if os.path.exists(audio) and Path(audio).is_fifo():  # it can be read only once
             with open(audio, "rb") as pipe:
-                return _as_source(pipe, name, temporary_files)
+                return _as_source(pipe, name, None, temporary_files)
         return Path(audio), name
     stream = BytesIO(audio) if isinstance(audio, bytes) else audio
-    if not hasattr(stream, "read"):
-        raise InputError(f"audio must be a path, bytes, a binary file or a NumPy array, not {type(audio).__name__}")
     # Some containers keep their index at the end, so a stream goes to disk first.
     path = Path(temporary_files.enter_context(tempfile.TemporaryDirectory(prefix="sayso-"))) / "audio"
-    with path.open("wb") as file:
-        shutil.copyfileobj(stream, file)
-    return path, name or str(getattr(stream, "name", "the audio"))
+    name = name or str(getattr(stream, "name", "the audio"))
+    try:
+        with path.open("wb") as file:
+            shutil.copyfileobj(stream, file)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{name}: it must be open for reading in binary mode ({error})") from error
+    return path, name

@@ -1,28 +1,29 @@
 """One recording in progress, for callers on any thread or event loop."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine, Generator, Iterator
-from concurrent.futures import CancelledError, Future
+from collections.abc import AsyncIterator, Coroutine, Generator, Iterator, Mapping
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, aclosing, suppress
-from typing import Any, Self, TypeVar
+from types import MappingProxyType
+from typing import Any, Self, TypeVar, cast
 
 from asr.core.errors import SaysoError
 from asr.core.results import Notice, Segment, Transcript
 from asr.pipeline.run import Run
+from asr.runtime import CLOSED, Runtime
 
 T = TypeVar("T")
-CLOSED = "the transcriber has been closed"
 
 
 class Transcription:
     """Iterate for final segments in order, with `for` or `async for`. `result()` or `await` gives the transcript.
 
-    Work begins at the first of these. It stops when the loop is left, or on `close`.
+    Work begins at the first of these, or at `start`. It stops when the loop is left, or on `close`.
     """
 
-    def __init__(self, run: Run, loop: asyncio.AbstractEventLoop, temporary_files: ExitStack) -> None:
+    def __init__(self, run: Run, runtime: Runtime, temporary_files: ExitStack) -> None:
         self._run = run
-        self._loop = loop
+        self._runtime = runtime
         self._temporary_files = temporary_files
         self._segments: list[Segment] = []
         self._ready: asyncio.Queue[Segment] = asyncio.Queue(maxsize=1)
@@ -34,23 +35,36 @@ class Transcription:
         return self._run.warnings
 
     @property
+    def language_probabilities(self) -> Mapping[str, float]:
+        """By code, for the opening speech. They are there with the first segment, if the language is detected."""
+        return self._run.task.language_probabilities
+
+    @property
     def done_seconds(self) -> float:
         """How far into the recording the segments have come."""
-        return min((channel.done_seconds for channel in self._run.channels), default=0.0)
+        return min((channel.record.end for channel in self._run.channels), default=0.0)
 
     @property
     def expected_seconds(self) -> float | None:
         """The length that the file's header claims, once it is open. Good for a progress bar only."""
-        return next((channel.recording.expected_seconds for channel in self._run.channels), None)
+        return self._run.expected_seconds
+
+    @property
+    def queued_seconds(self) -> float | None:
+        """How long it waited for its turn among the active recordings. None until it has had it."""
+        return self._run.queued_seconds
+
+    def start(self) -> Self:
+        """Begin the work now, and let it run ahead of the reader, however far."""
+        self._wait(self._run_ahead())
+        return self
 
     def __iter__(self) -> Iterator[Segment]:
         try:
             while segment := self._wait(self._next()):
                 yield segment
         finally:
-            # With no wait: an abandoned iterator is finalised on any thread, or when no other thread is left.
-            if not self._loop.is_closed():
-                self._call(self._stop())
+            self.abandon()
 
     async def __aiter__(self) -> AsyncIterator[Segment]:
         async with self:
@@ -72,6 +86,11 @@ class Transcription:
         with suppress(SaysoError):  # a closed transcriber has stopped everything
             self._wait(self._stop())
 
+    def abandon(self) -> None:
+        """Close, without waiting. An abandoned iterator is finalised on any thread, or when no other is left."""
+        with suppress(SaysoError):
+            self._runtime.call(self._stop())
+
     def __enter__(self) -> Self:
         return self
 
@@ -87,12 +106,12 @@ class Transcription:
 
     def _wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
         try:
-            return self._call(coroutine).result()
+            return self._runtime.call(coroutine).result()
         except CancelledError:
             raise SaysoError(CLOSED) from None
 
     async def _await(self, coroutine: Coroutine[Any, Any, T], shielded: bool = False) -> T:
-        future = asyncio.wrap_future(self._call(coroutine))
+        future = asyncio.wrap_future(self._runtime.call(coroutine))
         try:
             return await (asyncio.shield(future) if shielded else future)
         except asyncio.CancelledError:
@@ -100,18 +119,19 @@ class Transcription:
                 raise
             raise SaysoError(CLOSED) from None
 
-    def _call(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
-        if self._loop.is_closed():
-            coroutine.close()
-            raise SaysoError(CLOSED)
-        return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
-
     # The rest runs on the transcriber's own loop.
 
     def _started(self) -> asyncio.Task[None]:
         if self._pump is None:
             self._pump = asyncio.create_task(self._pump_segments())
+            # An error is for the reader. If none comes, as when the program ends first, asyncio is not to print it.
+            self._pump.add_done_callback(lambda pump: pump.cancelled() or pump.exception())
         return self._pump
+
+    async def _run_ahead(self) -> None:
+        if self._pump is None:
+            self._ready = asyncio.Queue()
+        self._started()
 
     async def _pump_segments(self) -> None:
         async with aclosing(self._run.segments()) as segments:
@@ -146,3 +166,17 @@ class Transcription:
             pump.cancel()
         with self._temporary_files:
             await asyncio.gather(pump, return_exceptions=True)
+
+
+class RefusedTranscription(Transcription):
+    """Stands for a recording that was refused before any work, and raises the error when it is read."""
+
+    warnings, done_seconds, expected_seconds, queued_seconds = (), 0.0, None, None
+    language_probabilities = MappingProxyType[str, float]({})
+
+    def __init__(self, error: SaysoError, runtime: Runtime) -> None:
+        super().__init__(cast(Run, None), runtime, ExitStack())
+        self._error = error
+
+    async def _pump_segments(self) -> None:
+        raise self._error

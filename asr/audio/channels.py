@@ -1,11 +1,16 @@
 """Make one channel from several. Choices are made for each half second, since a file's channels can change roles."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from asr.audio.resampling import SAMPLE_RATE
 
 SPAN_SAMPLES = SAMPLE_RATE // 2
+CENTRE = "FC"  # where surround sound has its dialogue
+OFF_CENTRE_GAIN = 0.1
 # Ratios of power.
+IDLE_CENTRE = 0.01  # the centre to the loudest channel
 CANCELLED = 0.25  # the channels' sum, to what it would be if they were unrelated
 WEAKEST_MIX = 0.25  # a mix to its loudest channel: what averaging with one silent channel gives
 MUCH_WEAKER = 0.16  # 8 dB
@@ -15,10 +20,24 @@ PAUSE = 0.1  # a span to the average of its block
 SILENT_POWER = 1e-9  # about one step of 16-bit audio
 
 
-def mix_down(block: np.ndarray) -> np.ndarray:
-    """Average [channels, samples], without letting channels cancel or many silent ones dilute the rest."""
+def mix_down(block: np.ndarray, layout: Sequence[str] = ()) -> np.ndarray:
+    """Return one channel from [channels, samples]. `layout` has FFmpeg's name for each channel, where it is known."""
     if len(block) == 1:
         return block[0]
+    if CENTRE in layout:
+        is_full_range = np.array([not name.startswith("LFE") for name in layout])
+        centre, powers = layout.index(CENTRE), block.var(axis=1)
+        # A recorder's separate microphones may be labelled as surround sound. Then the centre is often idle.
+        powers[~is_full_range] = np.diff(block[~is_full_range]).var(axis=1)  # a voice counts there, and no rumble
+        if powers[centre] > IDLE_CENTRE * powers.max():
+            weights = np.where(is_full_range, OFF_CENTRE_GAIN, 0).astype(np.float32)
+            weights[centre] = 1
+            return np.einsum("c,cn->n", weights, block)
+    return _average(block)
+
+
+def _average(block: np.ndarray) -> np.ndarray:
+    """Average the channels, without letting them cancel or many silent ones dilute the rest."""
     spans = _spans(block)
     products = _products(spans)
     powers = np.einsum("scc->sc", products)
@@ -35,7 +54,7 @@ def mix_down(block: np.ndarray) -> np.ndarray:
 
 
 def isolate(block: np.ndarray, channel: int) -> tuple[np.ndarray, bool]:
-    """One channel, silent wherever another carries the same audio; and whether that happened anywhere."""
+    """Return one channel, silent wherever another carries the same audio; and whether that happened anywhere."""
     if channel >= len(block):  # this part of the file has fewer channels
         return np.zeros(block.shape[1], np.float32), False
     if len(block) == 1:
@@ -73,6 +92,6 @@ def _products(spans: np.ndarray) -> np.ndarray:
 
 
 def _likeness(products: np.ndarray, channel: int) -> np.ndarray:
-    """The squared correlation of `channel` with each channel, which ignores level and sign."""
+    """Return the squared correlation of `channel` with each channel, which ignores level and sign."""
     powers = np.einsum("...cc->...c", products)
     return products[..., channel, :] ** 2 / np.maximum(powers * powers[..., channel, None], 1e-30)

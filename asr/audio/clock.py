@@ -37,8 +37,8 @@ class Silence:
 class Clock:
     """Lays one track's frames end to end, with silence wherever audio is missing."""
 
-    def __init__(self, media: MediaFile, faults: FaultLog) -> None:
-        self._media, self._faults = media, faults
+    def __init__(self, media: MediaFile, faults: FaultLog, has_sought: bool = False) -> None:
+        self._media, self._faults, self._has_sought = media, faults, has_sought
         self._decoded = decode(media)
         self._read_ahead: deque[av.AudioFrame | Damage] = deque()
         self._origin_seconds = media.origin_seconds
@@ -49,6 +49,8 @@ class Clock:
 
     def frames(self) -> Iterator[av.AudioFrame | Silence]:
         read_ahead, decoded, has_timestamps = self._read_ahead, self._decoded, self._media.has_timestamps
+        if self._has_sought:
+            yield self._skipped_part()
         tolerance = START_JITTER_SECONDS
         while (frame := read_ahead.popleft() if read_ahead else next(decoded, None)) is not None:
             if isinstance(frame, Damage):
@@ -69,12 +71,21 @@ class Clock:
             yield frame
         self._check_ending()
 
+    def _skipped_part(self) -> Silence:
+        """Set the clock by the first frame after a seek, and return silence in place of all that came before."""
+        for frame in self._decoded:
+            if not isinstance(frame, Damage):
+                self._read_ahead.append(frame)
+                self._seconds = self._lateness(frame, 0.0)
+                break
+        return Silence(self._seconds)
+
     def _lateness(self, frame: av.AudioFrame, counted_seconds: float) -> float:
         stamp = frame.time
         return 0.0 if stamp is None else stamp - self._origin_seconds - counted_seconds
 
     def _lasting_lateness(self, lateness: float, duration: float) -> float:
-        """The part of a frame's lateness, or earliness, that the frames after it share."""
+        """Return the part of a frame's lateness, or earliness, that the frames after it share."""
         if -RESTART_SECONDS <= lateness < 0 and not self._may_drop(duration):
             return 0.0  # nothing would be done about it, so spare the look ahead
         ahead_seconds = duration

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import av
+import numpy as np
 
 from asr.audio import framing
 from asr.audio.media import MediaFile
@@ -12,6 +13,7 @@ from asr.core.errors import InputError
 MAX_FAILED_READS = 1000  # in a row, before the rest of the file is given up
 MAX_PACKET_SECONDS = 1.0  # a damaged packet that claims more is not believed
 MAX_UNTIMED_PACKET_BYTES = 4096  # more than any real frame: the parser has swept junk in with it
+AMR_PAUSE_TYPES = {"amrnb": (8, 9, 10, 11, 15), "amrwb": (9, 14, 15)}  # frames of 20 ms, by 3GPP TS 26.101 and 26.201
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def _decode_timed(media: MediaFile) -> Iterator[av.AudioFrame | Damage]:
 
 
 def _decode_untimed(media: MediaFile) -> Iterator[av.AudioFrame | Damage]:
-    """With no timestamps to pick up from, only the bit rate so far says how long lost bytes lasted."""
+    """Decode, timing lost bytes by the bit rate so far, since there are no timestamps to pick up from."""
     good_bytes, good_seconds = 0, 0.0
     tag_end = 0  # files joined end to end have tags between their frames, which are neither damage nor time
     # FFmpeg's AAC reader skips junk without a trace, even in packet positions, so look for its packets in the file.
@@ -68,7 +70,7 @@ def _decode_untimed(media: MediaFile) -> Iterator[av.AudioFrame | Damage]:
 
 
 def _decode_packets(media: MediaFile) -> Iterator[tuple[av.Packet, list[av.AudioFrame] | None]]:
-    """Each packet with its frames, or with None if it is damaged. A failed read counts as an empty, damaged packet."""
+    """Yield each packet with its frames, or with None if it is damaged. A failed read is an empty, damaged packet."""
     failed_reads = offset = 0
     while failed_reads < MAX_FAILED_READS:
         codec = media.stream.codec_context
@@ -89,7 +91,18 @@ def _try_decode(codec: av.AudioCodecContext, packet: av.Packet | None) -> list[a
     try:
         return codec.decode(packet)
     except av.FFmpegError:
+        return _amr_pause(codec, packet)
+
+
+def _amr_pause(codec: av.AudioCodecContext, packet: av.Packet | None) -> list[av.AudioFrame] | None:
+    """Return the silence that an AMR comfort-noise or no-data frame stands for. FFmpeg's decoders refuse those."""
+    if not (packet and codec.name in AMR_PAUSE_TYPES and bytes(packet)[0] >> 3 & 15 in AMR_PAUSE_TYPES[codec.name]):
         return None
+    frame = av.AudioFrame.from_ndarray(np.zeros((1, codec.sample_rate // 50), np.float32), "fltp", "mono")
+    frame.sample_rate, frame.pts = codec.sample_rate, packet.pts
+    if packet.time_base:
+        frame.time_base = packet.time_base
+    return [frame]
 
 
 def _seconds(packet: av.Packet) -> float:

@@ -27,7 +27,7 @@ def size_bytes(file: BinaryIO) -> int:
 
 
 def distance_to(file: BinaryIO, data: bytes, offset: int) -> int | None:
-    """How far past `offset` `data` next occurs."""
+    """Return how far past `offset` `data` next occurs."""
     if read_at(file, offset, len(data)) == data:
         return 0
     for start in range(offset, size_bytes(file), SEARCH_BYTES):
@@ -62,13 +62,13 @@ def ends_abruptly(file: BinaryIO, format_name: str) -> bool:
 
 
 def next_ogg_link(file: BinaryIO, offset: int) -> int | None:
-    """Where the next of several joined Ogg files starts, if one does just after the page at `offset`."""
+    """Return where the next of several joined Ogg files starts, if one does just after the page at `offset`."""
     found = read_at(file, offset + 1, 4 * OGG_MAX_PAGE_BYTES).find(OGG_FIRST_PAGE)
     return None if found < 0 else offset + 1 + found
 
 
 def tag_bytes(data: bytes) -> int:
-    """The length of the MP3 tag that `data` starts with, or 0."""
+    """Return the length of the MP3 tag that `data` starts with, or 0."""
     if data.startswith(b"ID3") and len(data) >= 10:
         return 10 + (data[6] << 21 | data[7] << 14 | data[8] << 7 | data[9])
     if data.startswith(b"APETAGEX"):
@@ -77,7 +77,7 @@ def tag_bytes(data: bytes) -> int:
 
 
 def _wav_data(file: BinaryIO) -> range | None:
-    """The bytes that a WAV header says are samples."""
+    """Return the bytes that a WAV header says are samples."""
     if read_at(file, 0, 4) != b"RIFF":
         return None
     offset = 12

@@ -18,7 +18,7 @@ class Leveller:
         self._recent_levels = np.zeros(0, np.float32)
 
     def gains(self, frames: np.ndarray) -> np.ndarray:
-        """One gain, never below 1, for each row of [frames, samples]."""
+        """Return one gain, never below 1, for each row of [frames, samples]."""
         new_levels = frames.std(axis=1)
         if not len(self._recent_levels):
             self._recent_levels = np.full(NOISE_FRAMES - 1, new_levels[0])

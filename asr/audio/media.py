@@ -1,14 +1,18 @@
 """Open a file, work out what it is, and choose its audio track."""
 
+import math
 import os
 import re
 import stat
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO
 
 import av
 from av.container import InputContainer
+from av.format import Flags
 from av.stream import Discard, Disposition
 
 from asr.audio import framing
@@ -19,6 +23,7 @@ G711_FORMATS = {".ul": "mulaw", ".ulaw": "mulaw", ".mulaw": "mulaw", ".al": "ala
 UNTIMED_FORMATS = {"mp3", "aac", "ac3", "eac3", "amr", "loas", "dts"}
 FORMATS_THAT_STATE_DURATION = {"mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm", "flac", "aiff", "caf", "wv"}
 PLAUSIBLE_RATES = range(1000, 3_000_000)  # beyond these, resampling a single packet could exhaust memory
+MAX_PACKET_STEP_SECONDS = 10.0  # a larger step between two packets is a jump of the clock
 
 
 class MediaFile:
@@ -44,6 +49,23 @@ class MediaFile:
     def ends_abruptly(self) -> bool:
         return self.stated_seconds is None and framing.ends_abruptly(self.file, self.container.format.name)
 
+    def seek(self, seconds: float) -> bool:
+        """Move to a packet at or before this time. If it returns False, the file must be opened again."""
+        with suppress(av.FFmpegError, OSError):
+            if Flags.ts_discont in Flags(self.container.format.flags):
+                return self._skip_packets(seconds)
+            self.container.seek(int((self.origin_seconds + seconds) * av.time_base))
+            return next(self._packet_seconds(), math.inf) <= seconds + 0.1
+        return False
+
+    def has_audio_after(self, seconds: float) -> bool:
+        """Tell without decoding, and whatever the header claims. The file must then be opened again."""
+        with suppress(av.FFmpegError, OSError):
+            self.container.seek(int((self.origin_seconds + seconds) * av.time_base))
+        with suppress(av.FFmpegError, OSError, IndexError):
+            return any(packet_seconds > seconds for packet_seconds in self._packet_seconds())
+        return False
+
     def open_next_link(self, offset: int) -> bool:
         """Move on to an Ogg file joined on after `offset`. FFmpeg does so itself only if the format stays the same."""
         if self.container.format.name != "ogg":
@@ -66,8 +88,23 @@ class MediaFile:
         self.container.close()
         self.file.close()
 
+    def _skip_packets(self, seconds: float) -> bool:
+        """Read up to this time without decoding, in a format whose timestamps may start again. False if they do."""
+        for before, after in pairwise(self._packet_seconds()):
+            if not 0 <= after - before <= MAX_PACKET_STEP_SECONDS:
+                return False
+            if after >= seconds:
+                return after <= seconds + 0.5
+        return False
+
+    def _packet_seconds(self) -> Iterator[float]:
+        tick_seconds = float(self.stream.time_base or 0)
+        for packet in self.container.demux(self.stream):
+            if packet.size and packet.pts is not None:
+                yield packet.pts * tick_seconds - self.origin_seconds
+
     def _stated_seconds(self) -> float | None:
-        """Where the header says that this track ends, if it says so. A video may well go on for longer."""
+        """Return where the header says that this track ends, if it says so. A video may well go on for longer."""
         container, stream = self.container, self.stream
         if container.format.name not in FORMATS_THAT_STATE_DURATION:
             return None
@@ -120,24 +157,24 @@ def _choose_track(container: InputContainer, name: str, track: int | None) -> av
         is_video = container.streams.video and container.format.name != "tty" and "_pipe" not in container.format.name
         raise InputError(f"{name}: {'a video with no sound' if is_video else 'not audio'}")
     if track is None:
-        stream = max(tracks, key=lambda stream: (_is_decodable(stream), Disposition.default in stream.disposition))
+        stream = max(tracks, key=lambda stream: (is_decodable(stream), Disposition.default in stream.disposition))
     elif 0 <= track < len(tracks):
         stream = tracks[track]
     else:
-        listing = ", ".join(f"{index} ({_describe(stream)})" for index, stream in enumerate(tracks))
+        listing = ", ".join(f"{index} ({describe(stream)})" for index, stream in enumerate(tracks))
         raise InputError(f"{name}: no audio track {track}; it has {listing}")
-    if not _is_decodable(stream):
+    if not is_decodable(stream):
         raise InputError(f"{name}: not audio that can be decoded")
     return stream
 
 
-def _is_decodable(stream: av.AudioStream) -> bool:
+def is_decodable(stream: av.AudioStream) -> bool:
     codec = stream.codec_context
     return codec is not None and codec.sample_rate in PLAUSIBLE_RATES and codec.channels > 0
 
 
-def _describe(stream: av.AudioStream) -> str:
-    facts = [stream.codec_context.name, stream.layout.name] if _is_decodable(stream) else ["cannot be decoded"]
+def describe(stream: av.AudioStream) -> str:
+    facts = [stream.codec_context.name, stream.layout.name] if is_decodable(stream) else ["cannot be decoded"]
     if stream.language and stream.language.isalpha() and stream.language != "und":
         facts.append(stream.language)
     if Disposition.default in stream.disposition:

@@ -9,27 +9,28 @@ import av
 import numpy as np
 
 from asr.audio import channels
+from asr.audio.arrays import Samples
 from asr.audio.clock import Clock
 from asr.audio.faults import FaultLog
 from asr.audio.media import MediaFile
-from asr.audio.resampling import SAMPLE_RATE, resample
+from asr.audio.resampling import SAMPLE_RATE, Layouts, resample
 from asr.core.errors import InputError, OptionError
 
 BLOCK_SAMPLES = 8 * SAMPLE_RATE  # a whole number of voice-activity frames and of channel spans
-MAX_ARRAY_CHANNELS = 64
+SEEK_FROM_SECONDS = 30.0
+PRE_ROLL_SECONDS = 2.0  # for a codec to settle after a seek
 
 
 class Recording:
     """Audio from `start` to `end` seconds, decoded as it is read. Not for two threads at once.
 
-    `source` is a file, or 16 kHz samples shaped [samples] or [channels, samples]. `name` is what messages call it, and
-    its suffix identifies headerless G.711. `track` and `channel` count from 0; by default, the track that a player
-    would choose is mixed down.
+    `name` is what messages call it, and its suffix identifies headerless G.711. `track` and `channel` count from 0. By
+    default, the track that a player would choose is mixed down.
     """
 
     def __init__(
         self,
-        source: str | Path | np.ndarray,
+        source: str | Path | Samples,
         *,
         name: str | None = None,
         track: int | None = None,
@@ -45,22 +46,24 @@ class Recording:
         self._start, self._end, self._channel = start, end, channel
         self._faults = FaultLog(start, end)
         self._media: MediaFile | None = None
-        self._is_spent = self._is_closed = False
+        self._is_spent = self._is_closed = self._is_stopped = False
 
         self.warnings = self._faults.notices
         self.seconds = 0.0  # decoded so far; at the end, the true duration (or `end`, if that comes first)
         self.expected_seconds: float | None  # the header's claim, good for a progress bar only
         self._arrays: Iterable[np.ndarray]
-        if isinstance(source, np.ndarray):
+        self._layouts: Layouts = {}
+        if isinstance(source, Samples):
             self.name = name or "the array"
-            samples = _checked_array(source, self.name, track)
-            self.channels, self.expected_seconds = len(samples), samples.shape[1] / SAMPLE_RATE
-            self._arrays = [samples]
+            if track not in (None, 0):
+                raise InputError(f"{self.name}: no audio track {track}; an array has only track 0")
+            self.channels, self.expected_seconds = len(source.array), source.seconds
+            self._arrays = source.at_16_khz()
         else:
             self.name = name or str(source)
             self._media = MediaFile(Path(source), self.name, track)
             self.channels, self.expected_seconds = self._media.channels, self._media.expected_seconds
-            self._arrays = resample(Clock(self._media, self._faults).frames())
+            self._arrays = self._decode(self._media, Path(source), track)
         if channel is not None and not 0 <= channel < self.channels:
             self.close()
             raise InputError(f"{self.name}: no channel {channel}; it has {self.channels}, counted from 0")
@@ -80,6 +83,10 @@ class Recording:
         finally:
             self.close()
 
+    def stop_reading(self) -> None:
+        """Make `blocks` end soon, even on its way to a far `start`. Any thread may call this."""
+        self._is_stopped = True
+
     def close(self) -> None:
         self._is_closed = True
         self._arrays = ()
@@ -91,6 +98,15 @@ class Recording:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _decode(self, media: MediaFile, path: Path, track: int | None) -> Iterator[np.ndarray]:
+        wanted_seconds = min(self._start, self.expected_seconds or math.inf)
+        has_sought = wanted_seconds >= SEEK_FROM_SECONDS
+        if has_sought and not media.seek(wanted_seconds - PRE_ROLL_SECONDS):
+            media.close()
+            media = self._media = MediaFile(path, self.name, track)
+            has_sought = False
+        yield from resample(Clock(media, self._faults, has_sought).frames(), self._layouts)
 
     def _pieces_by_block(self) -> Iterator[list[np.ndarray]]:
         """Trim the arrays to the wanted part, and group slices of them into blocks."""
@@ -108,7 +124,7 @@ class Recording:
                 if position == block_end:
                     yield pieces
                     pieces, block_end = [], block_end + BLOCK_SAMPLES
-            if position >= last:
+            if position >= last or self._is_stopped:
                 break
         if pieces:
             yield pieces
@@ -116,7 +132,7 @@ class Recording:
     def _to_mono(self, pieces: list[np.ndarray]) -> np.ndarray:
         block = _join(pieces)
         if self._channel is None:
-            return channels.mix_down(block)
+            return channels.mix_down(block, self._layouts.get(len(block), ()))
         samples, is_duplicate = channels.isolate(block, self._channel)
         if is_duplicate:
             message = f"channel {self._channel} repeats another channel; what they share is transcribed once"
@@ -132,21 +148,4 @@ def _join(pieces: list[np.ndarray]) -> np.ndarray:
         rows = len(block) if len(piece) == 1 else len(piece)
         block[:rows, position : position + piece.shape[1]] = piece
         position += piece.shape[1]
-    if pieces[0].dtype.kind == "i":
-        block /= 2**15
     return block
-
-
-def _checked_array(samples: np.ndarray, name: str, track: int | None) -> np.ndarray:
-    if track not in (None, 0):
-        raise InputError(f"{name}: no audio track {track}; an array has only track 0")
-    if samples.dtype.kind != "f" and samples.dtype != np.int16:
-        raise InputError(f"{name}: samples must be float or int16, not {samples.dtype}")
-    if not (samples.ndim == 1 or (samples.ndim == 2 and 1 <= len(samples) <= MAX_ARRAY_CHANNELS)):
-        raise InputError(f"{name}: the shape must be [samples] or [channels, samples], not {list(samples.shape)}")
-    # The extremes show any NaN or infinity, without a second array as long as this one.
-    if not all(
-        abs(float(x)) <= float(np.finfo(np.float32).max) for x in (samples.min(initial=0), samples.max(initial=0))
-    ):
-        raise InputError(f"{name}: some samples are not finite")
-    return np.atleast_2d(samples)

@@ -11,13 +11,16 @@ SAMPLE_RATE = 16_000
 BATCH_SECONDS = 2  # frames are converted in batches, because each call costs far more than a frame's arithmetic
 MAX_AMPLITUDE = 4.0  # room for float recordings that pass full scale, but not for what damage can decode to
 
+Layouts = dict[int, list[str]]  # the channels' names, by their number, which may change within a file
 
-def resample(frames: Iterable[av.AudioFrame | Silence]) -> Iterator[np.ndarray]:
-    run = _Run()
+
+def resample(frames: Iterable[av.AudioFrame | Silence], layouts: Layouts) -> Iterator[np.ndarray]:
+    """Yield the frames as arrays, and note in `layouts` what their channels are."""
+    run = _Run(layouts)
     sample_count = 0
     for frame in frames:
         if isinstance(frame, Silence):
-            arrays, run = run.finish(), _Run()
+            arrays, run = run.finish(), _Run(layouts)
             missing = round(frame.until_seconds * SAMPLE_RATE) - sample_count - sum(a.shape[1] for a in arrays)
             arrays.append(np.broadcast_to(np.float32(0), (1, max(0, missing))))  # takes no memory
         else:
@@ -25,7 +28,7 @@ def resample(frames: Iterable[av.AudioFrame | Silence]) -> Iterator[np.ndarray]:
             try:
                 run.queue.write(frame)
             except ValueError:  # the rate, layout or sample format has changed
-                arrays, run = run.finish(), _Run()
+                arrays, run = run.finish(), _Run(layouts)
                 run.queue.write(frame)
             else:
                 if run.queue.samples < BATCH_SECONDS * frame.sample_rate:
@@ -40,7 +43,8 @@ def resample(frames: Iterable[av.AudioFrame | Silence]) -> Iterator[np.ndarray]:
 class _Run:
     """An unbroken stretch of frames in one format."""
 
-    def __init__(self) -> None:
+    def __init__(self, layouts: Layouts) -> None:
+        self._layouts = layouts
         self.queue = av.AudioFifo()
         self._resampler = av.AudioResampler(format="flt", rate=SAMPLE_RATE, threads=1)
 
@@ -48,6 +52,7 @@ class _Run:
         if (batch := self.queue.read()) is None:
             return []
         batch.pts = None
+        self._layouts[batch.layout.nb_channels] = [channel.name for channel in batch.layout.channels]
         return [_to_array(frame) for frame in self._resampler.resample(batch)]
 
     def finish(self) -> list[np.ndarray]:

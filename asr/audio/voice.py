@@ -37,7 +37,7 @@ class VoiceDetector:
         self._period = np.zeros(0, np.float32)  # the probabilities so far in this period
 
     def probabilities(self, samples: np.ndarray) -> np.ndarray:
-        """One probability for each frame of `samples`, which follow those of the last call."""
+        """Return one probability for each frame of `samples`, which follow those of the last call."""
         if samples.ndim != 1 or len(samples) % self.FRAME_SAMPLES:
             raise ValueError(f"expected a whole number of {self.FRAME_SAMPLES}-sample frames, not {samples.shape}")
         results = [np.zeros(0, np.float32)]

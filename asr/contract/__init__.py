@@ -1,1 +1,1 @@
-"""What a model family declares: its networks to the engine, and its text and abilities to the pipeline."""
+"""What a model family declares: its networks to the engine, and its text and capabilities to the pipeline."""

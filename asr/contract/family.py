@@ -8,30 +8,34 @@ from typing import ClassVar, NamedTuple
 from torch import Tensor
 
 from asr.contract.model import Model
-from asr.contract.network import Decoder, Encoder
-from asr.sampling.plan import BeamPolicy, TokenRules
+from asr.contract.network import Decoder, Encoder, Transducer
+from asr.contract.thresholds import Thresholds
+from asr.sampling.params import BeamPolicy, TokenRules
 
 
 @dataclass(frozen=True, kw_only=True)
-class Abilities:
+class Capabilities:
     languages: tuple[str, ...]
     transcribes: bool = True  # false for a model that only tells the language
     needs_language: bool = False  # its prompt names one, so one must be given or detected
     takes_language: bool = True  # false if a given language changes nothing
+    default_language: str | None = None  # what a fine-tune is configured for. It is used unless another is given
     translates: bool = False
+    only_translates: bool = False  # a fine-tune that is configured for that task
     timestamps: bool = False  # it generates time tokens
-    word_times: bool = False  # by `alignment_probe` or by `time_tokens`
+    word_times: bool = False  # by `alignment_probe`, by `time_tokens`, or with its tokens
     punctuates: bool = True
     punctuation_switch: bool = False
     itn_switch: bool = False
     context_tokens: int = 0  # room for a prompt and earlier text
     hotword_tokens: int = 0  # room for a list of hotwords; without any, they go into the context
+    searches: bool = True  # with beams, by sampling and with penalties. If not, it is always greedy
     beam_size: int = 1  # the default
 
 
 @dataclass(frozen=True, kw_only=True)
 class Instruction:
-    """What to do with one window. The pipeline asks only for what the abilities allow."""
+    """What to do with one window. The pipeline asks only for what the capabilities allow."""
 
     language: str | None
     translate: bool = False
@@ -64,6 +68,14 @@ class LanguageProbe(NamedTuple):
     tokens: Mapping[str, int]
 
 
+class TimestampProbe(NamedTuple):
+    """After `prompt`, the model chooses between opening with one of `timestamps` and writing none."""
+
+    prompt: list[int]
+    timestamps: range
+    no_timestamps: int
+
+
 class AlignmentProbe(NamedTuple):
     """Between `before` and `after`, text tokens make the cross-attention of `heads` follow the speech."""
 
@@ -74,56 +86,71 @@ class AlignmentProbe(NamedTuple):
 
 
 class Family(Model):
-    """A model that listens, and generates tokens."""
+    """A model that listens, and writes tokens. It is a `DecoderFamily` or a `TransducerFamily`."""
 
-    decoder_class: ClassVar[type[Decoder]]
+    decoder_class: ClassVar[type[Decoder | Transducer]]
     short_names: ClassVar[Mapping[str, str]] = {}  # to hub ids
-    needs_detector: ClassVar[bool] = False  # it must be told the language, so a detector is downloaded with it
+    needs_detector: ClassVar[bool] = False  # it cannot tell the language, so a detector is loaded with it
 
     encoder: Encoder
-    decoder: Decoder
-    abilities: Abilities
-    beam_policy: BeamPolicy
+    decoder: Decoder | Transducer
+    capabilities: Capabilities
+    beam_policy: BeamPolicy | None = None  # if it searches
     language_probe: LanguageProbe | None = None
+    timestamp_probe: TimestampProbe | None = None  # if training may have taken its timestamps away
+    thresholds = Thresholds()
 
     @classmethod
-    def published_abilities(cls, short_name: str) -> Abilities:
-        """What one of `short_names` can do, known without downloading it."""
-        raise NotImplementedError(f"{cls.__name__} has short_names, so it must define published_abilities")
-
-    @abstractmethod
-    def prompt(self, instruction: Instruction, audio_rows: int) -> Prompt: ...
+    def published_capabilities(cls, short_name: str) -> Capabilities:
+        """Return what one of `short_names` can do, without downloading it."""
+        raise NotImplementedError(f"{cls.__name__} has short_names, so it must define published_capabilities")
 
     @abstractmethod
     def rules(self, timestamps: bool, suppress: tuple[int, ...]) -> TokenRules:
-        """`suppress` lists tokens never to generate; -1 stands for the model's own list."""
+        """Return the token rules. `suppress` lists tokens never to generate; -1 stands for the model's own list."""
 
     @abstractmethod
     def tokenise(self, text: str) -> list[int]:
-        """Text tokens only, whatever the text looks like."""
+        """Return text tokens only, whatever the text looks like."""
 
     @abstractmethod
-    def spell(self, token: int) -> bytes:
-        """A token's UTF-8, which may be part of a character. Empty unless the token is text."""
+    def token_bytes(self, token: int) -> bytes:
+        """Return a token's UTF-8, which may be part of a character. Empty unless the token is text."""
 
-    def spell_all(self, tokens: Sequence[int]) -> list[bytes]:
-        """Each generated token's UTF-8. A family can blank out here what is no text but takes several tokens."""
-        return [self.spell(token) for token in tokens]
+    def all_token_bytes(self, tokens: Sequence[int]) -> list[bytes]:
+        """Return each generated token's UTF-8. A family can blank out what is no text but takes several tokens."""
+        return [self.token_bytes(token) for token in tokens]
 
     def phrases(self, tokens: Sequence[int]) -> list[Phrase]:
         return [Phrase(0, len(tokens))]
 
-    def tidy(self, text: str) -> str:
-        """The family's last touches to a phrase or a word. A leading space is to be kept."""
+    def postprocess_text(self, text: str) -> str:
+        """Return a phrase or a word with the family's last touches. A leading space is to be kept."""
         return text
 
     def alignment_probe(self, instruction: Instruction) -> AlignmentProbe | None:
-        """For a model that times its words by cross-attention."""
+        """Return how to time words by cross-attention, if the model can."""
         return None
 
     def time_tokens(self, encoder_output: Tensor, tokens: Sequence[int]) -> list[tuple[float, float]] | None:
-        """For a model that times its words from the encoder alone: each text token's start and end in seconds.
+        """Return each text token's start and end in seconds, for a model that times words from its encoder's output.
 
         None if the tokens cannot be aligned.
         """
         return None
+
+
+class DecoderFamily(Family):
+    """A transformer decoder continues a prompt, over the paged KV cache."""
+
+    decoder: Decoder
+    beam_policy: BeamPolicy
+
+    @abstractmethod
+    def prompt(self, instruction: Instruction, audio_rows: int) -> Prompt: ...
+
+
+class TransducerFamily(Family):
+    """A transducer walks along the encoder's rows. It takes no prompt, and its tokens come with their times."""
+
+    decoder: Transducer

@@ -17,13 +17,16 @@ class Model(ABC):
     @classmethod
     @abstractmethod
     def recognises(cls, checkpoint: Checkpoint) -> bool:
-        """During a download, only the top folder's .json, .yaml, .txt and .ark files are there to go by."""
+        """Whether the checkpoint is this family's.
+
+        During a download, only the top folder's .json, .yaml, .txt and .ark files are there to go by.
+        """
 
     @classmethod
     def files(cls, checkpoint: Checkpoint) -> Sequence[Sequence[str]]:
-        """What must be fetched from the hub. Each entry lists glob patterns, of which the first found will do."""
+        """Return what to fetch from the hub. Each entry lists glob patterns, of which the first found will do."""
         return [("tokenizer.json", "merges.txt"), WEIGHT_FILES]
 
     @abstractmethod
-    def __init__(self, weights: Weights, approximate: bool) -> None:
-        """Unless `approximate`, no request will ask for an approximation."""
+    def __init__(self, weights: Weights, use_silence_cache: bool) -> None:
+        """Load the model. Unless `use_silence_cache`, no request will ask for cached silence."""

@@ -15,11 +15,11 @@ Part = Literal["whole", "query", "document"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class TextAbilities:
+class TextCapabilities:
     tasks: Mapping[PoolingTask, Activation]  # with what is applied to each one's outputs. The first is its main task
     max_tokens: int  # of one input, special tokens included
-    vocabulary: int
-    width: int
+    vocab_size: int
+    hidden_size: int
     labels: tuple[str, ...] = ()
     takes_instruction: bool = False
     prompts: Mapping[str, str] = field(default_factory=dict)  # what goes before a text, by the kind of text
@@ -45,19 +45,19 @@ class PackedTexts(NamedTuple):
 
 
 class PoolingFamily(Model):
-    abilities: TextAbilities
+    capabilities: TextCapabilities
 
     @abstractmethod
     def tokenise(self, texts: Sequence[str], part: Part) -> list[list[int]]:
-        """Text tokens only, whatever the texts look like. Called from any thread."""
+        """Return text tokens only, whatever the texts look like. Called from any thread."""
 
     @abstractmethod
     def layout(self, pair: bool, instruction: str | None) -> Layout: ...
 
     @abstractmethod
     def forward(self, texts: PackedTexts) -> Tensor:
-        """Hidden states [tokens, width]. No input sees another."""
+        """Return the hidden states [tokens, hidden_size]. No input sees another."""
 
     @abstractmethod
     def pool(self, task: PoolingTask, hidden: Sequence[Tensor]) -> Sequence[Tensor]:
-        """Each input's [tokens, width] -> its output before the activation: [values] or [tokens, values]."""
+        """Each input's [tokens, hidden_size] -> its output before the activation: [values] or [tokens, values]."""

@@ -15,7 +15,7 @@ _hints: Callable[[type], dict[str, Any]] = functools.cache(get_type_hints)
 
 
 def check_range(name: str, value: float | None, low: float, high: float, *, above: bool = False) -> None:
-    """With `above`, `low` itself is out of range."""
+    """Refuse a value outside the range. With `above`, `low` itself is outside it."""
     if value is not None and not (low <= value <= high and not (above and value == low)):
         bounds = f"above {low} and at most {high}" if above else f"from {low} to {high}"
         raise OptionError(f"{name} must be {bounds}, not {value}", name)

@@ -43,7 +43,7 @@ class Options:
     languages
         Detect only among these languages.
     language_per_window
-        Detect the language again after every pause, for recordings that change language.
+        Detect the language again after every pause, for recordings that change language often.
     task
         translate writes English, whatever is spoken.
     prompt
@@ -59,13 +59,13 @@ class Options:
     word_timestamps
         Time every word.
     vad
-        Leave out the stretches in which voice activity detection finds no speech.
+        Leave out the stretches in which voice activity detection finds no speech. The checks run either way.
     start
         Begin at this second. Times stay on the recording's own clock.
     end
         Stop at this second.
     audio_track
-        Which audio track to read, counting from 0. The default is the one that a player picks.
+        Which audio track to read, counting from 0. The default is every track that is not another version of one.
     split_channels
         Treat each channel as one speaker.
     channel_names
@@ -91,7 +91,7 @@ class Options:
     length_penalty
         The exponent of the length by which hypotheses are ranked. The default is the model family's rule.
     repetition_penalty
-        Divides the logits of tokens that have been generated before.
+        Divides the logits of tokens that have been generated before. The default is the model family's.
     presence_penalty
         Subtracted from the logits of tokens that have been generated before.
     frequency_penalty
@@ -107,7 +107,7 @@ class Options:
     logprob_threshold
         A window with a lower mean log-probability is retried.
     no_speech_threshold
-        Unsure text is dropped when the model's probability of no speech is above this.
+        Text over weak voice activity is dropped when the model's probability of no speech is above this.
     """
 
     language: str | None = None
@@ -138,7 +138,7 @@ class Options:
     beam_size: int | None = None
     patience: float = 1.0
     length_penalty: float | None = None
-    repetition_penalty: float = 1.0
+    repetition_penalty: float | None = None
     presence_penalty: float = 0.0
     frequency_penalty: float = 0.0
     suppress_tokens: tuple[int, ...] = (-1,)
@@ -150,7 +150,7 @@ class Options:
     no_speech_threshold: float | None = 0.6
 
     def __post_init__(self) -> None:
-        self._tidy()
+        self._normalise()
         check_fields(self)
         for name, (low, high) in _RANGES.items():
             check_range(name, getattr(self, name), low, high)
@@ -170,19 +170,21 @@ class Options:
         if self.temperature and (self.beam_size or 1) > 1:
             raise OptionError("beam search needs temperature 0; to sample several candidates, use best_of", "beam_size")
 
-    def _tidy(self) -> None:
-        """Take lists as people give them: as any sequence, as text with commas, or as a mixture."""
+    def _normalise(self) -> None:
+        """Take a list as any sequence, whose items stay whole, or as one text with commas."""
         for name in ("languages", "hotwords", "channel_names", "suppress_tokens"):
             value = getattr(self, name)
-            if isinstance(value, str | list | tuple):
-                items = [value] if isinstance(value, str) else value
-                parts = [part for item in items for part in (_split(item) if isinstance(item, str) else [item])]
-                object.__setattr__(self, name, tuple(parts))
+            items = split_at_commas(value) if isinstance(value, str) else value
+            if isinstance(items, list | tuple):
+                stripped = (item.strip() if isinstance(item, str) else item for item in items)
+                object.__setattr__(self, name, tuple(item for item in stripped if item != ""))
+        if isinstance(self.languages, tuple) and all(isinstance(item, str) for item in self.languages):
+            object.__setattr__(self, "languages", tuple(split_at_commas(",".join(self.languages))))
         if isinstance(self.language, str) and self.language.strip().lower() in ("", "auto"):
             object.__setattr__(self, "language", None)
         if self.channel_names:
             object.__setattr__(self, "split_channels", True)
 
 
-def _split(text: str) -> list[str]:
+def split_at_commas(text: str) -> list[str]:
     return [part.strip() for part in text.replace("，", ",").split(",") if part.strip()]

@@ -1,6 +1,7 @@
 """What a transcription returns. Times are seconds on the recording's own clock."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +49,18 @@ class Notice:
         return self.message if self.start is None else f"{self.start:.1f}-{self.end:.1f} s: {self.message}"
 
 
+@dataclass(frozen=True)
+class Span:
+    """What became of a stretch of one channel. A channel's spans cover it exactly once."""
+
+    start: float
+    end: float
+    state: Literal["text", "non_speech", "rejected"]
+    reason: str | None = None  # the code of its warning. A rejected span always has one
+    rejected_text: str = ""
+    channel: int = 0  # among the channels and tracks that were transcribed apart
+
+
 @dataclass(frozen=True, kw_only=True)
 class Transcript:
     """Everything said in one recording. `language` is a code, or None if it was not given and nobody spoke."""
@@ -57,6 +70,7 @@ class Transcript:
     duration: float
     warnings: tuple[Notice, ...] = ()
     model: str | None = None
+    spans: tuple[Span, ...] = field(default=(), compare=False, repr=False)  # not saved with a transcript
 
     @property
     def text(self) -> str:

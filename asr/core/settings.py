@@ -25,7 +25,7 @@ class Settings:
     Parameters
     ----------
     device
-        Where to run. auto is an NVIDIA GPU if there is one that works, and otherwise the CPU.
+        Where to run. auto is the CPU, unless the dtype needs a GPU. cuda is an NVIDIA GPU.
     dtype
         The arithmetic. auto is int8 on a CPU and 16 bits on a GPU, where the model and the processor allow it.
     threads
@@ -35,11 +35,15 @@ class Settings:
         a share such as 50%. The default is 80% of what is available.
     exact
         float32 with no approximation. Slower; for comparing with other implementations.
+    enforce_eager
+        On a GPU, use plain torch, with no Triton kernels or CUDA graphs.
     encoder_cache
         Memory for the encoder outputs of finished clips, in case the same audio comes again.
     detector
         A model to tell the language, or none. By default a model tells it itself, and Whisper base does for one that
-        needs a language and cannot.
+        cannot.
+    max_active
+        Recordings transcribed at once, of which a quarter may be longer than a minute. Others wait their turn.
     """
 
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -47,12 +51,15 @@ class Settings:
     threads: int | None = None
     memory_budget: str | int | None = None
     exact: bool = False
+    enforce_eager: bool = False
     encoder_cache: str | int = "128MB"
     detector: str | None = None
+    max_active: int = 32
 
     def __post_init__(self) -> None:
         check_fields(self)
         check_range("threads", self.threads, 1, 1024)
+        check_range("max_active", self.max_active, 1, 10**4)
         if self.exact and self.dtype not in ("auto", "float32"):
             raise OptionError(f"exact means float32, so it cannot be combined with dtype {self.dtype}", "dtype")
         if self.device != "auto" and self.required_device != self.device:
@@ -70,7 +77,7 @@ class Settings:
         return _DTYPE_DEVICES.get(self.dtype, self.device)
 
     def budget_bytes(self, total_bytes: int) -> int | None:
-        """The memory budget on a device with this much memory, if one is set."""
+        """Return the memory budget on a device with this much memory, if one is set."""
         if self.memory_budget is None:
             return None
         if share := re.fullmatch(r"(\d+(?:\.\d+)?) *%", str(self.memory_budget).strip()):
@@ -80,7 +87,7 @@ class Settings:
 
 
 def parse_bytes(size: str | int, option: str) -> int:
-    """A count of bytes, or a number with a unit: GB and G are 10**9, GiB and Gi are 2**30."""
+    """Return a count of bytes, or a number with a unit: GB and G are 10**9, GiB and Gi are 2**30."""
     match = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i)?)?b?", str(size).strip().lower())
     if not match:
         raise OptionError(f"{option} must be a size such as 2GB or 900MiB, not {size!r}", option)
@@ -97,7 +104,7 @@ def usable_cores() -> int:
 def cgroup_limits(
     *files: str, root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
 ) -> list[list[int]]:
-    """The numbers in these control files, for our control group and for each one above it that sets them."""
+    """Return the numbers in these control files, for our control group and for each one above it that sets them."""
     lines = membership.read_text().splitlines() if membership.exists() else []
     own = Path(next((line.removeprefix("0::/") for line in lines if line.startswith("0::/")), ""))
     limits = []

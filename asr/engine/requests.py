@@ -1,6 +1,7 @@
-"""The work that the engine takes, and the state that it keeps for it."""
+"""The requests that the engine takes, and the state that it keeps for each."""
 
 import itertools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -15,14 +16,18 @@ from torch import Tensor
 
 from asr.contract.family import Family, Prompt
 from asr.contract.model import Model
+from asr.contract.network import Transducer
 from asr.contract.pooling import PoolingFamily, PoolingTask
-from asr.sampling.plan import Hypothesis, Plan
+from asr.sampling.params import Hypothesis, SamplingParams
 from asr.sampling.search import Search
+from asr.sampling.transducer import GreedyTransducerSearch
 
-_serials = itertools.count()  # the order in which clips and texts arrived
+_arrivals = itertools.count()  # numbers clips and texts in the order of their making
 
 
 class Priority(IntEnum):
+    """Lower is more urgent."""
+
     LIVE = 0
     SHORT = 1
     LONG = 2
@@ -30,19 +35,19 @@ class Priority(IntEnum):
 
 
 class Clip:
-    """Audio for one model. Its encoder output stays cached from its first request until `Engine.release`."""
+    """Audio for one model. It holds its encoder output from its first request until `Engine.release`."""
 
     def __init__(
-        self, model: Family, samples: np.ndarray, approximate: bool = True, priority: Priority = Priority.SHORT
+        self, model: Family, samples: np.ndarray, use_silence_cache: bool = True, priority: Priority = Priority.SHORT
     ) -> None:
         self.model = model
         self.samples = np.ascontiguousarray(samples, dtype=np.float32)
         self.priority = priority
-        self.rows = model.encoder.rows(len(samples), approximate)
-        self.approximate = self.rows != model.encoder.rows(len(samples), False)
+        self.rows = model.encoder.rows(len(samples), use_silence_cache)
+        self.use_silence_cache = self.rows != model.encoder.rows(len(samples), False)
         # A loaded model has one precision, so the model stands for that too.
-        self.key = (model, self.approximate, xxhash.xxh3_128_digest(self.samples.data))
-        self.serial = next(_serials)
+        self.cache_key = (model, self.use_silence_cache, xxhash.xxh3_128_digest(self.samples.data))
+        self.arrival = next(_arrivals)
 
 
 @dataclass
@@ -54,72 +59,124 @@ class TokenSequence:
     computed: int = 0
 
 
-class Ticket(ABC):
-    """What the scheduler needs in order to rank any kind of work."""
+@dataclass
+class StepBudget:
+    """What a step still has room for."""
 
-    def __init__(self, model: Model, priority: Priority, serial: int) -> None:
+    tokens: int
+    sequences: int
+    is_untouched: bool = True
+
+
+class Request(ABC):
+    """What the scheduler and the KV cache manager need to know of any kind of work."""
+
+    clip: Clip | None = None  # a request without one takes no pages
+    max_sequences = 0  # what it counts for against `Limits.sequences` while it runs
+    is_retry = False
+
+    def __init__(self, model: Model, priority: Priority, arrival: int) -> None:
         self.model = model
         self.priority = priority
-        self.serial = serial
+        self.arrival = arrival
+        self.sequences: list[TokenSequence] = []
         self.future: Future[Any] = Future()
-        self.passed_over_seconds = 0.0
+        self.is_done = False  # set by the runner, like `error`
+        self.error: BaseException | None = None
+
+    @abstractmethod
+    def claim(self, budget: StepBudget) -> int | None:
+        """Take this request's part of a step from the budget, and return its size. None if it does not fit."""
 
     @abstractmethod
     def result(self) -> Any: ...
 
 
-class Request(Ticket):
+class ScheduledRequest(NamedTuple):
+    """A request's part of a step."""
+
+    request: Any  # of the kind that its model's runner takes
+    size: int  # the next tokens of each of its sequences, or its next whole inputs
+
+
+class SpeechRequest(Request):
     """A group of sequences on one clip."""
 
-    width = 1  # the most sequences that it will have
+    clip: Clip
+    max_sequences = 1
+    search: Search | None = None  # if it generates
     heads: Sequence[tuple[int, int]] = ()  # (layer, head) pairs whose cross-attention scores it wants
 
     def __init__(self, clip: Clip, tokens: Sequence[int], logits_at: Sequence[int]) -> None:
-        super().__init__(clip.model, clip.priority, clip.serial)
+        super().__init__(clip.model, clip.priority, clip.arrival)
         self.clip = clip
         self.sequences = [TokenSequence(list(tokens))]
         self.logits_at = logits_at
-        self.logits: dict[int, Tensor] = {}  # by position, [vocabulary]
+        self.logits: dict[int, Tensor] = {}  # by position, [vocab_size]
         self.attention: dict[int, Tensor] = {}  # by position, [heads, clip rows]
 
     @property
-    def prefilled(self) -> bool:
-        return all(sequence.computed == len(sequence.tokens) for sequence in self.sequences)
+    def uncomputed_tokens(self) -> int:
+        """Of each sequence: they advance together."""
+        return len(self.sequences[0].tokens) - self.sequences[0].computed
 
-    @property
-    def generating(self) -> bool:
-        """Whether its next step is a single token for each sequence."""
-        return 0 < self.sequences[0].computed == len(self.sequences[0].tokens) - 1
+    def claim(self, budget: StepBudget) -> int | None:
+        tokens = min(self.uncomputed_tokens, budget.tokens // len(self.sequences))
+        if self.uncomputed_tokens and not tokens:
+            return None
+        budget.tokens -= tokens * len(self.sequences)
+        return tokens
 
 
-class Generated(NamedTuple):
+class GenerateOutput(NamedTuple):
     hypothesis: Hypothesis
     no_speech_probability: float
 
 
-class Generate(Request):
+class GenerateRequest(SpeechRequest):
     """Continue a prompt."""
 
-    def __init__(self, clip: Clip, prompt: Prompt, plan: Plan, is_retry: bool = False) -> None:
+    search: Search
+
+    def __init__(self, clip: Clip, prompt: Prompt, params: SamplingParams, is_retry: bool = False) -> None:
         super().__init__(clip, prompt.tokens, prompt.no_speech[:1] if prompt.no_speech else ())
         self.no_speech = prompt.no_speech
-        self.search = Search.start(plan)
-        self.width = plan.width
+        self.search = Search.start(params)
+        self.max_sequences = params.max_sequences
         self.is_retry = is_retry
 
-    def result(self) -> Generated:
+    def result(self) -> GenerateOutput:
         if not self.no_speech:
-            return Generated(self.search.best(), 0.0)
+            return GenerateOutput(self.search.best(), 0.0)
         position, token = self.no_speech
-        return Generated(self.search.best(), float(self.logits[position].softmax(0)[token]))
+        return GenerateOutput(self.search.best(), float(self.logits[position].softmax(0)[token]))
 
 
-class Scores(NamedTuple):
-    logits: list[Tensor]  # [vocabulary], for each chosen position
+class TransduceRequest(SpeechRequest):
+    """Walk a transducer along a clip. Its state is its own, so a preemption costs it nothing."""
+
+    def __init__(self, clip: Clip, transducer: Transducer, params: SamplingParams, is_retry: bool = False) -> None:
+        super().__init__(clip, (), ())
+        self.rules = params.rules
+        self.row_seconds = transducer.row_seconds
+        self.greedy = GreedyTransducerSearch(
+            transducer.blank, clip.rows, params.max_tokens, transducer.max_tokens_per_row, transducer.merges_repeats
+        )
+        self.unread_token: int | None = transducer.blank  # by the predictor
+        self.state: Tensor | None = None  # [state_size]
+        self.prediction = torch.empty(0)  # [hidden_size]
+        self.is_retry = is_retry
+
+    def result(self) -> GenerateOutput:
+        return GenerateOutput(self.greedy.hypothesis(self.row_seconds), math.exp(self.greedy.silence_logprob))
+
+
+class ScoreOutput(NamedTuple):
+    logits: list[Tensor]  # [vocab_size], for each chosen position
     attention: Tensor | None  # [heads, tokens, clip rows], before the softmax
 
 
-class Score(Request):
+class ScoreRequest(SpeechRequest):
     """Run given tokens, for the logits at chosen positions or the cross-attention of named heads."""
 
     def __init__(
@@ -128,42 +185,55 @@ class Score(Request):
         super().__init__(clip, tokens, logits_at)
         self.heads = heads
 
-    def result(self) -> Scores:
+    def result(self) -> ScoreOutput:
         attention = torch.stack(list(self.attention.values()), dim=1) if self.heads else None
-        return Scores([self.logits[position] for position in self.logits_at], attention)
+        return ScoreOutput([self.logits[position] for position in self.logits_at], attention)
 
 
-class Encode(Request):
-    """Run the encoder alone, and then `read` on its output [rows, width], on the engine's thread."""
+class EncodeRequest(SpeechRequest):
+    """Run the encoder alone, and then `read` on its output [rows, hidden_size], on the engine's thread."""
 
     def __init__(self, clip: Clip, read: Callable[[Tensor], Any]) -> None:
         super().__init__(clip, (), ())
         self.read = read
-        self.reading: Any = None
+        self.output: Any = None
 
     def result(self) -> Any:
-        return self.reading
+        return self.output
 
 
 class TextTokens(NamedTuple):
-    """One input of a model that pools. Both are [tokens]."""
+    """One input of a pooling model. Both are [tokens]."""
 
     ids: np.ndarray
     type_ids: np.ndarray
 
 
-class PoolTexts(Ticket):
+class PoolingRequest(Request):
     """An output for each of one or more inputs. They run a few at a time, so that other work can go between."""
-
-    model: PoolingFamily
 
     def __init__(
         self, model: PoolingFamily, task: PoolingTask, inputs: Sequence[TextTokens], priority: Priority = Priority.SHORT
     ) -> None:
-        super().__init__(model, priority, next(_serials))
+        super().__init__(model, priority, next(_arrivals))
         self.task = task
         self.inputs = inputs
         self.outputs: list[np.ndarray] = []
+
+    def next_inputs(self, count: int) -> Sequence[TextTokens]:
+        return self.inputs[len(self.outputs) : len(self.outputs) + count]
+
+    def claim(self, budget: StepBudget) -> int | None:
+        count = 0
+        for text in self.next_inputs(budget.sequences):
+            # An input that is longer than a step has a step to itself.
+            if len(text.ids) > budget.tokens and not budget.is_untouched:
+                break
+            budget.tokens -= len(text.ids)
+            budget.sequences -= 1
+            budget.is_untouched = False
+            count += 1
+        return count or None
 
     def result(self) -> list[np.ndarray]:
         return self.outputs

@@ -1,19 +1,15 @@
-"""How much a step may hold, the page layouts of a model, and how much of the arena its work takes."""
+"""How much a step may hold, and how much of the arena a model's work takes."""
 
 from typing import NamedTuple
 
-import torch
-
-from asr.contract.family import Family
-from asr.contract.model import Model
 from asr.engine.memory import SLAB_BYTES, slabs_for
-from asr.kernels.pages import CROSS_PAGE_ROWS, PageLayout
+from asr.kernels.pages import PageLayout
 from asr.kernels.reference import Kernels
 
 MAX_SEQUENCES = 64  # on a CPU
 MAX_STEP_TOKENS = 512
-MAX_GPU_CLIPS = 16
-CARD_BYTES_PER_CLIP = 4 * 10**9
+MAX_ENCODER_CLIPS = 16
+DEVICE_BYTES_PER_CLIP = 4 * 10**9
 
 
 class Limits(NamedTuple):
@@ -23,47 +19,34 @@ class Limits(NamedTuple):
 
     @classmethod
     def of(cls, kernels: Kernels) -> "Limits":
-        """A GPU's grow with its memory, up to four times a CPU's sequences and tokens."""
-        if not kernels.on_gpu:
-            return cls(MAX_SEQUENCES, MAX_STEP_TOKENS, encoder_clips=1)
-        _, card_bytes = torch.cuda.mem_get_info()
-        clips = min(max(1, card_bytes // CARD_BYTES_PER_CLIP), MAX_GPU_CLIPS)
+        """Return a back end's limits. They grow with an accelerator's memory, to four times a CPU's sequences."""
+        clips = min(max(1, kernels.accelerator_bytes() // DEVICE_BYTES_PER_CLIP), MAX_ENCODER_CLIPS)
         scale = max(1, clips // 4)
         return cls(scale * MAX_SEQUENCES, scale * MAX_STEP_TOKENS, clips)
 
 
-class Layouts(NamedTuple):
-    output: PageLayout
-    self_kv: PageLayout
-    cross_kv: PageLayout | None
-
-    @classmethod
-    def of(cls, model: Family, kernels: Kernels) -> "Layouts":
-        output = PageLayout(CROSS_PAGE_ROWS, (1, CROSS_PAGE_ROWS, model.encoder.width), torch.float32)
-        cross_kv = model.decoder.cross_kv
-        self_kv = kernels.self_layout(model.decoder.kv, model.decoder.float16_safe)
-        return cls(output, self_kv, kernels.cross_layout(cross_kv) if cross_kv else None)
-
-
-def _page_bytes(layout: PageLayout | None, rows: int) -> int:
+def page_bytes(layout: PageLayout | None, rows: int) -> int:
+    """Return how much of the arena this many rows take."""
     return layout.pages_for(rows) * slabs_for(layout) * SLAB_BYTES if layout else 0
 
 
-def token_bytes(model: Family, kernels: Kernels, tokens: int) -> int:
-    return _page_bytes(Layouts.of(model, kernels).self_kv, tokens)
+class CacheSpec(NamedTuple):
+    """The kinds of page that a model keeps, and the most rows of each. It need not keep any."""
 
+    encoder_output: PageLayout | None = None
+    self_kv: PageLayout | None = None
+    cross_kv: PageLayout | None = None
+    window_rows: int = 0  # of the longest clip
+    max_positions: int = 0
+    silence_rows: int = 0  # in cross pages that all clips share
 
-def window_bytes(model: Model, kernels: Kernels) -> int:
-    """The pages of the longest clip, with one sequence of the greatest length. A model that pools has none."""
-    if not isinstance(model, Family):
-        return 0
-    layouts, rows = Layouts.of(model, kernels), model.encoder.rows(model.encoder.max_samples, False)
-    audio_bytes = _page_bytes(layouts.output, rows) + _page_bytes(layouts.cross_kv, rows)
-    return audio_bytes + token_bytes(model, kernels, model.decoder.max_positions)
+    @property
+    def window_bytes(self) -> int:
+        """The pages of the longest clip, with one sequence of the greatest length."""
+        audio_bytes = page_bytes(self.encoder_output, self.window_rows) + page_bytes(self.cross_kv, self.window_rows)
+        return audio_bytes + page_bytes(self.self_kv, self.max_positions)
 
-
-def silence_bytes(model: Model, kernels: Kernels) -> int:
-    """The pages that stay pinned for as long as the model is loaded."""
-    if not isinstance(model, Family) or (silence := model.encoder.silence) is None:
-        return 0
-    return _page_bytes(Layouts.of(model, kernels).cross_kv, len(silence))
+    @property
+    def silence_bytes(self) -> int:
+        """The pages that stay allocated for as long as the model is loaded."""
+        return page_bytes(self.cross_kv, self.silence_rows)

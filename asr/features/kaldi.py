@@ -21,7 +21,7 @@ INT16_SCALE = 32768.0
 
 
 def frame_count(samples: int) -> int:
-    """A clip too short for one frame is padded to one."""
+    """Return a clip's number of frames. One too short for a frame is padded to one."""
     return 1 + max(0, samples - FRAME_SAMPLES) // HOP_SAMPLES
 
 
@@ -77,7 +77,7 @@ class Normalisation(NamedTuple):
 
     @classmethod
     def read(cls, path: Path) -> "Normalisation":
-        """From a binary Kaldi matrix: a row of sums that ends with the frame count, then a row of sums of squares."""
+        """Read a binary Kaldi matrix: a row of sums that ends with the frame count, then a row of sums of squares."""
         header = struct.Struct("<5sxixi")
         try:
             data = path.read_bytes()

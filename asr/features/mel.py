@@ -12,7 +12,7 @@ _LOG_STEP = math.log(6.4) / 27
 
 
 def mel_filters(bins: int, fft_samples: int, sample_rate: int) -> Tensor:
-    """Triangles of equal area from 0 Hz to half the sample rate: [frequencies, bins]."""
+    """Return triangles of equal area from 0 Hz to half the sample rate: [frequencies, bins]."""
     top_mel = _KNEE_MEL + math.log(sample_rate / 2 / _KNEE_HZ) / _LOG_STEP
     mels = torch.linspace(0, top_mel, bins + 2, dtype=torch.float64)
     corners = torch.where(mels < _KNEE_MEL, mels * _HZ_PER_MEL, _KNEE_HZ * ((mels - _KNEE_MEL) * _LOG_STEP).exp())

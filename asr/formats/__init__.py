@@ -14,7 +14,7 @@ _DEFAULT_STYLE = SubtitleStyle()
 
 
 def render(transcript: Transcript, format: str, style: SubtitleStyle = _DEFAULT_STYLE) -> str:
-    """The whole file in one of `FORMATS`, to be saved as UTF-8. Only SRT and VTT have a style."""
+    """Return the whole file in one of `FORMATS`, to be saved as UTF-8. Only SRT and VTT have a style."""
     match format:
         case "txt":
             return to_txt(transcript)

@@ -44,7 +44,7 @@ _OPENS_PHRASE = re.compile(
 
 @lru_cache(maxsize=4096)
 def display_width(text: str) -> int:
-    """Columns on a screen: two for a Chinese, Japanese or Korean character, none for a combining mark."""
+    """Return columns on a screen: two for a Chinese, Japanese or Korean character, none for a combining mark."""
     if text.isascii():
         return len(text)
     from wcwidth import wcswidth  # its tables are slow to load

@@ -36,7 +36,7 @@ class Cue:
 
 
 def cut_cues(transcript: Transcript, style: SubtitleStyle) -> list[Cue]:
-    """The cues by their start. Only those of different speakers can overlap."""
+    """Return the cues by their start. Only those of different speakers can overlap."""
     pieces = cut_pieces(transcript.segments, style.max_line_width)
     cues = [cue for passage in _passages(pieces) for cue in _Passage(passage, style).cues()]
     cues.sort(key=lambda cue: cue.start_ms)
@@ -93,12 +93,12 @@ class _Passage:
         return self.columns[stop] - self.columns[first] - self.pieces[first].spaced
 
     def _line_reach(self, first: int, indent: int) -> int:
-        """The furthest stop of a line. A piece too wide for any line gets one to itself."""
+        """Return the furthest stop of a line. A piece too wide for any line gets one to itself."""
         last_column = self.columns[first] + self.pieces[first].spaced + self.style.max_line_width - indent
         return max(first + 1, bisect_right(self.columns, last_column) - 1)
 
     def _cue_reach(self, first: int) -> int:
-        """The furthest stop of a cue within the limits on lines, words and time."""
+        """Return the furthest stop of a cue within the limits on lines, words and time."""
         stop = self._line_reach(first, self.label_width)
         for _ in range(self.style.max_line_count - 1):
             if stop < len(self.pieces):
@@ -116,7 +116,7 @@ class _Passage:
         return cost + _WRAP_WEIGHT * self._wrap_cost(first, stop)
 
     def _wrap_cost(self, first: int, stop: int) -> float:
-        """How much worse than a comma the first line's best break is. A full cue may have only bad ones."""
+        """Return how much worse than a comma the first line's best break is. A full cue may have only bad ones."""
         latest = self._line_reach(first, self.label_width)
         if stop <= latest:
             return 0.0

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from asr.core.results import Segment, Word
 from asr.formats import breaks
-from asr.formats.text import milliseconds, one_line
+from asr.formats.edits import fit_words_to_text
+from asr.formats.text import milliseconds, one_line, without_blanks
 
 LONG_PAUSE_MS = 1500  # no cue spans one
 _BREATH_MS = 400  # as good a place for a break as a comma
@@ -33,7 +34,7 @@ class _Character(NamedTuple):
 
 
 def cut_pieces(segments: Iterable[Segment], max_width: int) -> list[Piece]:
-    """The pieces in reading order. Each lasts a millisecond or more, and a speaker's pieces never overlap."""
+    """Return the pieces in reading order. Each lasts a millisecond or more, and a speaker's pieces never overlap."""
     pieces: list[Piece] = []
     for segment in segments:
         for piece in _split(segment):
@@ -62,23 +63,18 @@ def _split(segment: Segment) -> Iterator[Piece]:
 
 def _time_characters(segment: Segment) -> Iterator[_Character]:
     """Spread each word's time over its characters, so that pieces need not match the model's idea of a word."""
-    words = segment.words
-    # The text is what every format shows. Words that don't spell it, as after an edit, are of no use.
-    timed = "".join(_without_blanks(word.word) for word in words) == _without_blanks(segment.text)
+    words = fit_words_to_text(segment).words
+    timed = bool(words)
     if not timed:
         words = (Word(word=segment.text, start=segment.start, end=segment.end, probability=1.0),)
     for word in words:
         speaker = one_line(word.speaker or segment.speaker)
         start_ms = milliseconds(word.start)
         length_ms = max(0, milliseconds(word.end) - start_ms)
-        count = len(_without_blanks(word.word))
+        count = len(without_blanks(word.word))
         for index in range(count):
             from_ms, to_ms = length_ms * index // count, length_ms * (index + 1) // count
             yield _Character(start_ms + from_ms, start_ms + to_ms, speaker, starts_word=index == 0 or not timed)
-
-
-def _without_blanks(text: str) -> str:
-    return one_line(text).replace(" ", "")
 
 
 def _attach(before: Piece, piece: Piece, max_width: int) -> bool:

@@ -13,17 +13,21 @@ from typing import Any
 from asr.core.errors import InputError, OptionError
 from asr.core.languages import parse_language
 from asr.core.results import Notice, Segment, Transcript, Word
+from asr.formats.edits import fit_words_to_text
+from asr.formats.reconciling import SavedText, checksum_of, reconcile
 
 VERSION = 1  # a new key needs no new version, since readers skip the keys they don't know
 _SEEK_FRAMES_PER_SECOND = 100
 _MAX_SECONDS = 1e10
 _REQUIRED: Any = object()
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
 def to_json(transcript: Transcript) -> str:
     document = {
         "version": VERSION,
         "text": transcript.text,
+        "text_checksum": checksum_of(transcript.text),
         "language": transcript.language,
         "duration": transcript.duration,
         "model": transcript.model,
@@ -33,7 +37,21 @@ def to_json(transcript: Transcript) -> str:
         ],
         "segments": [_segment_to_json(index, segment) for index, segment in enumerate(transcript.segments)],
     }
-    return json.dumps(document, ensure_ascii=False, allow_nan=False) + "\n"
+    return _lay_out(document, "") + "\n"
+
+
+def _lay_out(document: dict[str, Any], indent: str) -> str:
+    """Return JSON that a person can edit: a line for each key, and one for each word or warning."""
+    inner, item_indent = indent + "  ", indent + "    "
+    lines = []
+    for key, value in document.items():
+        if isinstance(value, list) and value:
+            items = [_lay_out(item, item_indent) if key == "segments" else _encode(item) for item in value]
+            text = "[\n" + ",\n".join(item_indent + item for item in items) + f"\n{inner}]"
+        else:
+            text = _encode(value)
+        lines.append(f'{inner}"{key}": {text}')
+    return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
 
 
 def _segment_to_json(index: int, segment: Segment) -> dict[str, Any]:
@@ -43,17 +61,18 @@ def _segment_to_json(index: int, segment: Segment) -> dict[str, Any]:
         "start": segment.start,
         "end": segment.end,
         "text": segment.text,
+        "text_checksum": checksum_of(segment.text),
         "language": segment.language,
         "speaker": segment.speaker,
         "confidence": _finite(segment.confidence),
-        "tokens": segment.tokens,
+        "tokens": tuple(segment.tokens),
         "temperature": _finite(segment.temperature),
         "avg_logprob": _finite(segment.avg_logprob),
         "compression_ratio": _finite(segment.compression_ratio),
         "no_speech_prob": _finite(segment.no_speech_prob),
     }
     if segment.words:
-        document["words"] = [_word_to_json(word) for word in segment.words]
+        document["words"] = [_word_to_json(word) for word in fit_words_to_text(segment).words]
     return document
 
 
@@ -68,9 +87,9 @@ def _finite(score: float) -> float | None:
 
 
 def read_transcript(path: str | os.PathLike[str]) -> Transcript:
-    """Open a JSON transcript that Sayso or openai-whisper saved."""
+    """Open a JSON transcript that Sayso or openai-whisper saved, with any corrections made in it."""
     try:
-        return _read_document(_Object(json.loads(Path(path).read_bytes())))
+        return _read_document(_Object(json.loads(Path(path).read_bytes())), str(path))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -123,11 +142,11 @@ class _Object:
         return value
 
 
-def _read_document(document: _Object) -> Transcript:
+def _read_document(document: _Object, name: str) -> Transcript:
     version = document.number("version", VERSION)  # openai-whisper's files have none
     if version > VERSION:
         raise InputError(f"the transcript has version {version} and this release reads up to {VERSION}; upgrade Sayso")
-    segments = tuple(map(_read_segment, document.objects("segments")))
+    segments = _read_segments(document, name)
     return Transcript(
         segments=segments,
         language=_language_code(document.text("language", None)),
@@ -135,6 +154,14 @@ def _read_document(document: _Object) -> Transcript:
         warnings=tuple(map(_read_notice, document.objects("warnings", ()))),
         model=document.text("model", None),
     )
+
+
+def _read_segments(document: _Object, name: str) -> tuple[Segment, ...]:
+    saved = list(document.objects("segments"))
+    checksums = [segment.text("text_checksum", None) for segment in saved]
+    text = document.text("text", None)
+    top = None if text is None else SavedText(text, document.text("text_checksum", None))
+    return reconcile(top, [_read_segment(segment) for segment in saved], checksums, name)
 
 
 def _read_segment(segment: _Object) -> Segment:

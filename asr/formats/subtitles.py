@@ -2,6 +2,8 @@
 
 import html
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import NamedTuple
@@ -16,6 +18,7 @@ from asr.formats.text import label
 # The first character of what SRT players take for a tag, a style code, an entity or a timing line's arrow.
 _SRT_MARKUP = re.compile(r"<(?! ?\d)|\{|\\|&(?=#?\w+;)|(?<=-)-(?=>)")
 _WORD_JOINER = "\u2060"
+_RIGHT_TO_LEFT_EMBEDDING, _END_OF_EMBEDDING = "\u202b", "\u202c"
 
 
 class _Frame(NamedTuple):
@@ -29,19 +32,43 @@ class _Frame(NamedTuple):
 
 def to_srt(transcript: Transcript, style: SubtitleStyle) -> str:
     blocks = []
+    directions = _count_directions(transcript.text)
     for number, frame in enumerate(_frames(transcript, style), start=1):
-        speaker = _escape_srt(label(frame.cue.speaker))
-        blocks.append(f"{number}\n{_timing(frame, ',')}\n{speaker}{_text(frame, _escape_srt)}\n\n")
+        text = _escape_srt(label(frame.cue.speaker)) + _text(frame, _escape_srt)
+        blocks.append(f"{number}\n{_timing(frame, ',')}\n{_with_direction(text, frame.cue, directions)}\n\n")
     return "".join(blocks)
 
 
 def to_vtt(transcript: Transcript, style: SubtitleStyle) -> str:
     blocks = ["WEBVTT\n\n"]
+    directions = _count_directions(transcript.text)
     for frame in _frames(transcript, style):
+        text = _with_direction(_text(frame, _escape_vtt), frame.cue, directions)
         voice = f"<v {_escape_vtt(frame.cue.speaker)}>" if frame.cue.speaker else ""
         # A name that ends in "--" would make an arrow of its closing bracket.
-        blocks.append(f"{_timing(frame, '.')}\n{voice.replace('-->', '-- >')}{_text(frame, _escape_vtt)}\n\n")
+        blocks.append(f"{_timing(frame, '.')}\n{voice.replace('-->', '-- >')}{text}\n\n")
     return "".join(blocks)
+
+
+def _count_directions(text: str) -> Counter[bool]:
+    """Count the words by whether they read from right to left. Those with no letter have no direction."""
+    counts: Counter[bool] = Counter()
+    for word in text.split():
+        classes = {unicodedata.bidirectional(character) for character in word}
+        if classes & {"L", "R", "AL"}:
+            counts[bool(classes & {"R", "AL"})] += 1
+    return counts
+
+
+def _with_direction(text: str, cue: Cue, in_transcript: Counter[bool]) -> str:
+    """Mark each line of a right-to-left cue. Players lay lines out from the left, or by their first letter."""
+    if not in_transcript[True]:
+        return text
+    in_cue = _count_directions(" ".join(piece.text for line in cue.lines for piece in line))
+    is_main_direction = any(counts[True] >= counts[False] for counts in (in_cue, in_transcript))
+    if not (in_cue[True] and is_main_direction):
+        return text
+    return "\n".join(f"{_RIGHT_TO_LEFT_EMBEDDING}{line}{_END_OF_EMBEDDING}" for line in text.split("\n"))
 
 
 def _escape_srt(text: str) -> str:
@@ -63,7 +90,7 @@ def _frames(transcript: Transcript, style: SubtitleStyle) -> list[_Frame]:
 
 
 def _word_by_word(cue: Cue) -> Iterator[_Frame]:
-    """A frame for each word, and plain ones in the gaps so that the cue does not flicker."""
+    """Return a frame for each word, and plain ones in the gaps so that the cue does not flicker."""
     words: list[range] = []
     for piece in (piece for line in cue.lines for piece in line):
         start_ms = piece.start_ms if piece.starts_word or not words else words.pop().start

@@ -10,6 +10,10 @@ def one_line(text: str | None) -> str:
     return _BLANKS.sub(" ", text or "").strip()
 
 
+def without_blanks(text: str) -> str:
+    return one_line(text).replace(" ", "")
+
+
 def label(speaker: str | None) -> str:
     name = one_line(speaker)
     return f"{name}: " if name else ""

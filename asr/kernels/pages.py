@@ -1,4 +1,4 @@
-"""How keys and values lie in pages, and the tables that tell a kernel which of them to read."""
+"""How keys and values lie in pages, and the block tables that tell a kernel which of them to read."""
 
 import itertools
 import math
@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-SELF_PAGE_ROWS = 16
-CROSS_PAGE_ROWS = 128
+from asr.kernels.layout import GROUP_FIELDS, SPAN_FIELDS
 
 
 class KVShape(NamedTuple):
@@ -44,7 +43,7 @@ class Span(NamedTuple):
 
 
 def spans_of(pages: Sequence[int], page_rows: int, start: int, stop: int) -> list[Span]:
-    """Where rows `start` to `stop` lie, when rows fill `pages` in order."""
+    """Return where rows `start` to `stop` lie, when rows fill `pages` in order."""
     spans = []
     while start < stop:
         index, first_row = divmod(start, page_rows)
@@ -55,15 +54,16 @@ def spans_of(pages: Sequence[int], page_rows: int, start: int, stop: int) -> lis
 
 
 def flat(spans: Iterable[Span]) -> list[int]:
-    """Their numbers, end to end."""
+    """Return the spans' numbers, end to end."""
     return list(itertools.chain.from_iterable(spans))
 
 
 def flat_prefix(pages: Sequence[int], page_rows: int, stop: int) -> list[int]:
-    """`flat(spans_of(pages, page_rows, 0, stop))`, many times faster: every step needs it for every sequence."""
+    """Return `flat(spans_of(pages, page_rows, 0, stop))`, many times faster: every step needs it for every sequence."""
     whole_pages, last_row = divmod(stop - 1, page_rows)
     numbers = [0, 0, page_rows] * (whole_pages + 1)
-    numbers[::3], numbers[-1] = pages[: whole_pages + 1], last_row + 1
+    numbers[::SPAN_FIELDS] = pages[: whole_pages + 1]
+    numbers[-1] = last_row + 1
     return numbers
 
 
@@ -72,11 +72,11 @@ def _tensor(numbers: list[int], columns: int) -> torch.Tensor:
 
 
 def span_tensor(spans: Iterable[Span]) -> torch.Tensor:
-    return _tensor(flat(spans), 3)
+    return _tensor(flat(spans), SPAN_FIELDS)
 
 
 @dataclass
-class Table:
+class BlockTable:
     """Which rows each query reads. Queries come in consecutive groups, and a group shares one list of spans.
 
     In a causal table a group's spans are those of one run of rows. Its last query sees them all, and each earlier
@@ -85,25 +85,26 @@ class Table:
 
     groups: torch.Tensor  # [groups, (first query, queries, first span, spans)]
     spans: torch.Tensor  # [spans, (page, first row, rows)]
-    most_queries: int
+    max_queries: int
     causal: bool
 
     @classmethod
-    def of(cls, groups: Iterable[tuple[int, Sequence[Span]]], causal: bool = False) -> "Table":
-        """Each group is a number of queries, and the spans that they read."""
+    def of(cls, groups: Iterable[tuple[int, Sequence[Span]]], causal: bool = False) -> "BlockTable":
+        """Build a table from groups, each a number of queries and the spans that they read."""
         return cls.of_flat(((queries, flat(spans)) for queries, spans in groups), causal)
 
     @classmethod
-    def of_flat(cls, groups: Iterable[tuple[int, list[int]]], causal: bool = False) -> "Table":
+    def of_flat(cls, groups: Iterable[tuple[int, list[int]]], causal: bool = False) -> "BlockTable":
         entries: list[int] = []
         spans: list[int] = []
         first_query = 0
         for queries, numbers in groups:
-            entries += first_query, queries, len(spans) // 3, len(numbers) // 3
+            entries += first_query, queries, len(spans) // SPAN_FIELDS, len(numbers) // SPAN_FIELDS
             spans += numbers
             first_query += queries
-        return cls(_tensor(entries, 4), _tensor(spans, 3), max(entries[1::4], default=0), causal)
+        max_queries = max(entries[1::GROUP_FIELDS], default=0)
+        return cls(_tensor(entries, GROUP_FIELDS), _tensor(spans, SPAN_FIELDS), max_queries, causal)
 
-    def moved(self, move: Callable[[torch.Tensor], torch.Tensor]) -> "Table":
-        """The same table, with its tensors wherever `move` puts them."""
+    def moved(self, move: Callable[[torch.Tensor], torch.Tensor]) -> "BlockTable":
+        """Return the same table, with its tensors wherever `move` puts them."""
         return replace(self, groups=move(self.groups), spans=move(self.spans))

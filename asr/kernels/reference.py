@@ -1,12 +1,34 @@
 """The kernel interface, and its plain implementation in torch: what every other back end is tested against."""
 
-from typing import NamedTuple
+import traceback
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from asr.kernels.pages import CROSS_PAGE_ROWS, SELF_PAGE_ROWS, KVShape, PageLayout, Table
+from asr.kernels.layout import CROSS_PAGE_ROWS, SELF_PAGE_ROWS
+from asr.kernels.pages import BlockTable, KVShape, PageLayout
+
+if TYPE_CHECKING:
+    from asr.kernels.attention import PagedAttention
+
+CACHE_LINE_BYTES = 64
+
+Activation = Literal["gelu", "silu"] | None
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"gelu": F.gelu, "silu": F.silu}
+
+# A decoder's step, from its input ids, positions and attention to its hidden states.
+DecoderStep = Callable[[Tensor, Tensor, "PagedAttention"], Tensor]
+ReplayedStep = Callable[[Tensor, Tensor, "PagedAttention"], Tensor | None]  # None if no graph suits the step
+
+
+def host_buffer(size_bytes: int) -> Tensor:
+    """Return uninitialised bytes that start on a cache line. NumPy asks for huge pages, which torch does not."""
+    memory = torch.from_numpy(np.empty(size_bytes + CACHE_LINE_BYTES, dtype=np.uint8))
+    return memory[-memory.data_ptr() % CACHE_LINE_BYTES :][:size_bytes]
 
 
 class Matrix(NamedTuple):
@@ -30,7 +52,7 @@ class Norm(NamedTuple):
 
 
 class Kernels:
-    """Rows are float32, except that those of a GELU and of attention may be in `dtype`, for the next product.
+    """Rows are float32, except that those of an activation and of attention may be in `dtype`, for the next product.
 
     `pages` is always one layer of a pool: [pages, *layout.shape[1:]].
     """
@@ -46,35 +68,62 @@ class Kernels:
         """Stop any threads of the back end."""
 
     def upload(self, tensor: Tensor) -> Tensor:
-        """A host tensor on the device, without waiting for the device's earlier work."""
+        """Copy a host tensor to the device, without waiting for the device's earlier work."""
         return tensor
 
     def place(self, tensor: Tensor) -> Tensor:
-        """Spans or a table's tensor, where `write` and `attend` read them."""
+        """Put spans or a block table's tensor where `write` and `attend` read them."""
         return self.upload(tensor) if self.tables_on_device else tensor
 
-    def synchronise(self) -> None:
-        """Wait for the device. Raises if it has failed."""
+    def accelerator_bytes(self) -> int:
+        """Return the size of the device's own memory. A CPU has none."""
+        return 0
+
+    def allocate(self, size_bytes: int) -> Tensor:
+        """Return uninitialised bytes on the device."""
+        return host_buffer(size_bytes)
+
+    def deallocate(self, memory: Tensor) -> None:
+        """Give back what `allocate` returned, without waiting for its views to go."""
+
+    def recover(self, error: Exception) -> Exception:
+        """Free a failed step's tensors, and return the error to report. Raises if the device itself has failed."""
+        traceback.clear_frames(error.__traceback__)
+        return error
+
+    def capture_graphs(
+        self, step: DecoderStep, attention: "PagedAttention", max_sequences: int, max_spans: int
+    ) -> ReplayedStep | None:
+        """Return a faster way to run `step` on inputs that are still on the host, if the back end has one.
+
+        `attention` gives the pages, and one token's block tables have up to `max_spans` spans.
+        """
+        return None
 
     def pack(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
-        """A `Matrix`'s weight and bias, from [outputs, inputs] and [outputs]."""
+        """Return a `Matrix`'s weight and bias, from [outputs, inputs] and [outputs]."""
         return weight, bias
 
     def linear(
-        self, rows: Tensor, matrix: Matrix, norm: Norm | None = None, gelu: bool = False, residual: Tensor | None = None
+        self,
+        rows: Tensor,
+        matrix: Matrix,
+        norm: Norm | None = None,
+        activation: Activation = None,
+        residual: Tensor | None = None,
     ) -> Tensor:
-        """[rows, inputs] -> [rows, outputs]: norm, product, GELU and residual, in that order."""
+        """[rows, inputs] -> [rows, outputs]: norm, product, activation and residual, in that order."""
         out = F.linear(norm(rows) if norm else rows, matrix.weight, matrix.bias)
-        if gelu:
-            out = F.gelu(out)
+        if activation:
+            out = ACTIVATIONS[activation](out)
         return out if residual is None else out + residual
 
     def self_layout(self, kv: KVShape, float16_safe: bool = True) -> PageLayout:
-        """Pages that are written a row at a time."""
+        """Return the layout of self-attention pages, which are written a row at a time."""
         return PageLayout(SELF_PAGE_ROWS, (kv.layers, 2, kv.heads, SELF_PAGE_ROWS, kv.head_dim), self.dtype)
 
     def cross_layout(self, kv: KVShape) -> PageLayout:
-        """Pages that are written once, from their first row."""
+        """Return the layout of cross-attention pages, which are written once, from their first row."""
         return PageLayout(CROSS_PAGE_ROWS, (kv.layers, 2, kv.heads, CROSS_PAGE_ROWS, kv.head_dim), self.dtype)
 
     def write(self, pages: Tensor, spans: Tensor, keys: Tensor, values: Tensor) -> None:
@@ -86,18 +135,18 @@ class Kernels:
             start += rows
 
     def read_keys(self, pages: Tensor, spans: Tensor, head: int, head_dim: int) -> Tensor:
-        """One head's keys from cross pages: [rows, head_dim]. These `spans` are always on the host."""
+        """Return one head's keys from cross pages: [rows, head_dim]. These `spans` are always on the host."""
         return torch.cat([pages[page, 0, head, first : first + rows] for page, first, rows in spans.tolist()])
 
-    def attend(self, queries: Tensor, pages: Tensor, table: Table) -> Tensor:
+    def attend(self, queries: Tensor, pages: Tensor, block_table: BlockTable) -> Tensor:
         """[queries, heads, head_dim] -> [queries, heads * head_dim]. Neighbouring heads may share a KV head."""
         outputs = []
-        for first_query, count, first_span, span_count in table.groups.tolist():
-            spans = table.spans[first_span : first_span + span_count].tolist()
+        for first_query, count, first_span, span_count in block_table.groups.tolist():
+            spans = block_table.spans[first_span : first_span + span_count].tolist()
             gathered = torch.cat([pages[page, :, :, first : first + rows] for page, first, rows in spans], dim=2)
             keys, values = gathered.float()[:, None]  # each [1, kv heads, rows, head_dim]
             rows = keys.shape[2]
-            visible = keys.new_ones(count, rows, dtype=torch.bool).tril(rows - count) if table.causal else None
+            visible = keys.new_ones(count, rows, dtype=torch.bool).tril(rows - count) if block_table.causal else None
             group = queries[None, first_query : first_query + count].transpose(1, 2).float()
             attended = F.scaled_dot_product_attention(group, keys, values, attn_mask=visible, enable_gqa=True)
             outputs.append(attended[0].transpose(0, 1).flatten(1))

@@ -1,6 +1,6 @@
-"""Conformer blocks over one clip. Each part takes rows [rows, width] and returns them with its own output added."""
+"""Conformer blocks over one clip. Each part takes [rows, hidden_size] and adds its own output to it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,9 +14,9 @@ from asr.layers.weights import Linear, Weights
 BLOCK_QUERIES = 128  # queries scored at once: keeps the scores small, and spares the distances that they cannot have
 
 
-def sinusoids(positions: Tensor, width: int) -> Tensor:
-    """[positions] -> [positions, width], with sines and cosines interleaved."""
-    angles = positions[:, None] * 10_000 ** (torch.arange(0, width, 2, device=positions.device) / -width)
+def sinusoids(positions: Tensor, hidden_size: int) -> Tensor:
+    """[positions] -> [positions, hidden_size], with sines and cosines interleaved."""
+    angles = positions[:, None] * 10_000 ** (torch.arange(0, hidden_size, 2, device=positions.device) / -hidden_size)
     return torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1)
 
 
@@ -29,32 +29,66 @@ class NormedLinear(NamedTuple):
 
 
 class HalfFeedForward:
-    def __init__(self, weights: Weights, norm: str, up: str, down: str, width: int, inner_width: int) -> None:
-        self.up = NormedLinear(weights.norm(norm, width), weights.linear(up, inputs=width, outputs=inner_width))
-        self.down = weights.linear(down, inputs=inner_width, outputs=width, scale=0.5)
+    def __init__(
+        self, weights: Weights, norm: str, up: str, down: str, sizes: tuple[int, int], biased: bool = True
+    ) -> None:
+        """`sizes` are the hidden size and the intermediate size."""
+        hidden_size, intermediate_size = sizes
+        unbiased = () if biased else (up, down)
+        up_layer = weights.linear(up, inputs=hidden_size, outputs=intermediate_size, unbiased=unbiased)
+        self.up = NormedLinear(weights.norm(norm, hidden_size), up_layer)
+        self.down = weights.linear(down, inputs=intermediate_size, outputs=hidden_size, unbiased=unbiased, scale=0.5)
 
     def __call__(self, rows: Tensor) -> Tensor:
-        return self.down(F.silu(self.up(rows), inplace=True), residual=rows)
+        return self.down(self.up.linear(rows, self.up.norm, "silu"), residual=rows)
+
+
+def distance_sinusoids(rows: int, hidden_size: int, device: torch.device) -> Tensor:
+    """Return [2 * rows - 1, hidden_size]: the sinusoids of each query row minus key row, greatest first."""
+    return sinusoids(torch.arange(rows - 1, -rows, -1, device=device), hidden_size)
+
+
+@dataclass
+class ProjectedDistances:
+    """Projects the distances anew for each clip. For an encoder whose `DistanceTable`s would be too large."""
+
+    linear: Linear
+    hidden_size: int
+
+    def __call__(self, rows: int) -> Tensor:
+        return self.linear(distance_sinusoids(rows, self.hidden_size, self.linear.kernels.device))
+
+
+class DistanceTable:
+    """The projected distances of the longest clip, of which a shorter one takes the middle."""
+
+    def __init__(self, weights: Weights, name: str, hidden_size: int, max_rows: int) -> None:
+        def project(weight: Tensor) -> Tensor:
+            return distance_sinusoids(max_rows, hidden_size, weight.device) @ weight.T
+
+        self.table = weights.table(f"{name}.weight", (hidden_size, hidden_size), project)
+
+    def __call__(self, rows: int) -> Tensor:
+        middle = len(self.table) // 2
+        return self.table[middle - rows + 1 : middle + rows].float()
 
 
 @dataclass
 class RelativeAttention:
-    """As in Transformer-XL: a query is matched with each key, and with the distance to that key."""
+    """Attention with relative positions, as in Transformer-XL: a query meets each key and its distance."""
 
-    query: NormedLinear
-    key: NormedLinear
-    value: NormedLinear
-    distance: Linear
+    projections: Sequence[NormedLinear]  # to queries, keys and values: three layers, or one for all
+    distances: Callable[[int], Tensor]
     out: Linear
     content_bias: Tensor  # [heads, head_dim]
     distance_bias: Tensor  # [heads, head_dim]
 
-    def __call__(self, rows: Tensor, distances: Tensor) -> Tensor:
-        """`distances` is [2 * rows - 1, width]: the sinusoids of query row minus key row, from the greatest down."""
+    def __call__(self, rows: Tensor) -> Tensor:
         count, (heads, head_dim) = len(rows), self.content_bias.shape
+        projected = [part for layer in self.projections for part in layer(rows).split(heads * head_dim, dim=1)]
         queries, keys, values, spacings = (
-            projected.view(-1, heads, head_dim).transpose(0, 1)  # [heads, rows, head_dim]
-            for projected in (self.query(rows), self.key(rows), self.value(rows), self.distance(distances))
+            each.unflatten(1, (heads, head_dim)).transpose(0, 1)  # [heads, rows, head_dim]
+            for each in (*projected, self.distances(count))
         )
         content_queries = queries + self.content_bias[:, None]
         distance_queries = (queries + self.distance_bias[:, None]) * head_dim**-0.5
@@ -63,12 +97,15 @@ class RelativeAttention:
             stop = min(start + BLOCK_QUERIES, count)
             by_distance = distance_queries[:, start:stop] @ spacings[:, count - stop : 2 * count - 1 - start].mT
             attended[start:stop] = F.scaled_dot_product_attention(
-                content_queries[None, :, start:stop], keys[None], values[None], attn_mask=_by_key(by_distance)[None]
+                content_queries[None, :, start:stop],
+                keys[None],
+                values[None],
+                attn_mask=_relative_shift(by_distance)[None],
             )[0].transpose(0, 1)
         return self.out(attended.flatten(1), residual=rows)
 
 
-def _by_key(scores: Tensor) -> Tensor:
+def _relative_shift(scores: Tensor) -> Tensor:
     """[heads, queries, distances] -> [heads, queries, keys]. Each query's keys start a column before the last one's."""
     heads, queries, distances = scores.shape
     strides = (queries * distances, distances - 1, 1)
@@ -78,7 +115,7 @@ def _by_key(scores: Tensor) -> Tensor:
 
 
 def convolve_depthwise(rows: Tensor, taps: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Each channel with its own centred filter. `rows` is [rows, channels] and `taps` is [channels, 1, taps]."""
+    """Convolve each channel with its own centred filter. `rows` is [rows, channels], `taps` [channels, 1, taps]."""
     # Seen as a picture one pixel high, the rows are already in the channels-last layout that torch is quickest with.
     picture = rows[None, None].permute(0, 3, 1, 2)
     convolved = F.conv2d(picture, taps[:, None], bias, padding=(0, taps.shape[2] // 2), groups=len(taps))
@@ -106,10 +143,10 @@ class Block(NamedTuple):
     norm: Norm
 
 
-def run_blocks(blocks: Sequence[Block], rows: Tensor) -> Tensor:
-    count, width = rows.shape
-    distances = sinusoids(torch.arange(count - 1, -count, -1, device=rows.device), width)
+def run_blocks(blocks: Sequence[Block], rows: Tensor) -> Generator[None, None, Tensor]:
+    """Run the blocks, pausing before each, and return the last one's output."""
     for block in blocks:
-        rows = block.attention(block.before(rows), distances)
+        yield
+        rows = block.attention(block.before(rows))
         rows = block.norm(block.after(block.convolution(rows)))
     return rows

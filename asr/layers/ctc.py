@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 def align(scores: Tensor, tokens: Sequence[int], blank: int) -> list[range] | None:
-    """The rows that each token fills on the likeliest path, or None if the tokens do not fit into the rows.
+    """Return the rows that each token fills on the likeliest path, or None if the tokens do not fit.
 
     `scores` is [rows, classes]. Logits do as well as log-probabilities, since every path crosses every row once.
     """

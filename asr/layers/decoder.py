@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from asr.kernels.attention import PagedAttention
 from asr.kernels.reference import Norm
-from asr.kernels.step import PagedAttention
 from asr.layers.transformer import CrossAttention, SelfAttention
 from asr.layers.weights import Linear, Weights
 
@@ -22,31 +22,33 @@ class AttentionNames(NamedTuple):
     unbiased: Sequence[str] = ()
 
 
-def self_attention(weights: Weights, names: AttentionNames, width: int, heads: int) -> SelfAttention:
-    fused = weights.linear(names.query, names.key, names.value, inputs=width, outputs=width, unbiased=names.unbiased)
+def load_self_attention(weights: Weights, names: AttentionNames, hidden_size: int, heads: int) -> SelfAttention:
+    fused = weights.linear(
+        names.query, names.key, names.value, inputs=hidden_size, outputs=hidden_size, unbiased=names.unbiased
+    )
     return SelfAttention(
-        weights.norm(names.norm, width),
+        weights.norm(names.norm, hidden_size),
         fused.feeding_attention(),
-        weights.linear(names.out, inputs=width, outputs=width),
+        weights.linear(names.out, inputs=hidden_size, outputs=hidden_size),
         heads,
     )
 
 
-def cross_attention(weights: Weights, names: AttentionNames, width: int, heads: int) -> CrossAttention:
+def load_cross_attention(weights: Weights, names: AttentionNames, hidden_size: int, heads: int) -> CrossAttention:
     return CrossAttention(
-        weights.norm(names.norm, width),
-        weights.linear(names.query, inputs=width, outputs=width).feeding_attention(),
+        weights.norm(names.norm, hidden_size),
+        weights.linear(names.query, inputs=hidden_size, outputs=hidden_size).feeding_attention(),
         weights.linear(
-            names.key, names.value, inputs=width, outputs=width, unbiased=names.unbiased
+            names.key, names.value, inputs=hidden_size, outputs=hidden_size, unbiased=names.unbiased
         ).feeding_attention(),
-        weights.linear(names.out, inputs=width, outputs=width),
+        weights.linear(names.out, inputs=hidden_size, outputs=hidden_size),
         heads,
     )
 
 
 class DecoderLayer(NamedTuple):
-    to_tokens: SelfAttention
-    to_audio: CrossAttention
+    self_attention: SelfAttention
+    cross_attention: CrossAttention
     feed_forward: Callable[[Tensor], Tensor]
 
 
@@ -60,12 +62,12 @@ class DecoderStack:
     def forward(self, embeddings: Tensor, positions: Tensor, attention: PagedAttention) -> Tensor:
         hidden = embeddings
         for index, layer in enumerate(self.layers):
-            hidden = layer.to_tokens(hidden, index, attention)
-            hidden = layer.feed_forward(layer.to_audio(hidden, index, attention))
+            hidden = layer.self_attention(hidden, index, attention)
+            hidden = layer.feed_forward(layer.cross_attention(hidden, index, attention))
         return hidden
 
     def logits(self, hidden: Tensor) -> Tensor:
         return self.head(hidden, self.final_norm)
 
     def project_audio(self, layer: int, audio_rows: Tensor) -> tuple[Tensor, ...]:
-        return self.layers[layer].to_audio.project_audio(audio_rows)
+        return self.layers[layer].cross_attention.project_audio(audio_rows)

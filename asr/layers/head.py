@@ -23,7 +23,7 @@ class CentredHead:
             bias = rows @ norm.shift
             return weights.kernels.pack(rows.mul_(norm.gain), bias)
 
-        weight, bias = weights.remember(["centred_head.weight", "centred_head.bias"], pack)
+        weight, bias = weights.cached(["centred_head.weight", "centred_head.bias"], pack)
         self.linear = Linear(weights.kernels, Matrix(weight, bias, len(table) + 1))
         self.plain_norm = Norm(torch.ones_like(norm.gain), torch.zeros_like(norm.shift), norm.epsilon)
 

@@ -13,10 +13,10 @@ class PackedAttention:
     def __init__(self, lengths: Sequence[int]) -> None:
         self.lengths = list(lengths)
 
-    def to_all_tokens(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    def bidirectional_attention(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         return self._attend(queries, keys, values, causal=False)
 
-    def to_earlier_tokens(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    def self_attention(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         return self._attend(queries, keys, values, causal=True)
 
     def _attend(self, *projected: Tensor, causal: bool) -> Tensor:

@@ -1,4 +1,4 @@
-"""Rotary positions. Dimension i of a head turns together with dimension i + head_dim / 2."""
+"""Rotary positions. Dimension i of a head rotates together with dimension i + head_dim / 2."""
 
 from typing import NamedTuple
 
@@ -7,13 +7,13 @@ from torch import Tensor
 
 
 class Rotation(NamedTuple):
-    """The turns of one step's tokens, each [tokens, 1, head_dim]. Every layer reuses them."""
+    """The rotation of one step's tokens, each [tokens, 1, head_dim]. Every layer reuses them."""
 
     cosines: Tensor
     signed_sines: Tensor
 
     def __call__(self, heads: Tensor) -> Tensor:
-        """[tokens, heads, head_dim], turned."""
+        """[tokens, heads, head_dim], rotated."""
         partners = heads.roll(heads.shape[2] // 2, dims=2)
         return partners.mul_(self.signed_sines).addcmul_(heads, self.cosines)
 

@@ -14,7 +14,7 @@ class SanmBlock:
     """Without a memory, this is a plain pre-norm block with ReLU."""
 
     attention: SelfAttention
-    memory_taps: Tensor | None  # [width, 1, taps]
+    memory_taps: Tensor | None  # [hidden_size, 1, taps]
     up: NormedLinear
     down: Linear
 
@@ -24,7 +24,7 @@ class SanmBlock:
         if self.memory_taps is not None:
             whole_values = values.flatten(1).contiguous()
             residual = convolve_depthwise(whole_values, self.memory_taps).add_(whole_values)
-            if residual.shape == rows.shape:  # a block that changes the width cannot pass its input on
+            if residual.shape == rows.shape:  # a block that changes the hidden size cannot pass its input on
                 residual += rows
         rows = self.attention.out(attend(queries, keys, values), residual=residual)
         return self.down(self.up(rows).relu_(), residual=rows)

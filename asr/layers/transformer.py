@@ -1,13 +1,13 @@
-"""Pre-norm transformer blocks. Each takes rows [rows, width] and returns them with its own output added."""
+"""Pre-norm transformer blocks. Each takes rows [rows, hidden_size] and returns them with its own output added."""
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from asr.kernels.pages import KVShape, Span, Table, span_tensor, spans_of
+from asr.kernels.attention import PagedAttention
+from asr.kernels.pages import BlockTable, KVShape, Span, span_tensor, spans_of
 from asr.kernels.reference import Kernels, Norm
-from asr.kernels.step import PagedAttention
 from asr.layers.weights import Linear
 
 
@@ -18,7 +18,7 @@ class FeedForward:
     down: Linear
 
     def __call__(self, rows: Tensor) -> Tensor:
-        return self.down(self.up(rows, self.norm, gelu=True), residual=rows)
+        return self.down(self.up(rows, self.norm, activation="gelu"), residual=rows)
 
 
 @dataclass
@@ -33,7 +33,7 @@ class SelfAttention:
         return self.query_key_value(rows, self.norm).view(rows.shape[0], 3, self.heads, -1).unbind(1)
 
     def __call__(self, rows: Tensor, layer: int, attention: PagedAttention) -> Tensor:
-        return self.out(attention.to_earlier_tokens(layer, *self.project(rows)), residual=rows)
+        return self.out(attention.self_attention(layer, *self.project(rows)), residual=rows)
 
 
 @dataclass
@@ -45,12 +45,12 @@ class CrossAttention:
     heads: int
 
     def project_audio(self, audio_rows: Tensor) -> tuple[Tensor, ...]:
-        """Keys and values, each [rows, heads, head_dim]."""
+        """Return keys and values, each [rows, heads, head_dim]."""
         return self.key_value(audio_rows).view(audio_rows.shape[0], 2, self.heads, -1).unbind(1)
 
     def __call__(self, rows: Tensor, layer: int, attention: PagedAttention) -> Tensor:
         queries = self.query(rows, self.norm).view(rows.shape[0], self.heads, -1)
-        return self.out(attention.to_audio(layer, queries), residual=rows)
+        return self.out(attention.cross_attention(layer, queries), residual=rows)
 
 
 class EncoderAttention:
@@ -69,7 +69,7 @@ class EncoderAttention:
         copied = [Span(self.own_pages + index, span.first_row, span.rows) for index, span in enumerate(rest)]
         self.pages = torch.empty(len(own) + len(rest), *layout.shape[1:], dtype=layout.dtype, device=kernels.device)
         self.own_spans = kernels.place(span_tensor(own))
-        self.table = Table.of([(rows, own + copied)]).moved(kernels.place)
+        self.table = BlockTable.of([(rows, own + copied)]).moved(kernels.place)
 
     def __call__(self, queries: Tensor, keys: Tensor, values: Tensor, stored: Tensor | None = None) -> Tensor:
         self.kernels.write(self.pages, self.own_spans, keys, values)

@@ -9,8 +9,8 @@ import torch
 from asr.core.errors import MemoryBudgetError
 from asr.core.results import MemoryPlan
 from asr.core.settings import Settings, cgroup_limits
-from asr.engine.profile import reserved_gpu_bytes, resident_bytes
-from asr.engine.sizes import Limits, silence_bytes, window_bytes
+from asr.engine.profile import cache_spec, reserved_gpu_bytes, resident_bytes
+from asr.engine.sizes import Limits
 from asr.loading.load import LoadedModel
 
 DEFAULT_SHARE = 0.8
@@ -21,8 +21,10 @@ GPU_WINDOWS_PER_SEQUENCE = 2  # the most that are worth pages: one that runs, an
 
 
 def plan_memory(loaded: Sequence[LoadedModel], settings: Settings) -> MemoryPlan:
-    pinned = sum(silence_bytes(each.model, each.kernels) for each in loaded)
-    window = max(window_bytes(each.model, each.kernels) for each in loaded)
+    """Split the budget between weights, steps, audio and pages. Raises if it has no room for one window."""
+    specs = [cache_spec(each.model, each.kernels) for each in loaded]
+    pinned = sum(spec.silence_bytes for spec in specs)
+    window = max(spec.window_bytes for spec in specs)
     if loaded[0].kernels.on_gpu:
         resident, audio = reserved_gpu_bytes(), 0
         working = int(WORKING_MARGIN * sum(each.working_bytes for each in loaded))  # each keeps its graphs

@@ -1,39 +1,79 @@
 """Copying models into plain folders, for machines with no network."""
 
+import filecmp
+import os
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
 from asr.contract.family import Family
 from asr.core.errors import ModelError
-from asr.core.files import write_atomically
+from asr.core.files import remove_abandoned_partials, write_atomically
 from asr.layers.checkpoint import Checkpoint
+from asr.loading.checkpoints import BORROWED_FILES, SOURCE_FILE, open_checkpoint
 from asr.loading.hub import find_model, model_files
-from asr.loading.registry import family_of
+from asr.loading.layouts import peft
+from asr.loading.registry import family_of, short_names
 
 COPY_BYTES = 2**24
 
 
 def export_models(names: Iterable[str], destination: Path, detector: str | None) -> Iterator[Path]:
-    """Each model's new folder within `destination`, once it is whole. A model that needs `detector` brings it."""
+    """Yield each model's new folder within `destination`, once it is whole.
+
+    An adapter brings its base, and a model that needs `detector` brings that.
+    """
     wanted = list(dict.fromkeys(names))
     for name in wanted:
         source = find_model(name)
-        family = family_of(Checkpoint(source))
+        checkpoint = open_checkpoint(source)
+        family = family_of(checkpoint)
         if detector and detector not in wanted and issubclass(family, Family) and family.needs_detector:
             wanted.append(detector)
-        target = destination / Path(name).absolute().name
+        if peft.recognises(source) and peft.base_name(source) not in wanted:
+            wanted.append(peft.base_name(source))
+        files = _files_of(source, checkpoint)
+        target = destination / Path(name).absolute().name.removesuffix(".pt")
+        origin = short_names().get(name, name)
         try:
-            _copy(source, target)
+            if _holds_another_model(target, files, origin):
+                target = destination / "--".join(part for part in Path(origin).parts[-2:] if part.strip("./\\"))
+            if _holds_another_model(target, files, origin):
+                raise ModelError(f"{target} holds another model; move it away, or choose another folder for {name}")
+            target.mkdir(parents=True, exist_ok=True)
+            write_atomically(target / SOURCE_FILE, [os.fsencode(origin)])
+            _copy(files, target)
         except OSError as error:
             raise ModelError(f"cannot copy the model {name} to {target}: {error.strerror}") from error
         yield target
 
 
-def _copy(source: Path, target: Path) -> None:
+def copy_model(source: Path, target: Path) -> None:
+    """Copy one model's files into a folder, over any of the same names."""
+    _copy(_files_of(source, open_checkpoint(source)), target)
+
+
+def _files_of(source: Path, checkpoint: Checkpoint) -> dict[Path, Path]:
+    """Return the model's files by their places in a folder of its own."""
+    files = {path.relative_to(checkpoint.folder): path for path in model_files(source)}
+    if peft.recognises(source):
+        return files
+    borrowed = [checkpoint.tokenizer_folder / name for name in BORROWED_FILES]
+    return {Path(path.name): path for path in borrowed if path.exists()} | files
+
+
+def _holds_another_model(target: Path, files: dict[Path, Path], origin: str) -> bool:
+    if (target / SOURCE_FILE).exists():
+        return (target / SOURCE_FILE).read_bytes() != os.fsencode(origin)
+    copies = {path: target / place for place, path in files.items()}
+    return any(copy.exists() and not filecmp.cmp(path, copy, shallow=False) for path, copy in copies.items())
+
+
+def _copy(files: dict[Path, Path], target: Path) -> None:
     # The weights go last, as in a download. Files are copied and not linked, since the folder is to travel.
-    for path in sorted(model_files(source), key=lambda path: path.stat().st_size):
-        copy = target / path.relative_to(source)
+    for place, path in sorted(files.items(), key=lambda item: item[1].stat().st_size):
+        copy = target / place
         copy.parent.mkdir(parents=True, exist_ok=True)
+        remove_abandoned_partials(copy.parent)
         with path.open("rb") as file:
             write_atomically(copy, iter(partial(file.read, COPY_BYTES), b""))

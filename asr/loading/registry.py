@@ -12,6 +12,7 @@ from asr.models.cohere.family import Cohere
 from asr.models.firered.family import FireRedAed, FireRedLid
 from asr.models.firered_llm.family import FireRedLlm
 from asr.models.funasr.family import FunAsr
+from asr.models.parakeet.family import Parakeet
 from asr.models.qwen_reranker.family import QwenReranker
 from asr.models.whisper.family import Whisper
 
@@ -20,7 +21,7 @@ POOLING_FAMILIES: list[type[PoolingFamily]] = []
 
 
 def register(family: type[Family] | type[PoolingFamily]) -> None:
-    """An incomplete family fails here, by name, and not in the middle of a run."""
+    """Add a family. An incomplete one fails here, by name, and not in the middle of a run."""
     for part in (family, family.decoder_class) if issubclass(family, Family) else (family,):
         if inspect.isabstract(part):
             missing = ", ".join(sorted(part.__abstractmethods__))
@@ -36,7 +37,7 @@ def short_names() -> dict[str, str]:
 
 
 def family_of(checkpoint: Checkpoint) -> type[Model]:
-    """This alone decides whether a model generates or pools: all else follows from the class."""
+    """Return the first family that recognises the checkpoint."""
     families: list[type[Model]] = [*FAMILIES, *POOLING_FAMILIES]
     for family in families:
         if family.recognises(checkpoint):
@@ -48,6 +49,7 @@ def family_of(checkpoint: Checkpoint) -> type[Model]:
 
 
 register(Whisper)
+register(Parakeet)
 register(Cohere)
 register(FireRedLid)  # before the AED, which would take its folder too
 register(FireRedAed)

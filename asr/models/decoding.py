@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from asr.sampling.plan import BeamPolicy, Candidate, Hypothesis, Plan, TokenRules
+from asr.sampling.params import BeamPolicy, Candidate, Hypothesis, SamplingParams, TokenRules
 from asr.sampling.transfers import upload
 
 
@@ -32,26 +32,27 @@ class TransformersBeams(BeamPolicy):
     """
 
     length_penalty: float  # the default
+    repetition_penalty: float | None = None
 
     def select(
-        self, candidates: list[Candidate], finished: list[Hypothesis], plan: Plan
+        self, candidates: list[Candidate], finished: list[Hypothesis], params: SamplingParams
     ) -> tuple[list[Candidate], bool]:
-        end_token, length = plan.rules.end_token, candidates[0].length
-        endings = [each for each in candidates[: plan.beam_size] if each.token == end_token]
-        beams = [each for each in candidates if each.token != end_token][: plan.beam_size]
-        if length >= plan.max_tokens:
+        end_token, length = params.rules.end_token, candidates[0].length
+        endings = [each for each in candidates[: params.beam_size] if each.token == end_token]
+        beams = [each for each in candidates if each.token != end_token][: params.beam_size]
+        if length >= params.max_tokens:
             # A beam that is cut off competes with those that ended, so they must leave it a place.
-            finished[:] = sorted(finished, key=lambda each: self.rank(each, plan))[-1:]
+            finished[:] = sorted(finished, key=lambda each: self.rank(each, params))[-1:]
             return candidates[:1], True
-        ranks = [self.rank(each, plan) for each in finished]
-        ranks += [self._per_length(each.score, length, plan) for each in endings]
-        wanted = max(1, round(plan.beam_size * plan.patience))
-        if beams and (len(ranks) < wanted or self._per_length(beams[0].score, length, plan) > sorted(ranks)[-wanted]):
+        ranks = [self.rank(each, params) for each in finished]
+        ranks += [self._per_length(each.score, length, params) for each in endings]
+        wanted = max(1, round(params.beam_size * params.patience))
+        if beams and (len(ranks) < wanted or self._per_length(beams[0].score, length, params) > sorted(ranks)[-wanted]):
             return endings + beams, False
         return endings, True
 
-    def rank(self, hypothesis: Hypothesis, plan: Plan) -> float:
-        return self._per_length(hypothesis.score, len(hypothesis.tokens) + hypothesis.ended, plan)
+    def rank(self, hypothesis: Hypothesis, params: SamplingParams) -> float:
+        return self._per_length(hypothesis.score, len(hypothesis.tokens) + hypothesis.ended, params)
 
-    def _per_length(self, score: float, length: int, plan: Plan) -> float:
-        return score / length ** (self.length_penalty if plan.length_penalty is None else plan.length_penalty)
+    def _per_length(self, score: float, length: int, params: SamplingParams) -> float:
+        return score / length ** (self.length_penalty if params.length_penalty is None else params.length_penalty)

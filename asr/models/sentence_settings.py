@@ -13,7 +13,7 @@ _ACTIVATIONS: dict[str, Activation] = {"Identity": "none", "Sigmoid": "sigmoid"}
 
 
 class SentenceSettings:
-    """A checkpoint that has none of these files gets that library's defaults."""
+    """A checkpoint's sentence-transformers settings. Without such files, they are that library's defaults."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._checkpoint = checkpoint
@@ -42,7 +42,7 @@ class SentenceSettings:
         return int(min(positions, self._transformer.get("max_seq_length") or tokenizer.get("model_max_length") or 1e9))
 
     def pooling(self) -> str:
-        """cls, mean or max."""
+        """Return the pooling mode: cls, mean or max."""
         if not self.pooling_file:
             return "mean"
         settings = self._checkpoint.settings(self.pooling_file)
@@ -58,7 +58,7 @@ class SentenceSettings:
         return mode
 
     def activation(self, config: dict[str, Any], labels: int) -> Activation:
-        """Of a classifier or reranker. The setting has lived in three places."""
+        """Return the activation of a classifier or reranker. The setting has lived in three places."""
         named = (
             self._general.get("activation_fn")
             or (config.get("sentence_transformers") or {}).get("activation_fn")

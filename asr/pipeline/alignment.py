@@ -1,6 +1,8 @@
 """When each token is spoken."""
 
 import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
@@ -9,45 +11,85 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from asr.audio import SAMPLE_RATE
-from asr.engine.requests import Encode, Score
+from asr.engine.requests import EncodeRequest, ScoreRequest
 from asr.pipeline.attempt import Attempt
+from asr.pipeline.diagnosis import Diagnosis
 from asr.pipeline.task import Task
-from asr.pipeline.words import spell_words
+from asr.pipeline.words import TokenWord, group_words
 
 SMOOTHING_ROWS = 7
 PADDING_SAMPLES = SAMPLE_RATE // 2
+EDGE_SECONDS = 0.07
+OVERRUN_SECONDS = 0.5
 
 
 async def without_guessed_ending(task: Task, attempt: Attempt) -> Attempt:
-    """Where audio breaks off in mid-sentence, Whisper finishes the sentence. Those words align with the padding."""
-    if not (attempt.may_run_on and task.model.alignment_probe(attempt.instruction)):
+    """Return the attempt less the words that align with the padding, where Whisper finishes a broken-off sentence."""
+    if not (_may_run_on(attempt) and task.model.alignment_probe(attempt.instruction)):
         return attempt
-    words = spell_words(attempt.spellings, 0, attempt.loop_index or len(attempt.spellings))
-    times = await time_tokens(task, attempt, [index for word in words for index in word.tokens], PADDING_SAMPLES)
-    guessed = [word for word in words[1:] if times and times[word.spoken[0]][0] >= attempt.window.seconds]
+    words = group_words(attempt, 0, attempt.loop_index or len(attempt.token_bytes))
+    times = await time_words(task, attempt, words, PADDING_SAMPLES) or []
+    guessed = [word for word, (start, _) in zip(words[1:], times[1:], strict=False) if start >= attempt.window.seconds]
     if not guessed:
         return attempt
-    trimmed = attempt.before(guessed[0].tokens[0])
+    first = guessed[0].tokens[0].position
+    trimmed = replace(attempt.before(first), guessed_ending=attempt.text(first))
     # A loop or a token limit that was reached in the padding is harmless. One that left speech uncovered is not.
-    return trimmed if attempt.hypothesis.ended or not trimmed.gaps() else attempt
+    return trimmed if attempt.hypothesis.ended or not Diagnosis(trimmed).gaps else attempt
 
 
-async def time_tokens(
-    task: Task, attempt: Attempt, indices: list[int], padding_samples: int = 0
-) -> dict[int, tuple[float, float]] | None:
-    """The start and end of these text tokens, in seconds within the window. None if they cannot be aligned."""
-    tokens = [attempt.hypothesis.tokens[index] for index in indices]
+def _may_run_on(attempt: Attempt) -> bool:
+    """Whether the text may go on past the audio: speech is cut off, or the model's own clock runs over."""
+    if not attempt.phrases or attempt.options.no_speech_threshold is None:
+        return False
+    window = attempt.window
+    is_cut_off = window.speech_seconds(window.seconds - EDGE_SECONDS) > 0
+    return is_cut_off or (attempt.phrases[-1].end or 0) > window.seconds + OVERRUN_SECONDS
+
+
+async def with_overlong_words(task: Task, attempt: Attempt) -> Attempt:
+    """Return the attempt with the words that cover too much speech. Whisper can skip a clause within one phrase."""
+    if not (task.model.alignment_probe(attempt.instruction) and Diagnosis(attempt).may_hide_a_gap):
+        return attempt
+    words = group_words(attempt, 0, len(attempt.token_bytes))
+    starts = [start for start, _ in await time_words(task, attempt, words) or ()]
+    window, longest_seconds = attempt.window, task.model.thresholds.longest_word_seconds
+    overlong = [
+        (start, end)
+        for word, (start, end) in zip(words, pairwise([*starts, window.seconds]), strict=False)
+        if window.clear_seconds(start, end) > longest_seconds and not any(map(str.isdigit, word.text))
+    ]
+    return replace(attempt, overlong_words=tuple(overlong))
+
+
+async def time_words(
+    task: Task, attempt: Attempt, words: Sequence[TokenWord], padding_samples: int = 0
+) -> list[tuple[float, float]] | None:
+    """Return each word's start and end, in seconds within the window. None if they cannot be aligned."""
+    tokens = [token for word in words for token in word.tokens]
+    times: list[tuple[float, float]] | None
+    if attempt.hypothesis.times or not tokens:
+        times = [attempt.hypothesis.times[token.position] for token in tokens]
+    else:
+        times = await _time_tokens(task, attempt, [token.id for token in tokens], padding_samples)
+    if times is None:
+        return None
+    by_token = dict(zip(tokens, times, strict=True))
+    return [(by_token[word.spoken[0]][0], by_token[word.spoken[-1]][1]) for word in words]
+
+
+async def _time_tokens(
+    task: Task, attempt: Attempt, tokens: list[int], padding_samples: int
+) -> list[tuple[float, float]] | None:
     if probe := task.model.alignment_probe(attempt.instruction):
-        scores = await task.ask(Score(attempt.clip, probe.before + tokens + probe.after, heads=probe.heads))
+        scores = await task.ask(ScoreRequest(attempt.clip, probe.before + tokens + probe.after, heads=probe.heads))
         rows = max(1, (len(attempt.window.samples) + padding_samples) // probe.row_samples)
         # Each position looks at the audio of the token that it predicts, so the first is the last of `before`.
         positions = slice(len(probe.before) - 1, len(probe.before) + len(tokens))
         first_rows = await asyncio.to_thread(follow_attention, scores.attention[:, :, :rows], positions)
         starts = (first_rows * probe.row_samples / SAMPLE_RATE).tolist()
-        times = list(pairwise(starts))
-    else:
-        times = await task.ask(Encode(attempt.clip, partial(task.model.time_tokens, tokens=tokens)))
-    return None if times is None else dict(zip(indices, times, strict=True))
+        return list(pairwise(starts))
+    return await task.ask(EncodeRequest(attempt.clip, partial(task.model.time_tokens, tokens=tokens)))
 
 
 def follow_attention(scores: Tensor, positions: slice) -> np.ndarray:
@@ -57,7 +99,7 @@ def follow_attention(scores: Tensor, positions: slice) -> np.ndarray:
         weights = head.softmax(1)
         spread = weights.std(0, correction=0).clamp(min=1e-30)
         total += _running_median(((weights - weights.mean(0)) / spread)[positions])
-    return warp(-total.double().numpy() / len(scores))
+    return dtw(-total.double().numpy() / len(scores))
 
 
 def _running_median(weights: Tensor) -> Tensor:
@@ -74,7 +116,7 @@ def _running_median(weights: Tensor) -> Tensor:
     return shifted[half]
 
 
-def warp(costs: np.ndarray) -> np.ndarray:
+def dtw(costs: np.ndarray) -> np.ndarray:
     """Dynamic time warping of [tokens, rows]: each token's first row on the cheapest path from corner to corner."""
     tokens, rows = costs.shape
     totals = np.full((tokens + 1, rows + 1), np.inf)

@@ -2,30 +2,36 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from asr.audio import Recording
-from asr.core.results import Segment
+from asr.core.results import Notice, Segment
 from asr.engine.requests import Priority
-from asr.engine.sizes import MAX_SEQUENCES
+from asr.pipeline import seams
+from asr.pipeline.admission import LONG_SECONDS, Admission
 from asr.pipeline.cutter import cut_windows
-from asr.pipeline.language import detect_language, heard_enough
-from asr.pipeline.mending import WindowDecoder, unmended
-from asr.pipeline.segments import finish
+from asr.pipeline.diagnosis import Diagnosis
+from asr.pipeline.fallback import WindowDecoder, context_tokens
+from asr.pipeline.language import Labelled, LanguageTracker
+from asr.pipeline.segments import Draft, draft_segments, to_segment
+from asr.pipeline.spans import SpanRecord
 from asr.pipeline.task import Task
 from asr.pipeline.window import Window
 
-LOOKAHEAD_WINDOWS = 24  # cut but not yet read, so that a slow reader pauses decoding; more on a large GPU
-DECODING_WINDOWS = 16  # in the engine at once, for each priority
-SHORT_SECONDS = 60.0  # after this much of a recording, it gives way to shorter ones
 
+@dataclass
+class _WindowJob:
+    """A window on its way to segments. `parts` and `drafts` are there once it `is_decoded`, and `seam` at the end."""
 
-class Decoded(NamedTuple):
-    segments: list[Segment]
-    end: float
-    context: tuple[int, ...]  # text tokens for the next window
+    decoder: WindowDecoder
+    language: str | None
+    context: list[int]
+    parts: list[Diagnosis] = field(default_factory=list)
+    drafts: list[Draft] = field(default_factory=list)
+    is_decoded: asyncio.Event = field(default_factory=asyncio.Event)
+    seam: seams.Seam = field(default_factory=seams.Seam)
 
 
 class Channel:
@@ -33,34 +39,48 @@ class Channel:
         self,
         task: Task,
         recording: Recording,
+        index: int,
         speaker: str | None,
-        priority: Priority | None,
-        seats: Mapping[Priority, asyncio.Semaphore],
+        priority: Priority,
+        admission: Admission,
     ) -> None:
         self.task = task
         self.recording = recording
         self.speaker = speaker
         self.priority = priority
-        self.seats = seats
-        self.done_seconds = task.options.start  # everything before this has been passed on
+        self.admission = admission
+        self.record = SpanRecord(index, task.options.start)
         self._decoders: set[WindowDecoder] = set()
         self._reading = threading.Lock()
 
     async def segments(self) -> AsyncGenerator[Segment]:
-        pending: asyncio.Queue[asyncio.Task[Decoded] | None] = asyncio.Queue()
-        lookahead = asyncio.Semaphore(LOOKAHEAD_WINDOWS * self.task.engine.engine.limits.sequences // MAX_SEQUENCES)
+        open_end: list[Draft] = []
+        last_end = 0.0
+        async with aclosing(self._finished_windows()) as jobs:
+            async for job in jobs:
+                window = job.decoder.window
+                closed_end = seams.join_end(open_end, job.seam)
+                final, open_end = seams.split_off_open_end(seams.join_start(job.drafts, job.seam, window), window)
+                for draft in closed_end + final:
+                    segment = to_segment(draft, self.speaker, last_end)
+                    last_end = segment.end
+                    yield segment
+                for part in job.parts:
+                    self.record.add(part)
+        self.record.skip_until(self.recording.seconds)
+
+    async def _finished_windows(self) -> AsyncGenerator[_WindowJob]:
+        pending: asyncio.Queue[asyncio.Task[_WindowJob] | None] = asyncio.Queue()
+        lookahead = asyncio.Semaphore(self.admission.lookahead_windows)
         producer = asyncio.create_task(self._start_windows(pending, lookahead))
         producer.add_done_callback(lambda _: pending.put_nowait(None))
         try:
             while window_task := await pending.get():
-                decoded = await window_task
-                for segment in decoded.segments:
-                    yield segment
-                self.done_seconds = decoded.end
+                yield await window_task
                 lookahead.release()
             await producer
-            self.done_seconds = self.recording.seconds
         finally:
+            self.recording.stop_reading()
             unfinished = [producer, *filter(None, (pending.get_nowait() for _ in range(pending.qsize())))]
             for each in unfinished:
                 each.cancel()
@@ -70,49 +90,51 @@ class Channel:
             await asyncio.to_thread(self._close_recording)
 
     async def _start_windows(self, pending: asyncio.Queue, lookahead: asyncio.Semaphore) -> None:
-        previous: asyncio.Task[Decoded] | None = None
-        async with aclosing(self._with_language()) as decoders:
-            async for decoder, language in decoders:
+        previous: _WindowJob | None = None
+        async with aclosing(self._windows_with_languages()) as windows:
+            async for decoder, language in windows:
                 await lookahead.acquire()
-                context = (await previous).context if previous and self.task.options.condition_on_previous_text else ()
-                seats = self.seats[decoder.priority]
-                await seats.acquire()
-                previous = asyncio.create_task(self._decode(decoder, language, context))
-                previous.add_done_callback(lambda _, seats=seats: seats.release())  # type: ignore[misc]
-                pending.put_nowait(previous)
+                job = _WindowJob(decoder, language, await self._context_after(previous, language))
+                decoding = self.admission.decoding_windows[decoder.priority]
+                await decoding.acquire()
+                window_task = asyncio.create_task(self._decode(job, previous))
+                window_task.add_done_callback(lambda _, limit=decoding: limit.release())  # type: ignore[misc]
+                pending.put_nowait(window_task)
+                previous = job
 
-    async def _decode(self, decoder: WindowDecoder, language: str | None, context: tuple[int, ...]) -> Decoded:
-        instruction = self.task.instruction(language, context)
-        segments: list[Segment] = []
-        for attempt in await decoder.decode(instruction):
-            self.task.warnings += unmended(attempt, instruction)
-            segments += await finish(self.task, attempt, self.speaker)
-            # Text that went wrong would lead the next window astray too.
-            context = () if attempt.repetitive or attempt.unsure else context + attempt.text_tokens
-        decoder.close()
-        self._decoders.remove(decoder)
-        window = decoder.window
-        return Decoded(segments, window.start + window.seconds, context[-self.task.model.abilities.context_tokens :])
+    async def _context_after(self, previous: _WindowJob | None, language: str | None) -> list[int]:
+        if previous is None:
+            return self.task.earlier_tokens
+        if not (previous.language == language and self.task.options.condition_on_previous_text):
+            return []
+        await previous.is_decoded.wait()
+        went_wrong = any(part.is_repetitive or part.is_low_confidence for part in previous.parts)
+        context = ([] if went_wrong else previous.context) + context_tokens(previous.parts)
+        return context[-self.task.model.capabilities.context_tokens :]
 
-    async def _with_language(self) -> AsyncGenerator[tuple[WindowDecoder, str | None]]:
-        """Windows are held back until there is enough speech to tell their language."""
-        task, language = self.task, self.task.language
-        held: list[WindowDecoder] = []
-        heard: set[str] = set()
-        async for window in self._windows():
-            held.append(self._open(window))
-            if task.detects_per_window or (task.candidates and not language and heard_enough(held)):
-                heard.add(language := await detect_language(task, held, heard))
-            while held and (language or not task.candidates):
-                yield held.pop(0), language
-        if held:
-            language = await detect_language(task, held, heard)
-        for decoder in held:
-            yield decoder, language
+    async def _decode(self, job: _WindowJob, previous: _WindowJob | None) -> _WindowJob:
+        task, window = self.task, job.decoder.window
+        job.parts = await job.decoder.decode(task.with_earlier_text(task.instruction(job.language), job.context))
+        for part in job.parts:
+            job.drafts += await draft_segments(task, part)
+            self._report_dropped_hints(part)
+        job.is_decoded.set()
+        if previous and window.lead_in_frames:
+            await previous.is_decoded.wait()
+            _, open_end = seams.split_off_open_end(previous.drafts, previous.decoder.window)
+            job.seam = await seams.find_seam(task, open_end, job.drafts, window)
+        job.decoder.close()
+        return job
 
-    async def _windows(self) -> AsyncGenerator[Window]:
-        options, max_samples = self.task.options, self.task.model.encoder.max_samples
-        blocks = cut_windows(self.recording, options.start, max_samples, options.vad, self.task.detects_per_window)
+    def _report_dropped_hints(self, part: Diagnosis) -> None:
+        attempt = part.attempt
+        if self.task.instruction(None).context and not attempt.instruction.context:
+            message = "the prompt led the model astray here, and was left out"
+            self.task.warnings.append(Notice("hint_unused", message, attempt.window.start, attempt.window.end))
+
+    async def _windows_with_languages(self) -> AsyncGenerator[Labelled]:
+        blocks = cut_windows(self.recording, self.task.options.start, self.task.cut_rules())
+        tracker = LanguageTracker(self.task, self._open)
 
         def read_block() -> list[Window] | None:
             with self._reading:
@@ -120,15 +142,18 @@ class Channel:
 
         while (windows := await asyncio.to_thread(read_block)) is not None:
             for window in windows:
-                yield window
+                for labelled in await tracker.add(window):
+                    yield labelled
+        for labelled in await tracker.finish():
+            yield labelled
 
     def _close_recording(self) -> None:
-        with self._reading:  # a cancelled read still runs to the end of its block
+        with self._reading:  # a cancelled read may not have seen `stop_reading` yet
             self.recording.close()
 
     def _open(self, window: Window) -> WindowDecoder:
-        is_long = max(self.recording.expected_seconds or 0, window.start) - self.task.options.start > SHORT_SECONDS
-        by_length = Priority.LONG if is_long else Priority.SHORT
-        decoder = WindowDecoder(self.task, window, by_length if self.priority is None else self.priority)
-        self._decoders.add(decoder)
+        # A header may not say that the recording is long.
+        is_long = self.priority is Priority.SHORT and window.start - self.task.options.start > LONG_SECONDS
+        decoder = WindowDecoder(self.task, window, Priority.LONG if is_long else self.priority)
+        self._decoders = {each for each in self._decoders if each.is_open} | {decoder}
         return decoder

@@ -1,6 +1,7 @@
 """Cutting a stream of audio into windows at its pauses, and leaving out the long ones."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,58 +10,109 @@ from asr.pipeline.window import FRAME_SAMPLES, MAYBE_SPEECH, Window, frames
 
 MARGIN_FRAMES = frames(0.5)  # kept on both sides of speech, for soft beginnings and endings
 LONG_PAUSE_FRAMES = frames(2.5)  # ends a window
+OWN_WINDOW_FRAMES = frames(5)  # where nothing is skipped, a shorter stretch of non-speech joins the speech beside it
 UTTERANCE_PAUSE_FRAMES = frames(0.15)  # ends a window when each utterance is to have its own
 SHORTEST_UTTERANCE_FRAMES = frames(1.5)
 CUT_FROM = 0.6  # a full window is cut somewhere after this share of its length
+LEAD_IN_SEARCH_FRAMES = frames(0.4)
 
 
-def cut_windows(
-    recording: Recording, start: float, max_samples: int, vad: bool, by_utterance: bool
-) -> Iterator[list[Window]]:
-    """The windows that each block completes, which may be none. Without `vad`, everything counts as speech."""
-    detector = VoiceDetector()
-    cutter = Cutter(start, max_samples // FRAME_SAMPLES, by_utterance)
+@dataclass(frozen=True, kw_only=True)
+class CutRules:
+    max_frames: int
+    skips_non_speech: bool = True
+    by_utterance: bool = False
+    lead_in_frames: int = 0
+
+
+def cut_windows(recording: Recording, start: float, rules: CutRules) -> Iterator[list[Window]]:
+    """Yield the windows that each block completes, which may be none."""
+    detector, cutter = VoiceDetector(), Cutter(start, rules)
     for block in recording.blocks():
         padded = np.pad(block, (0, -len(block) % FRAME_SAMPLES))  # only the last block can need it
-        yield cutter.add(block, detector.probabilities(padded) if vad else np.ones(len(padded) // FRAME_SAMPLES))
+        yield cutter.add(block, detector.probabilities(padded))
     yield cutter.finish()
 
 
 class Cutter:
-    def __init__(self, start: float, max_frames: int, by_utterance: bool) -> None:
+    def __init__(self, start: float, rules: CutRules) -> None:
         self.rest = Window(start, np.zeros(0, np.float32), np.zeros(0, np.float32))
-        self.max_frames = max_frames
-        self.by_utterance = by_utterance
+        self.rules = rules
 
     def add(self, samples: np.ndarray, voice: np.ndarray) -> list[Window]:
         rest = self.rest
-        self.rest = Window(rest.start, np.concatenate([rest.samples, samples]), np.concatenate([rest.voice, voice]))
+        self.rest = replace(
+            rest, samples=np.concatenate([rest.samples, samples]), voice=np.concatenate([rest.voice, voice])
+        )
         return list(self._windows(at_end=False))
 
     def finish(self) -> list[Window]:
         return list(self._windows(at_end=True))
 
     def _windows(self, at_end: bool) -> Iterator[Window]:
-        while self._skip_to_speech() and (stop := self._window_stop(at_end)):
-            window, self.rest = self.rest.split([stop])
-            yield Window(window.start, window.samples.copy(), window.voice)  # a view would keep the whole buffer
+        while True:
+            idle_frames, has_speech = self._leading_non_speech()
+            if self.rules.skips_non_speech:
+                self._take(idle_frames)
+            elif idle_frames > self.rules.max_frames:
+                yield self._take(self.rules.max_frames)
+                continue
+            elif has_speech and idle_frames >= min(OWN_WINDOW_FRAMES, self.rules.max_frames // 4):
+                yield self._take(idle_frames)
+            elif at_end and not has_speech and len(self.rest.voice):
+                yield self._take(min(len(self.rest.voice), self.rules.max_frames))
+                continue
 
-    def _skip_to_speech(self) -> bool:
+            if not has_speech:
+                return
+            if stop := self._stop_at_a_pause(at_end):
+                yield self._take(stop)
+            elif len(self.rest.voice) > self.rules.max_frames:
+                yield self._take_within_speech()
+            elif at_end:
+                yield self._take(len(self.rest.voice))
+            else:
+                return
+
+    def _leading_non_speech(self) -> tuple[int, bool]:
+        """Return the frames before the margin of the first speech, and whether there is any speech."""
+        if self.rest.lead_in_frames:
+            return 0, True
         spoken = np.flatnonzero(self.rest.voice >= MAYBE_SPEECH)
         first = int(spoken[0]) if len(spoken) else len(self.rest.voice)
-        _, self.rest = self.rest.split([max(0, first - MARGIN_FRAMES)])
-        return len(spoken) > 0
+        return max(0, first - MARGIN_FRAMES), len(spoken) > 0
 
-    def _window_stop(self, at_end: bool) -> int | None:
-        """None if that depends on audio still to come."""
-        length = len(self.rest.voice)
+    def _stop_at_a_pause(self, at_end: bool) -> int | None:
+        """Return the frame at which a pause ends the window, if one does in the audio so far."""
+        rules, length = self.rules, len(self.rest.voice)
         for first, stop in self.rest.pauses():
-            if not 0 < first <= self.max_frames - MARGIN_FRAMES:
+            if not 0 < first <= rules.max_frames - MARGIN_FRAMES:
                 continue
-            if stop - first >= LONG_PAUSE_FRAMES or (at_end and stop == length):
-                return min(first + MARGIN_FRAMES, stop)
-            if self.by_utterance and stop - first >= UTTERANCE_PAUSE_FRAMES and first >= SHORTEST_UTTERANCE_FRAMES:
-                return min(first + MARGIN_FRAMES, (first + stop) // 2) if stop < length else None
-        if length > self.max_frames:
-            return self.rest.best_cut(int(self.max_frames * CUT_FROM), self.max_frames)
-        return length if at_end else None
+            after_margin = max(min(first + MARGIN_FRAMES, stop), self.rest.lead_in_frames + 1)
+            is_open = stop == length
+            if is_open and not rules.skips_non_speech and stop - first < OWN_WINDOW_FRAMES:
+                return None
+            if stop - first >= LONG_PAUSE_FRAMES or (at_end and is_open):
+                return after_margin
+            ends_utterance = stop - first >= UTTERANCE_PAUSE_FRAMES and first >= SHORTEST_UTTERANCE_FRAMES
+            if rules.by_utterance and ends_utterance and not is_open:
+                return min(after_margin, (first + stop) // 2)
+        return None
+
+    def _take_within_speech(self) -> Window:
+        """Cut a full window. If speech goes on, the next one starts a little earlier, so that it hears the seam."""
+        whole, rules = self.rest, self.rules
+        cut = whole.best_cut(int(rules.max_frames * CUT_FROM), rules.max_frames)
+        window = self._take(cut)
+        speech_end = int(np.flatnonzero(whole.voice[:cut] >= MAYBE_SPEECH).max(initial=0))
+        aim = speech_end - rules.lead_in_frames
+        goes_on = (self.rest.voice >= MAYBE_SPEECH).any()
+        if not (rules.lead_in_frames and goes_on) or aim - LEAD_IN_SEARCH_FRAMES < cut // 2:
+            return window
+        first = whole.best_cut(aim - LEAD_IN_SEARCH_FRAMES, aim + LEAD_IN_SEARCH_FRAMES)
+        self.rest = replace(whole.part(first, len(whole.voice)), lead_in_frames=cut - first)
+        return replace(window, is_continued=True)
+
+    def _take(self, frame_count: int) -> Window:
+        window, self.rest = self.rest.split([frame_count])
+        return replace(window, samples=window.samples.copy())  # a view would keep the whole buffer

@@ -1,18 +1,22 @@
 """A whole recording: its channels, merged in time order, and what is known about it at the end."""
 
 import asyncio
+import math
+import time
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, aclosing
 from pathlib import Path
 
-import numpy as np
-
-from asr.audio import Recording
+from asr.audio import Recording, Samples
+from asr.audio.tracks import choose_tracks
 from asr.core.errors import InputError
-from asr.core.results import Notice, Segment, Transcript
+from asr.core.results import Notice, Segment, Span, Transcript
+from asr.core.threads import PriorityName, use_threads_of
 from asr.engine.requests import Priority
+from asr.pipeline.admission import LONG_BYTES, LONG_SECONDS, Admission
 from asr.pipeline.channel import Channel
+from asr.pipeline.spans import warnings_for
 from asr.pipeline.task import Task
 
 MAX_CHANNELS = 16  # to split
@@ -20,30 +24,40 @@ MAX_CHANNELS = 16  # to split
 
 class Run:
     def __init__(
-        self,
-        task: Task,
-        source: Path | np.ndarray,
-        name: str | None,
-        priority: Priority | None,
-        seats: Mapping[Priority, asyncio.Semaphore],
+        self, task: Task, source: Path | Samples, name: str | None, priority: PriorityName | None, admission: Admission
     ) -> None:
         self.task = task
         self.source = source
         self.name = name
-        self.priority = priority
-        self.seats = seats
+        self.admission = admission
         self.channels: list[Channel] = []
+        self.expected_seconds: float | None = None
+        self.queued_seconds: float | None = None  # once it has been admitted
+        self._given_priority = priority
 
     async def segments(self) -> AsyncGenerator[Segment]:
-        self.channels = await asyncio.to_thread(self._open_channels)
+        """Wait to be admitted, and then yield the segments of all channels in time order."""
+        queued_at = time.monotonic()
+        use_threads_of(self._given_priority or "short")
+        tracks, is_long = await asyncio.to_thread(self._read_header)
+        priority = self._given_priority or ("long" if is_long else "short")
+        use_threads_of(priority)
+        slot = self.admission.slot(Priority[priority.upper()], is_long)
         async with AsyncExitStack() as stack:
+            stack.callback(slot.release)
+            await slot.acquire()
+            self.queued_seconds = time.monotonic() - queued_at
+            self.channels = await asyncio.to_thread(self._open_channels, tracks, Priority[priority.upper()])
             streams = [await stack.enter_async_context(aclosing(channel.segments())) for channel in self.channels]
             heads = {stream: head for stream in streams if (head := await anext(stream, None))}
             while heads:
                 stream = min(heads, key=lambda stream: heads[stream].start)
-                yield heads.pop(stream)
+                async with slot.waiting_for_reader():
+                    yield heads.pop(stream)
                 if head := await anext(stream, None):
                     heads[stream] = head
+        if isinstance(self.source, Samples) and self.source.given_rate is None:
+            self._doubt_the_rate(self.source)
         if 0 < self.task.options.start >= self.seconds:
             raise InputError(f"{self.channels[0].recording.name}: start is past its end at {self.seconds:.1f} s")
 
@@ -54,7 +68,12 @@ class Run:
     @property
     def warnings(self) -> tuple[Notice, ...]:
         from_audio = [notice for channel in self.channels for notice in channel.recording.warnings]
-        return tuple(sorted(dict.fromkeys(self.task.warnings + from_audio), key=lambda notice: notice.start or 0))
+        notices = [*self.task.warnings, *from_audio, *warnings_for(self.spans)]
+        return tuple(sorted(dict.fromkeys(notices), key=lambda notice: notice.start or 0))
+
+    @property
+    def spans(self) -> tuple[Span, ...]:
+        return tuple(span for channel in self.channels for span in channel.record.spans)
 
     def transcript(self, segments: list[Segment]) -> Transcript:
         seconds_by_language: defaultdict[str | None, float] = defaultdict(float)
@@ -67,25 +86,52 @@ class Run:
             duration=self.seconds,
             warnings=self.warnings,
             model=self.task.name,
+            spans=self.spans,
         )
 
-    def _open_channels(self) -> list[Channel]:
+    def _doubt_the_rate(self, samples: Samples) -> None:
+        """Speech at another rate than the assumed one comes out as nothing, or as doubtful text alone."""
+        has_sure_text = any(span.state == "text" and span.reason in (None, "token_limit") for span in self.spans)
+        if not has_sure_text and samples.array.any():
+            message = "the array was taken to be at 16,000 Hz; if it has another rate, give sample_rate"
+            self.task.warnings.append(Notice("assumed_sample_rate", message))
+
+    def _read_header(self) -> tuple[list[int | None], bool]:
+        """Return the tracks to read, and whether the wanted part is long. No file stays open while it waits."""
+        options, source = self.task.options, self.source
+        tracks = [options.audio_track]
+        if options.audio_track is None and isinstance(source, Path):
+            tracks, notices = choose_tracks(source, self.name or str(source))
+            self.task.warnings += notices
+        with self._open(tracks[0], None) as recording:
+            self.expected_seconds = recording.expected_seconds
+        is_large = isinstance(source, Path) and source.stat().st_size > LONG_BYTES
+        seconds = self.expected_seconds or (math.inf if is_large else 0)
+        return tracks, min(seconds, options.end or math.inf) - options.start > LONG_SECONDS
+
+    def _open_channels(self, tracks: list[int | None], priority: Priority) -> list[Channel]:
+        """Return a `Channel` for each track, or with `split_channels` for each of their channels."""
         options = self.task.options
-
-        def open_recording(channel: int | None) -> Recording:
-            track, start, end = options.audio_track, options.start, options.end
-            return Recording(self.source, name=self.name, track=track, channel=channel, start=start, end=end)
-
-        mixed = open_recording(None)
+        mixed = [self._open(track, None) for track in tracks]
         if not options.split_channels:
-            return [Channel(self.task, mixed, None, self.priority, self.seats)]
-        mixed.close()
-        if mixed.channels > MAX_CHANNELS:
-            raise InputError(f"{mixed.name}: it has {mixed.channels} channels, and at most {MAX_CHANNELS} can be split")
-        speakers = options.channel_names or tuple(chr(ord("A") + index) for index in range(mixed.channels))
-        if len(speakers) != mixed.channels:
-            raise InputError(f"{mixed.name}: channel_names has {len(speakers)} names for {mixed.channels} channel(s)")
+            return [Channel(self.task, each, index, None, priority, self.admission) for index, each in enumerate(mixed)]
+
+        for recording in mixed:
+            recording.close()
+        sources = [(track, index) for track, each in zip(tracks, mixed, strict=True) for index in range(each.channels)]
+        name, count = mixed[0].name, len(sources)
+        if count > MAX_CHANNELS:
+            raise InputError(f"{name}: it has {count} channels, and at most {MAX_CHANNELS} can be split")
+        speakers = options.channel_names or tuple(chr(ord("A") + index) for index in range(count))
+        if len(speakers) != count:
+            raise InputError(f"{name}: channel_names has {len(speakers)} names for {count} channel(s)")
         return [
-            Channel(self.task, open_recording(index), speaker, self.priority, self.seats)
+            Channel(self.task, self._open(*sources[index]), index, speaker, priority, self.admission)
             for index, speaker in enumerate(speakers)
         ]
+
+    def _open(self, track: int | None, channel: int | None) -> Recording:
+        options = self.task.options
+        return Recording(
+            self.source, name=self.name, track=track, channel=channel, start=options.start, end=options.end
+        )

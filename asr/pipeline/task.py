@@ -1,20 +1,36 @@
 """A recording's options, checked against its model: each is honoured, refused, or reported as an unused hint."""
 
 import asyncio
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
-from asr.contract.family import Family, Instruction
+from asr.contract.family import Capabilities, Family, Instruction
 from asr.core.errors import OptionError
-from asr.core.languages import NAMES, parse_language
+from asr.core.languages import NAMES, english_name, parse_language
 from asr.core.options import Options
 from asr.core.results import Notice
 from asr.engine.engine import EngineThread
-from asr.engine.requests import Request
-from asr.sampling.plan import Plan
+from asr.engine.requests import Clip, GenerateOutput, Request
+from asr.engine.runners.speech import SpeechRunner
+from asr.pipeline.cutter import CutRules
+from asr.pipeline.window import FRAME_SAMPLES, FRAME_SECONDS, frames
+from asr.sampling.params import SamplingParams
 
-_SHARED_WITH_PLAN = {field.name for field in fields(Plan)} & {field.name for field in fields(Options)}
+_SHARED_WITH_PARAMS = {field.name for field in fields(SamplingParams)} & {field.name for field in fields(Options)}
+_SEARCH_OPTIONS = sorted(_SHARED_WITH_PARAMS - {"max_tokens", "seed"})
+
+
+def _as_trained(options: Options, can: Capabilities) -> Options:
+    """Return the options with a fine-tune's own language and task, and with no timestamps if it has none."""
+    is_language_open = not (options.language or options.languages or options.language_per_window)
+    return replace(
+        options,
+        language=can.default_language if is_language_open else options.language,
+        task="translate" if can.only_translates else options.task,
+        timestamps=options.timestamps and can.timestamps,
+    )
 
 
 class Task:
@@ -25,52 +41,87 @@ class Task:
         self.name = name
         self.model = models[name]
         self.detector = detector
-        self.options = options
+        self._models = models
+        self.options = options = _as_trained(options, self.model.capabilities)
         self.warnings: list[Notice] = []
+        self.earlier_tokens: list[int] = []
+        self.language_probabilities: Mapping[str, float] = {}  # as first detected
 
-        self._refuse_what_it_cannot_do(models)
+        self._refuse_what_it_cannot_do()
         given = [parse_language(each) for each in filter(None, (options.language, *options.languages))]
         self.scripts = {language.code: language.script for language in given}
         self.language, self.candidates = self._languages([language.code for language in given])
         self.detects_per_window = options.language_per_window and bool(self.candidates)
         self._hotwords, self._hint_tokens = self._hints()
-        settings = {name: getattr(options, name) for name in _SHARED_WITH_PLAN}
-        self.plan = Plan(
+        settings = {name: getattr(options, name) for name in _SHARED_WITH_PARAMS}
+        settings["beam_size"] = options.beam_size or self.model.capabilities.beam_size
+        settings["max_tokens"] = options.max_tokens or sys.maxsize
+        self.params = SamplingParams(
             rules=self.model.rules(options.timestamps, options.suppress_tokens),
             beam_policy=self.model.beam_policy,
             stop_loops=options.compression_ratio_threshold is not None,
-            **settings | {"beam_size": options.beam_size or self.model.abilities.beam_size},
+            **settings,
         )
         self._report_idle_settings()
 
     async def ask(self, request: Request) -> Any:
         return await asyncio.wrap_future(self.engine.submit(request))
 
-    def instruction(self, language: str | None, earlier_tokens: Sequence[int] = ()) -> Instruction:
-        """Hints come first in the context, and earlier text takes the room that is left."""
-        room = self.model.abilities.context_tokens - len(self._hint_tokens)
+    async def generate(self, clip: Clip, instruction: Instruction, is_retry: bool, **search: Any) -> GenerateOutput:
+        """Decode a clip. The keywords change fields of the task's `SamplingParams`."""
+        runner = self.engine.engine.runners[self.model]
+        assert isinstance(runner, SpeechRunner)
+        return await self.ask(runner.request(clip, instruction, replace(self.params, **search), is_retry))
+
+    def advice_for(self, language: str) -> str:
+        """Return the end of a message that names the models which know this language, if any does."""
+        loaded = [name for name, model in self._models.items() if language in model.capabilities.languages]
+        names = " or ".join(loaded) or ("the Whisper model small or turbo" if language in NAMES else "")
+        return f"; use {names}" if names else ""
+
+    def instruction(self, language: str | None) -> Instruction:
         return Instruction(
             language=language,
             translate=self.options.task == "translate",
             timestamps=self.options.timestamps,
             punctuation=self.options.punctuation,
             itn=self.options.itn,
-            context=(*self._hint_tokens, *earlier_tokens[max(0, len(earlier_tokens) - room) :]),
+            context=tuple(self._hint_tokens),
             hotwords=self._hotwords,
         )
 
-    def plan_for(self, max_new_tokens: int, fallback_temperature: float | None) -> Plan:
-        plan = replace(self.plan, max_tokens=min(max_new_tokens, self.options.max_tokens or max_new_tokens))
-        if fallback_temperature is None:
-            return plan
-        # Seeded, so that the same recording always gives the same text.
-        return replace(plan, temperature=fallback_temperature, seed=self.options.seed or 0)
+    def with_earlier_text(self, instruction: Instruction, tokens: Sequence[int]) -> Instruction:
+        """Add text to the end of the context. Hints stay first, and earlier text takes the room that is left."""
+        earlier = [*instruction.context[len(self._hint_tokens) :], *tokens]
+        room = self.model.capabilities.context_tokens - len(self._hint_tokens)
+        return replace(instruction, context=(*self._hint_tokens, *earlier[max(0, len(earlier) - room) :]))
 
-    def _refuse_what_it_cannot_do(self, models: Mapping[str, Family]) -> None:
-        options, can = self.options, self.model.abilities
-        translators = [name for name, model in models.items() if model.abilities.translates]
+    def continue_from(self, text: str) -> None:
+        """Show the first window this text, as far as the hints leave room for it."""
+        if text and self.model.capabilities.context_tokens:
+            self.earlier_tokens = self.model.tokenise(f" {text.strip()}")
+
+    def cut_rules(self) -> CutRules:
+        """Return how to cut. Windows overlap only if words and their times can join them, so not in a translation.
+
+        Nor if each is shown the text before it: hearing words that it has just read makes a model loop or skip.
+        """
+        can, options = self.model.capabilities, self.options
+        reads_on = options.condition_on_previous_text and can.context_tokens
+        overlaps = can.word_times and options.task == "transcribe" and not reads_on
+        max_frames = self.model.encoder.max_samples // FRAME_SAMPLES
+        return CutRules(
+            max_frames=frames(min(max_frames * FRAME_SECONDS, self.model.thresholds.window_seconds)),
+            skips_non_speech=self.options.vad,
+            by_utterance=self.detects_per_window,
+            lead_in_frames=frames(self.model.thresholds.lead_in_seconds) if overlaps else 0,
+        )
+
+    def _refuse_what_it_cannot_do(self) -> None:
+        options, can = self.options, self.model.capabilities
+        translators = [name for name, model in self._models.items() if model.capabilities.translates]
         advice = f"use {' or '.join(translators) or 'Whisper base, small, medium or large-v3'}"
-        vocabulary = self.model.decoder.vocabulary
+        vocabulary = self.model.decoder.vocab_size
         refusals = [
             ("model", not can.transcribes, "only tells languages; use it as the detector"),
             ("task", options.task == "translate" and not can.translates, f"cannot translate; {advice}"),
@@ -97,14 +148,13 @@ class Task:
                 raise OptionError(f"the model {self.name} {reason}", option)
 
     def _languages(self, given: list[str]) -> tuple[str | None, list[str]]:
-        """The language if it is settled, or else those to detect among. Neither, if the model needs none."""
-        options, can = self.options, self.model.abilities
+        """Return the language if it is settled, or else those to detect among. Neither, if the model needs none."""
+        options, can = self.options, self.model.capabilities
         for code in given:
             if code not in can.languages:
                 known = ", ".join(can.languages)
-                raise OptionError(
-                    f"the model {self.name} does not know {NAMES[code].title()}, only {known}", "language"
-                )
+                message = f"the model {self.name} does not know {english_name(code)}, only {known}"
+                raise OptionError(message + self.advice_for(code), "language")
         if given and not can.takes_language:
             self._warn("hint_unused", f"the model {self.name} cannot be told the language, and writes what it hears")
         possible = list(dict.fromkeys(given)) or list(can.languages)
@@ -120,8 +170,8 @@ class Task:
         return None, []
 
     def _hints(self) -> tuple[tuple[str, ...], list[int]]:
-        """The hotwords that go to the model as a list, and the context tokens that every window starts with."""
-        can, tokenise = self.model.abilities, self.model.tokenise
+        """Return the hotwords that go to the model as a list, and the context tokens that every window starts with."""
+        can, tokenise = self.model.capabilities, self.model.tokenise
         hotwords, prompt = self.options.hotwords, (self.options.prompt or "").strip()
         if hotwords and not (can.hotword_tokens or can.context_tokens):
             self._warn("hint_unused", f"the model {self.name} takes no hotwords")
@@ -148,6 +198,12 @@ class Task:
 
     def _report_idle_settings(self) -> None:
         options = self.options
+        if not self.model.capabilities.searches:
+            greedy = Options(beam_size=1, repetition_penalty=1)
+            given = [name for name in _SEARCH_OPTIONS if getattr(options, name) not in (None, getattr(greedy, name))]
+            if given:
+                self._warn("hint_unused", f"the model {self.name} decodes greedily, and ignores {', '.join(given)}")
+            return
         sampling = {
             "best_of": options.best_of > 1,
             "top_k": options.top_k > 0,
@@ -159,7 +215,7 @@ class Task:
             self._warn(
                 "hint_unused", f"nothing is sampled at temperature 0 with no fallback, which leaves {names} unused"
             )
-        if options.patience != 1 and self.plan.beam_size == 1:
+        if options.patience != 1 and self.params.beam_size == 1:
             self._warn("hint_unused", "patience needs a beam_size above 1")
 
     def _warn(self, code: str, message: str) -> None:

@@ -4,9 +4,10 @@ import codecs
 import functools
 import re
 import unicodedata
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
+
+from asr.pipeline.attempt import Attempt
 
 # Scripts written without spaces: Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han. There, each token is a word.
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
@@ -14,39 +15,49 @@ _OPENING = ("Ps", "Pi")
 _CONVERSIONS = {"Hans": "t2s", "Hant": "s2t"}
 
 
+class Token(NamedTuple):
+    position: int  # in its hypothesis
+    id: int
+    utf8: bytes
+    logprob: float
+
+
 @dataclass
-class Spelt:
+class TokenWord:
     """A word with its punctuation. `spoken` leaves out the tokens of the punctuation, which takes no time to say."""
 
     text: str = ""
-    tokens: list[int] = field(default_factory=list)  # indices into the hypothesis
-    spoken: list[int] = field(default_factory=list)
+    tokens: list[Token] = field(default_factory=list)
+    spoken: list[Token] = field(default_factory=list)
+    times: tuple[float, float] | None = None  # on the recording's clock, once it has been aligned
 
 
 def is_unspaced(text: str) -> bool:
     return _UNSPACED.match(text) is not None
 
 
-def spell_words(spellings: Sequence[bytes], first: int, stop: int) -> list[Spelt]:
-    """The words of tokens `first` to `stop`. A character may be split over tokens; a broken one is left out."""
+def group_words(attempt: Attempt, first: int, stop: int) -> list[TokenWord]:
+    """Return the words of tokens `first` to `stop`. A character may be split over tokens; a broken one is left out."""
     decoder = codecs.getincrementaldecoder("utf-8")("ignore")
-    words, piece = [Spelt()], Spelt()
-    for index in (index for index in range(first, stop) if spellings[index]):
-        piece.text += decoder.decode(spellings[index])
-        piece.tokens.append(index)
+    words, piece = [TokenWord()], TokenWord()
+    token_bytes, hypothesis = attempt.token_bytes, attempt.hypothesis
+    for index in (index for index in range(first, stop) if token_bytes[index]):
+        piece.text += decoder.decode(token_bytes[index])
+        piece.tokens.append(Token(index, hypothesis.tokens[index], token_bytes[index], hypothesis.logprobs[index]))
         if decoder.getstate()[0]:  # inside a character
             continue
         is_spoken = any(unicodedata.category(character)[0] in "LMNS" for character in piece.text)
         if words[-1].spoken and _begins_word(words[-1].text, piece.text, is_spoken):
-            words.append(Spelt())
+            words.append(TokenWord())
         words[-1].text += piece.text
         words[-1].tokens += piece.tokens
         words[-1].spoken += piece.tokens if is_spoken else []
-        piece = Spelt()
+        piece = TokenWord()
     if not words[-1].spoken:  # punctuation with no word to come
         last = words.pop()
         if words:
             words[-1].text += last.text.rstrip()
+            words[-1].tokens += last.tokens
     return words
 
 
@@ -58,18 +69,15 @@ def _begins_word(before: str, text: str, is_spoken: bool) -> bool:
     return is_spoken and (is_unspaced(text) or _UNSPACED.search(before) is not None)
 
 
-def convert_script(words: list[Spelt], script: str) -> None:
+def convert_script(words: list[TokenWord], script: str) -> None:
     """Rewrite Chinese in one script. The words are converted together, since the choice can depend on neighbours."""
     convert = _converter(script).convert
     text = "".join(word.text for word in words)
     converted = convert(text)
     for word in words:
         if len(converted) == len(text):
-            word.text, converted, text = (
-                converted[: len(word.text)],
-                converted[len(word.text) :],
-                text[len(word.text) :],
-            )
+            length = len(word.text)
+            word.text, converted, text = converted[:length], converted[length:], text[length:]
         else:
             word.text = convert(word.text)
 

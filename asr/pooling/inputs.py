@@ -18,7 +18,7 @@ Text = str | Sequence[int]
 
 
 def check_texts(texts: Sequence[Text], name: str) -> None:
-    """`name` is the argument that they came in."""
+    """Refuse what is not a list of texts. `name` is the argument that they came in."""
     if not 1 <= len(texts) <= MAX_INPUTS:
         raise OptionError(f"{name} must hold from 1 to {MAX_INPUTS:,} items, not {len(texts):,}", name)
     for index, text in enumerate(texts):
@@ -40,9 +40,9 @@ class InputBuilder:
     def __init__(self, model: PoolingFamily, options: TextOptions) -> None:
         self.model = model
         self.options = options
-        self.max_tokens = options.max_tokens or model.abilities.max_tokens
-        if self.max_tokens > model.abilities.max_tokens:
-            message = f"{self.max_tokens:,} tokens are more than the model's limit of {model.abilities.max_tokens:,}"
+        self.max_tokens = options.max_tokens or model.capabilities.max_tokens
+        if self.max_tokens > model.capabilities.max_tokens:
+            message = f"{self.max_tokens:,} tokens are more than the model's limit of {model.capabilities.max_tokens:,}"
             raise OptionError(message, "max_tokens")
         _check_text(options.instruction or "", "instruction", "instruction")
 
@@ -60,7 +60,7 @@ class InputBuilder:
         return inputs
 
     def pairs(self, queries: Sequence[Text], documents: Sequence[Text]) -> list[TextTokens]:
-        """One query for all of the documents, or one for each."""
+        """Pair the documents with one query for all, or one for each."""
         layout, options = self.model.layout(True, self.options.instruction), self.options
         asked = [self._cut(tokens, options.max_query_tokens) for tokens in self._tokens(queries, "query", "queries")]
         inputs = []
@@ -77,10 +77,10 @@ class InputBuilder:
             yield from (next(tokenised) if isinstance(text, str) else self._given(text, name) for text in some)
 
     def _given(self, tokens: Sequence[int], name: str) -> Sequence[int]:
-        vocabulary = self.model.abilities.vocabulary
+        vocab_size = self.model.capabilities.vocab_size
         for token in tokens:
-            if not (isinstance(token, numbers.Integral) and 0 <= token < vocabulary):
-                raise OptionError(f"a token id must be from 0 to {vocabulary - 1:,}, not {token!r:.40}", name)
+            if not (isinstance(token, numbers.Integral) and 0 <= token < vocab_size):
+                raise OptionError(f"a token id must be from 0 to {vocab_size - 1:,}, not {token!r:.40}", name)
         return tokens
 
     def _cut(self, tokens: Sequence[int], count: int | None) -> Sequence[int]:

@@ -10,10 +10,10 @@ from asr.contract.pooling import PoolingFamily, PoolingTask
 from asr.core.checks import check_range
 from asr.core.errors import OptionError
 from asr.core.text_options import TextOptions
-from asr.engine.engine import EngineThread
 from asr.loading.load import LoadedModel
+from asr.pooling.call import PoolingCall, activate
 from asr.pooling.inputs import InputBuilder, Text, check_texts
-from asr.pooling.reading import Reading, activate
+from asr.runtime import Runtime
 
 MAX_OUTPUT_VALUES = 2_000_000  # of one request. A vector for each token soon adds up
 
@@ -27,9 +27,9 @@ class TextModel:
     A text is a string or a list of token ids. Keywords are fields of `TextOptions`.
     """
 
-    def __init__(self, engine: EngineThread, loaded: LoadedModel, name: str, source: str) -> None:
+    def __init__(self, runtime: Runtime, loaded: LoadedModel, name: str, source: str) -> None:
         assert isinstance(loaded.model, PoolingFamily)
-        self._engine, self._model, self._can = engine, loaded.model, loaded.model.abilities
+        self._runtime, self._model, self._can = runtime, loaded.model, loaded.model.capabilities
         self.name, self.source, self.revision, self.backend = name, source, loaded.revision, loaded.kernels.name
         self.max_tokens = self._can.max_tokens
         self.labels = self._can.labels
@@ -55,7 +55,7 @@ class TextModel:
         texts: Text | Sequence[Text],
         queries: Text | Sequence[Text] = (),
         options: TextOptions | None = None,
-    ) -> Reading:
+    ) -> PoolingCall:
         """Check and tokenise the texts for any of `tasks`. To `score`, they are the documents."""
         options = options or TextOptions()
         self._check(task, options)
@@ -65,19 +65,19 @@ class TextModel:
             _listed(texts, "input"), "input", self._prompt(options.input_type)
         )
         rows = sum(len(text.ids) for text in inputs) if task.startswith("token_") else len(inputs)
-        if (values := rows * (len(self.labels) or self._can.width)) > MAX_OUTPUT_VALUES:
+        if (values := rows * (len(self.labels) or self._can.hidden_size)) > MAX_OUTPUT_VALUES:
             message = f"the result would hold {values:,} values, and the limit is {MAX_OUTPUT_VALUES:,}"
             raise OptionError(f"{message}; send fewer texts at once", "input")
-        return Reading(self._engine, self._model, task, inputs, partial(self._finish, task, options))
+        return PoolingCall(self._runtime, self._model, task, inputs, partial(self._finish, task, options))
 
-    def _prepare_scores(self, queries: Sequence[Text], documents: Sequence[Text], options: TextOptions) -> Reading:
+    def _prepare_scores(self, queries: Sequence[Text], documents: Sequence[Text], options: TextOptions) -> PoolingCall:
         if len(queries) not in (1, len(documents)):
             message = f"give one query, or one for each of the {len(documents)} documents, not {len(queries)}"
             raise OptionError(message, "queries")
         builder = InputBuilder(self._model, options)
         if "score" in self._can.tasks:
             pairs = builder.pairs(queries, documents)
-            return Reading(self._engine, self._model, "score", pairs, partial(self._finish, "score", options))
+            return PoolingCall(self._runtime, self._model, "score", pairs, partial(self._finish, "score", options))
 
         def cosines(outputs: list[np.ndarray]) -> list[np.ndarray]:
             directions = activate(np.stack(outputs), "normalise")
@@ -85,7 +85,7 @@ class TextModel:
 
         inputs = builder.singles(queries, "queries", self._prompt("query"), options.max_query_tokens)
         inputs += builder.singles(documents, "documents", self._prompt("document"), options.max_document_tokens)
-        return Reading(self._engine, self._model, "embed", inputs, cosines)
+        return PoolingCall(self._runtime, self._model, "embed", inputs, cosines)
 
     def _finish(self, task: PoolingTask, options: TextOptions, outputs: list[np.ndarray]) -> list[np.ndarray]:
         activation = self._can.tasks[task] if options.activation else "none"
@@ -107,7 +107,7 @@ class TextModel:
                 raise OptionError(f"the model {self.name} has no use for {option} in the task {task}", option)
         if not options.special_tokens and task == "score" and task in self._can.tasks:
             raise OptionError("a reranker needs its special tokens, to tell query from document", "special_tokens")
-        check_range("dimensions", options.dimensions, 1, self._can.width)
+        check_range("dimensions", options.dimensions, 1, self._can.hidden_size)
 
     def _prompt(self, input_type: str | None) -> str:
         prompts = self._can.prompts
@@ -122,7 +122,7 @@ class TextModel:
 
 
 def _listed(texts: Any, name: str) -> Sequence[Text]:
-    """One text may stand for a list of one."""
+    """Return the texts as a list. One text may stand for a list of one."""
     many = isinstance(texts, Iterable) and not isinstance(texts, str | bytes)
     listed = list(texts) if many else [texts]
     listed = [listed] if many and listed and isinstance(listed[0], int) else listed

@@ -1,4 +1,4 @@
-"""Telling that a decoder has started to repeat itself."""
+"""Detecting a repetition loop in a decoder's tokens."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ LOOP_TOKENS = 40  # a short phrase must come round more often, since people do s
 
 
 def loop_start(tokens: Sequence[int]) -> int | None:
-    """If the tokens end in a loop, the index at which its second round begins."""
+    """Return the index at which a loop's second round begins, or None unless the tokens end in a loop."""
     count = len(tokens)
     for period in range(1, count // LOOP_REPEATS + 1):
         start = count - 1

@@ -10,8 +10,8 @@ from asr.sampling.transfers import upload
 class Penalties:
     """Each live hypothesis of a penalised search owns one row of `counts`: how often it has made each text token."""
 
-    def __init__(self, max_sequences: int, vocabulary: int, device: torch.device | None) -> None:
-        self.counts = torch.empty(max_sequences, vocabulary, dtype=torch.int16, device=device)
+    def __init__(self, max_sequences: int, vocab_size: int, device: torch.device | None) -> None:
+        self.counts = torch.empty(max_sequences, vocab_size, dtype=torch.int16, device=device)
         self.slots: dict[Search, list[int]] = {}
         self._free = list(reversed(range(max_sequences)))
 
@@ -21,8 +21,8 @@ class Penalties:
             if search not in self.slots:
                 self._rebuild(search)
         slots = [slot for search in searches for slot in self.slots[search][: len(search.live)]]
-        plans = [search.plan for search in searches for _ in search.live]
-        settings = [(each.repetition_penalty, each.presence_penalty, each.frequency_penalty) for each in plans]
+        params = [search.params for search in searches for _ in search.live]
+        settings = [(each.repetition_factor, each.presence_penalty, each.frequency_penalty) for each in params]
         repetition, presence, frequency = upload(settings, logits, torch.float32).split(1, dim=1)
 
         # A hypothesis has used few tokens, so only those are touched. One that is listed twice, as the padding may
@@ -35,10 +35,10 @@ class Penalties:
         scaled = torch.where(used > 0, used / repetition, used * repetition)
         logits[own_rows, tokens] = torch.where(counts > 0, scaled - presence - frequency * counts, used)
 
-    def follow(self, searches: list[Search]) -> None:
-        """After a step: give each hypothesis its parent's counts, and count its new token."""
+    def update(self, searches: list[Search]) -> None:
+        """After a step, give each hypothesis its parent's counts, and count its new token."""
         moves = [
-            (self.slots[search][index], self.slots[search][parent], token, token < search.plan.rules.text_tokens)
+            (self.slots[search][index], self.slots[search][parent], token, token < search.params.rules.text_tokens)
             for search in searches
             for index, parent in enumerate(search.parents)
             for token in search.live[index].tokens[-1:]
@@ -55,8 +55,8 @@ class Penalties:
         self._free += self.slots.pop(search, [])
 
     def _rebuild(self, search: Search) -> None:
-        self.slots[search] = [self._free.pop() for _ in range(search.plan.width)]
+        self.slots[search] = [self._free.pop() for _ in range(search.params.max_sequences)]
         for slot, hypothesis in zip(self.slots[search], search.live, strict=False):
-            text = [token for token in hypothesis.tokens if token < search.plan.rules.text_tokens]
+            text = [token for token in hypothesis.tokens if token < search.params.rules.text_tokens]
             counts = torch.tensor(text, dtype=torch.int64).bincount(minlength=self.counts.shape[1])
             self.counts[slot].copy_(counts.to(torch.int16), non_blocking=True)

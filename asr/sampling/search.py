@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from asr.sampling.loops import loop_start
-from asr.sampling.plan import Candidate, Hypothesis, Plan
+from asr.sampling.params import Candidate, Hypothesis, SamplingParams
 from asr.sampling.transfers import Picks, TopTokens
 
 LOOP_CHECK_TOKENS = 8  # how often to look for a loop
@@ -15,47 +15,52 @@ LOOP_CHECK_TOKENS = 8  # how often to look for a loop
 class Search(ABC):
     top_tokens = 1  # how many of each row's likeliest tokens `choose` needs
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+    def __init__(self, params: SamplingParams) -> None:
+        assert params.beam_policy
+        self.params = params
+        self.beam_policy = params.beam_policy
         self.live = [Hypothesis()]
         self.finished: list[Hypothesis] = []
         self.parents = [0]
 
     @staticmethod
-    def start(plan: Plan) -> "Search":
-        if plan.temperature:
-            return SampledSearch(plan)
-        return BeamSearch(plan) if plan.beam_size > 1 else GreedySearch(plan)
+    def start(params: SamplingParams) -> "Search":
+        if params.temperature:
+            return SampledSearch(params)
+        return BeamSearch(params) if params.beam_size > 1 else GreedySearch(params)
 
     @abstractmethod
     def choose(self, top: TopTokens) -> tuple[list[Candidate], bool]:
-        """The extensions to keep, and whether the search is over. `top` has a row for each live hypothesis."""
+        """Return the extensions to keep, and whether the search is over. `top` has a row for each live hypothesis."""
 
     def advance(self, top: TopTokens) -> None:
         kept, over = self.choose(top)
         old, self.live, self.parents = self.live, [], []
         for score, parent, token, logprob, _ in kept:
             tokens, earlier = old[parent].tokens, old[parent].logprobs
-            if token == self.plan.rules.end_token:
+            if token == self.params.rules.end_token:
                 self.finished.append(Hypothesis(tokens, earlier, score, ended=True))
             else:
                 self.live.append(Hypothesis((*tokens, token), (*earlier, logprob), score))
                 self.parents.append(parent)
-        if over or not self.live or len(self.live[0].tokens) >= self.plan.max_tokens or self._looping():
-            self.finished += self.live[: max(0, self.plan.width - len(self.finished))]
+        if over or not self.live or self._hit_token_limit() or self._is_looping():
+            self.finished += self.live[: max(0, self.params.max_sequences - len(self.finished))]
             self.live, self.parents = [], []
 
     def best(self) -> Hypothesis:
-        return max(self.finished, key=lambda hypothesis: self.plan.beam_policy.rank(hypothesis, self.plan))
+        return max(self.finished, key=lambda hypothesis: self.beam_policy.rank(hypothesis, self.params))
 
     def _candidate(self, parent: int, token: int, logprob: float) -> Candidate:
         hypothesis = self.live[parent]
         return Candidate(hypothesis.score + logprob, parent, token, logprob, len(hypothesis.tokens) + 1)
 
-    def _looping(self) -> bool:
-        if not self.plan.stop_loops or len(self.live[0].tokens) % LOOP_CHECK_TOKENS:
+    def _hit_token_limit(self) -> bool:
+        return len(self.live[0].tokens) >= self.params.max_tokens
+
+    def _is_looping(self) -> bool:
+        if not self.params.stop_loops or len(self.live[0].tokens) % LOOP_CHECK_TOKENS:
             return False
-        text_tokens = self.plan.rules.text_tokens
+        text_tokens = self.params.rules.text_tokens
         return all(loop_start([token for token in each.tokens if token < text_tokens]) for each in self.live)
 
 
@@ -66,9 +71,9 @@ class GreedySearch(Search):
 
 
 class BeamSearch(Search):
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan)
-        self.top_tokens = plan.beam_size + 1  # enough to fill every beam from one row, even if its best is the end
+    def __init__(self, params: SamplingParams) -> None:
+        super().__init__(params)
+        self.top_tokens = params.beam_size + 1  # enough to fill every beam from one row, even if its best is the end
 
     def choose(self, top: TopTokens) -> tuple[list[Candidate], bool]:
         candidates = [
@@ -78,24 +83,24 @@ class BeamSearch(Search):
             if logprob > -torch.inf
         ]
         candidates.sort(key=lambda candidate: -candidate.score)
-        return self.plan.beam_policy.select(candidates, self.finished, self.plan)
+        return self.beam_policy.select(candidates, self.finished, self.params)
 
 
 class SampledSearch(Search):
     """`best_of` independent draws. The generator is the request's own, so other requests cannot change them."""
 
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan)
+    def __init__(self, params: SamplingParams) -> None:
+        super().__init__(params)
         self.generator = torch.Generator()
-        self.generator.manual_seed(self.generator.seed() if plan.seed is None else plan.seed)
+        self.generator.manual_seed(self.generator.seed() if params.seed is None else params.seed)
 
     def draw(self, logprobs: Tensor) -> Picks:
-        """What `choose` takes in place of the likeliest tokens. `logprobs` is [live, vocabulary]."""
-        shape = len(self.live), 1 if self.live[0].tokens else self.plan.best_of
+        """Draw what `choose` takes in place of the likeliest tokens. `logprobs` is [live, vocabulary]."""
+        shape = len(self.live), 1 if self.live[0].tokens else self.params.best_of
         # Drawn on the host, so that a seed means the same on every device.
         draws = 1 - torch.rand(shape, generator=self.generator, dtype=torch.float64)  # above 0, up to 1
-        cumulative = filtered_weights(logprobs, self.plan).cumsum(1, dtype=torch.float64)
-        tokens = _reaching(cumulative, draws.to(logprobs.device, non_blocking=True))
+        cumulative = filtered_weights(logprobs, self.params).cumsum(1, dtype=torch.float64)
+        tokens = _inverse_cdf(cumulative, draws.to(logprobs.device, non_blocking=True))
         return Picks(logprobs.gather(1, tokens), tokens)
 
     def choose(self, top: TopTokens) -> tuple[list[Candidate], bool]:
@@ -103,20 +108,20 @@ class SampledSearch(Search):
         return [self._candidate(*each) for each in drawn], False
 
 
-def _reaching(cumulative: Tensor, shares: Tensor | float) -> Tensor:
-    """Where each row of running sums first reaches these shares of its total."""
+def _inverse_cdf(cumulative: Tensor, shares: Tensor | float) -> Tensor:
+    """Return where each row of running sums first reaches these shares of its total."""
     # A row of NaN reaches nothing, and on a GPU an index past the end would end every request.
     return torch.searchsorted(cumulative, shares * cumulative[:, -1:]).clamp_(max=cumulative.shape[1] - 1)
 
 
-def filtered_weights(logprobs: Tensor, plan: Plan) -> Tensor:
-    """Each token's chance relative to the likeliest one's, after temperature, min-p, top-k and top-p."""
-    weights = ((logprobs - logprobs.amax(1, keepdim=True)) / max(plan.temperature, 1e-6)).exp()
-    if plan.min_p:
-        weights.masked_fill_(weights < plan.min_p, 0)
-    if 0 < plan.top_k < weights.shape[1]:
-        weights.masked_fill_(weights < weights.topk(plan.top_k).values[:, -1:], 0)
-    if plan.top_p < 1:
+def filtered_weights(logprobs: Tensor, params: SamplingParams) -> Tensor:
+    """Return each token's chance relative to the likeliest one's, after temperature, min-p, top-k and top-p."""
+    weights = ((logprobs - logprobs.amax(1, keepdim=True)) / max(params.temperature, 1e-6)).exp()
+    if params.min_p:
+        weights.masked_fill_(weights < params.min_p, 0)
+    if 0 < params.top_k < weights.shape[1]:
+        weights.masked_fill_(weights < weights.topk(params.top_k).values[:, -1:], 0)
+    if params.top_p < 1:
         ordered = weights.sort(descending=True).values
-        weights.masked_fill_(weights < ordered.gather(1, _reaching(ordered.cumsum(1), plan.top_p)), 0)
+        weights.masked_fill_(weights < ordered.gather(1, _inverse_cdf(ordered.cumsum(1), params.top_p)), 0)
     return weights

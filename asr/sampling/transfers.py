@@ -18,12 +18,12 @@ class Picks(NamedTuple):
 
 
 def upload(numbers: Sequence[Any], beside: Tensor, dtype: torch.dtype = torch.int64) -> Tensor:
-    """Use this to index with: given a list, torch would wait for the device."""
+    """Return the numbers on the device of `beside`. Index with this: given a list, torch would wait for it."""
     return torch.tensor(numbers, dtype=dtype).to(beside.device, non_blocking=True)
 
 
 def read_tokens(picks: Sequence[Picks]) -> list[TopTokens]:
-    """All in one transfer. float32 holds any token's number exactly."""
+    """Bring the picks to the host in one transfer. float32 holds any token's number exactly."""
     pairs = [torch.stack([each.logprobs, each.tokens.float()], dim=2).flatten() for each in picks]
     numbers = (pairs[0] if len(pairs) == 1 else torch.cat(pairs)).tolist()
     unread = zip(numbers[::2], map(int, numbers[1::2]), strict=True)

@@ -1,4 +1,4 @@
-"""The kernels as machine code, and the threads that help run them.
+"""The kernels as machine code, and the thread pool that runs them.
 
 Numba compiles them once, in a process of its own. Loading the result takes only llvmlite, which spares every later
 start Numba's import time and memory.
@@ -17,17 +17,21 @@ import llvmlite.binding as llvm
 import torch
 
 from asr.kernels.cpu.target import TARGET_VARIABLE, Target
+from asr.kernels.layout import POOL_STATE_WORDS
 
 
 def compile_kernels(target: Target) -> bytes:
-    """Machine code for `Library`. This takes some seconds, so callers keep it."""
+    """Return machine code for `Library`. This takes some seconds, so callers keep it."""
     import_path = os.pathsep.join([str(Path(__file__).parents[3]), *filter(None, sys.path)])
-    compiler = subprocess.run(
-        [sys.executable, "-P", "-m", "asr.kernels.cpu.source"],
-        env={**os.environ, TARGET_VARIABLE: target.name, "PYTHONPATH": import_path},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-    )
+    # The compiler ends when its input does, and so cannot outlive this process.
+    reading_end, writing_end = os.pipe()
+    with open(reading_end) as lifeline, open(writing_end, "w"):
+        compiler = subprocess.run(
+            [sys.executable, "-P", "-m", "asr.kernels.cpu.source"],
+            env={**os.environ, TARGET_VARIABLE: target.name, "PYTHONPATH": import_path},
+            stdin=lifeline,
+            capture_output=True,
+        )
     if compiler.returncode:
         raise RuntimeError(f"the CPU kernels did not compile: {compiler.stderr.decode(errors='replace')}")
     return compiler.stdout
@@ -50,33 +54,33 @@ class Library:
             self.kernels[name] = ctypes.CFUNCTYPE(None, *arguments)(self._loader.get_function_address(name))
 
 
-class Crew:
-    """Helper threads. They take tasks from the board while there are any, and sleep when the engine is idle."""
+class ThreadPool:
+    """The workers of `parallel_for`. They take tasks while there are any, and sleep when the engine is idle."""
 
-    def __init__(self, library: Library, helpers: int) -> None:
+    def __init__(self, library: Library, workers: int) -> None:
         self._library = library
-        self._board = torch.zeros(32, dtype=torch.int64)
-        self._address = self._board.data_ptr()
-        self._wanted = threading.Event()
+        self._state = torch.zeros(POOL_STATE_WORDS, dtype=torch.int64)
+        self._address = self._state.data_ptr()
+        self._awake = threading.Event()
         self._closed = False
-        self._helpers = [threading.Thread(target=self._help, name="sayso-kernels", daemon=True) for _ in range(helpers)]
-        for helper in self._helpers:
-            helper.start()
+        self._workers = [threading.Thread(target=self._work, name="sayso-kernels", daemon=True) for _ in range(workers)]
+        for worker in self._workers:
+            worker.start()
 
-    def board(self) -> int:
-        """The board's address, for a kernel that is about to post tasks."""
-        if not self._wanted.is_set():
-            self._wanted.set()
+    def wake(self) -> int:
+        """Wake the workers, and return the address of the pool's state for a kernel that is about to use it."""
+        if not self._awake.is_set():
+            self._awake.set()
         return self._address
 
     def close(self) -> None:
         self._closed = True
-        for helper in self._helpers:
-            while helper.is_alive():
-                self._wanted.set()
-                helper.join(0.01)
+        for worker in self._workers:
+            while worker.is_alive():
+                self._awake.set()
+                worker.join(0.01)
 
-    def _help(self) -> None:
-        while self._wanted.wait() and not self._closed:
-            self._library.kernels["help_until_idle"](self._address)
-            self._wanted.clear()
+    def _work(self) -> None:
+        while self._awake.wait() and not self._closed:
+            self._library.kernels["work_until_idle"](self._address)
+            self._awake.clear()

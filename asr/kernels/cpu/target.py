@@ -14,9 +14,14 @@ class Target:
     features: tuple[str, ...]
     register_lanes: int  # 32-bit lanes in one register
     lanes: int  # lanes in one of the kernels' vectors, which spans several registers
-    # The largest code of a quantised activation. Without VNNI, pairs of products are summed in 16 bits,
-    # which 8-bit codes would overflow. 0 means that the target has no int8 path.
-    top_code: int
+    # The largest unsigned byte that may meet any signed one. Without VNNI, pairs of products are summed in 16 bits,
+    # so one of the two must give up a bit. 0 means that the target has no int8 path.
+    max_activation: int
+
+    @property
+    def max_weight(self) -> int:
+        """In a linear layer the weights give up that bit, since it is the activations that have outliers."""
+        return 127 if self.max_activation == 255 else 63
 
 
 _AVX2 = ("avx2", "fma", "f16c")
@@ -33,7 +38,7 @@ TARGETS = (
 
 
 def targets_for(features: set[str]) -> list[Target]:
-    """The targets that a processor with these features can run, best first."""
+    """Return the targets that a processor with these features can run, best first."""
     return [target for target in TARGETS if features.issuperset(target.features)]
 
 
@@ -42,7 +47,7 @@ def host_targets() -> list[Target]:
 
 
 def chosen_target() -> Target:
-    """The best target for this processor, unless the environment names another."""
+    """Return the best target for this processor, unless the environment names another."""
     targets = {target.name: target for target in host_targets()}
     name = os.environ.get(TARGET_VARIABLE) or next(iter(targets))
     if name not in targets:

@@ -4,7 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from asr.kernels.reference import Kernels, Matrix, Norm
+from asr.core.errors import MemoryBudgetError
+from asr.kernels.reference import ACTIVATIONS, Activation, Kernels, Matrix, Norm
 
 ALIGNED_OUTPUTS = 8  # cuBLAS keeps its fast kernels for rows that fill whole 16 bytes
 
@@ -23,8 +24,23 @@ class GpuKernels(Kernels):
         # The driver has taken its copy of unpinned memory by the time this returns, so the source may then change.
         return tensor.to(self.device, non_blocking=True)
 
-    def synchronise(self) -> None:
+    def accelerator_bytes(self) -> int:
+        _, total_bytes = torch.cuda.mem_get_info()
+        return total_bytes
+
+    def allocate(self, size_bytes: int) -> Tensor:
+        return torch.empty(size_bytes, dtype=torch.uint8, device=self.device)
+
+    def deallocate(self, memory: Tensor) -> None:
+        memory.untyped_storage().resize_(0)
+        torch.cuda.empty_cache()
+
+    def recover(self, error: Exception) -> Exception:
+        super().recover(error)
         torch.cuda.synchronize()
+        if isinstance(error, torch.OutOfMemoryError):
+            return MemoryBudgetError("the GPU ran out of memory; free some of it, or lower the memory budget")
+        return error
 
     def pack(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
         weight, bias = self.upload(weight.to(self.dtype)), self.upload(bias.to(self.dtype))
@@ -33,13 +49,18 @@ class GpuKernels(Kernels):
         return weight, bias
 
     def linear(
-        self, rows: Tensor, matrix: Matrix, norm: Norm | None = None, gelu: bool = False, residual: Tensor | None = None
+        self,
+        rows: Tensor,
+        matrix: Matrix,
+        norm: Norm | None = None,
+        activation: Activation = None,
+        residual: Tensor | None = None,
     ) -> Tensor:
         out = F.linear((norm(rows) if norm else rows).to(self.dtype), matrix.weight, matrix.bias)
         if len(matrix.weight) > matrix.outputs:
             out = out[:, : matrix.outputs].contiguous()
-        if gelu:
-            out = F.gelu(out)
+        if activation:
+            out = ACTIVATIONS[activation](out)
         if residual is not None:
             return out + residual
-        return out if gelu or matrix.feeds_attention else out.float()
+        return out if activation or matrix.feeds_attention else out.float()

@@ -8,7 +8,7 @@ import math
 import torch
 
 from asr.kernels.cuda.backend import GpuKernels
-from asr.kernels.pages import KVShape, Table, span_tensor, spans_of
+from asr.kernels.pages import BlockTable, KVShape, span_tensor, spans_of
 from asr.kernels.reference import Kernels
 
 log = logging.getLogger("sayso")
@@ -19,7 +19,7 @@ TOLERANCES = {torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}  #
 
 @functools.cache
 def open_gpu_kernels(device: torch.device, dtype: torch.dtype) -> GpuKernels:
-    """Triton's kernels if they run and agree with the reference on this device, and otherwise torch's."""
+    """Return Triton's kernels if they run and agree with the reference on this device, and otherwise torch's."""
     try:
         from asr.kernels.cuda.fused import TritonKernels
 
@@ -57,14 +57,14 @@ def check_kernels(kernels: Kernels, head_dim: int, causal: bool, kv_heads: int =
 
     keys_values = draw(sum(span.rows for span in written), 2, kv_heads)
     queries = draw(sum(count for count, _ in groups), kv_heads * shared_heads)
-    table, reference = Table.of(groups, causal), Kernels()
+    block_table, reference = BlockTable.of(groups, causal), Kernels()
     reference.write(expected_pages, span_tensor(written), *keys_values.unbind(1))
     kernels.write(actual_pages, kernels.place(span_tensor(written)), *kernels.upload(keys_values).unbind(1))
     if not torch.equal(actual_pages.cpu().nan_to_num(1e3), expected_pages.nan_to_num(1e3)):
         raise ArithmeticError(f"the pages written differ from the reference's, with heads of {head_dim}")
 
-    expected = reference.attend(queries, expected_pages, table)
-    actual = kernels.attend(kernels.upload(queries), actual_pages, table.moved(kernels.place)).cpu()
+    expected = reference.attend(queries, expected_pages, block_table)
+    actual = kernels.attend(kernels.upload(queries), actual_pages, block_table.moved(kernels.place)).cpu()
     error = float(((actual - expected).norm(dim=1) / expected.norm(dim=1)).max())
     if not error < TOLERANCES[layout.dtype]:
         raise ArithmeticError(f"attention differs from the reference's by {error:.1e}, with heads of {head_dim}")

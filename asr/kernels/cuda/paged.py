@@ -1,12 +1,16 @@
 """Triton kernels that write and read pages in place.
 
-A page of one layer is [2, kv heads, PAGE_ROWS, HEAD_DIM]: keys, then values. Tables are int64, so a page's offset
+A page of one layer is [2, kv heads, PAGE_ROWS, HEAD_DIM]: keys, then values. Block tables are int64, so an offset
 into an arena of many gigabytes is computed in 64 bits. `WIDE_DIM` is `HEAD_DIM` rounded up to what a tile may be.
 """
 
 import triton
 import triton.language as tl
 
+from asr.kernels import layout
+
+SPAN = tl.constexpr(layout.SPAN_FIELDS)
+GROUP = tl.constexpr(layout.GROUP_FIELDS)
 TILE_QUERIES = tl.constexpr(16)  # the fewest that a matrix product takes
 TILE_KEYS = tl.constexpr(64)
 TILE_SPANS = tl.constexpr(128)
@@ -27,13 +31,14 @@ def write(
     HEAD_DIM: tl.constexpr,
     WIDE_DIM: tl.constexpr,
 ) -> None:
-    """A program stores one head of one span. The grid is (spans, kv heads)."""
+    """Store keys and values, one head of one span in each program. The grid is (spans, kv heads)."""
     span, head, kv_heads = tl.program_id(0), tl.program_id(1), tl.num_programs(1)
     earlier_rows = tl.zeros([TILE_SPANS], tl.int64)
     for start in range(0, span, TILE_SPANS):
         earlier = start + tl.arange(0, TILE_SPANS)
-        earlier_rows += tl.load(spans + 3 * earlier + 2, mask=earlier < span, other=0)
-    page, first_row, rows = tl.load(spans + 3 * span), tl.load(spans + 3 * span + 1), tl.load(spans + 3 * span + 2)
+        earlier_rows += tl.load(spans + SPAN * earlier + 2, mask=earlier < span, other=0)
+    own_span = spans + SPAN * span
+    page, first_row, rows = tl.load(own_span), tl.load(own_span + 1), tl.load(own_span + 2)
 
     row, dim = tl.arange(0, PAGE_ROWS)[:, None], tl.arange(0, WIDE_DIM)[None, :]
     inside = (row < rows) & (dim < HEAD_DIM)
@@ -61,18 +66,18 @@ def attend(
     HEAD_DIM: tl.constexpr,
     WIDE_DIM: tl.constexpr,
 ) -> None:
-    """A program reads its split of one group's pages for one KV head, once for a whole tile of queries.
+    """Attend over one split of one group's pages for one KV head, reading it once for a whole tile of queries.
 
     So beams, and heads that share a KV head, share the reading. The grid is (groups * splits, kv heads, tiles). Its
     programs take a group's tiles in turn, so any number of them will do.
     """
-    group, split = groups + 4 * (tl.program_id(0) // splits), tl.program_id(0) % splits
+    group, split = groups + GROUP * (tl.program_id(0) // splits), tl.program_id(0) % splits
     kv_head, kv_heads = tl.program_id(1), tl.num_programs(1)
     first_query, count = tl.load(group).to(tl.int32), tl.load(group + 1).to(tl.int32)
-    own_spans, span_count = spans + 3 * tl.load(group + 2), tl.load(group + 3).to(tl.int32)
+    own_spans, span_count = spans + SPAN * tl.load(group + 2), tl.load(group + 3).to(tl.int32)
 
     # A slot is a row of a span's page, whether or not the span covers it.
-    last_span = own_spans + 3 * (span_count - 1)
+    last_span = own_spans + SPAN * (span_count - 1)
     last_stop = tl.load(last_span + 1, mask=count > 0, other=0) + tl.load(last_span + 2, mask=count > 0, other=0)
     slots = (span_count - 1) * PAGE_ROWS + last_stop.to(tl.int32)
     dim = tl.arange(0, WIDE_DIM)[None, :]
@@ -91,7 +96,7 @@ def attend(
         weighted = tl.zeros([TILE_QUERIES, WIDE_DIM], tl.float32)
         for start in range(split * TILE_KEYS, slots, splits * TILE_KEYS):
             slot = start + tl.arange(0, TILE_KEYS)
-            span, row = own_spans + 3 * (slot // PAGE_ROWS), slot % PAGE_ROWS
+            span, row = own_spans + SPAN * (slot // PAGE_ROWS), slot % PAGE_ROWS
             page = tl.load(span, mask=slot < slots, other=0)
             first_row = tl.load(span + 1, mask=slot < slots, other=0)
             covered = (row >= first_row) & (row < first_row + tl.load(span + 2, mask=slot < slots, other=0))
@@ -122,7 +127,7 @@ def attend(
 
 @triton.jit(do_not_specialize=["splits"])
 def join(out: tl.tensor, parts: tl.tensor, splits: tl.tensor, HEAD_DIM: tl.constexpr, WIDE_DIM: tl.constexpr) -> None:
-    """A program averages the splits of one head of one query, by their weights. The grid is (queries * heads,)."""
+    """Average the splits of one head of one query, by their weights. The grid is (queries * heads,)."""
     output, split, dim = tl.program_id(0), tl.arange(0, MAX_SPLITS), tl.arange(0, WIDE_DIM)
     part = parts + (output * splits + split) * (HEAD_DIM + 1)
     logarithms = tl.load(part + HEAD_DIM, mask=split < splits, other=LOWEST)

@@ -9,14 +9,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from asr.contract.pooling import Activation, Layout, PackedTexts, Part, PoolingFamily, PoolingTask, TextAbilities
+from asr.contract.pooling import Activation, Layout, PackedTexts, Part, PoolingFamily, PoolingTask, TextCapabilities
 from asr.layers.checkpoint import WEIGHT_FILES, Checkpoint
 from asr.layers.weights import Weights
 from asr.models.bert.network import BertEncoder
 from asr.models.bert.vocabulary import Vocabulary
 from asr.models.sentence_settings import SentenceSettings
 
-# One text's hidden states [tokens, width] -> [width]
+# One text's hidden states [tokens, hidden_size] -> [hidden_size]
 POOLINGS: dict[str, Callable[[Tensor], Tensor]] = {
     "cls": lambda rows: rows[0],
     "mean": lambda rows: rows.mean(0),
@@ -25,13 +25,13 @@ POOLINGS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 def _plain_name(name: str) -> str:
-    """A checkpoint with a head has a prefix on its body's names, and the oldest have other names for their norms."""
+    """Return a tensor's name without the prefix that a head brings, and with today's names for norms."""
     name = re.sub(r"^(bert|roberta)\.", "", name)
     return name.replace("LayerNorm.gamma", "LayerNorm.weight").replace("LayerNorm.beta", "LayerNorm.bias")
 
 
 def _float_linear(weights: Weights, name: str, inputs: int, outputs: int) -> Callable[[Tensor], Tensor]:
-    """A head is too small for int8 to save any time."""
+    """Return a linear layer in float32. A head is too small for int8 to save any time."""
     weight, bias = weights.tensor(f"{name}.weight", outputs, inputs), weights.tensor(f"{name}.bias", outputs)
     return partial(F.linear, weight=weight, bias=bias)
 
@@ -57,7 +57,7 @@ class Bert(PoolingFamily):
         pooling_file = SentenceSettings(checkpoint).pooling_file
         return [*([(pooling_file,)] if pooling_file else []), ("tokenizer.json", "vocab.txt"), WEIGHT_FILES]
 
-    def __init__(self, weights: Weights, approximate: bool) -> None:
+    def __init__(self, weights: Weights, use_silence_cache: bool) -> None:
         checkpoint = weights.checkpoint
         config, self.settings = checkpoint.settings("config.json"), SentenceSettings(checkpoint)
         self.settings.check_modules("Pooling", "Normalize")
@@ -65,11 +65,11 @@ class Bert(PoolingFamily):
         weights = weights.reading({_plain_name(name): read for name, read in checkpoint.readers(*WEIGHT_FILES).items()})
         self.encoder = BertEncoder(weights, config, self.first_position(config))
         tasks = self._load_head(weights, config)
-        self.abilities = TextAbilities(
+        self.capabilities = TextCapabilities(
             tasks=tasks,
             max_tokens=self.settings.max_tokens(len(self.encoder.positions)),
-            vocabulary=config["vocab_size"],
-            width=config["hidden_size"],
+            vocab_size=config["vocab_size"],
+            hidden_size=config["hidden_size"],
             labels=() if "embed" in tasks else _labels(config),
             prompts=self.settings.prompts,
             default_prompt=self.settings.default_prompt,
@@ -98,16 +98,16 @@ class Bert(PoolingFamily):
         return self.classifier(self.dense(torch.stack([rows[0] for rows in hidden])).tanh()).unbind()
 
     def _load_head(self, weights: Weights, config: dict[str, Any]) -> dict[PoolingTask, Activation]:
-        """Returns the tasks that it serves."""
+        """Load the head, and return the tasks that it serves."""
         architectures = "" if self.settings.pooling_file else str(config.get("architectures"))
-        width, labels = config["hidden_size"], len(_labels(config))
+        hidden_size, labels = config["hidden_size"], len(_labels(config))
         if "ForSequenceClassification" in architectures:
-            self.dense = _float_linear(weights, self.head_names[0], width, width)
-            self.classifier = _float_linear(weights, self.head_names[1], width, labels)
+            self.dense = _float_linear(weights, self.head_names[0], hidden_size, hidden_size)
+            self.classifier = _float_linear(weights, self.head_names[1], hidden_size, labels)
             activation = self.settings.activation(config, labels)
             return {"score": activation, "classify": activation} if labels == 1 else {"classify": activation}
         if "ForTokenClassification" in architectures:
-            self.classifier = _float_linear(weights, "classifier", width, labels)
+            self.classifier = _float_linear(weights, "classifier", hidden_size, labels)
             return {"token_classify": self.settings.activation(config, labels)}
         self.pooling = POOLINGS[self.settings.pooling()]
         return {"embed": "normalise" if "Normalize" in self.settings.modules else "none", "token_embed": "normalise"}
@@ -119,5 +119,5 @@ class Roberta(Bert):
     head_names = ("classifier.dense", "classifier.out_proj")
 
     def first_position(self, config: dict[str, Any]) -> int:
-        """The rows up to the padding token's were kept for padding."""
+        """Return the first position's row. Those up to the padding token's were kept for padding."""
         return config.get("pad_token_id", 1) + 1

@@ -51,7 +51,7 @@ class Vocabulary:
         return [piece for token in tokens for piece in self._respelled.get(token, [token])]
 
     def _layout(self, first_text: str, second_text: str | None = None) -> Layout:
-        """Read off an example, since tokenizers describe their templates in several ways."""
+        """Return the special tokens, read off an example: tokenizers describe them in several ways."""
         example = self._tokenizer.encode(first_text, second_text)
         places = [place for place, text in enumerate(example.sequence_ids) if text is not None]
         first, last = places[0], places[-1]

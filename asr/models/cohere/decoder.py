@@ -4,7 +4,7 @@ from torch import Tensor
 
 from asr.contract.network import Decoder
 from asr.kernels.pages import KVShape
-from asr.layers.decoder import AttentionNames, DecoderLayer, DecoderStack, cross_attention, self_attention
+from asr.layers.decoder import AttentionNames, DecoderLayer, DecoderStack, load_cross_attention, load_self_attention
 from asr.layers.transformer import FeedForward
 from asr.layers.weights import Weights
 from asr.models.cohere.sizes import Sizes
@@ -21,30 +21,34 @@ def _names(norm: str, attention: str) -> AttentionNames:
 
 
 def _layer(weights: Weights, name: str, sizes: Sizes) -> DecoderLayer:
-    width, heads, inner_width = sizes.decoder_width, sizes.decoder_heads, sizes.decoder_inner_width
+    hidden_size, heads, intermediate_size = (
+        sizes.decoder_hidden_size,
+        sizes.decoder_heads,
+        sizes.decoder_intermediate_size,
+    )
     return DecoderLayer(
-        self_attention(weights, _names(f"{name}.layer_norm_1", f"{name}.first_sub_layer"), width, heads),
-        cross_attention(weights, _names(f"{name}.layer_norm_2", f"{name}.second_sub_layer"), width, heads),
+        load_self_attention(weights, _names(f"{name}.layer_norm_1", f"{name}.first_sub_layer"), hidden_size, heads),
+        load_cross_attention(weights, _names(f"{name}.layer_norm_2", f"{name}.second_sub_layer"), hidden_size, heads),
         ReluFeedForward(
-            weights.norm(f"{name}.layer_norm_3", width),
-            weights.linear(f"{name}.third_sub_layer.dense_in", inputs=width, outputs=inner_width),
-            weights.linear(f"{name}.third_sub_layer.dense_out", inputs=inner_width, outputs=width),
+            weights.norm(f"{name}.layer_norm_3", hidden_size),
+            weights.linear(f"{name}.third_sub_layer.dense_in", inputs=hidden_size, outputs=intermediate_size),
+            weights.linear(f"{name}.third_sub_layer.dense_out", inputs=intermediate_size, outputs=hidden_size),
         ),
     )
 
 
 class CohereDecoder(DecoderStack, Decoder):
     def __init__(self, weights: Weights, sizes: Sizes) -> None:
-        width, heads = sizes.decoder_width, sizes.decoder_heads
-        self.vocabulary, self.max_positions = sizes.vocabulary, sizes.max_positions
-        self.kv = self.cross_kv = KVShape(sizes.decoder_layers, heads, width // heads)
+        hidden_size, heads = sizes.decoder_hidden_size, sizes.decoder_heads
+        self.vocab_size, self.max_positions = sizes.vocab_size, sizes.max_positions
+        self.kv = self.cross_kv = KVShape(sizes.decoder_layers, heads, hidden_size // heads)
         embedding, stack = "transf_decoder._embedding", "transf_decoder._decoder"
-        self.tokens = weights.embedding(f"{embedding}.token_embedding", self.vocabulary, width)
-        self.positions = weights.tensor(f"{embedding}.position_embedding.pos_enc", self.max_positions, width)
-        self.embedding_norm = weights.norm(f"{embedding}.layer_norm", width)
+        self.tokens = weights.embedding(f"{embedding}.token_embedding", self.vocab_size, hidden_size)
+        self.positions = weights.tensor(f"{embedding}.position_embedding.pos_enc", self.max_positions, hidden_size)
+        self.embedding_norm = weights.norm(f"{embedding}.layer_norm", hidden_size)
         self.layers = [_layer(weights, f"{stack}.layers.{index}", sizes) for index in range(self.kv.layers)]
-        self.final_norm = weights.norm(f"{stack}.final_layer_norm", width)
-        self.head = weights.linear("log_softmax.mlp.layer0", inputs=width, outputs=self.vocabulary)
+        self.final_norm = weights.norm(f"{stack}.final_layer_norm", hidden_size)
+        self.head = weights.linear("log_softmax.mlp.layer0", inputs=hidden_size, outputs=self.vocab_size)
 
     def embed_input_ids(self, input_ids: Tensor, positions: Tensor, audio_rows: Tensor | None) -> Tensor:
         return self.embedding_norm(self.tokens[input_ids] + self.positions[positions])

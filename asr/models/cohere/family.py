@@ -1,14 +1,14 @@
 """Cohere's side of the contract."""
 
-from asr.contract.family import Abilities, Family, Instruction, Prompt
+from asr.contract.family import Capabilities, DecoderFamily, Instruction, Prompt
 from asr.layers.checkpoint import WEIGHT_FILES, Checkpoint
 from asr.layers.weights import Weights
 from asr.models.cohere.decoder import CohereDecoder
 from asr.models.cohere.encoder import CohereEncoder
 from asr.models.cohere.sizes import read_sizes
-from asr.models.cohere.vocabulary import Vocabulary
 from asr.models.decoding import PlainRules, TransformersBeams
-from asr.sampling.plan import TokenRules
+from asr.models.fast_conformer.vocabulary import Vocabulary
+from asr.sampling.params import TokenRules
 
 _PROMPT = (
     "▁ <|startofcontext|> <|startoftranscript|> <|emo:undefined|> <|{language}|> <|{language}|> <|{punctuation}|> "
@@ -16,12 +16,12 @@ _PROMPT = (
 )
 
 
-class Cohere(Family):
+class Cohere(DecoderFamily):
     decoder_class = CohereDecoder
     short_names = {"cohere": "CohereLabs/cohere-transcribe-03-2026"}  # noqa: RUF012
     needs_detector = True
     beam_policy = TransformersBeams(length_penalty=1.0)
-    abilities = Abilities(
+    capabilities = Capabilities(
         languages=("ar", "de", "el", "en", "es", "fr", "it", "ja", "ko", "nl", "pl", "pt", "vi", "zh"),
         needs_language=True,
         punctuation_switch=True,
@@ -32,10 +32,10 @@ class Cohere(Family):
         return checkpoint.settings("config.json").get("model_type") == "cohere_asr"
 
     @classmethod
-    def published_abilities(cls, short_name: str) -> Abilities:
-        return cls.abilities
+    def published_capabilities(cls, short_name: str) -> Capabilities:
+        return cls.capabilities
 
-    def __init__(self, weights: Weights, approximate: bool) -> None:
+    def __init__(self, weights: Weights, use_silence_cache: bool) -> None:
         checkpoint = weights.checkpoint
         sizes = read_sizes(checkpoint)
         self.vocabulary = Vocabulary(checkpoint.folder / "tokenizer.json")
@@ -55,10 +55,10 @@ class Cohere(Family):
         return Prompt(tokens, self.decoder.max_positions - len(tokens))
 
     def rules(self, timestamps: bool, suppress: tuple[int, ...]) -> TokenRules:
-        return PlainRules(self.end_token, self.decoder.vocabulary, tuple(token for token in suppress if token != -1))
+        return PlainRules(self.end_token, self.decoder.vocab_size, tuple(token for token in suppress if token != -1))
 
     def tokenise(self, text: str) -> list[int]:
         return self.vocabulary.tokenise(text)
 
-    def spell(self, token: int) -> bytes:
-        return self.vocabulary.spell(token)
+    def token_bytes(self, token: int) -> bytes:
+        return self.vocabulary.token_bytes(token)

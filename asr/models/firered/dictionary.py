@@ -19,7 +19,7 @@ class Dictionary:
         self._longest = max(map(len, self.ids), default=0)
 
     def tokenise(self, text: str) -> list[int]:
-        """The longest piece that fits, each time. Characters that no piece has are left out."""
+        """Tokenise by the longest piece that fits. Characters that no piece has are left out."""
         tokens, start = [], 0
         while start < len(text):
             pieces = (text[start : start + length] for length in range(self._longest, 0, -1))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from asr.contract.family import Abilities, Family, Instruction, LanguageProbe, Prompt
+from asr.contract.family import Capabilities, DecoderFamily, Instruction, LanguageProbe, Prompt
 from asr.core.errors import ModelError
 from asr.core.languages import NAMES
 from asr.features.kaldi import Normalisation
@@ -19,7 +19,7 @@ from asr.models.firered.decoder import FireRedBeams, FireRedDecoder
 from asr.models.firered.dictionary import Dictionary
 from asr.models.firered.encoder import FireRedEncoder
 from asr.models.firered.timing import token_seconds
-from asr.sampling.plan import TokenRules
+from asr.sampling.params import TokenRules
 
 MODEL_FILE, STATISTICS_FILE, DICTIONARY_FILE = "model.pth.tar", "cmvn.ark", "dict.txt"
 WINDOW_SECONDS = 20  # where the makers' own pipeline cuts; the longer a clip, the more the model invents
@@ -40,7 +40,7 @@ SECOND_SEARCH = Search(beam_size=3, smoothing=1.25, length_penalty=0.6)
 
 
 def _open(weights: Weights) -> tuple[Weights, dict[str, Any]]:
-    """The model file's tensors, and the arguments of the script that trained them."""
+    """Return the model file's tensors, and the arguments of the script that trained them."""
     checkpoint = weights.checkpoint
     readers = checkpoint.readers(MODEL_FILE)
     arguments = checkpoint.unpickle(MODEL_FILE).get("args")
@@ -49,7 +49,7 @@ def _open(weights: Weights) -> tuple[Weights, dict[str, Any]]:
     return weights.reading(readers), vars(arguments)
 
 
-class _FireRed(Family):
+class _FireRed(DecoderFamily):
     decoder_class = FireRedDecoder
 
     @classmethod
@@ -65,17 +65,17 @@ class _FireRed(Family):
         self.start_token, self.end_token = sizes["sos_id"], sizes["eos_id"]
         self.dictionary = Dictionary(folder / DICTIONARY_FILE, sizes["odim"])
         self.encoder = FireRedEncoder(weights, sizes, Normalisation.read(folder / STATISTICS_FILE), WINDOW_SECONDS)
-        max_positions = 1 + self.encoder.rows(self.encoder.max_samples, approximate=False)
+        max_positions = 1 + self.encoder.rows(self.encoder.max_samples, use_silence_cache=False)
         self.decoder = FireRedDecoder(weights, decoder, sizes, max_positions, search.smoothing)
         self.beam_policy = FireRedBeams(search.length_penalty)
 
     def rules(self, timestamps: bool, suppress: tuple[int, ...]) -> TokenRules:
-        return PlainRules(self.end_token, self.decoder.vocabulary, tuple(token for token in suppress if token != -1))
+        return PlainRules(self.end_token, self.decoder.vocab_size, tuple(token for token in suppress if token != -1))
 
     def tokenise(self, text: str) -> list[int]:
         return self.dictionary.tokenise(text.upper())
 
-    def spell(self, token: int) -> bytes:
+    def token_bytes(self, token: int) -> bytes:
         return self.dictionary.texts[token].encode()
 
 
@@ -88,12 +88,12 @@ class FireRedAed(_FireRed):
     }
 
     @classmethod
-    def published_abilities(cls, short_name: str) -> Abilities:
-        return cls._abilities(second_version=not short_name.endswith("-v1"))
+    def published_capabilities(cls, short_name: str) -> Capabilities:
+        return cls._capabilities(second_version=not short_name.endswith("-v1"))
 
     @staticmethod
-    def _abilities(second_version: bool) -> Abilities:
-        return Abilities(
+    def _capabilities(second_version: bool) -> Capabilities:
+        return Capabilities(
             languages=("zh", "en", "yue") if second_version else ("zh", "en"),
             takes_language=False,
             word_times=second_version,
@@ -101,18 +101,20 @@ class FireRedAed(_FireRed):
             beam_size=(SECOND_SEARCH if second_version else FIRST_SEARCH).beam_size,
         )
 
-    def __init__(self, weights: Weights, approximate: bool) -> None:
+    def __init__(self, weights: Weights, use_silence_cache: bool) -> None:
         weights, sizes = _open(weights)
         self.second_version = "ctc.ctc_lo.weight" in weights.checkpoint
-        self.abilities = self._abilities(self.second_version)
+        self.capabilities = self._capabilities(self.second_version)
         self._build(weights, sizes, "decoder", SECOND_SEARCH if self.second_version else FIRST_SEARCH)
         if self.second_version:
-            self.ctc_head = weights.linear("ctc.ctc_lo", inputs=self.encoder.width, outputs=self.decoder.vocabulary)
+            self.ctc_head = weights.linear(
+                "ctc.ctc_lo", inputs=self.encoder.hidden_size, outputs=self.decoder.vocab_size
+            )
 
     def prompt(self, instruction: Instruction, audio_rows: int) -> Prompt:
         return Prompt([self.start_token], max_new_tokens=audio_rows)
 
-    def tidy(self, text: str) -> str:
+    def postprocess_text(self, text: str) -> str:
         return text.lower() if self.second_version else text
 
     def time_tokens(self, encoder_output: Tensor, tokens: Sequence[int]) -> list[tuple[float, float]] | None:
@@ -125,20 +127,20 @@ class FireRedLid(_FireRed):
 
     @classmethod
     def recognises(cls, checkpoint: Checkpoint) -> bool:
-        """Until its weights are there, it passes for an AED, which needs the same files."""
+        """Whether it is a language identifier. Until its weights are there, it passes for an AED."""
         if not (super().recognises(checkpoint) and (checkpoint.folder / MODEL_FILE).exists()):
             return False
         return any(name.startswith("lid_decoder.") for name in checkpoint.readers(MODEL_FILE))
 
     @classmethod
-    def published_abilities(cls, short_name: str) -> Abilities:
-        return cls._abilities(languages=())  # only its dictionary lists them
+    def published_capabilities(cls, short_name: str) -> Capabilities:
+        return cls._capabilities(languages=())  # only its dictionary lists them
 
     @staticmethod
-    def _abilities(languages: tuple[str, ...]) -> Abilities:
-        return Abilities(languages=languages, transcribes=False, punctuates=False, beam_size=SECOND_SEARCH.beam_size)
+    def _capabilities(languages: tuple[str, ...]) -> Capabilities:
+        return Capabilities(languages=languages, transcribes=False, punctuates=False, beam_size=SECOND_SEARCH.beam_size)
 
-    def __init__(self, weights: Weights, approximate: bool) -> None:
+    def __init__(self, weights: Weights, use_silence_cache: bool) -> None:
         weights, sizes = _open(weights)
         # Releases differ in which argument holds the decoder's depth, so the layers are counted.
         is_stored = (f"lid_decoder.layer_stack.{n}.mlp_norm.weight" in weights.checkpoint for n in itertools.count(1))
@@ -149,7 +151,7 @@ class FireRedLid(_FireRed):
         labels = {"he" if label == "iw" else label: token for label, token in self.dictionary.ids.items()}
         languages = {code: token for code, token in labels.items() if code in NAMES and code != "yue"}
         self.language_probe = LanguageProbe([self.start_token], languages)
-        self.abilities = self._abilities(tuple(languages))
+        self.capabilities = self._capabilities(tuple(languages))
 
     def prompt(self, instruction: Instruction, audio_rows: int) -> Prompt:
         return Prompt([self.start_token], LID_TOKENS)

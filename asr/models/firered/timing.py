@@ -9,7 +9,7 @@ LAG_SECONDS = 0.06  # the CTC head fires this long after a token begins
 
 
 def token_seconds(runs: Sequence[range], rows: int) -> list[tuple[float, float]]:
-    """`runs` has the rows that each token fills, of the clip's `rows`. A token lasts until the next one starts."""
+    """Return each token's start and end, given the rows that it fills. It lasts until the next one starts."""
     starts = [(run.start + 1) * ROW_SECONDS for run in runs]
     ends = [*starts[1:], rows * ROW_SECONDS + FRAME_SECONDS]
     mean_seconds = (ends[-1] - starts[0]) / len(runs)

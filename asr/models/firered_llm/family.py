@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from asr.contract.family import Abilities, Instruction, Prompt
+from asr.contract.family import Capabilities, Instruction, Prompt
 from asr.contract.network import AUDIO_ROW
 from asr.layers.checkpoint import Checkpoint
 from asr.layers.weights import Weights
@@ -19,8 +19,8 @@ REQUEST = "请转写音频为文字"  # a model input: every character counts
 
 class FireRedLlm(QwenFamily):
     short_names = {"firered-llm": "FireRedTeam/FireRedASR2-LLM"}  # noqa: RUF012
-    abilities = Abilities(languages=("zh", "en", "yue"), takes_language=False, punctuates=False, beam_size=3)
-    beam_policy = TransformersBeams(length_penalty=0.0)
+    capabilities = Capabilities(languages=("zh", "en", "yue"), takes_language=False, punctuates=False, beam_size=3)
+    beam_policy = TransformersBeams(length_penalty=1.0, repetition_penalty=3.0)  # as in the makers' recipe
 
     @classmethod
     def recognises(cls, checkpoint: Checkpoint) -> bool:
@@ -31,15 +31,15 @@ class FireRedLlm(QwenFamily):
         return super().files(checkpoint) if is_merged(checkpoint) else ORIGINAL_FILES
 
     @classmethod
-    def published_abilities(cls, short_name: str) -> Abilities:
-        return cls.abilities
+    def published_capabilities(cls, short_name: str) -> Capabilities:
+        return cls.capabilities
 
-    def __init__(self, weights: Weights, approximate: bool) -> None:
+    def __init__(self, weights: Weights, use_silence_cache: bool) -> None:
         layout = read_merged(weights) if is_merged(weights.checkpoint) else read_original(weights)
         # The merged layout's config.json describes the whole model, so its model_type need not be Qwen's.
         config = QwenConfig.parse(layout.language_model.settings("config.json") | {"model_type": "qwen2"})
         self.vocabulary = vocabulary = Vocabulary(layout.language_model)
-        self.encoder = AdaptedEncoder(layout, config.width)
+        self.encoder = AdaptedEncoder(layout, config.hidden_size)
         self.opening = vocabulary.open_turn("user")
         self.closing = vocabulary.tokenise(REQUEST) + vocabulary.close_turn() + vocabulary.open_turn("assistant")
         longest = self.prompt(Instruction(language=None), self.encoder.rows(self.encoder.max_samples, False))
@@ -49,5 +49,5 @@ class FireRedLlm(QwenFamily):
     def prompt(self, instruction: Instruction, audio_rows: int) -> Prompt:
         return Prompt(self.opening + [AUDIO_ROW] * audio_rows + self.closing, max_new_tokens=audio_rows)
 
-    def tidy(self, text: str) -> str:
+    def postprocess_text(self, text: str) -> str:
         return text.lower()

@@ -41,7 +41,7 @@ def is_merged(checkpoint: Checkpoint) -> bool:
 
 
 def is_original(checkpoint: Checkpoint) -> bool:
-    """Before the weights are downloaded, only its lack of a dictionary tells it from the other FireRed models."""
+    """Whether this is the makers' layout. Without its weights, only the lack of a dictionary shows it."""
     names = {path.name for path in checkpoint.folder.iterdir()}
     return ENCODER_FILE in names or ("cmvn.ark" in names and not names & {"dict.txt", TUNED_FILE})
 
@@ -54,7 +54,7 @@ def read_merged(weights: Weights) -> Layout:
 
 
 def read_original(weights: Weights) -> Layout:
-    """The tuned file holds only what training changed. The rest comes from the models that it started from."""
+    """Read the makers' layout: what training changed, over the models that it started from."""
     checkpoint = weights.checkpoint
     language_model = language_model_folder(checkpoint, LANGUAGE_MODEL)
     arguments = _training_arguments(checkpoint, TUNED_FILE)
@@ -78,7 +78,7 @@ def _training_arguments(checkpoint: Checkpoint, file_name: str) -> dict[str, Any
 
 
 def _with_lora(base: Readers, tuned: Readers) -> Readers:
-    """Each of the language model's projections, with its low-rank update added as it is read."""
+    """Yield each of the language model's projections, with its low-rank update added as it is read."""
     return {name: partial(_merge, name, read, tuned) for name, read in base.items() if name.endswith("_proj.weight")}
 
 

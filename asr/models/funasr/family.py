@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from asr.contract.family import Abilities, Instruction, Prompt
+from asr.contract.family import Capabilities, Instruction, Prompt
 from asr.contract.network import AUDIO_ROW
 from asr.layers.checkpoint import Checkpoint
 from asr.layers.weights import Weights
 from asr.models.decoding import TransformersBeams
 from asr.models.funasr import native, original
+from asr.models.funasr.layout import Layout
 from asr.models.funasr.network import FunAsrEncoder
 from asr.models.funasr.text import LANGUAGES, NANO_LANGUAGES, SILENCE, SYSTEM, request_text
 from asr.models.funasr.timing import TokenTimer
@@ -29,8 +30,20 @@ def _is_native(checkpoint: Checkpoint) -> bool:
     return checkpoint.settings("config.json").get("model_type") == "fun_asr_nano"
 
 
-def _abilities(multilingual: bool, word_times: bool) -> Abilities:
-    return Abilities(
+def _has_safetensors(checkpoint: Checkpoint) -> bool:
+    return _is_native(checkpoint) or original.is_for_vllm(checkpoint)
+
+
+def _read_layout(weights: Weights) -> Layout:
+    if _is_native(weights.checkpoint):
+        return native.read_layout(weights)
+    return (
+        original.read_for_vllm(weights) if original.is_for_vllm(weights.checkpoint) else original.read_layout(weights)
+    )
+
+
+def _capabilities(multilingual: bool, word_times: bool) -> Capabilities:
+    return Capabilities(
         languages=tuple(LANGUAGES if multilingual else NANO_LANGUAGES),
         word_times=word_times,
         itn_switch=True,
@@ -48,23 +61,23 @@ class FunAsr(QwenFamily):
 
     @classmethod
     def recognises(cls, checkpoint: Checkpoint) -> bool:
-        return _is_native(checkpoint) or original.read_config(checkpoint).get("model") == "FunASRNano"
+        return _has_safetensors(checkpoint) or original.read_config(checkpoint).get("model") == "FunASRNano"
 
     @classmethod
     def files(cls, checkpoint: Checkpoint) -> Sequence[Sequence[str]]:
-        return super().files(checkpoint) if _is_native(checkpoint) else original.FILES
+        return super().files(checkpoint) if _has_safetensors(checkpoint) else original.FILES
 
     @classmethod
-    def published_abilities(cls, short_name: str) -> Abilities:
-        return _abilities(multilingual="mlt" in short_name, word_times=False)
+    def published_capabilities(cls, short_name: str) -> Capabilities:
+        return _capabilities(multilingual="mlt" in short_name, word_times=False)
 
-    def __init__(self, weights: Weights, approximate: bool) -> None:
-        layout = native.read_layout(weights) if _is_native(weights.checkpoint) else original.read_layout(weights)
+    def __init__(self, weights: Weights, use_silence_cache: bool) -> None:
+        layout = _read_layout(weights)
         self.vocabulary = Vocabulary(layout.tokenizer)
         self.encoder = encoder = FunAsrEncoder(layout)
-        self.timer = TokenTimer(layout.weights, layout.ctc, encoder.sanm_width) if layout.ctc else None
+        self.timer = TokenTimer(layout.weights, layout.ctc, encoder.sanm_size) if layout.ctc else None
         # Nothing in a checkpoint lists its languages. The frame rate is what sets Nano apart from MLT.
-        self.abilities = _abilities(multilingual=not layout.low_frame_rate, word_times=bool(self.timer))
+        self.capabilities = _capabilities(multilingual=not layout.low_frame_rate, word_times=bool(self.timer))
         self.row_share = LOW_FRAME_RATE_SHARE if layout.low_frame_rate else 1
 
         vocabulary = self.vocabulary
@@ -74,34 +87,34 @@ class FunAsr(QwenFamily):
             for control in ("<think>", "</think>"):
                 self.closing += [vocabulary.controls[control], *self.tokenise("\n\n")]
 
-        most_rows = len(self._placeholders(encoder.rows(encoder.max_samples, False)))
+        max_rows = len(self._placeholders(encoder.rows(encoder.max_samples, False)))
         self.decoder = QwenDecoder(
             layout.weights,
             layout.language_model,
             body=layout.body,
             head=layout.head,
-            max_positions=TEMPLATE_TOKENS + 2 * HINT_TOKENS + most_rows + MAX_NEW_TOKENS,
+            max_positions=TEMPLATE_TOKENS + 2 * HINT_TOKENS + max_rows + MAX_NEW_TOKENS,
         )
 
     def prompt(self, instruction: Instruction, audio_rows: int) -> Prompt:
         # The context goes back to text, since tokens can merge across its edges.
-        context = b"".join(map(self.spell, instruction.context)).decode(errors="ignore").strip()
+        context = b"".join(map(self.token_bytes, instruction.context)).decode(errors="ignore").strip()
         request = request_text(instruction.language, instruction.itn, context, instruction.hotwords)
         user_turn = self.vocabulary.open_turn("user", request) + self._placeholders(audio_rows)
         tokens = self.opening + user_turn + self.closing
         return Prompt(tokens, min(MAX_NEW_TOKENS, self.decoder.max_positions - len(tokens)))
 
-    def spell_all(self, tokens: Sequence[int]) -> list[bytes]:
-        spellings = super().spell_all(tokens)
-        blanked = io.BytesIO(b"".join(spellings).replace(SILENCE, b" " * len(SILENCE)))
-        return [blanked.read(len(spelling)) for spelling in spellings]
+    def all_token_bytes(self, tokens: Sequence[int]) -> list[bytes]:
+        token_bytes = super().all_token_bytes(tokens)
+        blanked = io.BytesIO(b"".join(token_bytes).replace(SILENCE, b" " * len(SILENCE)))
+        return [blanked.read(len(piece)) for piece in token_bytes]
 
-    def tidy(self, text: str) -> str:
+    def postprocess_text(self, text: str) -> str:
         return re.sub(r"\s+", " ", text)
 
     def time_tokens(self, encoder_output: Tensor, tokens: Sequence[int]) -> list[tuple[float, float]] | None:
-        return self.timer(encoder_output, self.spell_all(tokens)) if self.timer else None
+        return self.timer(encoder_output, self.all_token_bytes(tokens)) if self.timer else None
 
     def _placeholders(self, audio_rows: int) -> list[int]:
-        """At the low frame rate the adaptor has gathered the whole clip into its first rows. The rest go unused."""
+        """Return how many rows enter the prompt. At the low frame rate, the first rows hold the whole clip."""
         return [AUDIO_ROW] * -(-audio_rows // self.row_share)

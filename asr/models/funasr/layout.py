@@ -9,7 +9,7 @@ from asr.models.qwen.config import QwenConfig
 
 
 class BlockNames(NamedTuple):
-    """Within one block."""
+    """The names of the tensors within one block."""
 
     attention_norm: str
     query_key_value: tuple[str, ...]  # three layers, or one that holds them all
@@ -26,8 +26,8 @@ class StackLayout:
 
     blocks: list[str]
     names: BlockNames
-    width: int
-    inner_width: int
+    hidden_size: int
+    intermediate_size: int
     heads: int
     memory_taps: int = 0
 
@@ -36,7 +36,7 @@ class StackLayout:
 class AdaptorLayout:
     up: str
     down: str
-    inner_width: int
+    intermediate_size: int
     stack: StackLayout
 
 

@@ -34,7 +34,7 @@ def read_layout(weights: Weights) -> Layout:
         adaptor=AdaptorLayout(
             up=f"{projector}.linear_1",
             down=f"{projector}.linear_2",
-            inner_width=adaptor["projector_hidden_size"],
+            intermediate_size=adaptor["projector_hidden_size"],
             stack=_stack(projector, adaptor, range(adaptor["num_hidden_layers"])),
         ),
         # transformers has no such setting and uses every row, but the one model published this way is Nano.
@@ -51,8 +51,8 @@ def _stack(name: str, config: dict[str, Any], layers: range) -> StackLayout:
     return StackLayout(
         blocks=[f"{name}.layers.{index}" for index in layers],
         names=_NAMES,
-        width=config["hidden_size"],
-        inner_width=config["intermediate_size"],
+        hidden_size=config["hidden_size"],
+        intermediate_size=config["intermediate_size"],
         heads=config["num_attention_heads"],
         memory_taps=config.get("fsmn_kernel_size", 0),
     )

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from asr.contract.network import Encoder
+from asr.contract.network import Encoder, Layerwise, run_to_end
 from asr.features.kaldi import HOP_SAMPLES, SAMPLE_RATE, FilterBank, frame_count
 from asr.layers.conformer import NormedLinear
 from asr.layers.sanm import SanmBlock
@@ -19,36 +19,42 @@ ADAPTOR_EPSILON = 1e-12  # as in funasr, whatever a transformers config says
 
 
 def _block(weights: Weights, layout: StackLayout, name: str, inputs: int, epsilon: float) -> SanmBlock:
-    names, width, inner_width, taps = layout.names, layout.width, layout.inner_width, layout.memory_taps
+    names, hidden_size, intermediate_size, taps = (
+        layout.names,
+        layout.hidden_size,
+        layout.intermediate_size,
+        layout.memory_taps,
+    )
     projections = [f"{name}.{part}" for part in names.query_key_value]
     return SanmBlock(
         attention=SelfAttention(
             weights.norm(f"{name}.{names.attention_norm}", inputs, epsilon),
-            weights.linear(*projections, inputs=inputs, outputs=3 * width // len(projections)),
-            weights.linear(f"{name}.{names.out}", inputs=width, outputs=width),
+            weights.linear(*projections, inputs=inputs, outputs=3 * hidden_size // len(projections)),
+            weights.linear(f"{name}.{names.out}", inputs=hidden_size, outputs=hidden_size),
             layout.heads,
         ),
-        memory_taps=weights.tensor(f"{name}.{names.memory}.weight", width, 1, taps) if taps else None,
+        memory_taps=weights.tensor(f"{name}.{names.memory}.weight", hidden_size, 1, taps) if taps else None,
         up=NormedLinear(
-            weights.norm(f"{name}.{names.feed_forward_norm}", width, epsilon),
-            weights.linear(f"{name}.{names.up}", inputs=width, outputs=inner_width),
+            weights.norm(f"{name}.{names.feed_forward_norm}", hidden_size, epsilon),
+            weights.linear(f"{name}.{names.up}", inputs=hidden_size, outputs=intermediate_size),
         ),
-        down=weights.linear(f"{name}.{names.down}", inputs=inner_width, outputs=width),
+        down=weights.linear(f"{name}.{names.down}", inputs=intermediate_size, outputs=hidden_size),
     )
 
 
 class _Stack:
     def __init__(self, weights: Weights, layout: StackLayout, inputs: int, epsilon: float) -> None:
         self.kernels = weights.kernels
-        self.heads, self.head_dim = layout.heads, layout.width // layout.heads
+        self.heads, self.head_dim = layout.heads, layout.hidden_size // layout.heads
         self.blocks = [
-            _block(weights, layout, name, layout.width if index else inputs, epsilon)
+            _block(weights, layout, name, layout.hidden_size if index else inputs, epsilon)
             for index, name in enumerate(layout.blocks)
         ]
 
-    def __call__(self, rows: Tensor) -> Tensor:
+    def __call__(self, rows: Tensor) -> Layerwise:
         attend = EncoderAttention(self.kernels, self.heads, self.head_dim, len(rows), len(rows))
         for block in self.blocks:
+            yield
             rows = block(rows, attend)
         return rows
 
@@ -57,18 +63,18 @@ class Adaptor:
     """From SAN-M rows to those of a head: the language model, or CTC."""
 
     def __init__(self, weights: Weights, layout: AdaptorLayout, inputs: int) -> None:
-        self.width = layout.stack.width
-        self.up = weights.linear(layout.up, inputs=inputs, outputs=layout.inner_width)
-        self.down = weights.linear(layout.down, inputs=layout.inner_width, outputs=self.width)
-        self.stack = _Stack(weights, layout.stack, self.width, ADAPTOR_EPSILON)
+        self.hidden_size = layout.stack.hidden_size
+        self.up = weights.linear(layout.up, inputs=inputs, outputs=layout.intermediate_size)
+        self.down = weights.linear(layout.down, inputs=layout.intermediate_size, outputs=self.hidden_size)
+        self.stack = _Stack(weights, layout.stack, self.hidden_size, ADAPTOR_EPSILON)
 
     def __call__(self, rows: Tensor) -> Tensor:
-        return self.stack(self.down(self.up(rows).relu_()))
+        return run_to_end(self.stack(self.down(self.up(rows).relu_())))
 
 
-def _sinusoids(rows: int, width: int) -> Tensor:
-    """Positions count from 1, and all the sines come before all the cosines."""
-    angles = torch.arange(1, rows + 1)[:, None] * torch.logspace(0, -4, width // 2)
+def _sinusoids(rows: int, hidden_size: int) -> Tensor:
+    """Return the position encodings. They count from 1, and all the sines come before all the cosines."""
+    angles = torch.arange(1, rows + 1)[:, None] * torch.logspace(0, -4, hidden_size // 2)
     return torch.cat([angles.sin(), angles.cos()], dim=1)
 
 
@@ -81,17 +87,19 @@ class FunAsrEncoder(Encoder):
         weights, device = layout.weights, layout.weights.kernels.device
         self.filter_bank = FilterBank(layout.bins, "hamming", device=device)
         self.frame_offsets = torch.arange(layout.stacked_frames, device=device) - (layout.stacked_frames - 1) // 2
-        width = layout.bins * layout.stacked_frames
-        self.positions = _sinusoids(self.rows(self.max_samples, False), width).to(device)
+        hidden_size = layout.bins * layout.stacked_frames
+        self.positions = _sinusoids(self.rows(self.max_samples, False), hidden_size).to(device)
         self.stages = []
         for stack, norm in layout.stages:
-            self.stages.append((_Stack(weights, stack, width, ENCODER_EPSILON), weights.norm(norm, stack.width)))
-            width = stack.width
-        self.sanm_width = width
-        self.adaptor = Adaptor(weights, layout.adaptor, width)
-        self.width = self.adaptor.width + (width if layout.ctc else 0)
+            self.stages.append(
+                (_Stack(weights, stack, hidden_size, ENCODER_EPSILON), weights.norm(norm, stack.hidden_size))
+            )
+            hidden_size = stack.hidden_size
+        self.sanm_size = hidden_size
+        self.adaptor = Adaptor(weights, layout.adaptor, hidden_size)
+        self.hidden_size = self.adaptor.hidden_size + (hidden_size if layout.ctc else 0)
 
-    def rows(self, samples: int, approximate: bool) -> int:
+    def rows(self, samples: int, use_silence_cache: bool) -> int:
         return -(-frame_count(samples) // ROW_FRAMES)
 
     def features(self, samples: Tensor) -> Tensor:
@@ -100,10 +108,10 @@ class FunAsrEncoder(Encoder):
         centres = torch.arange(0, len(frames), ROW_FRAMES, device=frames.device)
         return frames[(centres[:, None] + self.frame_offsets).clamp(0, len(frames) - 1)].flatten(1)
 
-    def encode(self, samples: Tensor, approximate: bool) -> Tensor:
+    def encode_layerwise(self, samples: Tensor, use_silence_cache: bool) -> Layerwise:
         features = self.features(samples)
-        hidden = features * self.sanm_width**0.5 + self.positions[: len(features)]
+        hidden = features * self.sanm_size**0.5 + self.positions[: len(features)]
         for stack, norm in self.stages:
-            hidden = norm(stack(hidden))
+            hidden = norm((yield from stack(hidden)))
         adapted = self.adaptor(hidden)
-        return adapted if self.width == self.adaptor.width else torch.cat([adapted, hidden], dim=1)
+        return adapted if self.hidden_size == self.adaptor.hidden_size else torch.cat([adapted, hidden], dim=1)

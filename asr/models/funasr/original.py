@@ -10,6 +10,7 @@ from asr.layers.checkpoint import Checkpoint, require
 from asr.layers.weights import Weights
 from asr.models.funasr.layout import AdaptorLayout, BlockNames, CtcLayout, Layout, StackLayout
 from asr.models.funasr.network import ROW_FRAMES
+from asr.models.funasr.trained import trained_tensors
 from asr.models.qwen.config import QwenConfig, language_model_folder
 
 log = logging.getLogger("sayso")
@@ -36,7 +37,7 @@ _ADAPTOR_NAMES = _ENCODER_NAMES._replace(query_key_value=tuple(f"self_attn.linea
 
 
 def read_config(checkpoint: Checkpoint) -> dict[str, Any]:
-    """The contents of config.yaml, or nothing if there is no such file."""
+    """Return the contents of config.yaml, or nothing if there is no such file."""
     path = checkpoint.folder / "config.yaml"
     try:
         return dict(yaml.safe_load(path.read_bytes()) or {}) if path.exists() else {}
@@ -44,23 +45,42 @@ def read_config(checkpoint: Checkpoint) -> dict[str, Any]:
         raise ModelError(f"{path} is not a YAML mapping: {' '.join(str(error).split())}") from error
 
 
+def is_for_vllm(checkpoint: Checkpoint) -> bool:
+    return "FunASRForConditionalGeneration" in (checkpoint.settings("config.json").get("architectures") or ())
+
+
+def read_for_vllm(weights: Weights) -> Layout:
+    """Read vLLM's layout: safetensors beside the language model's files, with the rest fixed as for Nano."""
+    config = weights.checkpoint.settings("config.json")
+    fixed = {"frontend_conf": {"n_mels": 80, "lfr_m": 7}, "audio_adaptor_conf": {"use_low_frame_rate": True}}
+    language_model = Checkpoint(weights.checkpoint.folder, settings={"config.json": config | {"model_type": "qwen3"}})
+    return _layout(weights, fixed | config, language_model)
+
+
 def read_layout(weights: Weights) -> Layout:
     config = read_config(weights.checkpoint)
+    # The trainer copies no files into its folder. Its config.yaml points to those of the model that it started from.
+    started_from = weights.checkpoint.folder / (config["llm_conf"].get("init_param_path") or LANGUAGE_MODEL)
+    if (weights.checkpoint.folder / LANGUAGE_MODEL).exists() or not started_from.is_dir():
+        language_model = language_model_folder(weights.checkpoint, LANGUAGE_MODEL)
+    else:
+        language_model = Checkpoint(started_from)
+    return _layout(weights.reading(trained_tensors(weights.checkpoint, config)), config, language_model)
+
+
+def _layout(weights: Weights, config: dict[str, Any], tokenizer: Checkpoint) -> Layout:
     front_end, adaptor, dataset = config["frontend_conf"], config["audio_adaptor_conf"], config.get("dataset_conf", {})
     require(config, audio_encoder="SenseVoiceEncoderSmall", audio_adaptor="Transformer")
-    require(config["llm_conf"], use_lora=False)
     require(front_end, fs=16_000, window="hamming", frame_length=25, frame_shift=10, lfr_n=ROW_FRAMES)
     require(front_end, cmvn_file=None, snip_edges=True, upsacle_samples=True)
 
-    tokenizer = language_model_folder(weights.checkpoint, LANGUAGE_MODEL)
     language_model = QwenConfig.parse(tokenizer.settings("config.json"))
-    weights = weights.reading(weights.checkpoint.readers("model.pt"))
     return Layout(
         weights=weights,
         bins=front_end["n_mels"],
         stacked_frames=front_end["lfr_m"],
         stages=_stages(config["audio_encoder_conf"]),
-        adaptor=_adaptor("audio_adaptor", adaptor, language_model.width),
+        adaptor=_adaptor("audio_adaptor", adaptor, language_model.hidden_size),
         low_frame_rate=adaptor.get("use_low_frame_rate", False),
         ctc=_ctc(config, weights.checkpoint),
         language_model=language_model,
@@ -79,8 +99,8 @@ def _stages(config: dict[str, Any]) -> list[tuple[StackLayout, str]]:
         return StackLayout(
             blocks=[f"audio_encoder.{name}" for name in blocks],
             names=_ENCODER_NAMES,
-            width=config["output_size"],
-            inner_width=config["linear_units"],
+            hidden_size=config["output_size"],
+            intermediate_size=config["linear_units"],
             heads=config["attention_heads"],
             memory_taps=config["kernel_size"],
         )
@@ -90,24 +110,26 @@ def _stages(config: dict[str, Any]) -> list[tuple[StackLayout, str]]:
     return [(stack(first), "audio_encoder.after_norm"), (stack(second), "audio_encoder.tp_norm")]
 
 
-def _adaptor(name: str, config: dict[str, Any], width: int) -> AdaptorLayout:
+def _adaptor(name: str, config: dict[str, Any], hidden_size: int) -> AdaptorLayout:
     require(config, downsample_rate=1)
     stack = StackLayout(
         blocks=[f"{name}.blocks.{index}" for index in range(config.get("n_layer", 2))],
         names=_ADAPTOR_NAMES,
-        width=width,
-        inner_width=width // 4,
+        hidden_size=hidden_size,
+        intermediate_size=hidden_size // 4,
         heads=config.get("attention_heads", 8),
     )
-    inner_width = config.get("ffn_dim", 2048)
-    return AdaptorLayout(up=f"{name}.linear1", down=f"{name}.linear2", inner_width=inner_width, stack=stack)
+    intermediate_size = config.get("ffn_dim", 2048)
+    return AdaptorLayout(up=f"{name}.linear1", down=f"{name}.linear2", intermediate_size=intermediate_size, stack=stack)
 
 
 def _ctc(config: dict[str, Any], checkpoint: Checkpoint) -> CtcLayout | None:
-    """Some releases describe the CTC head in config.yaml and leave its tensors out, so the tensors decide."""
-    if "ctc.ctc_lo.weight" not in checkpoint:
+    """Return the CTC head's layout, if its tensors are there. Some releases describe it and leave them out."""
+    if "ctc.ctc_lo.weight" not in checkpoint or "ctc_decoder_conf" not in config:
         return None
-    if not (checkpoint.folder / CTC_VOCABULARY).exists():
+    places = [CTC_VOCABULARY, (config.get("ctc_tokenizer_conf") or {}).get("vocab_path") or CTC_VOCABULARY]
+    vocabulary_file = next((place for place in places if (checkpoint.folder / place).is_file()), None)
+    if vocabulary_file is None:
         log.warning("%s has no %s, so this model will not time words", checkpoint.folder, CTC_VOCABULARY)
         return None
     adaptor, classes = config["ctc_decoder_conf"], config.get("ctc_vocab_size", 60_515)
@@ -116,5 +138,5 @@ def _ctc(config: dict[str, Any], checkpoint: Checkpoint) -> CtcLayout | None:
         head="ctc.ctc_lo",
         classes=classes,
         blank=config.get("ctc_conf", {}).get("blank_id", classes - 1),
-        vocabulary_file=CTC_VOCABULARY,
+        vocabulary_file=vocabulary_file,
     )

@@ -20,7 +20,7 @@ _HINTS_HEADING = (
 
 
 def request_text(language: str | None, itn: bool, context: str, hotwords: Sequence[str]) -> str:
-    """What the user's turn says before the audio."""
+    """Return what the user's turn says before the audio."""
     hints = f"{context}\n" if context else ""
     if hotwords:
         hints += f"热词列表：[{', '.join(hotwords)}]\n"

@@ -48,24 +48,24 @@ class CtcVocabulary:
 
 
 class TokenTimer:
-    def __init__(self, weights: Weights, layout: CtcLayout, sanm_width: int) -> None:
-        self.sanm_width, self.blank = sanm_width, layout.blank
+    def __init__(self, weights: Weights, layout: CtcLayout, sanm_size: int) -> None:
+        self.sanm_size, self.blank = sanm_size, layout.blank
         self.vocabulary = CtcVocabulary(weights.checkpoint.folder / layout.vocabulary_file)
-        self.adaptor = Adaptor(weights, layout.adaptor, sanm_width)
-        self.head = weights.embedding(layout.head, layout.classes, self.adaptor.width)
+        self.adaptor = Adaptor(weights, layout.adaptor, sanm_size)
+        self.head = weights.embedding(layout.head, layout.classes, self.adaptor.hidden_size)
         self.head_bias = weights.tensor(f"{layout.head}.bias", layout.classes)
 
-    def __call__(self, encoder_output: Tensor, spellings: Sequence[bytes]) -> list[tuple[float, float]] | None:
-        """The start and end of each of the language model's tokens, given as they are spelt."""
-        text = b"".join(spellings).decode(errors="surrogateescape")
+    def __call__(self, encoder_output: Tensor, token_bytes: Sequence[bytes]) -> list[tuple[float, float]] | None:
+        """Return the start and end of each of the language model's tokens, given as they are spelt."""
+        text = b"".join(token_bytes).decode(errors="surrogateescape")
         # As many spaces as there were bytes, so that every other byte keeps its place.
         spoken = _UNSPOKEN.sub(lambda match: " " * len(match[0].encode(errors="surrogateescape")), text)
         pieces = self.vocabulary.split(spoken)
-        runs = self._align(encoder_output[:, -self.sanm_width :], [piece for piece in pieces if piece.strip()])
+        runs = self._align(encoder_output[:, -self.sanm_size :], [piece for piece in pieces if piece.strip()])
         if not runs:
             return None
         starts, ends = _byte_times(pieces, runs)
-        edges = itertools.accumulate(map(len, spellings), initial=0)
+        edges = itertools.accumulate(map(len, token_bytes), initial=0)
         return [(starts[first], ends[stop - 1]) for first, stop in itertools.pairwise(edges)]
 
     def _align(self, sanm_rows: Tensor, pieces: list[bytes]) -> list[range] | None:
@@ -77,7 +77,7 @@ class TokenTimer:
 
 
 def _byte_times(pieces: list[bytes], runs: list[range]) -> tuple[list[float], list[float]]:
-    """Each byte's start and end in seconds. A piece's bytes share its rows, and a piece of spaces takes no time."""
+    """Return each byte's start and end in seconds. A piece's bytes share its rows, and spaces take no time."""
     starts: list[float] = []
     ends: list[float] = []
     run, remaining = range(runs[0].start, runs[0].start), iter(runs)

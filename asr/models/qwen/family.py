@@ -1,13 +1,13 @@
 """The part of the contract that is the same for every family with a Qwen decoder."""
 
-from asr.contract.family import Family
+from asr.contract.family import DecoderFamily
 from asr.models.decoding import PlainRules
 from asr.models.qwen.network import QwenDecoder
 from asr.models.qwen.vocabulary import Vocabulary
-from asr.sampling.plan import TokenRules
+from asr.sampling.params import TokenRules
 
 
-class QwenFamily(Family):
+class QwenFamily(DecoderFamily):
     decoder_class = QwenDecoder
     gpu_dtypes = ("bfloat16",)
 
@@ -20,5 +20,5 @@ class QwenFamily(Family):
     def tokenise(self, text: str) -> list[int]:
         return self.vocabulary.tokenise(text)
 
-    def spell(self, token: int) -> bytes:
-        return self.vocabulary.spell(token)
+    def token_bytes(self, token: int) -> bytes:
+        return self.vocabulary.token_bytes(token)

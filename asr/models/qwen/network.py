@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from asr.contract.network import AUDIO_ROW, Decoder
+from asr.kernels.attention import PagedAttention
 from asr.kernels.pages import KVShape
-from asr.kernels.step import PagedAttention
 from asr.layers.packed import PackedAttention
 from asr.layers.rotary import Rotary, Rotation
 from asr.layers.weights import Linear, Weights
@@ -21,7 +21,7 @@ def _rms_norm(rows: Tensor, gain: Tensor, epsilon: float) -> Tensor:
 
 
 def _fused(weights: Weights, config: QwenConfig, prefix: str, inputs: int, **outputs: int) -> Linear:
-    """The named projections side by side, each with its own number of outputs."""
+    """Return the named projections side by side, each with its own number of outputs."""
     unbiased = [prefix + name for name in outputs if name not in config.biased]
     names = (prefix + name for name in outputs)
     return weights.linear(*names, inputs=inputs, outputs=list(outputs.values()), unbiased=unbiased)
@@ -31,12 +31,12 @@ class _Attention:
     def __init__(self, weights: Weights, config: QwenConfig, layer: str) -> None:
         self.config = config
         prefix = f"{layer}.self_attn."
-        query_width, key_width = config.heads * config.head_dim, config.kv_heads * config.head_dim
-        self.gain = weights.tensor(f"{layer}.input_layernorm.weight", config.width)
+        query_size, key_size = config.heads * config.head_dim, config.kv_heads * config.head_dim
+        self.gain = weights.tensor(f"{layer}.input_layernorm.weight", config.hidden_size)
         self.query_key_value = _fused(
-            weights, config, prefix, config.width, q_proj=query_width, k_proj=key_width, v_proj=key_width
+            weights, config, prefix, config.hidden_size, q_proj=query_size, k_proj=key_size, v_proj=key_size
         )
-        self.out = _fused(weights, config, prefix, query_width, o_proj=config.width)
+        self.out = _fused(weights, config, prefix, query_size, o_proj=config.hidden_size)
         self.head_gains = None  # [query heads + key heads, head_dim]
         if config.head_norms:
             query_gain, key_gain = (weights.tensor(f"{prefix}{part}_norm.weight", config.head_dim) for part in "qk")
@@ -46,20 +46,22 @@ class _Attention:
         config = self.config
         heads = self.query_key_value(_rms_norm(rows, self.gain, config.epsilon)).unflatten(1, (-1, config.head_dim))
         # Queries and keys are treated alike, so they go through together, and back to their place beside the values.
-        turning = heads[:, : -config.kv_heads]
-        normed = turning if self.head_gains is None else _rms_norm(turning, self.head_gains, config.epsilon)
-        turning.copy_(rotation(normed))
+        queries_keys = heads[:, : -config.kv_heads]
+        normed = queries_keys if self.head_gains is None else _rms_norm(queries_keys, self.head_gains, config.epsilon)
+        queries_keys.copy_(rotation(normed))
         queries, keys, values = heads.split([config.heads, config.kv_heads, config.kv_heads], dim=1)
-        return self.out(attention.to_earlier_tokens(layer, queries, keys, values), residual=rows)
+        return self.out(attention.self_attention(layer, queries, keys, values), residual=rows)
 
 
 class _FeedForward:
     def __init__(self, weights: Weights, config: QwenConfig, layer: str) -> None:
         self.epsilon = config.epsilon
-        prefix, inner_width = f"{layer}.mlp.", config.inner_width
-        self.gain = weights.tensor(f"{layer}.post_attention_layernorm.weight", config.width)
-        self.gate_up = _fused(weights, config, prefix, config.width, gate_proj=inner_width, up_proj=inner_width)
-        self.down = _fused(weights, config, prefix, inner_width, down_proj=config.width)
+        prefix, intermediate_size = f"{layer}.mlp.", config.intermediate_size
+        self.gain = weights.tensor(f"{layer}.post_attention_layernorm.weight", config.hidden_size)
+        self.gate_up = _fused(
+            weights, config, prefix, config.hidden_size, gate_proj=intermediate_size, up_proj=intermediate_size
+        )
+        self.down = _fused(weights, config, prefix, intermediate_size, down_proj=config.hidden_size)
 
     def __call__(self, rows: Tensor) -> Tensor:
         gate, up = self.gate_up(_rms_norm(rows, self.gain, self.epsilon)).chunk(2, dim=1)
@@ -73,12 +75,14 @@ class QwenBody:
         self.config = config
         self.rotary = Rotary(config.head_dim, config.rotary_base, weights.kernels.device)
         table_dtype = torch.bfloat16 if weights.kernels.quantised else weights.kernels.dtype
-        self.tokens = weights.tensor(f"{body}embed_tokens.weight", config.vocabulary, config.width, dtype=table_dtype)
+        self.tokens = weights.tensor(
+            f"{body}embed_tokens.weight", config.vocab_size, config.hidden_size, dtype=table_dtype
+        )
         self.layers = [
             (_Attention(weights, config, name), _FeedForward(weights, config, name))
             for name in (f"{body}layers.{index}" for index in range(config.layers))
         ]
-        self.final_gain = weights.tensor(f"{body}norm.weight", config.width)
+        self.final_gain = weights.tensor(f"{body}norm.weight", config.hidden_size)
 
     def embed(self, input_ids: Tensor) -> Tensor:
         return self.tokens.index_select(0, input_ids).float()
@@ -100,18 +104,18 @@ class QwenDecoder(QwenBody, Decoder):
 
     def __init__(self, weights: Weights, config: QwenConfig, *, body: str, head: str, max_positions: int) -> None:
         super().__init__(weights, config, body)
-        self.vocabulary, self.max_positions = config.vocabulary, max_positions
+        self.vocab_size, self.max_positions = config.vocab_size, max_positions
         self.kv = KVShape(config.layers, config.kv_heads, config.head_dim)
         if config.tied:
             self.head = weights.tied_head(f"{head}lm_head", self.tokens)
         else:
-            self.head = _fused(weights, config, head, config.width, lm_head=config.vocabulary)
+            self.head = _fused(weights, config, head, config.hidden_size, lm_head=config.vocab_size)
 
     def embed_input_ids(self, input_ids: Tensor, positions: Tensor, audio_rows: Tensor | None) -> Tensor:
         embeddings = self.embed(input_ids.clamp(min=0))
         if audio_rows is not None:
             # An encoder may keep more columns, for its own use, after those that are meant for the prompt.
-            embeddings.masked_scatter_((input_ids == AUDIO_ROW)[:, None], audio_rows[:, : self.config.width])
+            embeddings.masked_scatter_((input_ids == AUDIO_ROW)[:, None], audio_rows[:, : self.config.hidden_size])
         return embeddings
 
     def logits(self, hidden: Tensor) -> Tensor:

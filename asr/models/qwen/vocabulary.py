@@ -14,7 +14,7 @@ _WORD_PATTERN = (
 
 
 def _read(checkpoint: Checkpoint) -> tuple[BPE, dict[str, int]]:
-    """The merges, and the control tokens by name."""
+    """Return the merges, and the control tokens by name."""
     folder = checkpoint.folder
     if (folder / "tokenizer.json").exists():
         full = Tokenizer.from_file(str(folder / "tokenizer.json"))
@@ -46,7 +46,7 @@ class Vocabulary:
     def tokenise(self, text: str) -> list[int]:
         return self._text.encode(text).ids
 
-    def spell(self, token: int) -> bytes:
+    def token_bytes(self, token: int) -> bytes:
         piece = self._text.id_to_token(token)
         return piece_bytes(piece) if piece and token < self.text_tokens else b""
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from asr.contract.pooling import Layout, PackedTexts, Part, PoolingFamily, PoolingTask, TextAbilities
+from asr.contract.pooling import Layout, PackedTexts, Part, PoolingFamily, PoolingTask, TextCapabilities
 from asr.core.errors import ModelError
 from asr.layers.checkpoint import Checkpoint
 from asr.layers.packed import PackedAttention
@@ -33,11 +33,11 @@ class QwenReranker(PoolingFamily):
 
     @classmethod
     def recognises(cls, checkpoint: Checkpoint) -> bool:
-        """Nothing in its files tells a reranker from any other Qwen3, except from an embedder."""
+        """Whether it is a Qwen3 and no embedder. Nothing in its files tells a reranker from the others."""
         is_qwen3 = checkpoint.settings("config.json").get("model_type") == "qwen3"
         return is_qwen3 and not SentenceSettings(checkpoint).pooling_file
 
-    def __init__(self, weights: Weights, approximate: bool) -> None:
+    def __init__(self, weights: Weights, use_silence_cache: bool) -> None:
         settings = weights.checkpoint.settings("config.json")
         config = QwenConfig.parse(settings)
         self.vocabulary = vocabulary = Vocabulary(weights.checkpoint)
@@ -48,11 +48,11 @@ class QwenReranker(PoolingFamily):
             *vocabulary.open_turn("assistant"),
             *(token for name in ("<think>", "</think>") for token in self._control(name)),
         ]
-        self.abilities = TextAbilities(
+        self.capabilities = TextCapabilities(
             tasks={"score": "sigmoid"},
             max_tokens=min(MAX_TOKENS, settings.get("max_position_embeddings", MAX_TOKENS)),
-            vocabulary=config.vocabulary,
-            width=config.width,
+            vocab_size=config.vocab_size,
+            hidden_size=config.hidden_size,
             takes_instruction=True,
         )
 
@@ -76,12 +76,12 @@ class QwenReranker(PoolingFamily):
         return [self.vocabulary.controls[name], *self.vocabulary.tokenise("\n\n")]
 
     def _verdict(self, weights: Weights, config: QwenConfig, settings: dict[str, Any]) -> Tensor:
-        """[1, width]. Its product with the last hidden state is the logit of yes less the logit of no."""
+        """[1, hidden_size]. Its product with the last hidden state is the logit of yes less the logit of no."""
         if "ForSequenceClassification" in str(settings.get("architectures")):
-            return weights.tensor("score.weight", 1, config.width)
+            return weights.tensor("score.weight", 1, config.hidden_size)
         answers = self.vocabulary.tokenise("yes") + self.vocabulary.tokenise("no")
         if len(answers) != 2:
             raise ModelError(f"{weights.checkpoint.folder} holds no reranker: yes and no must be one token each")
         name = "model.embed_tokens.weight" if config.tied else "lm_head.weight"
-        yes, no = weights.checkpoint.tensor(name, config.vocabulary, config.width)[answers].float()
-        return weights.reading({"score.weight": (yes - no)[None].detach}).tensor("score.weight", 1, config.width)
+        yes, no = weights.checkpoint.tensor(name, config.vocab_size, config.hidden_size)[answers].float()
+        return weights.reading({"score.weight": (yes - no)[None].detach}).tensor("score.weight", 1, config.hidden_size)

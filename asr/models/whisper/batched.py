@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils.rnn import pad_sequence
 
+from asr.contract.network import Layerwise, run_to_end
 from asr.models.whisper.network import WhisperEncoder
 
 LEAST_FILL = 2 / 3  # of the longest clip of a batch; a shorter one would be too much padding
@@ -16,21 +17,24 @@ ANY_LENGTH = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBac
 
 
 def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    """Each [clips, rows, heads, head_dim] -> [clips * rows, width]."""
+    """Each [clips, rows, heads, head_dim] -> [clips * rows, hidden_size]."""
     attended = F.scaled_dot_product_attention(queries.transpose(1, 2), keys.transpose(1, 2), values.transpose(1, 2))
     return attended.transpose(1, 2).flatten(2).flatten(0, 1)
 
 
 class BatchedEncoder(WhisperEncoder):
-    """Beyond its own rows a clip attends to the stored silence, never to its padding. So no mask is needed, and it
-    gets the result that it would get alone. A layer's silence is [2, window rows, heads, head_dim].
+    """Encodes clips padded to one length, each with the result that it would get alone.
+
+    Beyond its own rows a clip attends to the stored silence, never to its padding, so no mask is needed. A layer's
+    silence is [2, window rows, heads, head_dim].
     """
 
-    def encode(self, samples: Tensor, approximate: bool) -> Tensor:
-        return self.encode_batch([(samples, approximate)])[0]
+    def encode_layerwise(self, samples: Tensor, use_silence_cache: bool) -> Layerwise:
+        yield from ()  # a GPU's pass is too short to be worth interrupting
+        return self.encode_batch([(samples, use_silence_cache)])[0]
 
     def encode_batch(self, clips: Sequence[tuple[Tensor, bool]]) -> list[Tensor]:
-        rows = [self.rows(len(samples), approximate) for samples, approximate in clips]
+        rows = [self.rows(len(samples), use_silence_cache) for samples, use_silence_cache in clips]
         outputs: dict[int, Tensor] = {}
         for batch in self._by_length(rows):
             samples = pad_sequence([clips[index][0] for index in batch], batch_first=True)
@@ -38,20 +42,25 @@ class BatchedEncoder(WhisperEncoder):
         return [outputs[index][:count] for index, count in enumerate(rows)]
 
     def _by_length(self, rows: list[int]) -> Iterator[list[int]]:
-        """The clips of each batch, longest first. Whole windows keep to themselves."""
+        """Yield the clips of each batch, longest first. Whole windows keep to themselves."""
         left = sorted(range(len(rows)), key=lambda index: -rows[index])
         while left:
             longest = rows[left[0]]
             fewest = longest if longest == self.window_rows else LEAST_FILL * longest
-            yield (batch := [index for index in left if rows[index] >= fewest])
+            batch = [index for index in left if rows[index] >= fewest]
+            yield batch
             left = left[len(batch) :]
 
     def _encode_padded(self, samples: Tensor, own_rows: list[int]) -> Tensor:
-        """[clips, samples] -> [clips, rows of the first, width]."""
+        """[clips, samples] -> [clips, rows of the first, hidden_size]."""
         clips, rows = len(own_rows), own_rows[0]
         features = self._features_for(samples, rows)
+
+        def attend_within_clips(layer: int, *projected: Tensor) -> Tensor:
+            return _attend(*(each.unflatten(0, (clips, rows)) for each in projected))
+
         if rows == self.window_rows:
-            return self._run(features, rows, lambda _, *parts: _attend(*(x.unflatten(0, (clips, rows)) for x in parts)))
+            return run_to_end(self._run(features, rows, attend_within_clips))
         is_own = self.kernels.upload(torch.arange(rows) < torch.tensor(own_rows)[:, None])[:, :, None, None]
 
         def whole_window(own: Tensor, silent: Tensor) -> Tensor:
@@ -63,7 +72,7 @@ class BatchedEncoder(WhisperEncoder):
             return _attend(queries.unflatten(0, (clips, rows)), *windows)
 
         with sdpa_kernel(ANY_LENGTH):
-            return self._run(features, rows, attend)
+            return run_to_end(self._run(features, rows, attend))
 
     def _encode_silence(self) -> list[Tensor]:
         layers: list[Tensor] = []
@@ -72,4 +81,4 @@ class BatchedEncoder(WhisperEncoder):
             layers.append(torch.stack([keys, values]))
             return _attend(queries[None], keys[None], values[None])
 
-        return [self._run(self._silent_features(), self.window_rows, attend), *layers]
+        return [run_to_end(self._run(self._silent_features(), self.window_rows, attend)), *layers]

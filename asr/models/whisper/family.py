@@ -3,25 +3,37 @@
 import functools
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 
-from asr.contract.family import Abilities, AlignmentProbe, Family, Instruction, LanguageProbe, Phrase, Prompt
+from asr.contract.family import (
+    AlignmentProbe,
+    Capabilities,
+    DecoderFamily,
+    Instruction,
+    LanguageProbe,
+    Phrase,
+    Prompt,
+    TimestampProbe,
+)
+from asr.contract.thresholds import Thresholds
+from asr.core.errors import ModelError
 from asr.core.languages import NAMES
-from asr.layers.checkpoint import Checkpoint
+from asr.layers.checkpoint import WEIGHT_FILES, Checkpoint
 from asr.layers.weights import Weights
 from asr.models.whisper.batched import BatchedEncoder
+from asr.models.whisper.configured import Configured, read_configured
 from asr.models.whisper.decoding import WhisperBeams, WhisperRules
 from asr.models.whisper.network import ROW_SAMPLES, WhisperDecoder, WhisperEncoder
+from asr.models.whisper.published import HUB_IDS, original_of
 from asr.models.whisper.vocabulary import TIMESTAMP_SECONDS, Vocabulary
-from asr.sampling.plan import TokenRules
+from asr.sampling.params import TokenRules
 
-_SIZES = "tiny tiny.en base base.en small small.en medium medium.en large-v2 large-v3 large-v3-turbo"
-_ALIASES = {"turbo": "large-v3-turbo", "large": "large-v3", "large-v1": "large"}
-_ENGLISH_VOCABULARY = 51864
+_ENGLISH_END_TOKEN = 50256
 _PUBLISHED_POSITIONS = 448
 
 
-def _abilities(languages: tuple[str, ...], pruned: bool, positions: int) -> Abilities:
-    return Abilities(
+def _capabilities(languages: tuple[str, ...], pruned: bool, positions: int) -> Capabilities:
+    return Capabilities(
         languages=languages,
         needs_language=True,
         # Turbo and the distilled models, whose decoders were cut down, were trained to transcribe only.
@@ -32,38 +44,41 @@ def _abilities(languages: tuple[str, ...], pruned: bool, positions: int) -> Abil
     )
 
 
-class Whisper(Family):
+class Whisper(DecoderFamily):
     decoder_class = WhisperDecoder
-    short_names = {  # noqa: RUF012
-        name: f"openai/whisper-{_ALIASES.get(name, name)}" for name in [*_SIZES.split(), *_ALIASES]
-    }
+    short_names = HUB_IDS
     int8_by_default = True
     gpu_dtypes = ("float16", "bfloat16")
     beam_policy = WhisperBeams()
+    thresholds = Thresholds(window_seconds=26)  # in a fuller window it often stops early, and must resume
 
     @classmethod
     def recognises(cls, checkpoint: Checkpoint) -> bool:
         return checkpoint.settings("config.json").get("model_type") == "whisper"
 
     @classmethod
-    def published_abilities(cls, short_name: str) -> Abilities:
-        hub_id = cls.short_names[short_name]
-        languages = (
-            ("en",) if hub_id.endswith(".en") else tuple(code for code in NAMES if code != "yue" or "v3" in hub_id)
-        )
-        return _abilities(languages, "turbo" in hub_id, _PUBLISHED_POSITIONS)
+    def files(cls, checkpoint: Checkpoint) -> Sequence[Sequence[str]]:
+        can_borrow_tokenizer = original_of(checkpoint.settings("config.json"))
+        return [WEIGHT_FILES] if can_borrow_tokenizer else super().files(checkpoint)
 
-    def __init__(self, weights: Weights, approximate: bool) -> None:
+    @classmethod
+    def published_capabilities(cls, short_name: str) -> Capabilities:
+        hub_id = cls.short_names[short_name]
+        is_english = hub_id.endswith(".en") or "distil" in hub_id
+        languages = ("en",) if is_english else tuple(code for code in NAMES if code != "yue" or "v3" in hub_id)
+        return _capabilities(languages, "turbo" in hub_id, _PUBLISHED_POSITIONS)
+
+    def __init__(self, weights: Weights, use_silence_cache: bool) -> None:
         config = weights.checkpoint.settings("config.json")
         generation = config | weights.checkpoint.settings("generation_config.json")
-        self.vocabulary = Vocabulary(weights.checkpoint)
+        self.vocabulary = Vocabulary(weights.checkpoint.tokenizer_folder, config["vocab_size"])
         encoder_class = BatchedEncoder if weights.kernels.on_gpu else WhisperEncoder
-        self.encoder = encoder_class(weights, config, cache_silence=approximate)
+        self.encoder = encoder_class(weights, config, cache_silence=use_silence_cache)
         self.decoder = WhisperDecoder(weights, config)
-        self.multilingual = generation.get("is_multilingual", config["vocab_size"] > _ENGLISH_VOCABULARY)
+        self.multilingual = generation.get("is_multilingual", self.vocabulary.end > _ENGLISH_END_TOKEN)
         self.non_speech_tokens = generation.get("suppress_tokens") or []
-        if self.multilingual:
-            self.language_probe = LanguageProbe([self.vocabulary.start], self.vocabulary.languages)
+        if generation.get("no_timestamps_token_id") not in (None, self.vocabulary.no_timestamps):
+            raise ModelError(f"the tokenizer in {weights.checkpoint.tokenizer_folder} is that of another Whisper")
 
         layers, heads, _ = self.decoder.kv
         listed = [(layer, head) for layer, head in generation.get("alignment_heads") or []]
@@ -72,7 +87,17 @@ class Whisper(Family):
 
         languages = tuple(self.vocabulary.languages) if self.multilingual else ("en",)
         pruned = config["decoder_layers"] < config["encoder_layers"]
-        self.abilities = _abilities(languages, pruned, self.decoder.max_positions)
+        self.capabilities = _capabilities(languages, pruned, self.decoder.max_positions)
+        if self.multilingual:
+            self._follow(read_configured(generation, self.vocabulary))
+        if not self.vocabulary.timestamps:
+            self.capabilities = replace(self.capabilities, timestamps=False)
+        elif not generation.get("return_timestamps"):
+            usual = Instruction(
+                language=self.capabilities.default_language, translate=self.capabilities.only_translates
+            )
+            prompt = self._task_tokens(usual, timestamps=True)
+            self.timestamp_probe = TimestampProbe(prompt, self.vocabulary.timestamps, self.vocabulary.no_timestamps)
         self._rules = functools.lru_cache(maxsize=16)(functools.partial(WhisperRules, self.vocabulary))
 
     def prompt(self, instruction: Instruction, audio_rows: int) -> Prompt:
@@ -87,8 +112,8 @@ class Whisper(Family):
     def tokenise(self, text: str) -> list[int]:
         return self.vocabulary.tokenise(text)
 
-    def spell(self, token: int) -> bytes:
-        return self.vocabulary.spell(token)
+    def token_bytes(self, token: int) -> bytes:
+        return self.vocabulary.token_bytes(token)
 
     def phrases(self, tokens: Sequence[int]) -> list[Phrase]:
         """Text between timestamps. The last phrase has no end if the model stopped inside it.
@@ -99,7 +124,7 @@ class Whisper(Family):
         phrases, first, start, has_text = [], 0, None, False
         for index, token in enumerate(tokens):
             seconds = (token - zero) * TIMESTAMP_SECONDS
-            if token < zero:
+            if token not in self.vocabulary.timestamps:
                 has_text = True
             elif has_text:
                 phrases.append(Phrase(first, index + 1, start, seconds))
@@ -112,11 +137,26 @@ class Whisper(Family):
         before = self._task_tokens(instruction, timestamps=False)
         return AlignmentProbe(before, [self.vocabulary.end], self.alignment_heads, ROW_SAMPLES)
 
+    def _follow(self, configured: Configured) -> None:
+        """Take on a fine-tune's language and task. Its language may be one that it has added, which has no code."""
+        languages = self.vocabulary.languages
+        code = next((code for code, token in languages.items() if token == configured.language_token), None)
+        is_added = configured.language_token is not None and code is None
+        self._language_token = configured.language_token or languages.get("en", self.vocabulary.start + 1)
+        self.language_probe = None if is_added else LanguageProbe([self.vocabulary.start], languages)
+        self.capabilities = replace(
+            self.capabilities,
+            default_language=code,
+            needs_language=not is_added,
+            translates=self.capabilities.translates or configured.translates,
+            only_translates=configured.translates,
+        )
+
     def _task_tokens(self, instruction: Instruction, timestamps: bool) -> list[int]:
         vocabulary = self.vocabulary
         tokens = [vocabulary.start]
         if self.multilingual:
-            assert instruction.language
             task = vocabulary.translate if instruction.translate else vocabulary.transcribe
-            tokens += [vocabulary.languages[instruction.language], task]
+            language = vocabulary.languages[instruction.language] if instruction.language else self._language_token
+            tokens += [language, task]
         return tokens if timestamps else [*tokens, vocabulary.no_timestamps]

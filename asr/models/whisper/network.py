@@ -7,10 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from asr.contract.network import Decoder, Encoder
+from asr.contract.network import Decoder, Encoder, Layerwise, run_to_end
 from asr.features.mel import mel_filters, mel_power
 from asr.kernels.pages import KVShape
-from asr.layers.decoder import AttentionNames, DecoderLayer, DecoderStack, cross_attention, self_attention
+from asr.layers.decoder import AttentionNames, DecoderLayer, DecoderStack, load_cross_attention, load_self_attention
 from asr.layers.head import CentredHead
 from asr.layers.transformer import EncoderAttention, FeedForward
 from asr.layers.weights import Linear, Weights
@@ -30,11 +30,11 @@ def _names(attention: str) -> AttentionNames:
     return AttentionNames(f"{attention}_layer_norm", query, key, value, out, unbiased=[key])
 
 
-def _feed_forward(weights: Weights, layer: str, width: int, inner_width: int) -> FeedForward:
+def _feed_forward(weights: Weights, layer: str, hidden_size: int, intermediate_size: int) -> FeedForward:
     return FeedForward(
-        weights.norm(f"{layer}.final_layer_norm", width),
-        weights.linear(f"{layer}.fc1", inputs=width, outputs=inner_width),
-        weights.linear(f"{layer}.fc2", inputs=inner_width, outputs=width),
+        weights.norm(f"{layer}.final_layer_norm", hidden_size),
+        weights.linear(f"{layer}.fc1", inputs=hidden_size, outputs=intermediate_size),
+        weights.linear(f"{layer}.fc2", inputs=intermediate_size, outputs=hidden_size),
     )
 
 
@@ -42,7 +42,14 @@ def _convolve(convolution: Linear, frames: Tensor, stride: int) -> Tensor:
     """Three taps with zero padding, then GELU: [..., frames, inputs] -> [..., frames / stride, outputs]."""
     inputs = frames.shape[-1]
     neighbours = F.pad(frames, (0, 0, 1, 1)).flatten(-2).unfold(-1, 3 * inputs, stride * inputs)
-    return convolution(neighbours.flatten(0, -2), gelu=True).unflatten(0, neighbours.shape[:-1])
+    return convolution(neighbours.flatten(0, -2), activation="gelu").unflatten(0, neighbours.shape[:-1])
+
+
+def _zero_padded(features: Tensor, samples: Tensor) -> Tensor:
+    """Return [..., frames, bins] with zeros in the frames after each clip's last sample that is not zero."""
+    lengths = ((samples != 0) * torch.arange(samples.shape[-1], device=samples.device)).amax(-1, keepdim=True)
+    frame_starts = torch.arange(features.shape[-2], device=samples.device) * HOP_SAMPLES
+    return features * (frame_starts <= lengths)[..., None]
 
 
 class WhisperEncoder(Encoder):
@@ -52,30 +59,32 @@ class WhisperEncoder(Encoder):
 
     def __init__(self, weights: Weights, config: dict[str, Any], cache_silence: bool) -> None:
         self.kernels = weights.kernels
-        self.width, self.heads = config["d_model"], config["encoder_attention_heads"]
+        self.hidden_size, self.heads = config["d_model"], config["encoder_attention_heads"]
         self.window_rows = config["max_source_positions"]
         self.max_samples = self.window_rows * ROW_SAMPLES
-        bins, width = config["num_mel_bins"], self.width
+        bins, hidden_size = config["num_mel_bins"], self.hidden_size
         self.hann_window = self.kernels.upload(torch.hann_window(FFT_SAMPLES))
         self.filters = self.kernels.upload(mel_filters(bins, FFT_SAMPLES, SAMPLE_RATE))
-        self.first_convolution = weights.convolution("model.encoder.conv1", inputs=bins, outputs=width, taps=3)
-        self.second_convolution = weights.convolution("model.encoder.conv2", inputs=width, outputs=width, taps=3)
-        self.positions = weights.tensor("model.encoder.embed_positions.weight", self.window_rows, width)
+        self.first_convolution = weights.convolution("model.encoder.conv1", inputs=bins, outputs=hidden_size, taps=3)
+        self.second_convolution = weights.convolution(
+            "model.encoder.conv2", inputs=hidden_size, outputs=hidden_size, taps=3
+        )
+        self.positions = weights.tensor("model.encoder.embed_positions.weight", self.window_rows, hidden_size)
         self.layers = [
             (
-                self_attention(weights, _names(f"{name}.self_attn"), width, self.heads),
-                _feed_forward(weights, name, width, config["encoder_ffn_dim"]),
+                load_self_attention(weights, _names(f"{name}.self_attn"), hidden_size, self.heads),
+                _feed_forward(weights, name, hidden_size, config["encoder_ffn_dim"]),
             )
             for name in (f"model.encoder.layers.{index}" for index in range(config["encoder_layers"]))
         ]
-        self.final_norm = weights.norm("model.encoder.layer_norm", width)
+        self.final_norm = weights.norm("model.encoder.layer_norm", hidden_size)
         self.silent_layers: list[Tensor] = []  # keys and values
         if cache_silence:
             names = ["silence.output", *(f"silence.layers.{index}" for index in range(len(self.layers)))]
-            self.silence, *self.silent_layers = weights.remember(names, self._encode_silence)
+            self.silence, *self.silent_layers = weights.cached(names, self._encode_silence)
 
-    def rows(self, samples: int, approximate: bool) -> int:
-        if approximate and self.silent_layers:
+    def rows(self, samples: int, use_silence_cache: bool) -> int:
+        if use_silence_cache and self.silent_layers:
             return min(-(-samples // ROW_SAMPLES) + MARGIN_ROWS, self.window_rows)
         return self.window_rows
 
@@ -86,40 +95,44 @@ class WhisperEncoder(Encoder):
         features = power.clamp(min=1e-10).log10() / 4 + 1
         return features.clamp(min=features.amax((-2, -1), keepdim=True) - FEATURE_RANGE)
 
-    def encode(self, samples: Tensor, approximate: bool) -> Tensor:
-        rows = self.rows(len(samples), approximate)
+    def encode_layerwise(self, samples: Tensor, use_silence_cache: bool) -> Layerwise:
+        rows = self.rows(len(samples), use_silence_cache)
         paged = self._paged_attention(rows)
 
         def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
             return paged(queries, keys, values, self.silent_layers[layer] if rows < self.window_rows else None)
 
-        return self._run(self._features_for(samples, rows), rows, attend)
+        return (yield from self._run(self._features_for(samples, rows), rows, attend))
 
     def _features_for(self, samples: Tensor, rows: int) -> Tensor:
         if rows == self.window_rows:
-            return self.features(samples, 2 * rows)
+            features = self.features(samples, 2 * rows)
+            # transformers pads with silence, as --exact does. openai-whisper pads the features with zeros, and so hears
+            # a lone word far better.
+            return _zero_padded(features, samples) if self.silent_layers else features
         # The padding must match the stored silence. Shifting every feature alike is only a change of volume.
         loud = samples / samples.abs().amax(-1, keepdim=True).clamp(min=1e-6)
         features = self.features(loud, 2 * rows + 1)
         return features + (SILENCE_LEVEL - features[..., -1:, :1])
 
-    def _run(self, features: Tensor, rows: int, attend: Callable[[int, Tensor, Tensor, Tensor], Tensor]) -> Tensor:
-        """[..., frames, bins] -> [..., rows, width]. `attend` gets a layer's number, queries, keys and values."""
+    def _run(self, features: Tensor, rows: int, attend: Callable[[int, Tensor, Tensor, Tensor], Tensor]) -> Layerwise:
+        """[..., frames, bins] -> [..., rows, hidden_size]. `attend` gets a layer's number, queries, keys and values."""
         frames = _convolve(self.first_convolution, features, stride=1)
         embedded = _convolve(self.second_convolution, frames, stride=2)[..., :rows, :] + self.positions[:rows]
         hidden = embedded.flatten(0, -2)
         for index, (attention, feed_forward) in enumerate(self.layers):
+            yield
             hidden = feed_forward(attention.out(attend(index, *attention.project(hidden)), residual=hidden))
         return self.final_norm(hidden).view(embedded.shape)
 
     def _paged_attention(self, rows: int) -> EncoderAttention:
-        return EncoderAttention(self.kernels, self.heads, self.width // self.heads, rows, self.window_rows)
+        return EncoderAttention(self.kernels, self.heads, self.hidden_size // self.heads, rows, self.window_rows)
 
     def _silent_features(self) -> Tensor:
         return self.filters.new_full((2 * self.window_rows, self.filters.shape[1]), SILENCE_LEVEL)
 
     def _encode_silence(self) -> list[Tensor]:
-        """The output, and then each layer's pages."""
+        """Encode a silent window. Returns the output, and then each layer's pages."""
         paged, layers = self._paged_attention(self.window_rows), []
 
         def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
@@ -127,27 +140,27 @@ class WhisperEncoder(Encoder):
             layers.append(paged.pages.clone())
             return attended
 
-        return [self._run(self._silent_features(), self.window_rows, attend), *layers]
+        return [run_to_end(self._run(self._silent_features(), self.window_rows, attend)), *layers]
 
 
 class WhisperDecoder(DecoderStack, Decoder):
     def __init__(self, weights: Weights, config: dict[str, Any]) -> None:
-        width, heads = config["d_model"], config["decoder_attention_heads"]
-        self.vocabulary, self.max_positions = config["vocab_size"], config["max_target_positions"]
-        self.kv = self.cross_kv = KVShape(config["decoder_layers"], heads, width // heads)
-        self.tokens = weights.embedding("model.decoder.embed_tokens", self.vocabulary, width)
-        self.positions = weights.tensor("model.decoder.embed_positions.weight", self.max_positions, width)
+        hidden_size, heads = config["d_model"], config["decoder_attention_heads"]
+        self.vocab_size, self.max_positions = config["vocab_size"], config["max_target_positions"]
+        self.kv = self.cross_kv = KVShape(config["decoder_layers"], heads, hidden_size // heads)
+        self.tokens = weights.embedding("model.decoder.embed_tokens", self.vocab_size, hidden_size)
+        self.positions = weights.tensor("model.decoder.embed_positions.weight", self.max_positions, hidden_size)
         self.layers = [
             DecoderLayer(
-                self_attention(weights, _names(f"{name}.self_attn"), width, heads),
-                cross_attention(weights, _names(f"{name}.encoder_attn"), width, heads),
-                _feed_forward(weights, name, width, config["decoder_ffn_dim"]),
+                load_self_attention(weights, _names(f"{name}.self_attn"), hidden_size, heads),
+                load_cross_attention(weights, _names(f"{name}.encoder_attn"), hidden_size, heads),
+                _feed_forward(weights, name, hidden_size, config["decoder_ffn_dim"]),
             )
             for name in (f"model.decoder.layers.{index}" for index in range(self.kv.layers))
         ]
-        self.final_norm = weights.norm("model.decoder.layer_norm", width)
+        self.final_norm = weights.norm("model.decoder.layer_norm", hidden_size)
         tied = config.get("tie_word_embeddings", True)
-        table = self.tokens if tied else weights.embedding("proj_out", self.vocabulary, width)
+        table = self.tokens if tied else weights.embedding("proj_out", self.vocab_size, hidden_size)
         self.centred_head = CentredHead(weights, table, self.final_norm) if weights.kernels.quantised else None
         if not self.centred_head:
             self.head = weights.tied_head("proj_out", table)

@@ -4,6 +4,7 @@ import importlib
 import json
 import os
 import sys
+import threading
 
 from asr.kernels.cpu.target import chosen_target
 
@@ -16,9 +17,9 @@ def main() -> None:
     import llvmlite.binding as llvm
     from numba import types
 
-    from asr.kernels.cpu.source.language import EXPORTS
+    from asr.kernels.cpu.source.intrinsics import EXPORTS
 
-    for name in ("float_pages", "int8_pages", "linear") if target.top_code else ("float_pages",):
+    for name in ("float_pages", "int8_pages", "linear") if target.max_activation else ("float_pages",):
         importlib.import_module(f"{__package__}.{name}")
 
     program = llvm.parse_assembly("")
@@ -37,4 +38,10 @@ def main() -> None:
     sys.stdout.buffer.write(json.dumps(takes_float).encode() + b"\n" + machine.emit_object(program))
 
 
+def exit_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+threading.Thread(target=exit_with_parent, daemon=True).start()
 main()

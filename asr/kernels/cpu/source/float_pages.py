@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from asr.kernels.cpu.source.crew import spread
-from asr.kernels.cpu.source.language import TARGET, Bytes, Floats, Longs, export, inline, stack, view
-from asr.kernels.cpu.source.vectors import LANES, between, exp2, load, splat, store, total
+from asr.kernels.cpu.source.intrinsics import TARGET, Bytes, Floats, Longs, export, inline, stack, view
+from asr.kernels.cpu.source.thread_pool import parallel_for
+from asr.kernels.cpu.source.vectors import LANES, between, exp2, load, reduce_sum, splat, store
+from asr.kernels.layout import GROUP_FIELDS, SPAN_FIELDS
 
 HAS_FLOAT16 = "f16c" in TARGET.features
 
@@ -17,7 +18,7 @@ def _write(pages: Any, pool: tuple, spans: Longs, span_count: int, source: tuple
     page_stride, head_stride, heads = pool
     keys, values, row_stride, head_dim = source
     for index in range(span_count):
-        span = spans + 3 * index
+        span = spans + SPAN_FIELDS * index
         for row in range(span[1], span[1] + span[2]):
             for head in range(heads):
                 slot = pages + span[0] * page_stride + head * head_stride + row * head_dim
@@ -50,23 +51,23 @@ def write_float(
 
 
 @inline
-def _attend_task(task: int, pages: Any, source: tuple, pool: tuple, table: tuple, out: Floats) -> None:
-    """One head for one group's queries."""
+def _attend_task(task: int, pages: Any, source: tuple, pool: tuple, block_table: tuple, out: Floats) -> None:
+    """Attend with one head, for one group's queries."""
     queries, query_stride, heads, head_dim = source
     page_stride, head_stride, kv_heads = pool
-    groups, spans, causal = table
-    group, head = groups + task // heads * 4, task % heads
+    groups, spans, causal = block_table
+    group, head = groups + task // heads * GROUP_FIELDS, task % heads
     keys = pages + head * kv_heads // heads * head_stride
     values = keys + kv_heads * head_stride
     to_log2 = np.float32(math.log2(math.e) / math.sqrt(head_dim))
 
     row_count = 0
     for index in range(group[2], group[2] + group[3]):
-        row_count += spans[3 * index + 2]
+        row_count += spans[SPAN_FIELDS * index + 2]
     places, weights = stack(row_count, np.int64), stack(row_count + LANES, np.float32)
     row = 0
     for index in range(group[2], group[2] + group[3]):
-        span = spans + 3 * index
+        span = spans + SPAN_FIELDS * index
         for page_row in range(span[1], span[1] + span[2]):
             places[row] = span[0] * page_stride + page_row * head_dim
             row += 1
@@ -79,7 +80,7 @@ def _attend_task(task: int, pages: Any, source: tuple, pool: tuple, table: tuple
             products = splat(0)
             for at in range(0, head_dim, LANES):
                 products = products + load(query + at, head_dim - at) * load(keys + places[row] + at, head_dim - at)
-            weights[row] = total(products)
+            weights[row] = reduce_sum(products)
             peak = max(peak, weights[row])
         masses = splat(0)
         for at in range(0, visible, LANES):
@@ -90,12 +91,14 @@ def _attend_task(task: int, pages: Any, source: tuple, pool: tuple, table: tuple
             attended = splat(0)
             for row in range(visible):
                 attended = attended + load(values + places[row] + at, head_dim - at) * weights[row]
-            store(out + ((group[0] + index) * heads + head) * head_dim + at, attended / total(masses), head_dim - at)
+            store(
+                out + ((group[0] + index) * heads + head) * head_dim + at, attended / reduce_sum(masses), head_dim - at
+            )
 
 
 @export
 def attend_float(
-    board: Longs,
+    thread_pool: Longs,
     queries: Floats,  # [queries, heads, head_dim]
     query_stride: int,
     heads: int,
@@ -112,8 +115,12 @@ def attend_float(
     out: Floats,
 ) -> None:
     source, pool = (queries, query_stride, heads, head_dim), (page_stride, head_stride, kv_heads)
-    table = (groups, spans, causal)
+    block_table = (groups, spans, causal)
     if HAS_FLOAT16 and is_float16:
-        spread(board, _attend_task, group_count * heads, (view(pages, np.uint16), source, pool, table, out))
+        parallel_for(
+            thread_pool, _attend_task, group_count * heads, (view(pages, np.uint16), source, pool, block_table, out)
+        )
     else:
-        spread(board, _attend_task, group_count * heads, (view(pages, np.float32), source, pool, table, out))
+        parallel_for(
+            thread_pool, _attend_task, group_count * heads, (view(pages, np.float32), source, pool, block_table, out)
+        )

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from asr.kernels.cpu.source.language import TARGET, call, inline
+from asr.kernels.cpu.source.intrinsics import TARGET, call, inline
 
 LANES = TARGET.lanes
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
@@ -38,23 +38,23 @@ def broadcast(builder: Any, scalar: Any, lanes: int = LANES) -> Any:
 
 
 def pick(builder: Any, first: Any, second: Any, lanes: range) -> Any:
-    """Some lanes of two vectors laid end to end."""
+    """Return some lanes of two vectors laid end to end."""
     return builder.shuffle_vector(first, second, ir.VectorType(I32, len(lanes))(list(lanes)))
 
 
 def _operands(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
-    """The arguments as vectors: a number stands for itself in every lane."""
+    """Return the arguments as vectors: a number stands for itself in every lane."""
     return [
         value if kind == floats else broadcast(builder, context.cast(builder, value, kind, types.float32))
         for value, kind in zip(arguments, signature.args, strict=True)
     ]
 
 
-def _larger(builder: Any, left: Any, right: Any) -> Any:
+def _maximum(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 
 
-def _smaller(builder: Any, left: Any, right: Any) -> Any:
+def _minimum(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", left, right), left, right)
 
 
@@ -67,16 +67,16 @@ def _define(function: Any, combine: Any) -> None:
         )
 
 
-def larger(left: Any, right: Any) -> Any:
-    """The greater number in each lane."""
+def maximum(left: Any, right: Any) -> Any:
+    """Return the greater number in each lane."""
 
 
-def smaller(left: Any, right: Any) -> Any:
-    """The lesser number in each lane."""
+def minimum(left: Any, right: Any) -> Any:
+    """Return the lesser number in each lane."""
 
 
-_define(larger, _larger)
-_define(smaller, _smaller)
+_define(maximum, _maximum)
+_define(minimum, _minimum)
 for _function, _instruction in (
     (operator.add, ir.IRBuilder.fadd),
     (operator.sub, ir.IRBuilder.fsub),
@@ -101,7 +101,7 @@ def _reduction(combine: Any) -> Any:
     return reduce
 
 
-total, highest, lowest = _reduction(ir.IRBuilder.fadd), _reduction(_larger), _reduction(_smaller)
+reduce_sum, reduce_max, reduce_min = _reduction(ir.IRBuilder.fadd), _reduction(_maximum), _reduction(_minimum)
 
 
 @intrinsic
@@ -115,7 +115,7 @@ def _lanes_below(builder: Any, count: Any) -> Any:
 
 @intrinsic
 def between(typing: Any, vector: Any, start: Any, stop: Any, other: Any) -> Any:
-    """`vector` in lanes `start` to `stop`, and the number `other` in the rest."""
+    """Return `vector` in lanes `start` to `stop`, and the number `other` in the rest."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector, start, stop, other = arguments
@@ -131,7 +131,7 @@ _STORED = {types.float32: (FLOATS, "f32"), types.uint16: (ir.VectorType(ir.HalfT
 
 @intrinsic
 def load(typing: Any, pointer: Any, count: Any) -> Any:
-    """The next `count` numbers, or `LANES` if that is fewer. Lanes left over are zero."""
+    """Return the next `count` numbers, or `LANES` if that is fewer. Lanes left over are zero."""
     stored, suffix = _STORED[pointer.dtype]
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -186,13 +186,13 @@ def nearest(vector: Vector) -> Vector:
 
 @inline
 def magnitude(vector: Vector) -> Vector:
-    return larger(vector, vector * -1)
+    return maximum(vector, vector * -1)
 
 
 @inline
 def exp2(powers: Vector) -> Vector:
     """2 ** x for x below 127, to float32 rounding. The polynomial is a fit on [-0.5, 0.5]."""
-    powers = larger(-100, powers)  # low enough to vanish, too high to make products subnormal and slow
+    powers = maximum(-100, powers)  # low enough to vanish, too high to make products subnormal and slow
     rounded = powers + ROUNDER
     x = powers - (rounded - ROUNDER)
     high_terms = (x * 1.32647272e-3 + 9.67151264e-3) * x + 5.55073374e-2
@@ -205,4 +205,9 @@ def gelu(x: Vector) -> Vector:
     size = magnitude(x)
     t = 1 / (size * 0.33267 + 1)
     density = exp2(x * x * -0.72134752) * 0.39894228
-    return larger(x, 0) - size * density * (((t * 0.9372980 - 0.1201676) * t + 0.4361836) * t)
+    return maximum(x, 0) - size * density * (((t * 0.9372980 - 0.1201676) * t + 0.4361836) * t)
+
+
+@inline
+def silu(x: Vector) -> Vector:
+    return x / (exp2(minimum(x * -1.44269504, 100)) + 1)

@@ -15,6 +15,7 @@ class Hypothesis(NamedTuple):
     logprobs: tuple[float, ...] = ()
     score: float = 0.0
     ended: bool = False
+    times: tuple[tuple[float, float], ...] = ()  # each token's start and end in seconds, from a model that gives them
 
 
 class Candidate(NamedTuple):
@@ -44,24 +45,27 @@ class TokenRules(ABC):
 class BeamPolicy(ABC):
     """When a beam ends, and how beams rank."""
 
+    # If set, this is the default repetition penalty, which then acts on the beams' log-probabilities and not logits.
+    repetition_penalty: float | None = None
+
     @abstractmethod
     def select(
-        self, candidates: list[Candidate], finished: list[Hypothesis], plan: "Plan"
+        self, candidates: list[Candidate], finished: list[Hypothesis], params: "SamplingParams"
     ) -> tuple[list[Candidate], bool]:
-        """The candidates to keep, from a list sorted best first, and whether the search is over.
+        """Return the candidates to keep, from a list sorted best first, and whether the search is over.
 
         A kept candidate with the end token joins `finished`, from which the policy may also remove hypotheses.
         """
 
     @abstractmethod
-    def rank(self, hypothesis: Hypothesis, plan: "Plan") -> float:
-        """The final ranking: the highest wins."""
+    def rank(self, hypothesis: Hypothesis, params: "SamplingParams") -> float:
+        """Return a finished hypothesis's final score. The highest wins."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class SamplingParams:
     rules: TokenRules
-    beam_policy: BeamPolicy
+    beam_policy: BeamPolicy | None
     max_tokens: int
     stop_loops: bool = False
     temperature: float = 0.0
@@ -73,15 +77,29 @@ class Plan:
     beam_size: int = 1
     patience: float = 1.0
     length_penalty: float | None = None
-    repetition_penalty: float = 1.0
+    repetition_penalty: float | None = None
     presence_penalty: float = 0.0
     frequency_penalty: float = 0.0
 
     @property
-    def width(self) -> int:
+    def max_sequences(self) -> int:
         """The most sequences that are live at once."""
         return self.best_of if self.temperature else self.beam_size
 
     @property
+    def penalises_logprobs(self) -> bool:
+        return self._beams_repetition_penalty is not None
+
+    @property
+    def repetition_factor(self) -> float:
+        """The repetition penalty in force."""
+        return self.repetition_penalty or self._beams_repetition_penalty or 1.0
+
+    @property
+    def _beams_repetition_penalty(self) -> float | None:
+        has_beams = self.beam_size > 1 and not self.temperature
+        return self.beam_policy.repetition_penalty if self.beam_policy and has_beams else None
+
+    @property
     def penalised(self) -> bool:
-        return self.repetition_penalty != 1 or self.presence_penalty != 0 or self.frequency_penalty != 0
+        return self.repetition_factor != 1 or self.presence_penalty != 0 or self.frequency_penalty != 0

@@ -8,25 +8,26 @@ from typing import Any
 import numpy as np
 
 from asr.contract.pooling import Activation, PoolingFamily, PoolingTask
-from asr.engine.engine import EngineThread
-from asr.engine.requests import PoolTexts, Priority, TextTokens
+from asr.engine.requests import PoolingRequest, Priority, TextTokens
+from asr.runtime import Runtime
 
 SHORT_TOKENS = 2048  # more than this ranks with a long recording, and gives way to short ones
 
 
-class Reading:
+class PoolingCall:
     """Await it, or call `result`, for an array for each input. The work starts then, and ends if that is cancelled."""
 
     def __init__(
         self,
-        engine: EngineThread,
+        runtime: Runtime,
         model: PoolingFamily,
         task: PoolingTask,
         inputs: list[TextTokens],
         finish: Callable[[list[np.ndarray]], list[np.ndarray]],
     ) -> None:
         self.tokens = sum(len(text.ids) for text in inputs)
-        self._engine, self._model, self._task, self._inputs, self._finish = engine, model, task, inputs, finish
+        self.is_job = False  # set it to run the texts behind all other work
+        self._runtime, self._model, self._task, self._inputs, self._finish = runtime, model, task, inputs, finish
 
     def result(self) -> list[np.ndarray]:
         future = self._submit()
@@ -41,11 +42,13 @@ class Reading:
 
     def _submit(self) -> Future[list[np.ndarray]]:
         priority = Priority.SHORT if self.tokens <= SHORT_TOKENS else Priority.LONG
-        return self._engine.submit(PoolTexts(self._model, self._task, self._inputs, priority))
+        return self._runtime.submit(
+            PoolingRequest(self._model, self._task, self._inputs, Priority.JOB if self.is_job else priority)
+        )
 
 
 def activate(values: np.ndarray, activation: Activation) -> np.ndarray:
-    """Along the last axis."""
+    """Apply an activation along the last axis."""
     match activation:
         case "normalise":
             return values / np.maximum(np.linalg.norm(values, axis=-1, keepdims=True), 1e-12)

@@ -1,7 +1,7 @@
-"""Spreading a kernel's tasks over threads.
+"""`parallel_for`, and the loop that the thread pool's workers run.
 
-The caller posts its tasks on a board and starts on them itself; helpers take what they can. Nobody waits for a
-helper to arrive, as they would at an OpenMP barrier, so a core that is busy elsewhere slows nothing else down.
+The caller publishes its tasks in the pool's state and starts on them itself; workers take what they can. Nobody waits
+for a worker to arrive, as at an OpenMP barrier, so a core that is busy elsewhere slows nothing else down.
 """
 
 from typing import Any
@@ -11,13 +11,12 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from asr.kernels.cpu.source.language import Longs, call, export, inline
+from asr.kernels.cpu.source.intrinsics import Longs, call, export, inline
 from asr.kernels.cpu.source.vectors import I8, I32, I64
+from asr.kernels.layout import ARGUMENTS, COUNT, FUNCTION, UNCLAIMED, UNFINISHED
 
-# Places on the board. The two counters have a cache line each.
-UNCLAIMED, FUNCTION, ARGUMENTS, COUNT, UNFINISHED = 0, 1, 2, 3, 16
-IDLE_TURNS = 4000  # a millisecond or two: longer than the gaps between a step's kernels
-PATIENT_TURNS = 400
+IDLE_SPINS = 4000  # a millisecond or two: longer than the gaps between a step's kernels
+SPINS_BEFORE_SLEEP = 400
 _TASK = ir.FunctionType(ir.VoidType(), [I64, I8.as_pointer()])
 
 
@@ -44,7 +43,7 @@ _exchange, _subtract = _atomic("xchg"), _atomic("sub")  # both return the old va
 
 
 @intrinsic
-def _give_way(typing: Any) -> Any:
+def _sched_yield(typing: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         call(builder, "sched_yield", I32)
 
@@ -52,7 +51,7 @@ def _give_way(typing: Any) -> Any:
 
 
 @intrinsic
-def _nap(typing: Any) -> Any:
+def _sleep_briefly(typing: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         call(builder, "usleep", I32, I32(20))
 
@@ -61,7 +60,7 @@ def _nap(typing: Any) -> Any:
 
 @intrinsic
 def _bind(typing: Any, task: Any, arguments: Any) -> Any:
-    """Two addresses that any thread can use: a C function that runs the task, and its arguments on our stack."""
+    """Return two addresses that any thread can use: a C function that runs the task, and its arguments on our stack."""
     task_signature = typing.resolve_function_type(task, (types.int64, *arguments), {})
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -91,41 +90,43 @@ def _run(typing: Any, function: Any, arguments: Any, index: Any) -> Any:
 
 
 @inline
-def _run_one_task(board: Longs) -> bool:
-    if _read(board + UNCLAIMED) <= 0:
+def _run_one_task(thread_pool: Longs) -> bool:
+    if _read(thread_pool + UNCLAIMED) <= 0:
         return False
-    unclaimed = _subtract(board + UNCLAIMED, 1)
-    if unclaimed > 0:  # the claim holds, so the board cannot change until this task is finished
-        _run(board[FUNCTION], board[ARGUMENTS], board[COUNT] - unclaimed)
-        _subtract(board + UNFINISHED, 1)
+    unclaimed = _subtract(thread_pool + UNCLAIMED, 1)
+    if unclaimed > 0:  # the claim holds, so the state cannot change until this task is finished
+        _run(thread_pool[FUNCTION], thread_pool[ARGUMENTS], thread_pool[COUNT] - unclaimed)
+        _subtract(thread_pool + UNFINISHED, 1)
     return True
 
 
 @inline
-def spread(board: Longs, task: Any, count: int, arguments: tuple[Any, ...]) -> None:
+def parallel_for(thread_pool: Longs, task: Any, count: int, arguments: tuple[Any, ...]) -> None:
     """Run task(index, *arguments) for every index below `count`, and return when all have finished."""
     function, bundle = _bind(task, arguments)
     if count == 1:
         _run(function, bundle, 0)
         return
-    board[FUNCTION], board[ARGUMENTS], board[COUNT], board[UNFINISHED] = function, bundle, count, count
-    _exchange(board + UNCLAIMED, count)
-    while _run_one_task(board):
+    thread_pool[FUNCTION], thread_pool[ARGUMENTS] = function, bundle
+    thread_pool[COUNT] = thread_pool[UNFINISHED] = count
+    _exchange(thread_pool + UNCLAIMED, count)
+    while _run_one_task(thread_pool):
         pass
-    turns = 0
-    while _read(board + UNFINISHED) > 0:
-        # A helper that takes this long has lost its core. If ours falls idle, the system moves the helper to it.
-        if (turns := turns + 1) > PATIENT_TURNS:
-            _nap()
-        _give_way()
+    spins = 0
+    while _read(thread_pool + UNFINISHED) > 0:
+        spins += 1
+        # A worker that takes this long has lost its core. If ours falls idle, the system moves the worker to it.
+        if spins > SPINS_BEFORE_SLEEP:
+            _sleep_briefly()
+        _sched_yield()
 
 
 @export
-def help_until_idle(board: Longs) -> None:
-    idle_turns = 0
-    while idle_turns < IDLE_TURNS:
-        if _run_one_task(board):
-            idle_turns = 0
+def work_until_idle(thread_pool: Longs) -> None:
+    idle_spins = 0
+    while idle_spins < IDLE_SPINS:
+        if _run_one_task(thread_pool):
+            idle_spins = 0
         else:
-            idle_turns += 1
-            _give_way()
+            idle_spins += 1
+            _sched_yield()

@@ -1,7 +1,7 @@
-"""Eight-bit arithmetic: turning floats into codes, and the one matrix product that all int8 kernels share.
+"""Eight-bit arithmetic: quantising floats, and the one matrix product that all int8 kernels share.
 
-The right-hand matrix is cut into strips of `LANES` columns. A strip is stored as [depth / 4, LANES, 4] signed bytes,
-so that one instruction multiplies four unsigned codes of a row into a register of running sums.
+The right-hand matrix is cut into tiles of `LANES` columns. A tile is stored as [depth / 4, LANES, 4] signed bytes,
+so that one instruction multiplies four unsigned bytes of a row into a register of running sums.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from asr.kernels.cpu.source.language import TARGET, Bytes, Floats, call, inline
+from asr.kernels.cpu.source.intrinsics import TARGET, Bytes, Floats, call, inline
 from asr.kernels.cpu.source.vectors import (
     FLOATS,
     I8,
@@ -22,19 +22,19 @@ from asr.kernels.cpu.source.vectors import (
     ROUNDER,
     broadcast,
     floats,
-    highest,
     ints,
-    larger,
     load,
-    lowest,
+    maximum,
+    minimum,
     pick,
-    smaller,
+    reduce_max,
+    reduce_min,
     splat,
     store,
 )
+from asr.kernels.layout import TILE_ROWS
 
-TOP_CODE = TARGET.top_code
-TILE_ROWS = 6  # six rows of sums, one row of the strip and a broadcast fill the registers
+MAX_ACTIVATION = TARGET.max_activation
 PREFETCH_BYTES = 2048
 TINY = np.float32(1e-20)  # keeps the scale of an all-zero row finite
 
@@ -50,19 +50,19 @@ def _low_bytes(builder: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def store_codes(typing: Any, pointer: Any, vector: Any) -> Any:
+def store_bytes(typing: Any, pointer: Any, vector: Any) -> Any:
     """Round each lane to a byte, signed or not."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        codes = builder.trunc(_low_bytes(builder, arguments[1]), ir.VectorType(I8, LANES))
-        builder.store(codes, builder.bitcast(arguments[0], codes.type.as_pointer()), align=1)
+        quantised = builder.trunc(_low_bytes(builder, arguments[1]), ir.VectorType(I8, LANES))
+        builder.store(quantised, builder.bitcast(arguments[0], quantised.type.as_pointer()), align=1)
 
     return types.void(pointer, floats), emit
 
 
 @intrinsic
-def store_strip_rows(typing: Any, pointer: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
-    """Round four rows of a strip to bytes, interleaved."""
+def store_tile_rows(typing: Any, pointer: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
+    """Round four rows of a tile to bytes, interleaved."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         packed = INTS(None)
@@ -74,45 +74,45 @@ def store_strip_rows(typing: Any, pointer: Any, first: Any, second: Any, third: 
 
 
 @inline
-def quantise(row: Floats, width: int, codes: Bytes) -> tuple[Any, Any]:
-    """Write unsigned codes for a row, and return the scale and offset with which row = scale * code + offset."""
+def quantise(row: Floats, width: int, quantised: Bytes, highest: int) -> tuple[Any, Any]:
+    """Quantise a row to bytes up to `highest`. Returns the scale and offset with which row = scale * byte + offset."""
     low = high = splat(0)
     for at in range(0, width, LANES):
         values = load(row + at, width - at)
-        low, high = smaller(low, values), larger(high, values)
-    scale = (highest(high) - lowest(low)) / np.float32(TOP_CODE) + TINY
+        low, high = minimum(low, values), maximum(high, values)
+    scale = (reduce_max(high) - reduce_min(low)) / np.float32(highest) + TINY
     inverse = np.float32(1) / scale
-    zero_code = np.rint(-lowest(low) * inverse)  # whole, so that the many zeros after a GELU stay exact
+    zero_point = np.rint(-reduce_min(low) * inverse)  # whole, so that the many zeros after a GELU stay exact
     for at in range(0, width, LANES):
-        store_codes(codes + at, smaller(load(row + at, width - at) * inverse + zero_code, TOP_CODE))
-    return scale, -zero_code * scale
+        store_bytes(quantised + at, minimum(load(row + at, width - at) * inverse + zero_point, highest))
+    return scale, -zero_point * scale
 
 
-def _dot_register(builder: Any, sums: Any, codes: Any, weights: Any) -> Any:
+def _dot_register(builder: Any, sums: Any, quantised: Any, weights: Any) -> Any:
     lanes = TARGET.register_lanes
     bits, as_bytes, as_shorts = lanes * 32, ir.VectorType(I8, lanes * 4), ir.VectorType(I16, lanes * 2)
-    codes, weights = builder.bitcast(codes, as_bytes), builder.bitcast(weights, as_bytes)
-    if TOP_CODE == 255:
-        return call(builder, f"llvm.x86.avx512.vpdpbusd.{bits}", sums.type, sums, codes, weights)
+    quantised, weights = builder.bitcast(quantised, as_bytes), builder.bitcast(weights, as_bytes)
+    if MAX_ACTIVATION == 255:
+        return call(builder, f"llvm.x86.avx512.vpdpbusd.{bits}", sums.type, sums, quantised, weights)
     by_pairs, by_fours = {
         256: ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
         512: ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
     }[bits]
-    pairs = call(builder, by_pairs, as_shorts, codes, weights)
+    pairs = call(builder, by_pairs, as_shorts, quantised, weights)
     return builder.add(sums, call(builder, by_fours, sums.type, pairs, as_shorts([1] * lanes * 2)))
 
 
 @intrinsic
-def _dot4(typing: Any, sums: Any, codes: Any, strip: Any) -> Any:
-    """Add four codes times four rows of a strip to the sums."""
+def _dot4(typing: Any, sums: Any, quantised: Any, tile: Any) -> Any:
+    """Add four quantised values times four rows of a tile to the sums."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         sums, width = arguments[0], TARGET.register_lanes
-        codes = broadcast(builder, builder.load(builder.bitcast(arguments[1], I32.as_pointer()), typ=I32), width)
-        strip = builder.load(builder.bitcast(arguments[2], INTS.as_pointer()), align=1, typ=INTS)
+        quantised = broadcast(builder, builder.load(builder.bitcast(arguments[1], I32.as_pointer()), typ=I32), width)
+        tile = builder.load(builder.bitcast(arguments[2], INTS.as_pointer()), align=1, typ=INTS)
         registers = [range(start, start + width) for start in range(0, LANES, width)]
         parts = [
-            _dot_register(builder, pick(builder, sums, sums, lanes), codes, pick(builder, strip, strip, lanes))
+            _dot_register(builder, pick(builder, sums, sums, lanes), quantised, pick(builder, tile, tile, lanes))
             for lanes in registers
         ]
         while len(parts) > 1:
@@ -120,7 +120,7 @@ def _dot4(typing: Any, sums: Any, codes: Any, strip: Any) -> Any:
             parts = [pick(builder, low, high, range(2 * low.type.count)) for low, high in pairs]
         return parts[0]
 
-    return ints(ints, codes, strip), emit
+    return ints(ints, quantised, tile), emit
 
 
 @intrinsic
@@ -141,25 +141,25 @@ def prefetch(typing: Any, pointer: Any) -> Any:
     return types.void(pointer), emit
 
 
-def _tile(rows: int, streaming: bool) -> Any:
-    """The product for a fixed number of rows: the compiler drops the branches and keeps the sums in registers."""
+def _row_kernel(rows: int, streaming: bool) -> Any:
+    """Return the product for a fixed number of rows: the compiler drops the branches, and sums in registers."""
 
     @inline
-    def multiply_tile(codes: Bytes, stride: int, strip: Bytes, depth: int, sums: Floats) -> None:
+    def multiply_rows(quantised: Bytes, stride: int, tile: Bytes, depth: int, sums: Floats) -> None:
         a = b = c = d = e = f = _no_sums()
         for at in range(0, depth, 4):
-            weights = strip + at * LANES
+            weights = tile + at * LANES
             if streaming:
                 for line in range(0, 4 * LANES, 64):
                     prefetch(weights + PREFETCH_BYTES + line)
-            a = _dot4(a, codes + at, weights)
+            a = _dot4(a, quantised + at, weights)
             if rows > 1:
-                b = _dot4(b, codes + at + stride, weights)
-                c = _dot4(c, codes + at + 2 * stride, weights)
+                b = _dot4(b, quantised + at + stride, weights)
+                c = _dot4(c, quantised + at + 2 * stride, weights)
             if rows > 3:
-                d = _dot4(d, codes + at + 3 * stride, weights)
-                e = _dot4(e, codes + at + 4 * stride, weights)
-                f = _dot4(f, codes + at + 5 * stride, weights)
+                d = _dot4(d, quantised + at + 3 * stride, weights)
+                e = _dot4(e, quantised + at + 4 * stride, weights)
+                f = _dot4(f, quantised + at + 5 * stride, weights)
         store(sums, _as_floats(a), LANES)
         if rows > 1:
             store(sums + LANES, _as_floats(b), LANES)
@@ -169,26 +169,26 @@ def _tile(rows: int, streaming: bool) -> Any:
             store(sums + 4 * LANES, _as_floats(e), LANES)
             store(sums + 5 * LANES, _as_floats(f), LANES)
 
-    return multiply_tile
+    return multiply_rows
 
 
-_one_row, _three_rows = _tile(1, streaming=True), _tile(3, streaming=True)
-_first_six_rows, _six_rows = _tile(6, streaming=True), _tile(6, streaming=False)
+_one_row, _three_rows = _row_kernel(1, streaming=True), _row_kernel(3, streaming=True)
+_first_six_rows, _six_rows = _row_kernel(6, streaming=True), _row_kernel(6, streaming=False)
 
 
 @inline
-def multiply(codes: Bytes, stride: int, rows: int, strip: Bytes, depth: int, sums: Floats) -> None:
-    """sums [rows, LANES] = codes [rows, depth] x strip. Both need room for whole tiles of rows.
+def multiply(quantised: Bytes, stride: int, rows: int, tile: Bytes, depth: int, sums: Floats) -> None:
+    """sums [rows, LANES] = quantised [rows, depth] x tile. Both need room for a multiple of TILE_ROWS rows.
 
     The sums are exact integers until they are stored, so a row's result never depends on its neighbours.
     """
     for row in range(0, rows, TILE_ROWS):
-        tile = (codes + row * stride, stride, strip, depth, sums + row * LANES)
+        arguments = (quantised + row * stride, stride, tile, depth, sums + row * LANES)
         if rows - row == 1:
-            _one_row(*tile)
+            _one_row(*arguments)
         elif rows - row <= 3:
-            _three_rows(*tile)
+            _three_rows(*arguments)
         elif row == 0:
-            _first_six_rows(*tile)
+            _first_six_rows(*arguments)
         else:
-            _six_rows(*tile)
+            _six_rows(*arguments)

@@ -1,4 +1,4 @@
-"""Cohere's tokens: SentencePiece pieces, single bytes for whatever they cannot spell, and control tokens."""
+"""NeMo's tokens: SentencePiece pieces, single bytes for whatever they cannot spell, and control tokens."""
 
 import re
 from pathlib import Path
@@ -8,7 +8,7 @@ from tokenizers import Tokenizer
 from asr.core.errors import ModelError
 
 _BYTE = re.compile(r"<0x([0-9A-F]{2})>")
-_CONTROL = re.compile(r"<\|.*\|>|<unk>|<pad>")
+_CONTROL = re.compile(r"<\|.*\|>|<unk>|<pad>|<blank>")
 
 
 class Vocabulary:
@@ -25,10 +25,13 @@ class Vocabulary:
             raise ModelError(f"the tokenizer {self._path} has no token {piece}")
         return token
 
-    def tokenise(self, text: str) -> list[int]:
-        return list(filter(self.spell, self._tokenizer.encode(text, add_special_tokens=False).ids))
+    def pieces(self) -> set[str]:
+        return set(self._tokenizer.get_vocab())
 
-    def spell(self, token: int) -> bytes:
+    def tokenise(self, text: str) -> list[int]:
+        return list(filter(self.token_bytes, self._tokenizer.encode(text, add_special_tokens=False).ids))
+
+    def token_bytes(self, token: int) -> bytes:
         piece = self._tokenizer.id_to_token(token) or ""
         if byte := _BYTE.fullmatch(piece):
             return bytes.fromhex(byte[1])

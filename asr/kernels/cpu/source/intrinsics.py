@@ -1,4 +1,4 @@
-"""What kernels are written in: typed pointers, stack memory, and the two decorators."""
+"""The Numba intrinsics that kernels are written with: typed pointers, stack memory, and the two decorators."""
 
 import operator
 from collections.abc import Callable
@@ -23,12 +23,12 @@ EXPORTS: dict[str, Any] = {}
 
 
 def inline(function: Callable[..., Any]) -> Any:
-    """A function that kernels call."""
+    """Compile a function that kernels call."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
 def export(function: Callable[..., None]) -> Any:
-    """A kernel that Python calls. Its annotations are its C signature."""
+    """Compile a kernel that Python calls. Its annotations are its C signature."""
     scalars = {int: types.int64, float: types.float64}
     hints = get_type_hints(function, include_extras=True)
     arguments = [scalars.get(hint) or hint.__metadata__[0] for name, hint in hints.items() if name != "return"]
@@ -43,7 +43,7 @@ def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 
 @intrinsic
 def stack(typing: Any, count: Any, element: Any) -> Any:
-    """Room for `count` elements, until the kernel or task returns."""
+    """Allocate room for `count` elements, until the kernel or task returns."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         memory = builder.alloca(context.get_data_type(element.instance_type), size=arguments[0])
@@ -55,7 +55,7 @@ def stack(typing: Any, count: Any, element: Any) -> Any:
 
 @intrinsic
 def view(typing: Any, pointer: Any, element: Any) -> Any:
-    """The same address, as a pointer to another type."""
+    """Cast a pointer to another element type."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))

@@ -1,0 +1,19 @@
+"""A runner for each kind of model. This is the only place where the engine tells the kinds apart."""
+
+from asr.contract.family import DecoderFamily, TransducerFamily
+from asr.contract.model import Model
+from asr.contract.pooling import PoolingFamily
+from asr.engine.runners.base import Runner
+from asr.engine.runners.decoder import DecoderRunner
+from asr.engine.runners.pooling import PoolingRunner
+from asr.engine.runners.transducer import TransducerRunner
+
+RUNNERS: dict[type, type[Runner]] = {
+    DecoderFamily: DecoderRunner,
+    TransducerFamily: TransducerRunner,
+    PoolingFamily: PoolingRunner,
+}
+
+
+def runner_class(model: Model) -> type[Runner]:
+    return next(runner for kind, runner in RUNNERS.items() if isinstance(model, kind))

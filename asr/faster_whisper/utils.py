@@ -1,0 +1,63 @@
+"""Model names, downloads and time stamps."""
+
+import logging
+import os
+from pathlib import Path
+
+from asr.loading.export import copy_model
+from asr.loading.hub import HUB_PREFIX, HubAccess, find_downloaded, find_model
+from asr.loading.registry import short_names
+
+_ALIASES = {"large": "large-v3", "turbo": "large-v3-turbo"}
+_OTHER_OWNERS = {
+    "large-v3-turbo": "mobiuslabsgmbh/faster-whisper-large-v3-turbo",
+    "distil-large-v3.5": "distil-whisper/distil-large-v3.5-ct2",
+}
+
+
+def get_logger() -> logging.Logger:
+    return logging.getLogger("faster_whisper")
+
+
+def available_models() -> list[str]:
+    return [name for name, hub_id in short_names().items() if "whisper" in hub_id]
+
+
+def download_model(
+    size_or_id: str,
+    output_dir: str | None = None,
+    local_files_only: bool = False,
+    cache_dir: str | None = None,
+    revision: str | None = None,
+    use_auth_token: str | bool | None = None,
+) -> str:
+    """Return a model's folder. A short name is faster-whisper's download if that is there, or else the original."""
+    access = HubAccess(cache_dir, use_auth_token, local_files_only)
+    name, location = size_or_id, None
+    if name in available_models() and revision:  # a commit of the conversion, which the original does not have
+        name = _conversion_of(name)
+    elif name in available_models():
+        location = find_downloaded(_conversion_of(name), access)
+    if revision:
+        name = f"{HUB_PREFIX}{name.removeprefix(HUB_PREFIX)}@{revision}"
+    location = location or find_model(name, access=access)
+    if output_dir is None:
+        return os.fspath(location)
+    copy_model(location, Path(output_dir))
+    return output_dir
+
+
+def format_timestamp(seconds: float, always_include_hours: bool = False, decimal_marker: str = ".") -> str:
+    if seconds < 0:
+        raise ValueError(f"a time stamp cannot be negative: {seconds}")
+    minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
+    hours, minutes = divmod(minutes, 60)
+    within_hour = f"{minutes:02}:{milliseconds // 1000:02}{decimal_marker}{milliseconds % 1000:03}"
+    return f"{hours:02}:{within_hour}" if hours or always_include_hours else within_hour
+
+
+def _conversion_of(name: str) -> str:
+    """Return the hub id that faster-whisper downloads for a short name."""
+    name = _ALIASES.get(name, name)
+    size = name.removeprefix("distil-")
+    return _OTHER_OWNERS.get(name, f"Systran/faster-{name.removesuffix(size)}whisper-{size}")

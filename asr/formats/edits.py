@@ -1,0 +1,106 @@
+"""Carrying a person's correction from a segment's text to its words, or from its words to its text."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from difflib import SequenceMatcher
+from itertools import groupby
+from typing import NamedTuple
+
+from asr.core.results import Segment, Word
+from asr.formats import breaks
+from asr.formats.text import without_blanks
+
+_SPACED_RUN = re.compile(r"(\s*)(\S+)")
+
+
+class _Unit(NamedTuple):
+    """A word, or one character of a script that has no spaces."""
+
+    word: Word
+    origin: int | None  # the index of the original word that it is an unchanged part of
+
+
+def spelling(words: Sequence[Word]) -> str:
+    return "".join(word.word for word in words)
+
+
+def fit_words_to_text(segment: Segment) -> Segment:
+    """Return the segment with words that spell its text. Those that did not change keep their times."""
+    if not segment.words or without_blanks(spelling(segment.words)) == without_blanks(segment.text):
+        return segment
+    old = [
+        _Unit(part, index)
+        for index, word in enumerate(segment.words)
+        for part in _spread(list(_split(word.word)), word.start, word.end, word)
+    ]
+    if not old:
+        return replace(segment, words=())
+    texts = list(_split(segment.text))
+    matcher = SequenceMatcher(None, [_letters(unit.word.word) for unit in old], [_letters(text) for text in texts])
+    new: list[_Unit] = []
+    for change, first, stop, text_first, text_stop in matcher.get_opcodes():
+        changed_texts = texts[text_first:text_stop]
+        if change == "equal" or stop - first == len(changed_texts):
+            pairs = zip(old[first:stop], changed_texts, strict=True)
+            new += [_Unit(replace(unit.word, word=text), unit.origin) for unit, text in pairs]
+        else:
+            start, end = _time_span(old, first, stop, segment)
+            neighbour = old[min(first, len(old) - 1)].word
+            new += [_Unit(word, None) for word in _spread(changed_texts, start, end, neighbour)]
+    return replace(segment, words=tuple(_join_parts(new)))
+
+
+def fit_text_to_words(segment: Segment) -> Segment:
+    """Return the segment with the text that its words spell. A word that was retyped may have lost its space."""
+    words: list[Word] = []
+    for word in segment.words:
+        before = words[-1].word if words else ""
+        was_joined = before + word.word in segment.text
+        words.append(word if was_joined else replace(word, word=with_leading_space(word.word, before)))
+    return replace(segment, text=spelling(words), words=tuple(words))
+
+
+def with_leading_space(text: str, before: str) -> str:
+    """Return `text` with a space in front, if it would otherwise run into `before`."""
+    runs_together = before and text[:1].isalnum() and not before[-1].isspace()
+    return f" {text}" if runs_together and not breaks.is_unspaced(before, text) else text
+
+
+def _split(text: str) -> Iterator[str]:
+    """Yield each word with its leading space, and each character of a script that has no spaces."""
+    for space, run in _SPACED_RUN.findall(text.rstrip()):
+        first, *rest = breaks.split_unspaced(run)
+        yield space + first
+        yield from rest
+
+
+def _letters(text: str) -> str:
+    """Return what identifies a word, whatever its capitals and punctuation."""
+    return "".join(filter(str.isalnum, text)).casefold()
+
+
+def _time_span(old: Sequence[_Unit], first: int, stop: int, segment: Segment) -> tuple[float, float]:
+    """Return the seconds that `old[first:stop]` took. For an insertion, that is the gap between its neighbours."""
+    if first < stop:
+        return old[first].word.start, old[stop - 1].word.end
+    end = old[first].word.start if first < len(old) else max(segment.end, old[-1].word.end)
+    start = old[first - 1].word.end if first else segment.start
+    return min(start, end), end
+
+
+def _spread(texts: Sequence[str], start: float, end: float, like: Word) -> list[Word]:
+    """Make a word of each text, and share the time equally among them."""
+    inner_edges = [round(start + (end - start) * index / len(texts), 3) for index in range(1, len(texts))]
+    edges = [start, *inner_edges, end]
+    return [replace(like, word=text, start=edges[index], end=edges[index + 1]) for index, text in enumerate(texts)]
+
+
+def _join_parts(units: Sequence[_Unit]) -> Iterator[Word]:
+    """Yield the words, with the units of each original word put together again."""
+    for origin, group in groupby(units, key=lambda unit: unit.origin):
+        parts = [unit.word for unit in group]
+        if origin is None:
+            yield from parts
+        else:
+            yield replace(parts[0], word=spelling(parts), end=parts[-1].end)

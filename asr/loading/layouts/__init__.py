@@ -1,0 +1,1 @@
+"""Whisper as other programs store it, read in place under the names and settings of transformers."""

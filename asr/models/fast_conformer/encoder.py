@@ -1,0 +1,164 @@
+"""The log-mel front end and the FastConformer encoder, under NeMo's names for the tensors."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from asr.contract.network import Encoder, Layerwise
+from asr.features.mel import mel_filters, mel_power
+from asr.layers.conformer import (
+    Block,
+    Convolution,
+    DistanceTable,
+    HalfFeedForward,
+    NormedLinear,
+    RelativeAttention,
+    run_blocks,
+)
+from asr.layers.weights import Linear, Weights
+
+SAMPLE_RATE = 16_000
+FFT_SAMPLES = 512
+FRAME_SAMPLES = 400
+HOP_SAMPLES = 160
+ROW_FRAMES = 8
+ROW_SAMPLES = ROW_FRAMES * HOP_SAMPLES
+MIN_SAMPLES = 2 * HOP_SAMPLES  # one frame has no variance to be normalised by
+PRE_EMPHASIS = 0.97
+EPSILON = 1e-5
+
+
+class EncoderSizes(NamedTuple):
+    mel_bins: int
+    subsampling_channels: int
+    layers: int
+    hidden_size: int
+    heads: int
+    intermediate_size: int
+    conv_kernel_size: int
+    window_seconds: int
+    has_linear_biases: bool = True
+    has_convolution_biases: bool = True
+    input_scale: float = 1.0
+    dither: float = 0.0
+
+
+def _attention(weights: Weights, layer: str, sizes: EncoderSizes) -> RelativeAttention:
+    name, hidden_size = f"{layer}.self_attn", sizes.hidden_size
+
+    def linear(*parts: str) -> Linear:
+        names = [f"{name}.linear_{part}" for part in parts]
+        unbiased = () if sizes.has_linear_biases else names
+        return weights.linear(*names, inputs=hidden_size, outputs=hidden_size, unbiased=unbiased)
+
+    max_rows = -(-sizes.window_seconds * SAMPLE_RATE // ROW_SAMPLES)
+    return RelativeAttention(
+        [NormedLinear(weights.norm(f"{layer}.norm_self_att", hidden_size), linear("q", "k", "v"))],
+        DistanceTable(weights, f"{name}.linear_pos", hidden_size, max_rows),
+        linear("out"),
+        *(weights.tensor(f"{name}.pos_bias_{letter}", sizes.heads, hidden_size // sizes.heads) for letter in "uv"),
+    )
+
+
+def _convolution(weights: Weights, layer: str, sizes: EncoderSizes) -> Convolution:
+    name, hidden_size, biased = f"{layer}.conv", sizes.hidden_size, sizes.has_convolution_biases
+
+    def pointwise(index: int, outputs: int) -> Linear:
+        return weights.convolution(
+            f"{name}.pointwise_conv{index}", inputs=hidden_size, outputs=outputs, taps=1, biased=biased
+        )
+
+    # With its running statistics, the batch norm is a scale and a shift, which the depthwise convolution takes over.
+    gain, shift, mean, variance = (
+        weights.tensor(f"{name}.batch_norm.{part}", hidden_size)
+        for part in ("weight", "bias", "running_mean", "running_var")
+    )
+    scale = gain * (variance + EPSILON).rsqrt()
+    taps = weights.tensor(f"{name}.depthwise_conv.weight", hidden_size, 1, sizes.conv_kernel_size)
+    bias = weights.tensor(f"{name}.depthwise_conv.bias", hidden_size) if biased else 0
+    return Convolution(
+        gated=NormedLinear(weights.norm(f"{layer}.norm_conv", hidden_size), pointwise(1, 2 * hidden_size)),
+        taps=taps * scale[:, None, None],
+        bias=(bias - mean) * scale + shift,
+        norm=None,
+        out=pointwise(2, hidden_size),
+    )
+
+
+def _block(weights: Weights, layer: str, sizes: EncoderSizes) -> Block:
+    def feed_forward(name: str) -> HalfFeedForward:
+        names = f"{layer}.norm_{name}", f"{layer}.{name}.linear1", f"{layer}.{name}.linear2"
+        return HalfFeedForward(weights, *names, (sizes.hidden_size, sizes.intermediate_size), sizes.has_linear_biases)
+
+    return Block(
+        feed_forward("feed_forward1"),
+        _attention(weights, layer, sizes),
+        _convolution(weights, layer, sizes),
+        feed_forward("feed_forward2"),
+        weights.norm(f"{layer}.norm_out", sizes.hidden_size),
+    )
+
+
+class Subsampling:
+    """Halves both frames and bins three times: by a full convolution, and then twice by a separable one."""
+
+    def __init__(self, weights: Weights, sizes: EncoderSizes) -> None:
+        channels = sizes.subsampling_channels
+
+        def read(index: int, inputs: int, side: int) -> tuple[Tensor, Tensor]:
+            name = f"encoder.pre_encode.conv.{index}"
+            weight = weights.tensor(f"{name}.weight", channels, inputs, side, side)
+            return weight.to(memory_format=torch.channels_last), weights.tensor(f"{name}.bias", channels)
+
+        self.full = read(0, 1, 3)
+        self.separable = [(read(index, 1, 3), read(index + 1, channels, 1)) for index in (2, 5)]
+        inputs = channels * -(-sizes.mel_bins // ROW_FRAMES)
+        self.to_rows = weights.linear(
+            "encoder.pre_encode.out", inputs=inputs, outputs=sizes.hidden_size, scale=sizes.input_scale
+        )
+
+    def __call__(self, features: Tensor) -> Tensor:
+        """[frames, bins] -> [rows, hidden_size]."""
+        maps = F.conv2d(features[None, None], *self.full, stride=2, padding=1).relu_()  # [1, channels, frames, bins]
+        for depthwise, pointwise in self.separable:
+            maps = F.conv2d(F.conv2d(maps, *depthwise, stride=2, padding=1, groups=maps.shape[1]), *pointwise).relu_()
+        return self.to_rows(maps[0].transpose(0, 1).flatten(1).contiguous())
+
+
+class FastConformer(Encoder):
+    """`projection` is the name and the size of a last layer, if the decoder reads rows of another size."""
+
+    def __init__(self, weights: Weights, sizes: EncoderSizes, projection: tuple[str, int] | None) -> None:
+        self.max_samples = sizes.window_seconds * SAMPLE_RATE
+        self.dither = sizes.dither
+        margin = (FFT_SAMPLES - FRAME_SAMPLES) // 2
+        self.upload = weights.kernels.upload
+        self.window = self.upload(F.pad(torch.hann_window(FRAME_SAMPLES, periodic=False), (margin, margin)))
+        self.filters = self.upload(mel_filters(sizes.mel_bins, FFT_SAMPLES, SAMPLE_RATE))
+        self.subsampling = Subsampling(weights, sizes)
+        self.blocks = [_block(weights, f"encoder.layers.{index}", sizes) for index in range(sizes.layers)]
+        self.hidden_size, self.projection = sizes.hidden_size, None
+        if projection:
+            name, self.hidden_size = projection
+            self.projection = weights.linear(name, inputs=sizes.hidden_size, outputs=self.hidden_size)
+
+    def rows(self, samples: int, use_silence_cache: bool) -> int:
+        return -(-(max(samples, MIN_SAMPLES) // HOP_SAMPLES) // ROW_FRAMES)
+
+    def features(self, samples: Tensor) -> Tensor:
+        """[frames, bins], each bin normalised over the clip."""
+        samples = F.pad(samples, (0, max(0, MIN_SAMPLES - len(samples))))
+        if self.dither:
+            # Seeded by the length, as Cohere does, so that a clip always gives the same features.
+            noise = torch.randn(len(samples), generator=torch.Generator().manual_seed(len(samples)))
+            samples = samples + self.dither * self.upload(noise)
+        emphasised = samples - PRE_EMPHASIS * F.pad(samples[:-1], (1, 0))
+        power = mel_power(emphasised, self.window, HOP_SAMPLES, self.filters, edges="constant")[:-1]
+        features = (power + 2**-24).log()
+        return (features - features.mean(0)) / (features.std(0) + EPSILON)
+
+    def encode_layerwise(self, samples: Tensor, use_silence_cache: bool) -> Layerwise:
+        hidden = yield from run_blocks(self.blocks, self.subsampling(self.features(samples)))
+        return self.projection(hidden) if self.projection else hidden

@@ -1,0 +1,108 @@
+"""The threads behind a transcriber: the engine's, the pipeline's event loop, and pools for decoding audio."""
+
+import asyncio
+import atexit
+import os
+import threading
+import weakref
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from contextlib import ExitStack
+from typing import Any, TypeVar
+
+from asr.core.errors import SaysoError
+from asr.core.threads import PriorityThreadPools
+from asr.engine.engine import EngineThread
+from asr.engine.requests import Request
+from asr.loading.catalogue import Catalogue
+
+T = TypeVar("T")
+CLOSED = "the transcriber has been closed"
+FORKED = "a transcriber does not survive a fork: make one in each process, or share one among threads"
+
+
+class Runtime:
+    """Its threads run until `close`, until nothing refers to it any more, or until the program ends."""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._process_id = os.getpid()
+        self._lock = threading.RLock()  # an abandoned iterator may be finalised, and call, inside `call`
+        self._is_closed = False
+        with ExitStack() as resources:
+            resources.callback(catalogue.close)
+            self.engine = EngineThread(catalogue.build_engine)
+            resources.callback(self.engine.close)
+            self._loop = _start_loop(max(2, catalogue.settings.thread_count), resources)
+            self._resources = resources.pop_all()
+        self._finalizer = weakref.finalize(self, _close_in_background, self._resources, self._process_id)
+        self._finalizer.atexit = False
+        _runtimes.add(self)
+
+    def check_usable(self) -> None:
+        if os.getpid() != self._process_id:
+            raise SaysoError(FORKED)
+        if self._is_closed:
+            raise SaysoError(CLOSED)
+
+    def submit(self, request: Request) -> Future[Any]:
+        self.check_usable()
+        return self.engine.submit(request)
+
+    def call(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+        """Run a coroutine on the pipeline's loop. `close` cancels it, however close the two come."""
+        try:
+            self.check_usable()  # first without the lock, which a fork may have copied as held
+            with self._lock:
+                self.check_usable()
+                return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+        except SaysoError:
+            coroutine.close()
+            raise
+
+    def close(self) -> None:
+        if os.getpid() != self._process_id:
+            return
+        with self._lock:
+            self._is_closed = True
+        if self._finalizer.detach():
+            self._resources.close()
+
+
+_runtimes = weakref.WeakSet[Runtime]()
+
+
+@atexit.register
+def _close_all() -> None:
+    """Stop the engines before Python ends their threads, which aborts the process if one is inside torch."""
+    for runtime in list(_runtimes):
+        runtime.close()
+
+
+def _close_in_background(resources: ExitStack, process_id: int) -> None:
+    """Close on a new thread. The garbage collector may run on one of the very threads that closing waits for."""
+    if os.getpid() == process_id:
+        threading.Thread(target=resources.close, name="sayso-closing", daemon=False).start()
+
+
+def _start_loop(audio_threads: int, resources: ExitStack) -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    pool = resources.enter_context(PriorityThreadPools(audio_threads, "sayso-audio"))
+    loop.set_default_executor(pool)
+    thread = threading.Thread(target=loop.run_forever, name="sayso-pipeline", daemon=True)
+    thread.start()
+
+    @resources.callback
+    def stop() -> None:
+        asyncio.run_coroutine_threadsafe(_cancel_other_tasks(), loop).result()
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()
+
+    return loop
+
+
+async def _cancel_other_tasks() -> None:
+    while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,27 @@
+"""Public helpers for programs that put a front door on a `Transcriber`, as the command and the server do."""
+
+from asr.core.checks import check_fields, check_range
+from asr.core.files import remove_abandoned_partials, write_atomically
+from asr.core.languages import NAMES as LANGUAGE_NAMES
+from asr.core.languages import parse_language
+from asr.core.memory import PeakMemory
+from asr.core.options import MAX_BEAMS, MAX_HINT_CHARACTERS, split_at_commas
+from asr.core.settings import DEFAULT_DETECTOR, parse_bytes
+from asr.core.threads import PriorityThreadPools, use_threads_of
+
+__all__ = [
+    "DEFAULT_DETECTOR",
+    "LANGUAGE_NAMES",
+    "MAX_BEAMS",
+    "MAX_HINT_CHARACTERS",
+    "PeakMemory",
+    "PriorityThreadPools",
+    "check_fields",
+    "check_range",
+    "parse_bytes",
+    "parse_language",
+    "remove_abandoned_partials",
+    "split_at_commas",
+    "use_threads_of",
+    "write_atomically",
+]

@@ -1,22 +1,31 @@
-"""Manifests: lists of recordings as JSON Lines, CSV or TSV, read a row at a time."""
+"""Manifests: lists of recordings as JSON Lines, CSV, TSV or plain paths, read a row at a time."""
 
 import csv
+import io
 import json
 import os
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO, get_args, get_type_hints
 
-from asr.core.errors import InputError
-from asr.core.options import Options
+from asr import InputError, Options
+
+_AUDIO = "aac ac3 aif aifc aiff al alaw amr ape au awb bwf caf dts eac3 flac gsm m4a m4b m4r mka mp2 mp3 mpga mulaw oga"
+_MORE_AUDIO = "3ga dss mpc ogg opus ra rf64 snd sph spx tta ul ulaw voc w64 wav wave weba wma wv"
+_VIDEO = "3g2 3gp asf avi dv f4v flv m2t m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv qt rm rmvb ts vob webm wmv wtv"
+MEDIA_SUFFIXES = frozenset(f".{name}" for name in f"{_AUDIO} {_MORE_AUDIO} {_VIDEO}".split())
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+# What other tools and people call the column of recordings.
+_AUDIO_NAMES = re.compile(r"(audio)?[ _-]?(file)?[ _-]?(name|path|url)?|wav|recording")
+_CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d+)?)")
+_DECIMAL_COMMA = re.compile(r"-?\d+,(\d+)")
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_LINES = 50
 _MAX_CELL_CHARACTERS = 10_000_000  # the csv module's own limit is less than the text of a three-hour talk
@@ -26,7 +35,7 @@ _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0
 _JSON = json.JSONDecoder(parse_constant=lambda _: None)  # Python writes NaN for a missing value, which is not JSON
 
 _Lines = Iterator[tuple[int, str]]
-_Records = Iterator[tuple[int, dict[str, Any]]]
+_Records = Iterator[tuple[int, dict[str, Any], bool]]  # the line, the fields, and whether commas are decimal
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,7 @@ class Row:
     line: int
     audio: Path
     fields: dict[str, Any]
+    has_decimal_commas: bool = field(default=False, compare=False)  # as a table with semicolons has
 
 
 class _LineError(Exception):
@@ -55,36 +65,46 @@ def read_manifest(
     required = list(dict.fromkeys(["audio", *required]))
     row = None
     try:
-        with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-            for line, fields in _records(_lines(file), path.suffix.lower(), required):
+        with path.open("rb") as data:
+            file = io.TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4]), "surrogateescape")
+            for line, fields, has_decimal_commas in _records(_lines(file), path.suffix.lower(), required):
                 _check(line, fields, required)
-                row = Row(line, folder / spelled_as_on_disk(fields["audio"].strip(), folder), fields)
+                row = Row(
+                    line, folder / spelled_as_on_disk(fields["audio"].strip(), folder), fields, has_decimal_commas
+                )
                 yield row
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}") from error
+    except UnicodeError as error:
+        raise InputError(f"{name}: {error}; save the manifest as CSV or JSON Lines in UTF-8") from None
     except _LineError as error:
         raise InputError(f"{name}, {error}") from None
     if row is None:
         raise InputError(f"{name}: the manifest lists no recordings")
 
 
+def is_media_name(name: str) -> bool:
+    return os.path.splitext(name)[1].lower() in MEDIA_SUFFIXES
+
+
 def spelled_as_on_disk(audio: str, folder: str | Path) -> str:
-    """A Mac may write é as two characters where other systems write one, and nobody can see the difference."""
-    if audio.isascii():
+    """Return the path as the disk has it. Windows writes backslashes, and a Mac may write é as two characters."""
+    if audio.isascii() and "\\" not in audio:
         return audio
-    spellings = audio, unicodedata.normalize("NFC", audio), unicodedata.normalize("NFD", audio)
+    paths = audio, audio.replace("\\", "/")
+    spellings = [*paths, *(unicodedata.normalize(form, path) for path in paths for form in ("NFC", "NFD"))]
     return next((name for name in spellings if os.path.exists(os.path.join(folder, name))), audio)
 
 
 def option_values(row: Row) -> dict[str, Any]:
-    """The row's cells that name an option and are not empty. `Options` refuses those that are of the wrong kind."""
+    """Return the row's cells that name an option and are not empty. `Options` refuses any of the wrong kind."""
     cells = {name.replace(" ", "_").replace("-", "_"): cell for name, cell in row.fields.items()}
     given = [name for name, cell in cells.items() if name in _OPTION_TYPES and cell not in (None, "")]
-    return {name: _option_value(name, cells[name]) for name in given}
+    return {name: _option_value(name, cells[name], row.has_decimal_commas) for name in given}
 
 
-def _option_value(name: str, cell: Any) -> Any:
-    """A table has only text, and a spreadsheet may write 5 as 5.0."""
+def _option_value(name: str, cell: Any, has_decimal_commas: bool) -> Any:
+    """Return a cell as its option's type. A table has only text, and a spreadsheet may write 5 as 5.0."""
     types = _OPTION_TYPES[name]
     if bool in types:
         return _TRUTHS.get(str(cell).strip().lower(), cell)
@@ -92,6 +112,12 @@ def _option_value(name: str, cell: Any) -> Any:
         with suppress(ValueError):
             if name == "suppress_tokens":
                 return [int(token) for token in str(cell).split(",")]
+            if name in ("start", "end") and (clock := _CLOCK.fullmatch(str(cell))):
+                hours, minutes, seconds = (float(part.replace(",", ".")) for part in clock.groups("0"))
+                return 3600 * hours + 60 * minutes + seconds
+            decimals = _DECIMAL_COMMA.fullmatch(str(cell))
+            if decimals and (has_decimal_commas or len(decimals[1]) != 3):  # 1,500 may be either, and is refused
+                cell = str(cell).replace(",", ".")
             return int(Decimal(cell)) if float(cell).is_integer() else float(cell)
     return cell
 
@@ -111,7 +137,19 @@ def _records(lines: _Lines, suffix: str, required: list[str]) -> _Records:
     lines = chain([first], lines)
     if suffix in _JSON_SUFFIXES or first[1].lstrip().startswith("{"):
         return _json_records(lines)
+    if required == ["audio"] and _is_path(first[1]):
+        return _path_records(lines)
     return _table_records(lines, required)
+
+
+def _is_path(text: str) -> bool:
+    """Whether a first line names a recording, and so is neither a title nor a header."""
+    return is_media_name(text.strip().strip('"').partition("?")[0]) and "\t" not in text
+
+
+def _path_records(lines: _Lines) -> _Records:
+    """Read a list of paths. Windows puts quotes around a path that is copied."""
+    return ((line, {"audio": path}, False) for line, text in lines if (path := text.strip().strip('"')))
 
 
 def _json_records(lines: _Lines) -> _Records:
@@ -125,7 +163,7 @@ def _json_records(lines: _Lines) -> _Records:
             raise _LineError(line, f"each line must be one JSON object ({cause})") from None
         if not isinstance(record, dict):
             raise _LineError(line, 'each line must be one JSON object, such as {"audio": "talk.mp3"}')
-        yield line, dict(zip(_column_names(line, list(record)), record.values(), strict=True))
+        yield line, dict(zip(_column_names(line, list(record)), record.values(), strict=True)), False
 
 
 def _table_records(lines: _Lines, required: list[str]) -> _Records:
@@ -137,28 +175,28 @@ def _table_records(lines: _Lines, required: list[str]) -> _Records:
         if any(cells[len(names) :]):
             cause = f"more cells than the header on line {header_line} has; put quotes around text with {delimiter!r}"
             raise _LineError(line, cause)
-        if any(cells) and [cell.lower() for cell in cells[: len(names)]] != names:  # joined files repeat the header
-            yield line, {name: cell for name, cell in zip(names, cells, strict=False) if name}
+        if any(cells) and cells[: len(names)] != header[: len(names)]:  # joined files repeat the header
+            yield line, {name: cell for name, cell in zip(names, cells, strict=False) if name}, delimiter == ";"
 
 
 def _find_header(lines: _Lines, required: list[str]) -> tuple[int, str, list[str]]:
-    """The header is the first line with the required columns, and its delimiter is the one that shows them."""
+    """Find the first line with the required columns, and the delimiter that shows them."""
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
     candidates = []
     for line, text in islice(lines, _MAX_TITLE_LINES):
         for delimiter in _DELIMITERS:
             cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
-            found = [cell.strip().lower() for cell in cells]
+            found = _with_audio_column([cell.strip().lower() for cell in cells])
             missing = [name for name in required if name not in found]
             if not missing:
-                return line, delimiter, cells
+                return line, delimiter, [cell.strip() for cell in cells]
             candidates.append((line, missing, list(filter(None, found))))
     line, missing, found = min(candidates, key=lambda candidate: (len(candidate[1]), -len(candidate[2])))
     raise _LineError(line, f"no header with a column named {missing[0]!r}; this line has {', '.join(found):.200}")
 
 
 def _table_rows(lines: _Lines, header_line: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row with the line that it starts on, since a quoted cell can span several."""
+    """Yield each row with the line that it starts on, since a quoted cell can span several."""
     reader = csv.reader((text for _, text in lines), delimiter=delimiter, skipinitialspace=True, strict=True)
     line = header_line + 1
     try:
@@ -174,7 +212,13 @@ def _column_names(line: int, spellings: list[str]) -> list[str]:
     for name in names:
         if name and names.count(name) > 1:
             raise _LineError(line, f"two columns are named {name!r}")
-    return names
+    return _with_audio_column(names)
+
+
+def _with_audio_column(names: list[str]) -> list[str]:
+    """Return the names with `audio` in place of its synonym, if there is just one."""
+    synonyms = [name for name in names if name not in ("", "name") and _AUDIO_NAMES.fullmatch(name)]
+    return ["audio" if synonyms == [name] else name for name in names]
 
 
 def _check(line: int, fields: dict[str, Any], required: list[str]) -> None:

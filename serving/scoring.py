@@ -9,7 +9,7 @@ import numpy as np
 from whisper_normalizer.basic import BasicTextNormalizer
 from whisper_normalizer.english import EnglishTextNormalizer
 
-from asr.core.languages import parse_language
+from asr.utils import parse_language
 
 NORMALISER = (
     "Whisper's English normaliser for English, else its basic one with combining marks kept; "
@@ -35,31 +35,31 @@ class Errors:
 
 
 def count_errors(reference: str, hypothesis: str, language: str | None) -> Errors:
-    """The language chooses the normaliser. The script chooses the unit, so that mixed text is scored fairly."""
+    """Count the errors. The language chooses the normaliser, and the script the unit, so mixed text is fair."""
     is_english = bool(language and parse_language(language).code == "en")
-    expected, heard = _units(reference, is_english), _units(hypothesis, is_english)
+    expected, heard = scored_units(reference, is_english), scored_units(hypothesis, is_english)
     edits = jiwer.process_words(" ".join(expected), " ".join(heard))
     return Errors(edits.substitutions + edits.deletions + edits.insertions, len(expected))
 
 
-def _units(text: str, is_english: bool) -> list[str]:
+def scored_units(text: str, is_english: bool) -> list[str]:
     if is_english:  # its rules for contractions know only the straight apostrophe
         return _UNIT.findall(_normalise_english(text.replace("’", "'")))
     return _UNIT.findall(_normalise_other(text))
 
 
 def error_rate(counts: Iterable[Errors]) -> float:
-    """All errors over all units, in percent."""
+    """Return the WER: all errors over all units, in percent."""
     return _pooled_percent(_table(counts))
 
 
 def interval(counts: Iterable[Errors]) -> tuple[float, float]:
-    """The 95% bootstrap interval of `error_rate`. Whole files are drawn, since errors within one go together."""
+    """Return the 95% bootstrap interval of `error_rate`. Whole files are drawn, since errors within one go together."""
     return _middle_95_percent(_resampled_rates(_table(counts)))
 
 
 def paired_interval(counts_a: Iterable[Errors], counts_b: Iterable[Errors]) -> tuple[float, float]:
-    """The 95% interval of a's rate minus b's, in points, for the same files in the same order."""
+    """Return the 95% interval of a's rate minus b's, in points, for the same files in the same order."""
     table_a, table_b = _table(counts_a), _table(counts_b)
     if table_a.shape != table_b.shape:
         raise ValueError(f"A paired interval needs the same files, not {table_a.shape[1]} and {table_b.shape[1]}.")
@@ -67,7 +67,7 @@ def paired_interval(counts_a: Iterable[Errors], counts_b: Iterable[Errors]) -> t
 
 
 def _table(counts: Iterable[Errors]) -> np.ndarray:
-    """A row of errors and a row of units, with a column for each file."""
+    """Return a row of errors and a row of units, with a column for each file."""
     return np.array([(count.errors, count.units) for count in counts], dtype=np.int64).reshape(-1, 2).T
 
 
@@ -77,7 +77,7 @@ def _pooled_percent(table: np.ndarray) -> float:
 
 
 def _resampled_rates(table: np.ndarray) -> np.ndarray:
-    """Tables of one length get the same draws, which is what pairs them."""
+    """Return the rates of bootstrap draws. Tables of one length get the same draws, which pairs them."""
     generator = np.random.default_rng(_SEED)
     file_count = table.shape[1]
     draws = (generator.integers(file_count, size=file_count) for _ in range(_RESAMPLES))

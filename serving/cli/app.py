@@ -1,12 +1,17 @@
 """The commands."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from cyclopts import App, Parameter, env_var_split
 from cyclopts.config import Env
 
+from asr import OptionError
+from asr.utils import split_at_commas
 from serving.cli import batch, evaluate, models, profile, render, search, serve, transcribe, whisper_flags
+
+_LISTS_OF_TEXTS = ("--hotwords", "--channel-names")
 
 
 def _version() -> str:
@@ -36,12 +41,30 @@ app.command(serve.serve, config=[*app.config, serve.read_config])
 
 
 def run(arguments: Sequence[str]) -> int:
-    """Returns the exit status. Errors are left to the caller, who prints one line for them."""
+    """Run a command and return its exit status. Errors are left to the caller, who prints one line for them."""
     if list(arguments) in ([], ["--help"], ["-h"]):  # spares cyclopts two of its three passes over every flag
         app.usage = "Usage: transcribe [OPTIONS] FILES... | COMMAND"
         app.help_print([])
         return 0
     if arguments[0] not in app:
         arguments = whisper_flags.translate(arguments)
-    command, bound, _ = app.parse_args(list(arguments), print_error=False, exit_on_error=False, verbose=False)
+    command, bound, _ = app.parse_args(
+        list(_with_lists_split(arguments)), print_error=False, exit_on_error=False, verbose=False
+    )
     return command(*bound.args, **bound.kwargs) or 0
+
+
+def _with_lists_split(arguments: Sequence[str]) -> Iterator[str]:
+    """Yield the arguments with a flag for each item of a list of texts. Items of a JSON list keep their commas."""
+    rest = iter(arguments)
+    for argument in rest:
+        flag, equals, value = argument.partition("=")
+        if flag not in _LISTS_OF_TEXTS:
+            yield argument
+            continue
+        value = value if equals else next(rest, "")
+        try:
+            items = json.loads(value) if value.lstrip().startswith('["') else split_at_commas(value)
+        except ValueError as error:
+            raise OptionError(f"{flag} looks like a JSON list, but is not one: {error}") from None
+        yield from (f"{flag}={item}" for item in items)

@@ -1,7 +1,7 @@
 """`transcribe batch`"""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 import asr
-from serving.cli.shared import OptionFlags, SettingFlags, open_transcriber, report
+from serving.cli.outputs import Overwrite
+from serving.cli.shared import OptionFlags, SettingFlags, report, report_model
 
 if TYPE_CHECKING:
     from serving.jobs.batch.output import OutputFolder
@@ -23,6 +24,7 @@ def batch(
     output_dir: Annotated[Path, Parameter(alias="-o")],
     model: str | None = None,
     ray: str | None = None,
+    overwrite: Overwrite = False,
     options: OptionFlags = None,
     settings: SettingFlags = None,
 ) -> int:
@@ -31,7 +33,7 @@ def batch(
     Parameters
     ----------
     input
-        A folder, or JSON Lines or CSV with an audio column. It may be a URL such as s3://bucket/calls.
+        A folder, or a list of paths, or JSON Lines or CSV with an audio column. It may be a URL such as s3://bucket/calls.
     output_dir
         The folder for results.jsonl and each file's JSON transcript.
     model
@@ -44,13 +46,15 @@ def batch(
 
     options, settings = options or asr.Options(), settings or asr.Settings()
     _check_usage(input, output_dir, ray)
-    with OutputFolder(output_dir) as output:
-        output.ledger.enter(list_entries(input, output.scratch), options)
+    with OutputFolder(output_dir, overwrite) as output:
+        output.state.enter(list_entries(input, output.scratch), options)
+        output.refuse_other_recordings()
         with _open_workers(model, settings, ray, output.scratch) as workers:
-            output.ledger.compare(workers.model.revision, settings, output.has_transcript)
+            output.state.compare(workers.model.revision, settings, output.has_transcript)
             _do_what_is_left(output, workers, options)
-        rows = output.ledger.tally().rows
-    report(f"{rows['finished']:,} finished, {rows['failed']:,} failed: {output.results_path}")
+        rows, _, rows_with_warnings = output.state.tally()
+    warned = f" ({rows_with_warnings:,} with warnings)" if rows_with_warnings else ""
+    report(f"{rows['finished']:,} finished{warned}, {rows['failed']:,} failed: {output.results_path}")
     return int(rows["failed"] > 0)
 
 
@@ -76,17 +80,18 @@ def _open_workers(model: str | None, settings: asr.Settings, ray: str | None, sc
         with connect(ray, model, settings) as workers:
             yield workers
     else:
-        from serving.jobs.batch.work import LocalWorkers
+        from serving.jobs.batch.engine_process import EngineProcess
 
-        with open_transcriber(model, settings) as transcriber:
-            yield LocalWorkers(transcriber, scratch)
+        with closing(EngineProcess(model, settings, scratch)) as process:
+            report_model(process.model.name, process.model.backend, settings.thread_count)
+            yield process
 
 
 def _do_what_is_left(output: "OutputFolder", workers: "Workers", options: asr.Options) -> None:
     from serving.jobs.batch.progress import BatchProgress
     from serving.jobs.database import StorageError
 
-    rows, bytes_left = output.ledger.tally()
+    rows, bytes_left, _ = output.state.tally()
     left = rows["missing"] + rows["changed"]
     report(
         f"{left:,} of {rows.total():,} to do: {rows['missing']:,} missing or failed, {rows['changed']:,} changed,"
@@ -96,12 +101,19 @@ def _do_what_is_left(output: "OutputFolder", workers: "Workers", options: asr.Op
     def record(task: "Task", outcome: "Outcome") -> None:
         progress.advance(task, *output.record(task, outcome, workers.model))
 
+    def tasks_to_try() -> Iterator["Task"]:
+        for task in output.state.tasks():
+            if failure := output.obstacle(task):
+                record(task, failure)
+            else:
+                yield task
+
     try:
-        output.rewrite_results()
+        output.begin_results()
         if left:
             with BatchProgress(left, bytes_left) as progress:
-                workers.run(output.ledger.tasks(), options, record)
-            output.rewrite_results()
+                workers.run(tasks_to_try(), options, record)
             report(progress.summary())
+        output.end_results()
     except (StorageError, OSError) as error:
         raise StorageError(f"{error}. What is finished is kept: run the same command to go on") from error

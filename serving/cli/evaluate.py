@@ -7,9 +7,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import asr
-from asr.core.files import write_atomically
+from serving.cli.outputs import Overwrite
 from serving.cli.shared import OptionFlags, SettingFlags, report
-from serving.manifest import Row, read_manifest
+from serving.manifest import Row, option_values, read_manifest
+from serving.provenance import Provenance
 
 
 def evaluate(
@@ -18,6 +19,7 @@ def evaluate(
     *,
     model: list[str] | None = None,
     save: Path | None = None,
+    overwrite: Overwrite = False,
     options: OptionFlags = None,
     settings: SettingFlags = None,
 ) -> int:
@@ -26,7 +28,7 @@ def evaluate(
     Parameters
     ----------
     manifest
-        JSON Lines or CSV, with the columns audio and text, and optionally language.
+        JSON Lines or CSV, with the columns audio and text, and optionally options such as language, start and end.
     model
         Repeat it to compare models. The default is small, or turbo on a GPU.
     save
@@ -42,6 +44,8 @@ def evaluate(
 
     rows = list(read_manifest(manifest, required=("audio", "text")))
     row_options = [_options_for(row, options or asr.Options(), manifest) for row in rows]
+    if save:
+        Provenance(save.parent, overwrite).check(save.name)
     table = Table("Model", "Error rate %", "95% interval", "x real time", "Peak MB", "Failed", box=None, pad_edge=False)
     lines, failed = [], False
     sources: Sequence[str | None] = model or (None,)
@@ -59,13 +63,14 @@ def evaluate(
                 scoring.count_errors(row.fields["text"], text, "en" if asked.task == "translate" else language)
             )
             lines.append(line | {"text": text, "errors": counts[-1].errors, "units": counts[-1].units})
-        done = [outcome for outcome in trial.outcomes if not isinstance(outcome, str)]
+        pairs = zip(trial.outcomes, row_options, strict=True)
+        done = [outcome.duration - asked.start for outcome, asked in pairs if not isinstance(outcome, str)]
         failed |= len(done) < len(rows)
         table.add_row(
             trial.model,
             f"{scoring.error_rate(counts):.2f}",
             "{:.2f} to {:.2f}".format(*scoring.interval(counts)),
-            f"{sum(transcript.duration for transcript in done) / trial.seconds:.1f}",
+            f"{sum(done) / trial.seconds:.1f}",
             f"{trial.peak_bytes / 10**6:,.0f}",
             str(len(rows) - len(done)),
         )
@@ -73,15 +78,17 @@ def evaluate(
     print(f"{len(rows)} files. {scoring.NORMALISER}")
     if save:
         save.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(save, [f"{json.dumps(line, ensure_ascii=False)}\n".encode(errors="replace") for line in lines])
+        content = "".join(f"{json.dumps(line, ensure_ascii=False)}\n" for line in lines)
+        Provenance(save.parent).write(save.name, content.encode(errors="replace"))
     return int(failed)
 
 
 def _options_for(row: Row, options: asr.Options, manifest: Path) -> asr.Options:
-    """The row's language holds, unless a flag says how to find one."""
+    """Return the options with the row's own, as in a batch. But a flag that says how to find the language holds."""
+    changes = option_values(row)
     if options.language or options.languages or options.language_per_window:
-        return options
+        changes = {name: value for name, value in changes.items() if not name.startswith("language")}
     try:
-        return replace(options, language=row.fields.get("language"))
+        return replace(options, **changes)
     except asr.OptionError as error:
         raise asr.InputError(f"{manifest}, line {row.line}: {error}") from error

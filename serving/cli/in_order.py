@@ -1,66 +1,57 @@
 """Transcribing several files at once, and writing their results in the order given."""
 
-import asyncio
 import sys
-from collections import deque
 from collections.abc import Sequence
-from itertools import islice
+from contextlib import closing
 from pathlib import Path
 
 import asr
 from serving.cli.outputs import STANDARD_INPUT, Destination, output_stems, print_text
 from serving.cli.progress import ProgressBar
-from serving.cli.shared import FILES_AT_ONCE, report
+from serving.cli.shared import report
 
 
-async def transcribe_all(
+def transcribe_all(
     transcriber: asr.Transcriber, options: asr.Options, files: Sequence[Path], destination: Destination, verbose: bool
 ) -> int:
-    """Returns the exit status."""
-    upcoming = iter(files)
-    started: deque[_File] = deque()
-    status = 0
-    with ProgressBar(len(files)) as bar:
-        for stem in output_stems(files):
-            started += [_File(transcriber, options, path) for path in islice(upcoming, FILES_AT_ONCE - len(started))]
-            file = started.popleft()
-            bar.follow(file.path.name, file.transcription)
-            while segment := await file.segments.get():
-                if verbose or destination.prints_text:
-                    with bar.hidden():
-                        _show(segment, destination, verbose)
+    """Transcribe the files and write their results. Returns the exit status."""
+    stems = _writable_stems(files, destination)
+    audios = (sys.stdin.buffer if files[index] == STANDARD_INPUT else files[index] for index in stems)
+    status = int(len(stems) < len(files))
+    with ProgressBar(len(stems)) as bar, closing(transcriber.transcribe_many(audios, options)) as transcriptions:
+        for (index, stem), transcription in zip(stems.items(), transcriptions, strict=True):
+            path = files[index]
+            bar.follow(path.name, transcription)
             try:
-                transcript = await file.transcript
+                for segment in transcription:
+                    if verbose or destination.prints_text:
+                        with bar.hidden():
+                            _show(segment, destination, verbose)
+                transcript = transcription.result()
                 if not destination.prints_text:
                     with bar.hidden():
-                        destination.write(transcript, stem)
+                        destination.write(transcript, stem, path)
             except (asr.OptionError, BrokenPipeError):  # the same would happen to every file
                 raise
             except (asr.SaysoError, OSError) as error:
-                report(f"error: {error}" if isinstance(error, asr.InputError) else f"error: {file.path}: {error}")
+                report(f"error: {error}" if isinstance(error, asr.InputError) else f"error: {path}: {error}")
                 status = 1
             else:
                 for warning in transcript.warnings:
-                    report(f"warning: {file.path}: {warning}")
+                    report(f"warning: {path}: {warning}")
     return status
 
 
-class _File:
-    """A file being transcribed. Its segments queue up, and None follows the last."""
-
-    def __init__(self, transcriber: asr.Transcriber, options: asr.Options, path: Path) -> None:
-        self.path = path
-        self.transcription = transcriber.stream(sys.stdin.buffer if path == STANDARD_INPUT else path, options)
-        self.segments: asyncio.Queue[asr.Segment | None] = asyncio.Queue()
-        self.transcript = asyncio.create_task(self._collect())
-
-    async def _collect(self) -> asr.Transcript:
+def _writable_stems(files: Sequence[Path], destination: Destination) -> dict[int, str]:
+    """Return each file's stem by its index. A file whose output is protected is reported, and left out."""
+    stems = {}
+    for index, stem in enumerate(output_stems(files)):
         try:
-            async for segment in self.transcription:
-                self.segments.put_nowait(segment)
-            return await self.transcription
-        finally:
-            self.segments.put_nowait(None)
+            destination.check(stem, files[index])
+            stems[index] = stem
+        except (asr.SaysoError, OSError) as error:
+            report(f"error: {files[index]}: {error}")
+    return stems
 
 
 def _show(segment: asr.Segment, destination: Destination, verbose: bool) -> None:

@@ -2,36 +2,50 @@
 
 import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from cyclopts import App
 
-from asr.core.settings import DEFAULT_DETECTOR
-
-if TYPE_CHECKING:
-    from asr.contract.family import Abilities
+from asr.utils import DEFAULT_DETECTOR
 
 LINE_CHARACTERS = 100
+ADVICE = """Which to pick:
+  parakeet   English and 24 other European languages: the fewest errors. It takes no prompt or hotwords.
+  small      The default: 99 languages, translation into English, prompts and hotwords.
+  base       The fastest that is still usable, for live captions or a small machine.
+  turbo      The fewest errors in the languages that parakeet lacks, and the slowest."""
 
 models = App(name="models")
 
 
 @models.default
 def show() -> None:
-    """List the models that have short names, with their languages and abilities."""
-    from asr.loading.registry import FAMILIES
+    """List the models that have short names, with their languages and abilities, and the disk cache's size."""
+    from asr import model_store
 
-    for family in FAMILIES:
-        alike: dict[Abilities, list[str]] = {}
-        for name in family.short_names:
-            alike.setdefault(family.published_abilities(name), []).append(name)
-        for abilities, names in alike.items():
-            for name in names:
-                print(f"{name:<20}{family.short_names[name]}")
-            _print_field("Languages", " ".join(abilities.languages) or "those that its own vocabulary lists")
-            _print_field("Abilities", ", ".join(_describe(abilities, family.needs_detector)))
-            print()
+    alike: dict[tuple, list[model_store.PublishedModel]] = {}
+    for model in model_store.published_models():
+        alike.setdefault((model.family, model.languages, model.abilities), []).append(model)
+    for (_, languages, abilities), group in alike.items():
+        for model in group:
+            print(f"{model.name:<20}{model.hub_id}")
+        _print_field("Languages", " ".join(languages) or "those that its own vocabulary lists")
+        _print_field("Abilities", ", ".join(abilities))
+        print()
+    print(ADVICE, end="\n\n")
     print("BERT, RoBERTa, XLM-R and Qwen3 models that embed, classify or rerank text go by their hub ids.")
+    print(f"\nThe disk cache in {model_store.cache_folder()} holds {_megabytes(model_store.cache_bytes())}.", end=" ")
+    print("`transcribe models clear-cache` empties it.")
+
+
+@models.command
+def clear_cache() -> None:
+    """Delete the quantised weights, compiled kernels and memory profiles, which are made again when next needed.
+
+    Downloaded models stay. They are in the Hugging Face cache: see `hf cache ls` and `hf cache rm`.
+    """
+    from asr import model_store
+
+    print(f"Deleted {_megabytes(model_store.clear_cache())} in {model_store.cache_folder()}")
 
 
 @models.command
@@ -41,7 +55,7 @@ def download(name: str, /, *more_names: str, to: Path, detector: str = DEFAULT_D
     Parameters
     ----------
     name
-        A short name or a hub id.
+        A short name or a hub id, with @REVISION to pin it.
     more_names
         Further models.
     to
@@ -49,26 +63,14 @@ def download(name: str, /, *more_names: str, to: Path, detector: str = DEFAULT_D
     detector
         The model to bring along for one that cannot tell the language, or none.
     """
-    from asr.loading.export import export_models
+    from asr.model_store import export_models
 
     for folder in export_models([name, *more_names], to, None if detector.lower() == "none" else detector):
         print(folder, flush=True)
 
 
-def _describe(can: "Abilities", needs_detector: bool) -> list[str]:
-    if not can.transcribes:
-        return ["only tells the language, as a --detector for any other model"]
-    remarks = {
-        "punctuation" if can.punctuates else "writes no punctuation": True,
-        "punctuation switch": can.punctuation_switch,
-        "ITN switch": can.itn_switch,
-        "word times" if can.word_times else "no word times": True,
-        "translates into English": can.translates,
-        "prompt": can.context_tokens,
-        "hotwords": can.hotword_tokens or can.context_tokens,
-        "needs --language or a detector": needs_detector,
-    }
-    return [remark for remark, holds in remarks.items() if holds]
+def _megabytes(size_bytes: int) -> str:
+    return f"{size_bytes / 10**6:,.1f} MB"
 
 
 def _print_field(label: str, text: str) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from asr import InputError, OptionError
-from asr.core.checks import check_range
+from asr.utils import check_range
 from serving.cli.shared import SettingFlags, open_transcriber
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import App, ArgumentCollection, Parameter
 from cyclopts.config import Dict
@@ -56,7 +56,26 @@ def read_config(app: App, commands: tuple[str, ...], arguments: ArgumentCollecti
     """Fill in, from the file that --config names, whatever the flags and the environment have left open."""
     for token in arguments["--config"].tokens:
         try:
-            values = tomllib.loads(Path(token.value).read_text(encoding="utf-8"))
+            values = tomllib.loads(Path(token.value).read_text(encoding="utf-8-sig"))
         except (OSError, ValueError) as error:
             raise OptionError(f"{token.value}: {getattr(error, 'strerror', error)}", "config") from None
-        Dict(values, source=token.value, use_commands_as_keys=False)(app, commands, arguments)
+        Dict(_as_flags(values, token.value, arguments), source=token.value, use_commands_as_keys=False)(
+            app, commands, arguments
+        )
+
+
+def _as_flags(values: dict[str, Any], file_name: str, arguments: ArgumentCollection) -> dict[str, Any]:
+    """Return a config file's keys, from its top or from its [serve] table. Any that is not a flag is refused."""
+    table = values.pop("serve") if isinstance(values.get("serve"), dict) else {}
+    known = {name.removeprefix("--") for argument in arguments for name in argument.names} - {"config", "*"}
+    flags: dict[str, Any] = {}
+    for key, value in [*values.items(), *table.items()]:
+        name = key.replace("_", "-")
+        if isinstance(value, dict):
+            raise OptionError(f"{file_name}: [{key}] is not known; put its keys at the top, or under [serve]", "config")
+        if name not in known:
+            raise OptionError(f"{file_name}: {key!r} is not a flag of transcribe serve", "config")
+        if name in flags:
+            raise OptionError(f"{file_name}: {name!r} is given twice", "config")
+        flags[name] = value
+    return flags

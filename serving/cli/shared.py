@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from asr import OptionError, Options, Settings, SubtitleStyle
+from serving.urls import without_secrets
 
 if TYPE_CHECKING:
     from asr import Transcriber
@@ -17,13 +18,12 @@ SettingFlags = Annotated[Settings | None, Parameter(name="*", group="Engine")]
 OptionFlags = Annotated[Options | None, Parameter(name="*", group="Transcription")]
 StyleFlags = Annotated[SubtitleStyle | None, Parameter(name="*", group="Subtitles")]
 
-FILES_AT_ONCE = 16  # short files share the engine's batch
 SUBTITLE_FORMATS = {"srt", "vtt"}
 
 
 def report(message: object) -> None:
-    """One line on standard error."""
-    print(" ".join(str(message).split()), file=sys.stderr, flush=True)
+    """Print one line on standard error."""
+    print(without_secrets(" ".join(str(message).split())), file=sys.stderr, flush=True)
 
 
 def open_transcriber(models: str | Mapping[str, str] | None, settings: Settings | None) -> "Transcriber":
@@ -31,14 +31,17 @@ def open_transcriber(models: str | Mapping[str, str] | None, settings: Settings 
     from asr import Transcriber
 
     transcriber = Transcriber(models or None, settings)
-    threads = transcriber.settings.thread_count
     for name, model in (transcriber.models | transcriber.text_models).items():
-        report(f"Model {name}, {model.backend}, {threads} thread{'s' * (threads > 1)}")
+        report_model(name, model.backend, transcriber.settings.thread_count)
     return transcriber
 
 
+def report_model(name: str, backend: str, threads: int) -> None:
+    report(f"Model {name}, {backend}, {threads} thread{'s' * (threads > 1)}")
+
+
 def parse_formats(values: Sequence[str]) -> list[str]:
-    """Formats as the user lists them: repeated, with commas, or `all`."""
+    """Parse formats as the user lists them: repeated, with commas, or `all`."""
     from asr import FORMATS
 
     names = [name.strip().lower() for value in values for name in value.split(",")]
@@ -51,5 +54,5 @@ def parse_formats(values: Sequence[str]) -> list[str]:
 
 
 def with_word_times(options: Options, formats: Sequence[str], model_can: bool) -> Options:
-    """Subtitles are cut and timed by their words. Aligning those changes none of the text."""
+    """Turn word times on for subtitles, which are cut and timed by them. That changes none of the text."""
     return replace(options, word_timestamps=True) if model_can and SUBTITLE_FORMATS & {*formats} else options

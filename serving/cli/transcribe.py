@@ -1,10 +1,11 @@
 """`transcribe FILE...`"""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
 import asr
-from serving.cli.outputs import STANDARD_INPUT, Destination, OutputDir, OutputFormat
+from serving.cli.outputs import STANDARD_INPUT, Destination, OutputDir, OutputFormat, Overwrite
 from serving.cli.shared import OptionFlags, SettingFlags, StyleFlags, open_transcriber, report, with_word_times
 
 
@@ -15,6 +16,7 @@ def transcribe(
     model: str | None = None,
     output_dir: OutputDir = None,
     output_format: OutputFormat = None,
+    overwrite: Overwrite = False,
     verbose: bool = False,
     options: OptionFlags = None,
     style: StyleFlags = None,
@@ -29,20 +31,19 @@ def transcribe(
     model
         A short name such as base or turbo, a hub id, or a folder. The default is small, or turbo on a GPU.
     verbose
-        Print each segment with its times as it is finished.
+        Print each segment with its times as it is finished, and log each decision of the checks.
     """
     options, settings = options or asr.Options(), settings or asr.Settings()
-    destination = Destination(files, output_dir, output_format, style)
+    logging.getLogger("sayso.checks").setLevel(logging.DEBUG if verbose else logging.NOTSET)
+    destination = Destination(files, output_dir, output_format, style, overwrite)
     if options.language and settings.detector is None:
         settings = replace(settings, detector="none")
     if not any(path == STANDARD_INPUT or path.exists() for path in files):  # say so before downloading a model
         for path in files:
             report(f"error: {path}: no such file")
         return 1
-    import asyncio
-
     from serving.cli.in_order import transcribe_all
 
     with open_transcriber(model, settings) as transcriber:
         options = with_word_times(options, destination.formats, transcriber.speech_model().word_timestamps)
-        return asyncio.run(transcribe_all(transcriber, options, files, destination, verbose))
+        return transcribe_all(transcriber, options, files, destination, verbose)

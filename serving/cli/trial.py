@@ -1,13 +1,13 @@
 """Running one model over a manifest, with its time and memory measured."""
 
-import asyncio
 import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 
 import asr
-from serving.cli.shared import FILES_AT_ONCE, open_transcriber
+from asr.utils import PeakMemory
+from serving.cli.shared import open_transcriber
 from serving.manifest import Row
 
 
@@ -22,28 +22,21 @@ class Trial:
 
 
 def run_trial(model: str | None, settings: asr.Settings | None, rows: list[Row], options: list[asr.Options]) -> Trial:
-    """In a process of its own, so that one model's memory does not count against the next."""
+    """Transcribe the rows in a process of its own, so that one model's memory does not count against the next."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(_run, model, settings, rows, options).result()
 
 
 def _run(model: str | None, settings: asr.Settings | None, rows: list[Row], options: list[asr.Options]) -> Trial:
-    from asr.engine.profile import PeakMemory
-
-    async def run_all(transcriber: asr.Transcriber) -> list[asr.Transcript | str]:
-        seats = asyncio.Semaphore(FILES_AT_ONCE)
-
-        async def run_one(row: Row, options: asr.Options) -> asr.Transcript | str:
-            async with seats:
-                try:
-                    return await transcriber.stream(row.audio, options)
-                except asr.SaysoError as error:
-                    return str(error)
-
-        return await asyncio.gather(*map(run_one, rows, options))
-
     with open_transcriber(model, settings) as transcriber, PeakMemory(every_seconds=0.02) as peak:
         name, started = transcriber.speech_model().name, time.perf_counter()
-        outcomes = asyncio.run(run_all(transcriber))
+        outcomes = list(map(_outcome, transcriber.transcribe_many((row.audio for row in rows), options)))
         seconds = time.perf_counter() - started
     return Trial(name, outcomes, seconds, peak.bytes)
+
+
+def _outcome(transcription: "asr.Transcription") -> asr.Transcript | str:
+    try:
+        return transcription.result()
+    except asr.SaysoError as error:
+        return str(error)

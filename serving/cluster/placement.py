@@ -13,14 +13,15 @@ class Placement(NamedTuple):
 
 
 def place(nodes: Sequence[Mapping[str, float]], settings: Settings) -> Placement:
-    """One engine for each GPU, or else for each node. `nodes` has their resources, under Ray's names."""
+    """Return one engine for each node, or with `cuda` for each GPU. `nodes` has their resources, under Ray's names."""
     counts = [(int(node.get("CPU", 0)), int(node.get("GPU", 0))) for node in nodes]
     usable = [(cpus, gpus) for cpus, gpus in counts if cpus]
-    # Never both kinds of device, or a file's text would depend on where it landed.
-    if settings.device != "cpu" and (with_gpus := [(cpus, gpus) for cpus, gpus in usable if gpus]):
+    needs_gpu = settings.required_device == "cuda"
+    with_gpus = [(cpus, gpus) for cpus, gpus in usable if gpus]
+    if needs_gpu and with_gpus:
         threads = settings.threads or min(max(1, cpus // gpus) for cpus, gpus in with_gpus)
         placement = Placement(sum(min(gpus, cpus // threads) for cpus, gpus in with_gpus), threads, gpus=1)
-    elif settings.device != "cuda":
+    elif not needs_gpu:
         threads = settings.threads or min((cpus for cpus, _ in usable), default=1)
         placement = Placement(sum(cpus // threads for cpus, _ in usable), threads, gpus=0)
     else:

@@ -18,13 +18,15 @@ from ray.exceptions import RayError
 
 import asr
 from serving.cluster.placement import place
-from serving.jobs.batch.work import FILES_AT_ONCE, LocalWorkers, Outcome, Recorder, Task, has_room
+from serving.jobs.batch.engine_process import EngineProcess
+from serving.jobs.batch.work import Outcome, Recorder, Task, has_room
+from serving.jobs.executor import ITEMS_AT_ONCE
 
 log = logging.getLogger("sayso")
 
 CONNECT_SECONDS = 10
 GROUPS_AT_ONCE = 2  # on each worker, so that the engine stays busy while a group's last file ends
-FILES_A_GROUP = FILES_AT_ONCE // GROUPS_AT_ONCE
+FILES_A_GROUP = ITEMS_AT_ONCE // GROUPS_AT_ONCE
 
 T = TypeVar("T")
 
@@ -61,6 +63,8 @@ class RayWorkers:
     def run(self, tasks: Iterable[Task], options: asr.Options, record: Recorder) -> None:
         _quieten_ray_data()
         groups = [{"tasks": pickle.dumps(group)} for group in _groups(tasks)]
+        if not groups:
+            return
         pool = ray.data.ActorPoolStrategy(
             min_size=1,
             initial_size=min(self._engines, len(groups)),
@@ -85,7 +89,7 @@ class Engine:
     """Lives on a worker for the whole job."""
 
     def __init__(self, model: str, settings: asr.Settings, options: asr.Options) -> None:
-        self._workers = LocalWorkers(asr.Transcriber(model, settings))
+        self._workers = EngineProcess(model, settings)
         self._options = options
 
     def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
@@ -113,13 +117,13 @@ def _check_address(address: str) -> None:
 def _describe(model: str | None, settings: asr.Settings) -> asr.ModelInfo | asr.SaysoError:
     try:
         with asr.Transcriber(model, settings) as transcriber:
-            return LocalWorkers(transcriber).model
+            return transcriber.speech_model()
     except asr.SaysoError as error:
         return error
 
 
 def _unless_error(answer: T | asr.SaysoError) -> T:
-    """Workers return the errors meant for the user, because Ray wraps a raised one in its traceback."""
+    """Return a worker's answer, or raise it. Workers return errors, because Ray wraps a raised one in its traceback."""
     if isinstance(answer, asr.SaysoError):
         raise answer
     return answer
@@ -132,7 +136,8 @@ def _groups(tasks: Iterable[Task]) -> Iterator[list[Task]]:
             yield group
             group = []
         group.append(task)
-    yield group
+    if group:
+        yield group
 
 
 def _quieten_ray_data() -> None:

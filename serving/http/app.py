@@ -7,12 +7,14 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from serving import web
-from serving.http import audio_routes, openapi, pooling, realtime, status_routes
+from serving.http import audio_routes, openapi, status_routes
+from serving.http.access import AccessGuard
+from serving.http.batches import routes as job_routes
 from serving.http.errors import as_api_error
-from serving.http.keys import KeyGuard
-from serving.http.ledger import Ledger
+from serving.http.pooling import routes as text_routes
+from serving.http.realtime import route as realtime_route
+from serving.http.request_log import RequestLog
 from serving.http.service import Service
-from serving.jobs.server import routes as job_routes
 
 
 def create_app(service: Service) -> FastAPI:
@@ -26,14 +28,15 @@ def create_app(service: Service) -> FastAPI:
         exception_handlers={HTTPException: _in_envelope, RequestValidationError: _in_envelope},
     )
     app.state.service = service
+    app.state.jobs = None  # set once the models are warm, if there is a data folder
     app.include_router(audio_routes.router)
-    app.include_router(realtime.router)
-    app.include_router(pooling.router)
+    app.include_router(realtime_route.router)
+    app.include_router(text_routes.router)
     app.include_router(job_routes.router)
     app.include_router(status_routes.router)
     app.include_router(web.router)
-    app.add_middleware(KeyGuard, settings=service.settings)
-    app.add_middleware(Ledger, metrics=service.metrics)  # added last, so it is outermost
+    app.add_middleware(AccessGuard, settings=service.settings)
+    app.add_middleware(RequestLog, metrics=service.metrics)  # added last, so it is outermost
     openapi.complete(app.openapi(), open_paths={"/health"})
     return app
 

@@ -55,7 +55,7 @@ class ApiError(Exception):
 
 
 def as_api_error(error: BaseException) -> ApiError:
-    """What the client is told. A fault of our own is logged, and its details stay in the log."""
+    """Return what the client is told. A fault of our own is logged, and its details stay in the log."""
     match error:
         case ApiError():
             return error
@@ -80,6 +80,6 @@ def as_api_error(error: BaseException) -> ApiError:
 
 
 def invalid_field(fault: Mapping) -> ApiError:
-    """From one of pydantic's error records."""
+    """Return the error for one of pydantic's error records."""
     name = ".".join(part for part in fault["loc"] if isinstance(part, str) and part not in ("body", "query", "path"))
     return ApiError(400, f"{name or 'the request'}: {fault['msg']}", param=name or None, code="invalid_value")

@@ -7,8 +7,10 @@ import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
 from asr import Options, SubtitleStyle
+from asr.utils import split_at_commas
 
 ResponseFormat = Literal["json", "text", "srt", "vtt", "verbose_json", "diarized_json"]
+_LISTS_OF_TEXTS = ("hotwords", "keywords", "channel_names")  # whose items may hold commas
 
 
 class ClientFields(BaseModel):
@@ -33,7 +35,7 @@ class ClientFields(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _as_clients_send_them(cls, sent: dict[str, Any]) -> dict[str, Any]:
-        """An empty value is no value, a list may be one text with commas, and of a repeated field the last counts."""
+        """Normalise the fields: empty is absent, a list may be one text with commas, and the last repeat counts."""
         fields: dict[str, Any] = {}
         for name, value in sent.items():
             values = [each for each in (value if isinstance(value, list) else [value]) if each != ""]
@@ -42,14 +44,15 @@ class ClientFields(BaseModel):
             if not values or (values == [None] and not can_be_off):
                 continue
             if get_origin(hint) in (list, tuple):
-                fields[name] = [item for each in values for item in _items(each)]
+                stays_whole = isinstance(value, list) and name in _LISTS_OF_TEXTS
+                fields[name] = values if stays_whole else [item for each in values for item in _items(each)]
             else:
                 fields[name] = None if can_be_off and str(values[-1]).lower() in ("none", "null") else values[-1]
         return fields
 
 
 def _items(value: Any) -> list[Any]:
-    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else [value]
+    return split_at_commas(value) if isinstance(value, str) else [value]
 
 
 def _fields_of(options: type) -> dict[str, Any]:

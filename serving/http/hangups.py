@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 async def first_to_end(*coroutines: Coroutine[Any, Any, T]) -> T:
-    """The outcome of the first. The others are cancelled, and have cleaned up by the time that this returns."""
+    """Return the outcome of the first. The others are cancelled, and have cleaned up by the time that this returns."""
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -23,7 +23,7 @@ async def first_to_end(*coroutines: Coroutine[Any, Any, T]) -> T:
 
 
 async def hang_up(receive: Receive) -> NoReturn:
-    """Raises when the client leaves. For a request whose body has been read."""
+    """Raise when the client leaves. For a request whose body has been read."""
     while (await receive())["type"] != "http.disconnect":
         pass
     raise ClientDisconnect

@@ -1,23 +1,20 @@
 """Prometheus metrics."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from asr import Transcript
-
-if TYPE_CHECKING:
-    from serving.http.service import Service
+from asr import Transcriber, Transcript
+from serving.http.request_queue import RequestQueue
 
 BUCKET_SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 1.5, 2.5, 5, 10, 30, 60, 300, 1800)
 
 
 class Metrics(Collector):
-    def __init__(self, service: "Service") -> None:
-        self._service = service
+    def __init__(self, queue: RequestQueue, loaded: Callable[[], Transcriber | None]) -> None:
+        self._queue, self._loaded = queue, loaded
         self.registry = registry = CollectorRegistry()
 
         def counter(name: str, meaning: str, *labels: str) -> Counter:
@@ -41,12 +38,12 @@ class Metrics(Collector):
             self._warnings.labels(notice.code).inc()
 
     def collect(self) -> Iterator[Metric]:
-        """The figures that are read at the moment of asking."""
-        admission, transcriber = self._service.admission, self._service.loaded
+        """Yield the figures that are read at the moment of asking."""
+        active, transcriber = self._queue.active, self._loaded()
         gauges = [
-            ("requests_active", "Recordings being transcribed", admission.active),
-            ("requests_queued", "Requests uploading or waiting", admission.admitted - admission.active),
-            ("realtime_sockets", "Open realtime connections", self._service.sockets),
+            ("requests_active", "Recordings being transcribed", active),
+            ("requests_queued", "Requests uploading or waiting", len(self._queue.places) - active),
+            ("realtime_sockets", "Open realtime connections", self._queue.sockets),
         ]
         counters = []
         if transcriber:

@@ -1,48 +1,55 @@
-"""A first look at a recording, so that one that cannot be served is refused before it waits its turn."""
+"""Transcribing a file within the server's limits, for an upload and for a batch's line."""
 
-from contextlib import closing, suppress
+import asyncio
+import math
 from dataclasses import replace
-from pathlib import Path
 
-import av
-
-from asr import Options
-from asr.audio.media import MediaFile
+from asr import Transcript, Transcription, read_header
+from asr.utils import use_threads_of
 from serving.http.errors import ApiError
-from serving.http.orders import Order
+from serving.http.service import Service
+from serving.http.transcription_request import TranscriptionRequest
+from serving.http.uploads import Upload
+
+QUICK_BYTES = 20 * 10**6  # looking for the end of a larger file may mean reading all of it
 
 
-def inspect(path: Path, name: str, order: Order, max_seconds: float) -> float | None:
-    """The length that the header claims, if it claims one. Reads the disk, so it belongs on a worker thread."""
-    options = order.options
-    with closing(MediaFile(path, name, options.audio_track)) as media:
-        if order.response_format == "diarized_json" and media.channels == 1 and not options.channel_names:
-            message = f"{name} has one channel, and diarized_json can tell speakers apart only by their channels"
-            raise ApiError(400, message, param="response_format", code="unsupported_value")
-        # A header can be wrong either way, so it only decides whether to look.
-        may_be_too_long = min(media.expected_seconds or float("inf"), options.end or float("inf")) > max_seconds
-        if options.start >= max_seconds or (may_be_too_long and _has_audio_after(media, max_seconds)):
-            raise too_long(name, max_seconds)
-        return media.expected_seconds
+async def open_transcription(
+    service: Service, audio: Upload, asked: TranscriptionRequest, is_job: bool = False
+) -> Transcription:
+    """Return the file's transcription, not yet begun. A file that cannot be served is refused before it waits."""
+    max_seconds = service.settings.max_audio_seconds
+    if not is_job and audio.path.stat().st_size > QUICK_BYTES:
+        use_threads_of("long")
+    await asyncio.to_thread(_check, audio, asked, max_seconds)
+    # For timestamps that start again: decoding ends just past the limit, and the transcript's duration shows it.
+    options = replace(asked.options, end=min(asked.options.end or math.inf, max_seconds + 0.001))
+    stream = service.transcriber.stream
+    return await asyncio.to_thread(
+        stream, audio.path, options, model=asked.model, name=audio.name, priority="job" if is_job else None
+    )
 
 
-def stopping_past(options: Options, max_seconds: float) -> Options:
-    """For a header that understates: decoding ends just past the limit, and the transcript's duration shows it."""
-    return replace(options, end=min(options.end or float("inf"), max_seconds + 0.001))
+async def finish(service: Service, audio: Upload, asked: TranscriptionRequest, work: Transcription) -> Transcript:
+    """Return the whole transcript, and count it in the metrics."""
+    transcript = await work
+    service.metrics.count(transcript, asked.options.start)
+    if transcript.duration > service.settings.max_audio_seconds:
+        raise _too_long(audio.name, service.settings.max_audio_seconds)
+    return transcript
 
 
-def too_long(name: str, max_seconds: float) -> ApiError:
+def _check(audio: Upload, asked: TranscriptionRequest, max_seconds: float) -> None:
+    options = asked.options
+    may_be_too_long = (options.end or math.inf) > max_seconds
+    header = read_header(audio.path, audio.name, options.audio_track, max_seconds if may_be_too_long else None)
+    if asked.response_format == "diarized_json" and header.channels == 1 and not options.channel_names:
+        message = f"{audio.name} has one channel, and diarized_json can tell speakers apart only by their channels"
+        raise ApiError(400, message, param="response_format", code="unsupported_value")
+    if options.start >= max_seconds or header.exceeds_limit:
+        raise _too_long(audio.name, max_seconds)
+
+
+def _too_long(name: str, max_seconds: float) -> ApiError:
     message = f"{name} is longer than the limit of {max_seconds:,} seconds"
     return ApiError(413, message, param="file", code="audio_too_long")
-
-
-def _has_audio_after(media: MediaFile, seconds: float) -> bool:
-    """Found by seeking, since decoding hours of audio takes most of a minute."""
-    timestamp_seconds = media.origin_seconds + seconds
-    with suppress(av.FFmpegError, OSError):
-        media.container.seek(int(timestamp_seconds * av.time_base))
-    with suppress(av.FFmpegError, OSError, IndexError):
-        for packet in media.container.demux(media.stream):
-            if packet.size and packet.pts is not None and packet.pts * packet.time_base > timestamp_seconds:
-                return True
-    return False

@@ -7,53 +7,55 @@ from collections.abc import Iterable, Sequence
 from starlette.responses import JSONResponse, Response
 
 from asr import Notice, Segment, Transcript, render
-from asr.core.languages import NAMES
+from asr.utils import LANGUAGE_NAMES
 from serving.http import schemas
-from serving.http.orders import SUBTITLE_FORMATS, Order
+from serving.http.transcription_request import SUBTITLE_FORMATS, TranscriptionRequest
 
 WARNINGS_HEADER = "X-Sayso-Warnings"
 MAX_HEADER_BYTES = 2000  # proxies commonly allow 4 KB for all headers together
 SEEK_FRAMES_PER_SECOND = 100
 
 
-def respond(order: Order, transcript: Transcript) -> Response:
-    body, headers = reply_body(order, transcript), warnings_header(order.warnings + transcript.warnings)
+def respond(asked: TranscriptionRequest, transcript: Transcript) -> Response:
+    body, headers = reply_body(asked, transcript), warnings_header(asked.warnings + transcript.warnings)
     if isinstance(body, str):
-        return Response(
-            body, headers=headers, media_type="text/vtt" if order.response_format == "vtt" else "text/plain"
-        )
+        return Response(body, headers=headers, media_type=media_type(asked))
     return JSONResponse(body, headers=headers)
 
 
-def reply_body(order: Order, transcript: Transcript) -> schemas.TranscriptReply | str:
-    if order.response_format in SUBTITLE_FORMATS:
-        return render(transcript, order.response_format, order.style)
-    if order.response_format == "text":
+def media_type(asked: TranscriptionRequest) -> str:
+    return {"vtt": "text/vtt", "srt": "text/plain", "text": "text/plain"}.get(asked.response_format, "application/json")
+
+
+def reply_body(asked: TranscriptionRequest, transcript: Transcript) -> schemas.TranscriptReply | str:
+    if asked.response_format in SUBTITLE_FORMATS:
+        return render(transcript, asked.response_format, asked.style)
+    if asked.response_format == "text":
         return f"{text}\n" if (text := full_text(transcript.segments)) else ""
-    return json_reply(order, transcript)
+    return json_reply(asked, transcript)
 
 
-def json_reply(order: Order, transcript: Transcript) -> schemas.TranscriptReply:
-    segments, task = transcript.segments, order.options.task
+def json_reply(asked: TranscriptionRequest, transcript: Transcript) -> schemas.TranscriptReply:
+    segments, task = transcript.segments, asked.options.task
     reply: schemas.TranscriptReply = {
         "text": full_text(segments),
-        "usage": duration_usage(transcript.duration - order.options.start),
+        "usage": duration_usage(transcript.duration - asked.options.start),
         "languages": languages(segments),
-        "warnings": [warning(notice) for notice in order.warnings + transcript.warnings],
+        "warnings": [warning(notice) for notice in asked.warnings + transcript.warnings],
     }
-    if order.response_format in ("verbose_json", "diarized_json"):
+    if asked.response_format in ("verbose_json", "diarized_json"):
         reply["task"], reply["duration"] = task, transcript.duration
-        reply["language"] = "english" if task == "translate" else NAMES.get(transcript.language or "", "")
-    if order.response_format == "verbose_json":
+        reply["language"] = "english" if task == "translate" else LANGUAGE_NAMES.get(transcript.language or "", "")
+    if asked.response_format == "verbose_json":
         reply["segments"] = [_verbose_segment(index, segment) for index, segment in enumerate(segments)]
-    if order.response_format == "diarized_json":
+    if asked.response_format == "diarized_json":
         reply["segments"] = [speaker_segment(index, segment) for index, segment in enumerate(segments)]
-    if order.words:
+    if asked.words:
         reply["words"] = words(segments)
-    if order.logprobs:
+    if asked.logprobs:
         reply["logprobs"] = logprobs(segments)
-    if order.subtitles:
-        reply["srt"], reply["vtt"] = render(transcript, "srt", order.style), render(transcript, "vtt", order.style)
+    if asked.subtitles:
+        reply["srt"], reply["vtt"] = render(transcript, "srt", asked.style), render(transcript, "vtt", asked.style)
     return reply
 
 
@@ -62,7 +64,7 @@ def full_text(segments: Sequence[Segment]) -> str:
 
 
 def added_text(previous: Segment | None, segment: Segment) -> str:
-    """What a segment adds to the text. Each turn of a named speaker is a line, with the name in front."""
+    """Return what a segment adds to the text. Each turn of a named speaker is a line, with the name in front."""
     if previous and previous.speaker == segment.speaker:
         return segment.text
     return ("\n" if previous else "") + (f"{segment.speaker}: " if segment.speaker else "") + segment.text.lstrip()
@@ -99,12 +101,20 @@ def warning(notice: Notice) -> schemas.TranscriptWarning:
 
 
 def warnings_header(notices: Iterable[Notice]) -> dict[str, str]:
-    """As many warnings as fit, as a JSON list, for the formats that have no room for them."""
-    listed: list[schemas.TranscriptWarning] = []
-    for entry in map(warning, notices):
-        if len(json.dumps([*listed, entry])) <= MAX_HEADER_BYTES:
-            listed.append(entry)
-    return {WARNINGS_HEADER: json.dumps(listed)} if listed else {}
+    """Return the warnings as a JSON list, for the formats that have no room for them.
+
+    If they do not all fit, those of each code become one, which counts them and spans their times.
+    """
+    entries = [warning(notice) for notice in notices]
+    if len(json.dumps(entries)) > MAX_HEADER_BYTES:
+        entries = [_summary(code, entries) for code in dict.fromkeys(entry["code"] for entry in entries)]
+    return {WARNINGS_HEADER: json.dumps(entries)} if entries else {}
+
+
+def _summary(code: str, entries: list[schemas.TranscriptWarning]) -> schemas.TranscriptWarning:
+    alike = [entry for entry in entries if entry["code"] == code]
+    message = f"{len(alike)} of these; a JSON format lists them"
+    return {"code": code, "message": message, "start": alike[0]["start"], "end": alike[-1]["end"]}
 
 
 def speaker_segment(index: int, segment: Segment) -> schemas.SpeakerSegment:

@@ -6,31 +6,52 @@ import ipaddress
 import signal
 import socket
 import threading
+import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import AsyncExitStack
 
 import numpy as np
 import uvicorn
+from fastapi import FastAPI
 
-from asr import SaysoError, Transcriber
-from asr.audio import SAMPLE_RATE
+from asr import SAMPLE_RATE, SaysoError, Transcriber
+from asr.utils import PriorityThreadPools
 from serving.http.app import create_app
+from serving.http.batches.runner import run_jobs
 from serving.http.errors import log
+from serving.http.memory import release_memory_when
 from serving.http.service import Service
 from serving.http.settings import ServerSettings
-from serving.http.tidying import tidy_when
-from serving.jobs.server.runner import run_jobs
 
-WORKER_THREADS = 4  # for writing uploads and formatting replies
+WORKER_THREADS = 4  # of each priority, for writing uploads, decoding live audio and formatting replies
 KEEP_CONNECTION_SECONDS = 75  # longer than clients and proxies keep theirs, or one would be closed as it is reused
 
 
+class DrainingServer(uvicorn.Server):
+    """Lets live turns finish before it shuts down. uvicorn alone would close their sockets at once."""
+
+    def __init__(self, config: uvicorn.Config, service: Service) -> None:
+        super().__init__(config)
+        self._service = service
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        for listener in self.servers:
+            listener.close()
+        self._service.draining_since = time.monotonic()
+        deadline = self._service.draining_since + self._service.settings.drain_seconds
+        while self._service.queue.sockets and time.monotonic() < deadline and not self.force_exit:
+            await asyncio.sleep(0.05)
+        self.config.timeout_graceful_shutdown = max(0, round(deadline - time.monotonic()))
+        await super().shutdown(sockets)
+
+
 def run_server(settings: ServerSettings, open_transcriber: Callable[[], Transcriber]) -> None:
-    """Returns after SIGTERM. The port opens before the models load, so that /health can say that they are loading."""
+    """Serve until SIGTERM. The port opens before the models load, so that /health can say that they are loading."""
     service = Service(settings)
+    app = create_app(service)
     config = uvicorn.Config(
-        create_app(service),
+        app,
         lifespan="off",
         log_config=None,
         log_level="warning",
@@ -45,7 +66,7 @@ def run_server(settings: ServerSettings, open_transcriber: Callable[[], Transcri
     # Having drained, uvicorn raises the signal again. That must not end the process before the engine is closed.
     signal.signal(signal.SIGTERM, lambda *_: None)
     with _listen(settings) as listener:
-        asyncio.run(_serve(uvicorn.Server(config), listener, service, open_transcriber))
+        asyncio.run(_serve(DrainingServer(config, service), listener, app, open_transcriber))
 
 
 def _listen(settings: ServerSettings) -> socket.socket:
@@ -71,16 +92,16 @@ def exposure_warning(address: str, settings: ServerSettings) -> str | None:
 
 
 async def _serve(
-    server: uvicorn.Server, listener: socket.socket, service: Service, open_transcriber: Callable[[], Transcriber]
+    server: uvicorn.Server, listener: socket.socket, app: FastAPI, open_transcriber: Callable[[], Transcriber]
 ) -> None:
-    await _start_workers()
+    asyncio.get_running_loop().set_default_executor(PriorityThreadPools(WORKER_THREADS, "sayso-http"))
 
     def stop_if_failed(loading: asyncio.Task[None]) -> None:
         if not loading.cancelled() and loading.exception():
             server.should_exit = True
 
     async with AsyncExitStack() as resources:
-        loading = asyncio.create_task(_load(service, open_transcriber, resources))
+        loading = asyncio.create_task(_load(app, open_transcriber, resources))
         loading.add_done_callback(stop_if_failed)
         await server.serve([listener])
         # Requests that outlasted the drain have been cancelled, and still have files to delete.
@@ -89,15 +110,9 @@ async def _serve(
             loading.result()
 
 
-async def _start_workers() -> None:
-    """All at once, so that the number of threads is the same under load as when idle."""
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(WORKER_THREADS, "sayso-http"))
-    all_started = threading.Barrier(WORKER_THREADS)
-    await asyncio.gather(*(asyncio.to_thread(all_started.wait) for _ in range(WORKER_THREADS)))
-
-
-async def _load(service: Service, open_transcriber: Callable[[], Transcriber], resources: AsyncExitStack) -> None:
-    """Whatever is entered into `resources` is left after the last request has ended."""
+async def _load(app: FastAPI, open_transcriber: Callable[[], Transcriber], resources: AsyncExitStack) -> None:
+    """Load the models and start the jobs. `resources` is left after the last request has ended."""
+    service: Service = app.state.service
     opened: Future[Transcriber] = Future()
 
     def open_and_warm() -> None:
@@ -110,9 +125,9 @@ async def _load(service: Service, open_transcriber: Callable[[], Transcriber], r
     # A daemon, so that a signal need not wait for a download.
     threading.Thread(target=open_and_warm, name="sayso-loader", daemon=True).start()
     service.loaded = resources.enter_context(await asyncio.wrap_future(opened))
-    service.jobs = await resources.enter_async_context(run_jobs(service))
+    app.state.jobs = await resources.enter_async_context(run_jobs(service))
     gc.freeze()  # or each full collection would walk everything that was imported, and stall all requests
-    resources.callback(asyncio.create_task(tidy_when(lambda: not service.admission.admitted)).cancel)
+    resources.callback(asyncio.create_task(release_memory_when(lambda: not service.queue.places)).cancel)
     log.info("Ready")
 
 
@@ -122,7 +137,7 @@ def _warmed(transcriber: Transcriber) -> Transcriber:
     for model in transcriber.models.values():
         for vad in (True, False):
             transcriber.transcribe(
-                hiss,
+                (hiss, SAMPLE_RATE),
                 model=model.name,
                 language=next(iter(model.languages), None),
                 vad=vad,

@@ -1,33 +1,33 @@
 """What the routes of one server share."""
 
 import time
-from typing import TYPE_CHECKING, Annotated
+from contextlib import AbstractContextManager
+from typing import Annotated
 
 from fastapi import Depends
 from starlette.requests import HTTPConnection
 
-from serving.http.admission import Admission
+from asr import Transcriber
 from serving.http.errors import ApiError
 from serving.http.metrics import Metrics
+from serving.http.request_queue import Place, RequestQueue
 from serving.http.settings import ServerSettings
-
-if TYPE_CHECKING:
-    from asr import Transcriber
-    from serving.jobs.server.runner import Jobs
 
 
 class Service:
     def __init__(self, settings: ServerSettings) -> None:
         self.settings = settings
-        self.admission = Admission(settings.max_active, settings.max_queued)
-        self.sockets = 0
-        self.metrics = Metrics(self)
+        self.queue = RequestQueue()
+        self.draining_since: float | None = None  # on the monotonic clock
+        self.metrics = Metrics(self.queue, lambda: self.loaded)
         self.started_at = int(time.time())
         self.loaded: Transcriber | None = None  # set once its models are warm
-        self.jobs: Jobs | None = None  # set then too, with a data folder
+
+    def place(self) -> AbstractContextManager[Place]:
+        return self.queue.place(self.transcriber.settings.max_active + self.settings.max_queued)
 
     @property
-    def transcriber(self) -> "Transcriber":
+    def transcriber(self) -> Transcriber:
         if self.loaded is None:
             raise ApiError(503, "the models are still loading", code="starting", headers={"Retry-After": "5"})
         if not self.loaded.status().alive:

@@ -4,13 +4,11 @@ import re
 from dataclasses import dataclass, field
 
 from asr import OptionError
-from asr.core.checks import check_fields, check_range
-from asr.core.settings import parse_bytes
+from asr.utils import check_fields, check_range, parse_bytes
 
 _RANGES = {
     "port": (0, 65535),
     "max_audio_seconds": (1, 10**6),
-    "max_active": (1, 10**4),
     "max_queued": (0, 10**5),
     "max_sockets": (0, 10**4),
     "max_buffer_seconds": (1, 3600),
@@ -33,16 +31,20 @@ class ServerSettings:
         The path under which a proxy shows the server, such as /speech.
     api_key
         Clients must send this as a bearer token. In TRANSCRIBE_API_KEY, it stays out of the process list.
+    require_key
+        Refuse to start with no API key.
+    allowed_hosts
+        With no key, further names under which a server on loopback may be reached, as through a proxy.
+    allowed_origins
+        With no key, other sites whose pages may call the server, such as https://app.example.com.
     metrics_key
         A key for /metrics alone, in place of the API key.
     max_upload
         The largest request, such as 2GB or 500MiB.
     max_audio_seconds
         The longest recording, as decoded.
-    max_active
-        Recordings transcribed at once.
     max_queued
-        Further requests that may be uploading or waiting. The next one gets 429.
+        Requests that may be uploading or waiting, beyond max_active. The next one gets 429.
     max_sockets
         Realtime connections at once.
     max_buffer_seconds
@@ -61,10 +63,12 @@ class ServerSettings:
     port: int = 8000
     root_path: str = ""
     api_key: str | None = field(default=None, repr=False)
+    require_key: bool = False
+    allowed_hosts: tuple[str, ...] = ()
+    allowed_origins: tuple[str, ...] = ()
     metrics_key: str | None = field(default=None, repr=False)
     max_upload: str | int = "2GB"
     max_audio_seconds: int = 12 * 3600
-    max_active: int = 32
     max_queued: int = 96
     max_sockets: int = 32
     max_buffer_seconds: int = 60
@@ -84,6 +88,14 @@ class ServerSettings:
             # An empty key is most likely a variable that was never set, and must not open the server.
             if (key := getattr(self, name)) is not None and not re.fullmatch(r"[!-~]+", key):
                 raise OptionError(f"{name} must be one or more ASCII characters, with no spaces", name)
+        if self.require_key and not self.api_key:
+            raise OptionError(
+                "this server must have a key: set TRANSCRIBE_API_KEY, or give --no-require-key", "api_key"
+            )
+
+    @property
+    def listens_on_loopback(self) -> bool:
+        return self.host.lower() in ("localhost", "::1") or self.host.startswith("127.")
 
     @property
     def max_upload_bytes(self) -> int:

@@ -6,22 +6,22 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from asr import ModelInfo, TextModel
 from serving.http import openapi, schemas
-from serving.http.orders import choose_model
 from serving.http.service import Service, TheService
+from serving.http.transcription_request import choose_model
 
 router = APIRouter(tags=["Server"])
 
 
 @router.get("/v1/models", responses=openapi.errors(503))
 async def list_models(service: TheService) -> schemas.ModelList:
-    """The loaded models: those for speech, of which the first is the default, and then those for text."""
+    """List the loaded models: those for speech, of which the first is the default, and then those for text."""
     models = service.transcriber.models | service.transcriber.text_models
     return {"object": "list", "data": [_describe(model, service) for model in models.values()]}
 
 
 @router.get("/v1/models/{model:path}", responses=openapi.errors(404, 503))
 async def retrieve_model(model: str, service: TheService) -> schemas.Model:
-    """The model that this name stands for."""
+    """Describe the model that this name stands for."""
     transcriber = service.transcriber
     return _describe(transcriber.text_models.get(model) or choose_model(model, transcriber.models), service)
 
@@ -38,7 +38,7 @@ async def health(service: TheService, response: Response) -> schemas.Health:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 async def metrics(service: TheService) -> Response:
-    """In Prometheus's text format."""
+    """Give the metrics in Prometheus's text format."""
     return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 

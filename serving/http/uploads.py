@@ -34,7 +34,7 @@ _parsing_json = threading.Lock()
 
 @dataclass
 class Upload:
-    """`fields` are named without their brackets. One that was repeated is a list."""
+    """`fields` are named without their brackets. One that had them, or was repeated, is a list."""
 
     path: Path
     filename: str = "file"
@@ -72,7 +72,7 @@ async def spool(request: Request, max_bytes: int, idle_seconds: float | None = N
 
 
 async def body_chunks(request: Request, max_bytes: int, idle_seconds: float | None) -> AsyncIterator[bytes]:
-    """A request's body as it arrives. One that is too large gets 413, and one that stalls 408."""
+    """Yield a request's body as it arrives. One that is too large gets 413, and one that stalls 408."""
     too_large = ApiError(
         413, f"the request is larger than the limit of {max_bytes:,} bytes", param="file", code="file_too_large"
     )
@@ -99,7 +99,7 @@ class _FormReader:
         self._upload, self._file = upload, file
         self._headers: dict[bytes, bytes] = {}
         self._header_name, self._header_value, self._value = bytearray(), bytearray(), bytearray()
-        self._part_name = ""
+        self._part_name, self._is_list_item = "", False
         self._parts = self._field_bytes = 0
         self._has_file = self._has_ended = False
         self._parser = MultipartParser(
@@ -141,7 +141,8 @@ class _FormReader:
             raise ApiError(413, f"a form may have at most {MAX_PARTS:,} parts")
         headers, self._headers = self._headers, {}
         _, disposition = parse_options_header(headers.get(b"content-disposition"))
-        self._part_name = disposition.get(b"name", b"").decode(errors="replace").removesuffix("[]")
+        name = disposition.get(b"name", b"").decode(errors="replace")
+        self._part_name, self._is_list_item = name.removesuffix("[]"), name.endswith("[]")
         if self._part_name == "file":
             if self._has_file:
                 raise ApiError(400, "send one file in each request", param="file")
@@ -163,7 +164,7 @@ class _FormReader:
         if name in fields:
             fields[name] = [*(fields[name] if isinstance(fields[name], list) else [fields[name]]), value]
         elif name != "file":
-            fields[name] = value
+            fields[name] = [value] if self._is_list_item else value
 
     def _end(self) -> None:
         self._has_ended = True

@@ -1,8 +1,8 @@
-"""A SQLite file that one process holds at a time, with a version on its schema."""
+"""A SQLite file that one process holds at a time, with a list of migrations for its schema."""
 
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,19 +13,37 @@ class StorageError(SaysoError):
     """A folder of job state that cannot be used: it is full, damaged, in use, or from a later release."""
 
 
+def make_private(path: Path) -> None:
+    """Take away other accounts' access to a file or folder, if it exists."""
+    if path.exists() and path.stat().st_mode & 0o077:
+        path.chmod(path.stat().st_mode & 0o700)
+
+
 class Database:
     """For any thread. The lock on the file lasts until `close`, or until the process dies."""
 
-    def __init__(self, path: Path, schema: str, version: int, *, sync_every_commit: bool) -> None:
-        """Without `sync_every_commit`, a power cut may undo the last commits. It never damages the file."""
+    def __init__(
+        self, path: Path, migrations: Sequence[str], *, sync_every_commit: bool, private: bool = False
+    ) -> None:
+        """Open or create the file, and run the SQL scripts of `migrations` that it has not had yet.
+
+        The first script makes version 1. Without `sync_every_commit`, a power cut may undo the last commits, but never
+        damages the file. A `private` file is for its owner's account alone.
+        """
         self.path = path
         self._lock = threading.RLock()
         with self.explaining_errors():
             path.parent.mkdir(parents=True, exist_ok=True)
+            if private:
+                path.touch(mode=0o600)  # SQLite gives new journals the mode of this file
+                for suffix in ("", "-wal", "-shm", "-journal"):
+                    make_private(path.with_name(path.name + suffix))
             self._connection = sqlite3.connect(path, timeout=0, check_same_thread=False)
         self._connection.row_factory = sqlite3.Row
         try:
-            self._prepare(schema, version, sync_every_commit)
+            self._refuse_foreign_file()
+            self._configure(sync_every_commit)
+            self._migrate(migrations)
         except BaseException:
             self.close()
             raise
@@ -50,22 +68,37 @@ class Database:
                 raise StorageError(f"{folder} is in use by another transcribe process") from error
             raise StorageError(f"cannot use {self.path}: {error}") from error
 
+    def erase_deleted(self) -> None:
+        """Empty the write-ahead log, which still holds copies of deleted rows."""
+        with self.transaction() as sql:
+            sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def close(self) -> None:
         with self._lock:
             self._connection.close()
 
-    def _prepare(self, schema: str, version: int, sync_every_commit: bool) -> None:
+    def _refuse_foreign_file(self) -> None:
         with self.transaction() as sql:
-            # Exclusive first: the log then needs no shared memory, which network file systems lack.
-            sql.execute("PRAGMA locking_mode = EXCLUSIVE")
+            sql.execute("PRAGMA locking_mode = EXCLUSIVE")  # the log then needs no shared memory, which NFS lacks
+            [version] = sql.execute("PRAGMA user_version").fetchone()
+            if not version and sql.execute("SELECT 1 FROM sqlite_master").fetchone():
+                raise StorageError(f"{self.path} is another program's database; choose another folder")
+
+    def _configure(self, sync_every_commit: bool) -> None:
+        with self.transaction() as sql:
             sql.execute("PRAGMA journal_mode = WAL")
             sql.execute(f"PRAGMA synchronous = {'FULL' if sync_every_commit else 'NORMAL'}")
             sql.execute("PRAGMA foreign_keys = ON")
             sql.execute("PRAGMA temp_store = FILE")
+            sql.execute("PRAGMA secure_delete = ON")
+
+    def _migrate(self, migrations: Sequence[str]) -> None:
+        """Bring the file up to date. Each migration is one transaction, so a crash leaves a whole version."""
+        with self.transaction() as sql:
             [found] = sql.execute("PRAGMA user_version").fetchone()
-            if found > version:
+            if found > len(migrations):
                 raise StorageError(
-                    f"{self.path} has version {found} and this release reads up to {version}; upgrade Sayso"
+                    f"{self.path} has version {found} and this release reads up to {len(migrations)}; upgrade Sayso"
                 )
-            if not found:
-                sql.executescript(f"BEGIN; {schema}; PRAGMA user_version = {version}; COMMIT")
+            for version, script in enumerate(migrations[found:], start=found + 1):
+                sql.executescript(f"BEGIN; {script}; PRAGMA user_version = {version}; COMMIT")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from asr import InputError
 from serving.search.index import FILE_NAME, Index, UnusableIndexError
 from serving.search.passages import Passage
-from serving.search.updating import embed, update
+from serving.search.updating import embed, read_passages, update
 
 if TYPE_CHECKING:
     from asr import TextModel
@@ -31,7 +31,7 @@ class Hit(NamedTuple):
 
 
 def search(query: str, folder: Path, embedder: "TextModel", reranker: "TextModel", top: int) -> list[Hit]:
-    """The best first."""
+    """Return the passages that answer the question, the best first."""
     candidates = _candidates(query, folder, embedder, max(CANDIDATES, CANDIDATES_PER_HIT * top))
     if not candidates:
         raise InputError(f"no JSON transcript in {folder} has any text")
@@ -48,12 +48,18 @@ def search(query: str, folder: Path, embedder: "TextModel", reranker: "TextModel
 
 
 def _candidates(query: str, folder: Path, embedder: "TextModel", count: int) -> list[tuple[str, Passage]]:
-    """The index holds nothing that cannot be made again, so no fault of its own stops a search."""
+    """Return the nearest passages. The index can be made again, so no fault of its own stops a search."""
 
     def look_in(path: Path | None) -> list[tuple[str, Passage]]:
         with closing(Index(path, embedder.revision)) as index:
             update(index, folder, embedder)
-            return index.nearest(embed(embedder, [query], "query")[0], count)
+            nearest = index.nearest(embed(embedder, [query], "query")[0], count)
+        return [
+            (name, passage)
+            for name in dict.fromkeys(name for name, _, _ in nearest)
+            for passage in read_passages(folder / name)
+            if (name, passage.start, passage.end) in nearest
+        ]
 
     path = folder / FILE_NAME
     try:

@@ -1,4 +1,7 @@
-"""The passages of a folder's transcripts and their embeddings, in one SQLite file beside them."""
+"""The times and embeddings of a folder's passages, in one private SQLite file beside the transcripts.
+
+It holds no text, so what is deleted from the folder is gone.
+"""
 
 import heapq
 import os
@@ -9,10 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from serving.jobs.database import make_private
 from serving.search.passages import Passage
 
 FILE_NAME = ".sayso-search.sqlite"
-VERSION = 1  # of the tables, and of how transcripts are cut into passages
+VERSION = 2  # of the tables, and of how transcripts are cut into passages
 BUSY_SECONDS = 60
 SCANNED_AT_ONCE = 4096
 
@@ -21,9 +25,20 @@ _SCHEMA = (
     # `path` is relative to the folder. It is bytes, since a file's name need not be UTF-8.
     "CREATE TABLE files (path BLOB PRIMARY KEY, stamp TEXT NOT NULL, digest TEXT NOT NULL)",
     # `vector` is little-endian float16, of length 1.
-    "CREATE TABLE passages (path BLOB NOT NULL, start REAL, end REAL, text TEXT, vector BLOB)",
+    "CREATE TABLE passages (path BLOB NOT NULL, start REAL, end REAL, vector BLOB)",
     "CREATE INDEX passages_by_path ON passages (path)",
 )
+_FROM_VERSION_1 = """
+BEGIN IMMEDIATE;
+ALTER TABLE passages RENAME TO old_passages;
+CREATE TABLE passages (path BLOB NOT NULL, start REAL, end REAL, vector BLOB);
+INSERT INTO passages SELECT path, start, end, vector FROM old_passages;
+DROP TABLE old_passages;
+CREATE INDEX passages_by_path ON passages (path);
+PRAGMA user_version = 2;
+COMMIT;
+VACUUM
+"""
 
 
 class Seen(NamedTuple):
@@ -41,10 +56,16 @@ class Index:
     """Several processes may use one file at once. With no path, it is kept in memory."""
 
     def __init__(self, path: Path | None, embedder_identity: str) -> None:
+        if path:
+            path.touch(0o600)
+            make_private(path)
         self._sql = sqlite3.connect(path or ":memory:", timeout=BUSY_SECONDS)
         try:
+            self._sql.execute("PRAGMA secure_delete = ON")
             if not self._version():
                 self._create(embedder_identity)
+            if self._version() == 1:
+                self._sql.executescript(_FROM_VERSION_1)
             if (version := self._version()) != VERSION:
                 raise UnusableIndexError(f"it has version {version}, and this release uses {VERSION}")
             if self._sql.execute("SELECT identity FROM embedder").fetchone() != (embedder_identity,):
@@ -61,12 +82,15 @@ class Index:
         return {os.fsdecode(path): Seen(*seen) for path, *seen in rows}
 
     def store(self, name: str, seen: Seen, passages: Sequence[Passage], vectors: Iterable[np.ndarray]) -> None:
-        """All of a file's passages or none, so an update that is interrupted goes on from the next file."""
+        """Store all of a file's passages or none, so an update that is interrupted goes on from the next file."""
         path = os.fsencode(name)
-        rows = [(path, *each, vector.astype("<f2").tobytes()) for each, vector in zip(passages, vectors, strict=True)]
+        rows = [
+            (path, each.start, each.end, vector.astype("<f2").tobytes())
+            for each, vector in zip(passages, vectors, strict=True)
+        ]
         with self._sql:
             self._sql.execute("DELETE FROM passages WHERE path = ?", [path])
-            self._sql.executemany("INSERT INTO passages VALUES (?, ?, ?, ?, ?)", rows)
+            self._sql.executemany("INSERT INTO passages VALUES (?, ?, ?, ?)", rows)
             self._sql.execute("REPLACE INTO files VALUES (?, ?, ?)", [path, *seen])
 
     def restamp(self, name: str, stamp: str) -> None:
@@ -79,10 +103,10 @@ class Index:
             self._sql.executemany("DELETE FROM passages WHERE path = ?", paths)
             self._sql.executemany("DELETE FROM files WHERE path = ?", paths)
 
-    def nearest(self, vector: np.ndarray, count: int) -> list[tuple[str, Passage]]:
-        """Each with its file, the nearest first. Every passage is compared, a block at a time."""
+    def nearest(self, vector: np.ndarray, count: int) -> list[tuple[str, float, float]]:
+        """Return passages' files, starts and ends, nearest first. Every passage is compared, a block at a time."""
         best: list[tuple[float, tuple]] = []
-        cursor = self._sql.execute("SELECT path, start, end, text, vector FROM passages")
+        cursor = self._sql.execute("SELECT path, start, end, vector FROM passages")
         while rows := cursor.fetchmany(SCANNED_AT_ONCE):
             try:
                 vectors = np.frombuffer(b"".join(row[-1] for row in rows), "<f2").reshape(len(rows), len(vector))
@@ -91,7 +115,7 @@ class Index:
             best = heapq.nlargest(
                 count, [*best, *zip((vectors.astype(np.float32) @ vector).tolist(), rows, strict=True)]
             )
-        return [(os.fsdecode(path), Passage(start, end, text)) for _, (path, start, end, text, _) in best]
+        return [(os.fsdecode(path), start, end) for _, (path, start, end, _) in best]
 
     def _version(self) -> int:
         return self._sql.execute("PRAGMA user_version").fetchone()[0]

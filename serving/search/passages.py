@@ -19,7 +19,7 @@ class Passage(NamedTuple):
 
 
 def cut_passages(segments: Sequence[Segment]) -> Iterator[Passage]:
-    """Each starts about halfway through the one before, so an answer that crosses one's edge is whole in the next."""
+    """Cut passages that overlap by about half, so an answer that crosses one's edge is whole in the next."""
     held: list[Passage] = []
     for piece in (piece for segment in segments for piece in _pieces(segment)):
         paused = held and piece.start - held[-1].end > MAX_PAUSE_SECONDS
@@ -34,7 +34,7 @@ def cut_passages(segments: Sequence[Segment]) -> Iterator[Passage]:
 
 
 def _pieces(segment: Segment) -> Iterator[Passage]:
-    """A segment that is longer than a passage is split, and its time shared out by the length of each part."""
+    """Split a segment that is longer than a passage, and share out its time by the length of each part."""
     text = " ".join(segment.text.encode(errors="replace").decode().split())
     if not text:
         return

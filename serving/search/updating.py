@@ -22,7 +22,7 @@ EMBEDDED_AT_ONCE = 256
 
 
 def list_files(folder: Path) -> dict[str, str]:
-    """The stamp of each JSON file, by its path within the folder. Hidden files and folders are left out."""
+    """Return the stamp of each JSON file, by its path within the folder. Hidden files and folders are left out."""
     stamps = {}
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
@@ -35,13 +35,13 @@ def list_files(folder: Path) -> dict[str, str]:
 
 
 def update(index: Index, folder: Path, embedder: "TextModel") -> None:
-    """A file is read only if its stamp has changed, and embedded only if its passages have."""
+    """Update the index. A file is read only if its stamp has changed, and embedded only if its passages have."""
     stamps, known = list_files(folder), index.files()
     index.forget(known.keys() - stamps.keys())
     for name, stamp in stamps.items():
         if name in known and known[name].stamp == stamp:
             continue
-        passages = _read_passages(folder / name)
+        passages = read_passages(folder / name)
         seen = Seen(stamp, xxhash.xxh3_128_hexdigest(ascii(passages).encode()))
         if name in known and known[name].digest == seen.digest:
             index.restamp(name, stamp)
@@ -52,7 +52,7 @@ def update(index: Index, folder: Path, embedder: "TextModel") -> None:
 
 
 def embed(embedder: "TextModel", texts: Sequence[str], input_type: str) -> list[np.ndarray]:
-    """Each of length 1, so that a product is a cosine."""
+    """Return the texts' embeddings, each of length 1, so that a product is a cosine."""
     vectors: list[np.ndarray] = []
     for start in range(0, len(texts), EMBEDDED_AT_ONCE):
         block = embedder.embed(texts[start : start + EMBEDDED_AT_ONCE], input_type=input_type, truncate="end")
@@ -60,7 +60,7 @@ def embed(embedder: "TextModel", texts: Sequence[str], input_type: str) -> list[
     return vectors
 
 
-def _read_passages(path: Path) -> list[Passage]:
+def read_passages(path: Path) -> list[Passage]:
     try:
         return list(cut_passages(read_transcript(path).segments))
     except InputError as error:

@@ -9,13 +9,12 @@ import numpy as np
 
 from asr import OptionError
 from serving.http.errors import ApiError
-from serving.http.ledger import new_id
 from serving.http.pooling.fields import Fields, Task
 from serving.http.pooling.schemas import Receipt
+from serving.http.request_log import new_id
 
 if TYPE_CHECKING:
-    from asr import TextModel, Transcriber
-    from asr.pooling.reading import Reading
+    from asr import PoolingCall, TextModel, Transcriber
 
 F = TypeVar("F", bound=Fields)
 
@@ -26,7 +25,7 @@ UNPAIRED_TASKS: tuple[Task, ...] = ("embed", "classify", "token_embed", "token_c
 class Context(Generic[F]):
     fields: F
     model: "TextModel"
-    reading: "Reading"
+    reading: "PoolingCall"
     outputs: list[np.ndarray] = field(default_factory=list)  # for each input, once it has run
 
     def receipt(self, id_prefix: str) -> Receipt:
@@ -52,7 +51,7 @@ def prepare(kind: type[F], body: bytes, transcriber: "Transcriber") -> Context[F
 
 
 def _choose(name: str, tasks: tuple[Task, ...], transcriber: "Transcriber") -> tuple["TextModel", Task]:
-    """By its name or its hub id. With neither, one that is made for the task goes before one that can also do it."""
+    """Choose a model by its name or hub id. With neither, one made for the task goes before one that can do it."""
     able = [(model, task) for model in transcriber.text_models.values() for task in tasks if task in model.tasks]
     able.sort(key=lambda choice: choice[0].tasks.index(choice[1]))
     named = [choice for choice in able if name in ("", choice[0].name)]

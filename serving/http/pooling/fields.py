@@ -37,7 +37,7 @@ Input = Annotated[
 ]
 
 
-class Order(NamedTuple):
+class TranscriptionRequest(NamedTuple):
     task: Task | None  # None is the model's main one
     texts: str | Sequence[Any]
     options: TextOptions
@@ -65,10 +65,10 @@ class Fields(BaseModel):
         return fields
 
     @abstractmethod
-    def order(self) -> Order: ...
+    def order(self) -> TranscriptionRequest: ...
 
     def field_names(self) -> dict[str, str]:
-        """What this request calls the options and arguments that an error may name, where that differs."""
+        """Return what this request calls the options and arguments that an error may name, where that differs."""
         return {}
 
 
@@ -100,8 +100,8 @@ class _VllmFields(Fields):
 class ClassifyFields(_VllmFields):
     input: Input
 
-    def order(self) -> Order:
-        return Order("classify", self.input, self._options())
+    def order(self) -> TranscriptionRequest:
+        return TranscriptionRequest("classify", self.input, self._options())
 
 
 class EmbeddingFields(_VllmFields):
@@ -111,10 +111,10 @@ class EmbeddingFields(_VllmFields):
     embed_dtype: Dtype = Field("float32", description="For any encoding_format but float.")
     endianness: Endianness = Field("native", description="For any encoding_format but float.")
 
-    def order(self) -> Order:
+    def order(self) -> TranscriptionRequest:
         if self.encoding_format == "float" and self.embed_dtype != "float32":
             raise OptionError("embed_dtype needs the encoding_format base64, bytes or bytes_only", "embed_dtype")
-        return Order("embed", self.input, self._options(dimensions=self.dimensions))
+        return TranscriptionRequest("embed", self.input, self._options(dimensions=self.dimensions))
 
 
 class PoolingFields(EmbeddingFields):
@@ -122,7 +122,7 @@ class PoolingFields(EmbeddingFields):
         None, description="The default is the first of these that the model has."
     )
 
-    def order(self) -> Order:
+    def order(self) -> TranscriptionRequest:
         return super().order()._replace(task=self.task)
 
 
@@ -131,13 +131,13 @@ class _PairFields(_VllmFields):
     max_tokens_per_query: int = Field(0, ge=0, description="Cut each query to this length first. 0 is off.")
     max_tokens_per_doc: int = Field(0, ge=0, description="Cut each document to this length first. 0 is off.")
 
-    def _order(self, queries: str | Sequence[str], documents: str | Sequence[str]) -> Order:
+    def _order(self, queries: str | Sequence[str], documents: str | Sequence[str]) -> TranscriptionRequest:
         options = self._options(
             instruction=self.instruction or None,
             max_query_tokens=self.max_tokens_per_query or None,
             max_document_tokens=self.max_tokens_per_doc or None,
         )
-        return Order("score", documents, options, queries)
+        return TranscriptionRequest("score", documents, options, queries)
 
 
 class ScoreFields(_PairFields):
@@ -153,7 +153,7 @@ class ScoreFields(_PairFields):
     data_1: Texts | None = None
     data_2: Texts | None = None
 
-    def order(self) -> Order:
+    def order(self) -> TranscriptionRequest:
         if not (names := self._sides()):
             pairs = "; ".join(" and ".join(pair) for pair in self.sides)
             raise OptionError(f"give exactly one of these pairs of fields: {pairs}", "queries")
@@ -182,7 +182,7 @@ class RerankFields(_PairFields):
     def texts(self) -> list[str]:
         return [each if isinstance(each, str) else each["text"] for each in self.documents]
 
-    def order(self) -> Order:
+    def order(self) -> TranscriptionRequest:
         return self._order(self.query, self.texts)
 
     def field_names(self) -> dict[str, str]:
@@ -209,7 +209,7 @@ class CohereFields(Fields):
         except (KeyError, TypeError):
             raise OptionError("each of inputs must have content that is a list of text parts", "inputs") from None
 
-    def order(self) -> Order:
+    def order(self) -> TranscriptionRequest:
         sides: dict[str, Literal["end", "start"]] = {"END": "end", "START": "start"}
         kinds = {"search_query": "query", "search_document": "document"}
         options = TextOptions(
@@ -218,7 +218,7 @@ class CohereFields(Fields):
             dimensions=self.output_dimension,
             input_type=kinds.get(self.input_type or "", self.input_type),
         )
-        return Order("embed", self.given_texts, options)
+        return TranscriptionRequest("embed", self.given_texts, options)
 
     def field_names(self) -> dict[str, str]:
         return {"input": "inputs" if self.inputs else "texts", "dimensions": "output_dimension"}

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field
 
 from asr import ModelInfo, Notice, Options
-from serving.http.orders import choose_model, fit_hints
+from serving.http.transcription_request import choose_model, fit_hints
 
 LOGPROBS = "item.input_audio_transcription.logprobs"
 G711_RATE = 8000
@@ -81,7 +81,7 @@ class Config:
         return cls(choose_model(name, models).name, vad=_usual_vad(name))
 
     def changed(self, change: SessionChange, models: Mapping[str, ModelInfo]) -> tuple[Self, list[Notice]]:
-        """The new settings, and warnings of the hints that have no part in them."""
+        """Return the new settings, and warnings of the hints that have no part in them."""
         config, asked, warnings = self, change.audio.input, _unused_hints(change)
         if asked.transcription:
             options, mended = _changed_options(self.options, asked.transcription)

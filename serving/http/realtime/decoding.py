@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import av
 import numpy as np
 
-from asr.audio import SAMPLE_RATE
+from asr import SAMPLE_RATE
 from serving.http.realtime.config import AudioFormat
 
 CODECS = {"audio/pcm": "pcm_s16le", "audio/pcmu": "pcm_mulaw", "audio/pcma": "pcm_alaw"}
@@ -30,7 +30,7 @@ class Decoder:
         return self._resample(self._codec.decode(av.Packet(data[:whole])) if whole else [])
 
     def flush(self) -> np.ndarray:
-        """The few samples that the resampler holds back. What follows is decoded as a recording of its own."""
+        """Return the few samples that the resampler holds back. What follows is decoded as a recording of its own."""
         samples = self._resample([None])
         self._restart()
         return samples

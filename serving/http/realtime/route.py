@@ -4,10 +4,11 @@ from contextlib import suppress
 
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
-from serving.http.admission import overloaded
+from asr.utils import use_threads_of
 from serving.http.errors import ApiError
 from serving.http.realtime.config import Config
 from serving.http.realtime.session import Session
+from serving.http.request_queue import overloaded
 from serving.http.service import TheService
 
 router = APIRouter()
@@ -15,17 +16,18 @@ router = APIRouter()
 
 @router.websocket("/v1/realtime")
 async def realtime(socket: WebSocket, service: TheService, model: str = "") -> None:
+    use_threads_of("live")
     try:
         config = Config.for_model(model, service.transcriber.models)
-        if service.sockets >= service.settings.max_sockets:
+        if service.queue.sockets >= service.settings.max_sockets:
             raise overloaded(f"the server has its limit of {service.settings.max_sockets} realtime connections")
     except ApiError as refusal:
         return await socket.send_denial_response(refusal.response())
-    service.sockets += 1
+    service.queue.sockets += 1
     try:
         # A browser that offers protocols hangs up unless one of them is chosen.
         await socket.accept("realtime" if "realtime" in socket.scope["subprotocols"] else None)
         with suppress(WebSocketDisconnect):
             await Session(socket, service, config).run()
     finally:
-        service.sockets -= 1
+        service.queue.sockets -= 1

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from base64 import b64decode
 from collections.abc import Iterable
 from typing import Any
@@ -12,12 +13,17 @@ from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 from serving.http import replies
 from serving.http.errors import ApiError, as_api_error
 from serving.http.hangups import first_to_end
-from serving.http.ledger import new_id
 from serving.http.realtime.config import Config, SessionChange
 from serving.http.realtime.decoding import Decoder
-from serving.http.realtime.scribe import Scribe, Turn
-from serving.http.realtime.turns import Happening, Part, SpeechStarted, SpeechStopped, TurnCutter
+from serving.http.realtime.live_transcription import LiveTranscription, Turn
+from serving.http.realtime.turns import LiveEvent, Part, SpeechStarted, SpeechStopped, TurnCutter
+from serving.http.request_log import new_id
 from serving.http.service import Service
+
+POLL_SECONDS = 0.25
+DRAIN_GRACE_SECONDS = 1.0  # for audio that was on its way at SIGTERM
+LONGEST_DRAINED_TURN_SECONDS = 30.0
+SERVICE_RESTART = 1012  # the close code on which clients reconnect
 
 
 class Session:
@@ -26,29 +32,55 @@ class Session:
         self._id = new_id("sess")
         self._decoder = Decoder(config.format)
         self._cutter = TurnCutter(config.vad)
-        self._scribe = Scribe(service, self._send)
+        self._transcription = LiveTranscription(service, self._send)
         self._turn = Turn()
         self._previous_turn_id: str | None = None
+        self._turn_ended_at = 0.0
 
     async def run(self) -> None:
         await self._send_settings("session.created")
-        await first_to_end(self._listen(), self._scribe.run())
+        await first_to_end(self._listen(), self._transcription.run())
         # With no error event, which clients take for fatal: after a plain close, they reconnect.
-        await self._socket.close(reason=f"idle for {self._service.settings.idle_seconds} s")
+        if self._service.draining_since:
+            await self._socket.close(SERVICE_RESTART, "the server is shutting down")
+        else:
+            await self._socket.close(reason=f"idle for {self._service.settings.idle_seconds} s")
 
     async def _listen(self) -> None:
-        """Returns when the connection has gone idle."""
-        while True:
-            try:
-                async with asyncio.timeout(self._service.settings.idle_seconds):
-                    message = await self._socket.receive()
-            except TimeoutError:
-                if self._scribe.is_busy:
-                    continue
+        """Answer the client until it has gone idle, or until the server drains and the last turn is transcribed."""
+        active_at = time.monotonic()
+        while not self._has_drained():
+            message = await self._next_message()
+            if message is not None:
+                await self._answer(message)
+            if message is not None or self._transcription.is_busy:
+                active_at = time.monotonic()
+            elif time.monotonic() - active_at > self._service.settings.idle_seconds:
                 return
-            if message["type"] == "websocket.disconnect":
-                raise WebSocketDisconnect(message["code"])
-            await self._answer(message.get("text") or message.get("bytes") or "")
+        if self._cutter.is_in_a_turn:
+            await self._commit()
+        await self._transcription.finish()
+
+    async def _next_message(self) -> str | bytes | None:
+        try:
+            async with asyncio.timeout(POLL_SECONDS):
+                message = await self._socket.receive()
+        except TimeoutError:
+            return None
+        if message["type"] == "websocket.disconnect":
+            raise WebSocketDisconnect(message["code"])
+        return message.get("text") or message.get("bytes") or ""
+
+    def _has_drained(self) -> bool:
+        """Whether the server is shutting down, and the speaker has finished or has had time enough to."""
+        since = self._service.draining_since
+        if since is None:
+            return False
+        waited_seconds = time.monotonic() - since
+        if waited_seconds > min(LONGEST_DRAINED_TURN_SECONDS, self._service.settings.drain_seconds / 2):
+            return True
+        has_finished = self._turn_ended_at > since or not self._cutter.is_in_a_turn
+        return has_finished and waited_seconds > DRAIN_GRACE_SECONDS
 
     async def _answer(self, text: str | bytes) -> None:
         event: dict[str, Any] = {}
@@ -74,7 +106,7 @@ class Session:
             await self._send("error", error={**as_api_error(error).body["error"], "event_id": event_id})
 
     async def _append(self, data: bytes) -> None:
-        def hear(piece: bytes) -> list[Happening]:
+        def hear(piece: bytes) -> list[LiveEvent]:
             return self._cutter.add(self._decoder.decode(piece))
 
         step = self._decoder.bytes_per_second  # one message can hold minutes, more than may be buffered
@@ -110,22 +142,23 @@ class Session:
     async def _flush_decoder(self) -> None:
         await self._announce(await asyncio.to_thread(self._cutter.add, self._decoder.flush()))
 
-    async def _announce(self, happenings: Iterable[Happening]) -> None:
-        for happening in happenings:
+    async def _announce(self, events: Iterable[LiveEvent]) -> None:
+        for event in events:
             turn = self._turn
-            match happening:
+            match event:
                 case SpeechStarted(ms):
                     await self._send("input_audio_buffer.speech_started", item_id=turn.id, audio_start_ms=ms)
                 case SpeechStopped(ms):
                     await self._send("input_audio_buffer.speech_stopped", item_id=turn.id, audio_end_ms=ms)
                 case Part():
-                    if happening.ends_turn:
+                    if event.ends_turn:
                         await self._close_turn()
-                    await self._scribe.add(turn, happening, self._config)
+                    await self._transcription.add(turn, event, self._config)
 
     async def _close_turn(self) -> None:
         turn_id, previous_id = self._turn.id, self._previous_turn_id
         self._turn, self._previous_turn_id = Turn(), turn_id
+        self._turn_ended_at = time.monotonic()
         item = {"id": turn_id, "object": "realtime.item", "type": "message", "status": "completed", "role": "user"}
         content = [{"type": "input_audio", "transcript": None}]
         await self._send("input_audio_buffer.committed", item_id=turn_id, previous_item_id=previous_id)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from asr.audio import SAMPLE_RATE, VoiceDetector
+from asr import SAMPLE_RATE, VoiceDetector
 from serving.http.realtime.config import ServerVad
 
 FRAME_SAMPLES = VoiceDetector.FRAME_SAMPLES
@@ -32,7 +32,7 @@ class Part:
     ends_turn: bool
 
 
-Happening = SpeechStarted | SpeechStopped | Part
+LiveEvent = SpeechStarted | SpeechStopped | Part
 
 
 class TurnCutter:
@@ -52,7 +52,11 @@ class TurnCutter:
     def is_empty(self) -> bool:
         return not (len(self._samples) or self._has_parts)
 
-    def add(self, samples: np.ndarray) -> list[Happening]:
+    @property
+    def is_in_a_turn(self) -> bool:
+        return self._is_speaking if self.vad else not self.is_empty
+
+    def add(self, samples: np.ndarray) -> list[LiveEvent]:
         self._samples = np.concatenate([self._samples, samples])
         if self.vad is None:
             self.follows_automatic_commit = self._is_speaking = False
@@ -60,20 +64,20 @@ class TurnCutter:
         self._judged = max(self._judged, self._first)
         fresh = self._samples[self._judged - self._first :]
         probabilities = self._detector.probabilities(fresh[: len(fresh) - len(fresh) % FRAME_SAMPLES])
-        happenings: list[Happening] = []
+        events: list[LiveEvent] = []
         for probability in probabilities.tolist():
             self._judged += FRAME_SAMPLES
             judge = self._await_silence if self._is_speaking else self._await_speech
-            happenings += judge(probability, self.vad)
-        return happenings
+            events += judge(probability, self.vad)
+        return events
 
-    def commit(self) -> list[Happening]:
+    def commit(self) -> list[LiveEvent]:
         return self._end_turn(self._first + len(self._samples))
 
     def clear(self) -> None:
         self.commit()
 
-    def _await_speech(self, probability: float, vad: ServerVad) -> list[Happening]:
+    def _await_speech(self, probability: float, vad: ServerVad) -> list[LiveEvent]:
         self._run_samples = self._run_samples + FRAME_SAMPLES if probability >= vad.threshold else 0
         self._take_until(self._judged - self._run_samples - vad.prefix_padding_ms * SAMPLES_PER_MS)
         if self._run_samples < ONSET_SAMPLES:
@@ -81,20 +85,20 @@ class TurnCutter:
         self._is_speaking, self._run_samples, self.follows_automatic_commit = True, 0, False
         return [SpeechStarted(self._first // SAMPLES_PER_MS)]
 
-    def _await_silence(self, probability: float, vad: ServerVad) -> list[Happening]:
+    def _await_silence(self, probability: float, vad: ServerVad) -> list[LiveEvent]:
         self._run_samples = self._run_samples + FRAME_SAMPLES if probability < vad.threshold * HYSTERESIS else 0
         if self._run_samples > vad.silence_duration_ms * SAMPLES_PER_MS:
             self.follows_automatic_commit = True
             return self._end_turn(self._judged)
         return [self._cut_part(SPOKEN_PART_SAMPLES)] if self._judged - self._first >= SPOKEN_PART_SAMPLES else []
 
-    def _end_turn(self, position: int) -> list[Happening]:
+    def _end_turn(self, position: int) -> list[LiveEvent]:
         stopped = [SpeechStopped(position // SAMPLES_PER_MS)] if self._is_speaking else []
         self._is_speaking, self._has_parts, self._run_samples = False, False, 0
         return [*stopped, Part(self._take_until(position), ends_turn=True)]
 
     def _cut_part(self, most_samples: int) -> Part:
-        """At the quietest point in the later half."""
+        """Cut off a part, at the quietest point in the later half."""
         self._has_parts = True
         first, frame_count = most_samples // 2, most_samples // 2 // FRAME_SAMPLES
         frames = self._samples[first : first + frame_count * FRAME_SAMPLES].reshape(frame_count, FRAME_SAMPLES)

@@ -13,14 +13,10 @@ from typing import Any, NamedTuple
 
 from asr import InputError, OptionError
 from serving.jobs.batch import storage
-from serving.manifest import Row, option_values, read_manifest, spelled_as_on_disk
+from serving.manifest import MEDIA_SUFFIXES, Row, option_values, read_manifest, spelled_as_on_disk
+from serving.urls import without_secrets
 
 log = logging.getLogger("sayso")
-
-_AUDIO = "aac ac3 aif aifc aiff al alaw amr ape au awb caf dts eac3 flac gsm m4a m4b mka mp2 mp3 mpga mulaw oga ogg"
-_MORE_AUDIO = "opus sph spx ul ulaw w64 wav wave weba wma wv"
-_VIDEO = "3g2 3gp asf avi flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts vob webm wmv"
-MEDIA_SUFFIXES = frozenset(f".{name}" for name in f"{_AUDIO} {_MORE_AUDIO} {_VIDEO}".split())
 
 _LOOKUPS_AT_ONCE = 32  # each object in a manifest costs a round trip to its store
 _ROWS_AT_ONCE = 512
@@ -30,13 +26,14 @@ LOG_EVERY_SECONDS = 10
 class Entry(NamedTuple):
     """One row of the job."""
 
-    audio: str  # as the user knows it: the manifest's cell, or the path inside the folder
+    audio: str  # as the user knows it: the manifest's cell less any secret, or the path inside the folder
     location: str  # an absolute path or a URL
     stem: str  # its place in the output folder
     stamp: storage.Stamp | None
     line: int | None
     options: dict[str, Any]  # the row's own
     columns: dict[str, Any]
+    fault: str | None = None  # why the row cannot even be tried
 
 
 def list_entries(source: str, scratch: Path) -> Iterator[Entry]:
@@ -60,7 +57,11 @@ def _counting_aloud(entries: Iterator[Entry]) -> Iterator[Entry]:
 def _folder_entries(folder: str) -> Iterator[Entry]:
     found, other_suffixes = False, set()
     for name, stamp in storage.files_under(folder):
-        if (suffix := _suffix(name)) in MEDIA_SUFFIXES:
+        suffix = _suffix(name)
+        if isinstance(stamp, OSError):
+            found, fault = True, f"{name or folder}: the folder cannot be read ({stamp.strerror})"
+            yield Entry(name, posixpath.join(folder, name), _safe_stem(name), None, None, {}, {}, fault)
+        elif suffix in MEDIA_SUFFIXES:
             found = True
             yield Entry(name, posixpath.join(folder, name), _safe_stem(name), stamp, None, {}, {})
         else:
@@ -100,14 +101,15 @@ def _locate(audio: str, folder: str) -> str:
 
 
 def _entry(row: Row, location: str, stamp: storage.Stamp | None, folder: str) -> Entry:
-    columns = dict(row.fields)
+    columns = {name: without_secrets(cell) if isinstance(cell, str) else cell for name, cell in row.fields.items()}
     audio = columns.pop("audio").strip()
-    stem = _safe_stem(_without_query(location).removeprefix(os.path.join(folder, "")).split("://")[-1])
+    inside_folder = _without_query(location).removeprefix(os.path.join(folder, ""))
+    stem = _safe_stem(without_secrets(inside_folder).split("://")[-1])
     return Entry(audio, location, stem, stamp, row.line, option_values(row), columns)
 
 
 def _safe_stem(path: str) -> str:
-    """A relative path that stays inside the output folder, and is valid text."""
+    """Return a relative path that stays inside the output folder, and is valid text."""
     parts = os.path.splitdrive(path)[1].replace(os.sep, "/").replace("\0", "").split("/")
     return "/".join(part for part in parts if part not in ("", ".", "..")).encode(errors="replace").decode()
 

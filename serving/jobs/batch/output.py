@@ -1,23 +1,29 @@
 """A batch's output folder, written in an order that a crash at any point leaves usable.
 
-The ledger is the truth. A transcript is on disk before the ledger lists it, and a line of results.jsonl comes after
-that. results.jsonl is made anew from the ledger at the start and at the end of every run.
+The batch state is the truth. A transcript is on disk before the state lists it, and a line of results.jsonl comes after
+that. results.jsonl is made anew from the state at the start and at the end of every run.
 """
 
 import errno
+import itertools
+import logging
 import os
 import shutil
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
 import asr
+from asr.utils import write_atomically
 from serving.jobs.batch import results
-from serving.jobs.batch.ledger import Ledger
+from serving.jobs.batch.state import BatchState
 from serving.jobs.batch.work import Failure, Outcome, Task
+from serving.provenance import ProtectedFileError, Provenance
+from serving.urls import without_secrets
+
+log = logging.getLogger("sayso")
 
 RESULTS_NAME = "results.jsonl"
-LEDGER_NAME = "state.sqlite"
+STATE_NAME = "state.sqlite"
 # These are about one transcript's name. Any other error would hit every file.
 _BAD_NAME = {errno.ENAMETOOLONG, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.EINVAL, errno.EILSEQ}
 
@@ -25,21 +31,31 @@ _BAD_NAME = {errno.ENAMETOOLONG, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errn
 class OutputFolder:
     """Only one process can have it open."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, overwrite: bool = False) -> None:
         self.folder = folder
         self.results_path = folder / RESULTS_NAME
-        self.scratch = folder / ".scratch"  # downloads and half-written files, which a crash leaves behind
-        self.ledger = Ledger(folder / LEDGER_NAME)
+        self.scratch = folder / ".sayso-scratch"  # downloads and half-written files, which a crash leaves behind
+        self._provenance = Provenance(folder, overwrite)
+        if not ((folder / STATE_NAME).exists() or self._provenance.knows(RESULTS_NAME)):
+            self._provenance.check(RESULTS_NAME)
+        self.state = BatchState(folder / STATE_NAME)
 
     def __enter__(self) -> Self:
-        with self.ledger.database.explaining_errors():
+        with self.state.database.explaining_errors():
             shutil.rmtree(self.scratch, ignore_errors=True)
             self.scratch.mkdir()
         return self
 
     def __exit__(self, *exception: object) -> None:
         shutil.rmtree(self.scratch, ignore_errors=True)
-        self.ledger.database.close()
+        self.state.database.close()
+
+    def refuse_other_recordings(self) -> None:
+        """Raise if a row would take the name of another recording's transcript. With `overwrite`, it is redone."""
+        for task in self.state.rows_done_before():
+            if task.origin and self._provenance.is_of_another_recording(task.transcript_path, task.origin):
+                self._provenance.check(task.transcript_path, task.origin)
+                self.state.forget(task)
 
     def has_transcript(self, transcript_path: str) -> bool:
         try:
@@ -47,41 +63,65 @@ class OutputFolder:
         except OSError:
             return False
 
-    def rewrite_results(self) -> None:
-        with self.ledger.database.explaining_errors():
-            self._replace(self.results_path, self.ledger.lines())
+    def obstacle(self, task: Task, transcript: asr.Transcript | None = None) -> Failure | None:
+        """Return why the task's transcript could not be saved, or None. It is asked before the work, and after."""
+        if task.fault:
+            return Failure(task.fault)
+        try:
+            if not self._is_unlogged_earlier_result(task, transcript):
+                self._provenance.check(task.transcript_path, task.origin)
+        except ProtectedFileError as error:
+            return Failure(f"{task.audio}: {error}")
+        return None
+
+    def begin_results(self) -> None:
+        with self.state.database.explaining_errors():
+            if self._provenance.knows(RESULTS_NAME) and not self._provenance.is_untouched(RESULTS_NAME):
+                names = (self.folder / f"results-edited-{number}.jsonl" for number in itertools.count(1))
+                kept = shutil.copy2(self.results_path, next(name for name in names if not name.exists()))
+                log.warning("warning: %s has been edited, and is made anew; the edits are in %s", RESULTS_NAME, kept)
+            self._provenance.begin_growing(RESULTS_NAME)
+            write_atomically(self.results_path, self.state.lines(), scratch=self.scratch)
+
+    def end_results(self) -> None:
+        with self.state.database.explaining_errors():
+            write_atomically(self.results_path, self.state.lines(), scratch=self.scratch)
+            self._provenance.end_growing(RESULTS_NAME)
 
     def record(self, task: Task, outcome: Outcome, model: asr.ModelInfo) -> tuple[Outcome, int]:
-        """Returns the outcome as it was recorded, and for how many rows."""
-        with self.ledger.database.explaining_errors():
+        """Store an outcome. Returns it as it was recorded, and for how many rows."""
+        with self.state.database.explaining_errors():
             if isinstance(outcome, asr.Transcript):
-                outcome = self._save_transcript(task, outcome)
+                outcome = self.obstacle(task, outcome) or self._save_transcript(task, outcome)
             if isinstance(outcome, Failure):
-                lines = self.ledger.fail(task, results.failure(outcome.message))
+                outcome = Failure(without_secrets(outcome.message))
+                lines = self.state.fail(task, results.failure(outcome.message))
             else:
-                lines = self.ledger.finish(task, results.success(outcome, model, task.transcript_path))
+                lines = self.state.finish(task, results.success(outcome, model, task.transcript_path))
             self._append(b"".join(lines))
         return outcome, len(lines)
 
-    def _save_transcript(self, task: Task, transcript: asr.Transcript) -> Outcome:
-        self.ledger.forget(task)  # or a crash could leave an older entry beside the newer file
-        path = self.folder / task.transcript_path
+    def _is_unlogged_earlier_result(self, task: Task, transcript: asr.Transcript | None) -> bool:
+        """Whether this is an unedited result of release 0.1.0, which kept no provenance, by its text and length."""
+        earlier = None if self._provenance.knows(task.transcript_path) else self.state.earlier_result(task)
+        if earlier is None or (transcript and transcript.duration != earlier["duration"]):
+            return False
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self._replace(path, [asr.render(transcript, "json").encode(errors="replace")])
+            return asr.read_transcript(self.folder / task.transcript_path).text == earlier["text"]
+        except asr.InputError:
+            return False
+
+    def _save_transcript(self, task: Task, transcript: asr.Transcript) -> Outcome:
+        self.state.forget(task)  # or a crash could leave an older entry beside the newer file
+        content = asr.render(transcript, "json").encode(errors="replace")
+        try:
+            (self.folder / task.transcript_path).parent.mkdir(parents=True, exist_ok=True)
+            self._provenance.write(task.transcript_path, content, task.origin, self.scratch)
         except OSError as error:
             if error.errno not in _BAD_NAME:
                 raise
             return Failure(f"{task.audio}: cannot save its transcript as {task.transcript_path}: {error.strerror}")
         return transcript
-
-    def _replace(self, path: Path, pieces: Iterable[bytes]) -> None:
-        partial = self.scratch / "partial"
-        with partial.open("wb") as file:
-            file.writelines(pieces)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, path)
 
     def _append(self, lines: bytes) -> None:
         whole_bytes = self.results_path.stat().st_size

@@ -58,7 +58,7 @@ class BatchProgress:
         return ", ".join(parts)
 
     def _share_done(self) -> float:
-        """By size, since lengths are not known until the files are opened."""
+        """Return the share that is done, by size, since lengths are not known until the files are opened."""
         return self._ended_bytes / self._size_bytes if self._size_bytes else self._ended_rows / self._rows
 
     def _speed(self) -> str:

@@ -1,21 +1,21 @@
 """Files by location: a path on this machine, or a URL that fsspec knows."""
 
-import logging
 import os
 import re
 import shutil
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+import tenacity
+
 from asr import InputError, OptionError
 
-log = logging.getLogger("sayso")
-
-RETRY_WAITS_SECONDS = (0.5, 2.0, 8.0)
+MAX_ATTEMPTS = 4
+FIRST_WAIT_SECONDS = 0.5  # each wait is four times the last
+STALL_SECONDS = 300
 _BLOCK_BYTES = 8 * 2**20
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 _VERSION_KEYS = ("ETag", "etag", "LastModified", "Last-Modified", "mtime")  # each kind of store has its own
@@ -42,7 +42,7 @@ def is_folder(location: str) -> bool:
 
 
 def stamp_of(location: str) -> Stamp | None:
-    """None for a file that cannot be reached. Reading it will tell why."""
+    """Return a file's stamp, or None if it cannot be reached. Reading it will tell why."""
     try:
         if is_url(location):
             return _stamp_from(_with_retries(location, lambda store, path: store.info(path)))
@@ -54,8 +54,11 @@ def stamp_of(location: str) -> Stamp | None:
         return None
 
 
-def files_under(folder: str) -> Iterator[tuple[str, Stamp | None]]:
-    """Each file's path inside the folder, with forward slashes. Hidden files and folders are left out."""
+def files_under(folder: str) -> Iterator[tuple[str, Stamp | OSError | None]]:
+    """Yield each file's path inside the folder, with forward slashes. Hidden files and folders are left out.
+
+    A subfolder that cannot be read comes with its error.
+    """
     if is_url(folder):
         files = _with_retries(folder, _list_objects)
         return (file for file in files if "/." not in f"/{file[0]}" and not file[0].endswith("/"))
@@ -63,7 +66,7 @@ def files_under(folder: str) -> Iterator[tuple[str, Stamp | None]]:
 
 
 def download(url: str, path: Path) -> None:
-    """A fault in the store is an InputError, and one on this machine's disk an OSError."""
+    """Download a file. A fault in the store is an InputError, and one on this machine's disk an OSError."""
 
     def copy(store: Any, remote_path: str) -> OSError | None:
         with store.open(remote_path, "rb", **_read_straight_through(url)) as source, path.open("wb", 0) as target:
@@ -81,7 +84,7 @@ def download(url: str, path: Path) -> None:
 
 @contextmanager
 def download_path(scratch: Path | None, suffix: str = "") -> Iterator[Path]:
-    """A name to download to, in `scratch` or the system's temporary folder."""
+    """Yield a name to download to, in `scratch` or the system's temporary folder."""
     folder = tempfile.mkdtemp(prefix="sayso-", dir=scratch)
     try:
         yield Path(folder, f"download{suffix}")
@@ -90,15 +93,15 @@ def download_path(scratch: Path | None, suffix: str = "") -> Iterator[Path]:
 
 
 def _read_straight_through(url: str) -> dict[str, Any]:
-    """Not every web server takes the range requests that fsspec makes by default."""
+    """Return the settings for one pass. Not every web server takes fsspec's range requests."""
     return {"block_size": 0} if url.startswith("http") else {"cache_type": "none"}
 
 
-def _walk(folder: str, prefix: str, ancestors: set[str]) -> Iterator[tuple[str, Stamp | None]]:
+def _walk(folder: str, prefix: str, ancestors: set[str]) -> Iterator[tuple[str, Stamp | OSError | None]]:
     try:
         names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
     except OSError as error:
-        log.warning("warning: %s is left out: %s", folder, error.strerror)
+        yield prefix, error
         return
     for name in names:
         path = os.path.join(folder, name)
@@ -120,19 +123,25 @@ def _stamp_from(info: dict[str, Any]) -> Stamp:
 
 def _with_retries(url: str, action: Callable[[Any, str], T]) -> T:
     store, path = _open_store(url)
-    waits = iter(RETRY_WAITS_SECONDS)
-    while True:
-        try:
-            return action(store, path)
-        except Exception as error:  # every store's client has errors of its own
-            cause = error.__cause__ if url.startswith("http") and error.__cause__ else error
-            if (refusal := _refusal(cause)) or (wait := next(waits, None)) is None:
-                raise InputError(f"{url}: {refusal or str(cause) or type(cause).__name__}") from error
-        time.sleep(wait)
+
+    def cause_of(error: BaseException) -> BaseException:
+        return error.__cause__ if url.startswith("http") and error.__cause__ else error
+
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(lambda error: isinstance(error, Exception) and not _refusal(cause_of(error))),
+        stop=tenacity.stop_after_attempt(MAX_ATTEMPTS),
+        wait=tenacity.wait_exponential(FIRST_WAIT_SECONDS, exp_base=4),
+        reraise=True,
+    )
+    try:
+        return retrying(action, store, path)
+    except Exception as error:  # every store's client has errors of its own
+        cause = cause_of(error)
+        raise InputError(f"{url}: {_refusal(cause) or str(cause) or type(cause).__name__}") from error
 
 
 def _refusal(error: BaseException) -> str | None:
-    """The cause, if trying again would not help."""
+    """Return the cause, if trying again would not help."""
     status = getattr(error, "status", None)
     if isinstance(error, FileNotFoundError) or status == 404:
         return "no such file"
@@ -141,11 +150,21 @@ def _refusal(error: BaseException) -> str | None:
     return str(error) if type(error).__name__ == "NoCredentialsError" else None
 
 
+def _http_settings(url: str) -> dict[str, Any]:
+    """aiohttp would end any download after 300 s, and would spoil a signature by quoting the URL in its own way."""
+    from aiohttp import ClientTimeout
+
+    timeout = ClientTimeout(total=None, sock_connect=STALL_SECONDS, sock_read=STALL_SECONDS)
+    return {"client_kwargs": {"timeout": timeout}, "encoded": "?" in url and url.isascii() and " " not in url}
+
+
 def _open_store(url: str) -> tuple[Any, str]:
     try:
         import fsspec
 
-        return fsspec.url_to_fs(url, use_listings_cache=False)
+        return fsspec.url_to_fs(
+            url, use_listings_cache=False, **(_http_settings(url) if url.startswith("http") else {})
+        )
     except ImportError as error:
         advice = "for S3 and HTTP, run pip install '.[s3]' in Sayso's folder"
         raise OptionError(f"cannot read {url}: {error}; {advice}") from error

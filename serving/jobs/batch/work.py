@@ -1,7 +1,8 @@
 """Transcribing many files on one engine, here or on a cluster's worker."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,10 +10,10 @@ from typing import Any, Protocol
 
 import asr
 from serving.jobs.batch import storage
+from serving.jobs.executor import ITEMS_AT_ONCE, run_items
+from serving.provenance import Origin
 
-# Short files must be many to fill the engine's batch, and those that wait for it are the prefetch. A long file fills
-# it alone, and is lost whole in a crash, so the size of the files in progress has a limit too.
-FILES_AT_ONCE = 32
+# Files in progress may lie downloaded on the disk, so their size has a limit too.
 BYTES_AT_ONCE = 64 * 10**6
 LARGE_FILES_AT_ONCE = 2
 
@@ -25,6 +26,8 @@ class Task:
     size_bytes: int
     line: int | None
     options: dict[str, Any]  # the row's own
+    origin: Origin | None = None
+    fault: str | None = None  # why it cannot even be tried
 
 
 @dataclass(frozen=True)
@@ -46,45 +49,44 @@ class Workers(Protocol):
         """Call `record` once for each task, as it ends. Raises only what would stop every file."""
 
 
-def has_room(tasks: Sequence[Task], files: int = FILES_AT_ONCE) -> bool:
+def has_room(tasks: Collection[Task], files: int = ITEMS_AT_ONCE) -> bool:
     """Whether another task may join these."""
     small = sum(task.size_bytes for task in tasks) < BYTES_AT_ONCE
     return len(tasks) < (files if small else LARGE_FILES_AT_ONCE)
 
 
 def row_changes(values: dict[str, Any]) -> dict[str, Any]:
-    """A row that says anything about its language replaces all that the flags say about it."""
+    """Return a row's options. One that says anything about its language replaces all that the flags say of it."""
     unset: dict[str, Any] = {"language": None, "languages": (), "language_per_window": False}
     return unset | values if any(map(values.get, unset)) else values
 
 
+def run_tasks(submit: Callable[[Task], Future[Outcome]], tasks: Iterable[Task], record: Recorder) -> None:
+    """Keep as many tasks in progress as there is room for, and record each as it ends."""
+
+    async def run(task: Task) -> None:
+        # Shielded, since a worker that has been given the task will still answer.
+        record(task, await asyncio.shield(asyncio.wrap_future(submit(task))))
+
+    asyncio.run(run_items(tasks, run, has_room))
+
+
 class LocalWorkers:
+    """Workers on a transcriber in this process."""
+
     def __init__(self, transcriber: "asr.Transcriber", scratch: Path | None = None) -> None:
         self.model = transcriber.speech_model()
         self._transcriber = transcriber
         self._scratch = scratch
+        self._threads = ThreadPoolExecutor(ITEMS_AT_ONCE, "sayso-batch")
 
     def run(self, tasks: Iterable[Task], options: asr.Options, record: Recorder) -> None:
-        asyncio.run(self._run(tasks, options, record))
+        run_tasks(lambda task: self.submit(task, options), tasks, record)
 
-    async def _run(self, tasks: Iterable[Task], options: asr.Options, record: Recorder) -> None:
-        upcoming = iter(tasks)
-        running: dict[asyncio.Task[Outcome], Task] = {}
-        try:
-            while True:
-                while has_room([*running.values()]) and (task := next(upcoming, None)):
-                    running[asyncio.create_task(self._attempt(task, options))] = task
-                if not running:
-                    return
-                ended, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
-                for attempt in ended:
-                    record(running.pop(attempt), attempt.result())
-        finally:
-            for attempt in running:
-                attempt.cancel()
-            await asyncio.gather(*running, return_exceptions=True)
+    def submit(self, task: Task, options: asr.Options) -> Future[Outcome]:
+        return self._threads.submit(self._attempt, task, options)
 
-    async def _attempt(self, task: Task, flags: asr.Options) -> Outcome:
+    def _attempt(self, task: Task, flags: asr.Options) -> Outcome:
         try:
             options = replace(flags, **row_changes(task.options))
         except asr.OptionError as error:
@@ -94,14 +96,14 @@ class LocalWorkers:
             if storage.is_url(task.location):
                 path = stack.enter_context(storage.download_path(self._scratch))
                 try:
-                    await asyncio.to_thread(storage.download, task.location, path)
+                    storage.download(task.location, path)
                 except asr.InputError as error:
                     return Failure(str(error))
-            return await self._transcribe(task, path, options)
+            return self._transcribe(task, path, options)
 
-    async def _transcribe(self, task: Task, path: Path, options: asr.Options) -> Outcome:
+    def _transcribe(self, task: Task, path: Path, options: asr.Options) -> Outcome:
         try:
-            return await self._transcriber.stream(path, options, name=task.audio, priority="job")
+            return self._transcriber.transcribe(path, options, name=task.audio, priority="job")
         except asr.InputError as error:
             return Failure(str(error))
         except asr.OptionError as error:
@@ -115,6 +117,6 @@ class LocalWorkers:
 
 
 def _comes_from_the_flags(option: str, task: Task, options: asr.Options) -> bool:
-    """Then the model would refuse the other files for the same reason."""
+    """Whether a refused option is the flags', so that the model would refuse the other files too."""
     is_set = getattr(options, option, None) != getattr(asr.Options(), option, None)
     return task.line is None or (is_set and option not in row_changes(task.options))

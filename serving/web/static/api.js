@@ -1,11 +1,18 @@
 // The server's routes. Every URL is relative, so that the page also works under a proxy's path.
 
+const UNREACHABLE = "The server cannot be reached. Check that it is running, and try again.";
+const LOST = "The connection to the server was lost before the end.";
+
 export class ApiError extends Error {
   constructor(message, status) {
     super(message);
     this.status = status;
   }
 }
+
+const refuse = (message) => () => {
+  throw new ApiError(message);
+};
 
 export class Api {
   key = "";
@@ -15,50 +22,59 @@ export class Api {
     return data.filter(({ tasks }) => tasks.includes("transcribe"));
   }
 
-  /** Yields each delta, and then the done event. */
+  /** Yields progress and deltas as they come, and then the done event. */
   async *transcribe(file, fields, signal) {
     const body = new FormData();
     for (const [name, value] of Object.entries({ ...fields, stream: true, file })) body.append(name, value);
     const reply = await this.#fetch("v1/audio/transcriptions", { method: "POST", body, signal });
-    const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
-    let unfinished = "";
-    for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
-      const blocks = (unfinished + chunk.value).split("\n\n");
-      unfinished = blocks.pop();
-      for (const block of blocks.filter((block) => block.startsWith("data: "))) {
-        const event = JSON.parse(block.slice("data: ".length));
-        if (event.error) throw new ApiError(event.error.message);
-        yield event;
-        if (event.type === "transcript.text.done") return;
-      }
+    for await (const block of blocksOf(reply)) {
+      if (block.startsWith(": progress ")) yield { type: "progress", ...JSON.parse(block.slice(": progress ".length)) };
+      if (!block.startsWith("data: ")) continue;
+      const event = JSON.parse(block.slice("data: ".length));
+      if (event.error) throw new ApiError(event.error.message);
+      yield event;
+      if (event.type === "transcript.text.done") return;
     }
-    throw new ApiError("The connection was lost before the end.");
+    throw new ApiError(LOST);
   }
 
-  /** Opens a realtime session. Resolves to a function that sends it 16-bit samples. */
-  async listen({ rate, transcription, onEvent, onLost, signal }) {
+  /** Opens a realtime session, and returns a function that sends it 16-bit samples. */
+  listen({ rate, transcription, onEvent, onLost, signal }) {
     const url = new URL("v1/realtime?intent=transcription", location.href.replace(/^http/, "ws"));
-    const socket = new WebSocket(url, ["realtime", ...(this.key ? [`openai-insecure-api-key.${this.key}`] : [])]);
-    const send = (event) => socket.readyState === WebSocket.OPEN && socket.send(JSON.stringify(event));
+    const escapedKey = this.key.replace(/[^\w.-]/g, (character) => `%${character.charCodeAt(0).toString(16)}`);
+    const socket = new WebSocket(url, ["realtime", ...(this.key ? [`sayso-escaped-api-key.${escapedKey}`] : [])]);
+    const input = { format: { type: "audio/pcm", rate }, transcription };
+    const unsent = [{ type: "session.update", session: { type: "transcription", audio: { input } } }];
+    const flush = () => unsent.splice(0).forEach((event) => socket.send(JSON.stringify(event)));
     signal.addEventListener("abort", () => socket.close());
-    await new Promise((resolve, reject) => {
-      socket.onopen = resolve;
-      socket.onclose = () => reject(new ApiError("The server refused a live connection. It may be busy."));
-    });
+    socket.addEventListener("open", flush, { signal });
     socket.addEventListener("message", ({ data }) => onEvent(JSON.parse(data)), { signal });
     socket.addEventListener("close", onLost, { signal });
-    const input = { format: { type: "audio/pcm", rate }, transcription };
-    send({ type: "session.update", session: { type: "transcription", audio: { input } } });
     return (samples) => {
-      send({ type: "input_audio_buffer.append", audio: btoa(String.fromCharCode(...new Uint8Array(samples.buffer))) });
+      if (socket.readyState > WebSocket.OPEN) return;
+      const audio = btoa(String.fromCharCode(...new Uint8Array(samples.buffer)));
+      unsent.push({ type: "input_audio_buffer.append", audio });
+      if (socket.readyState === WebSocket.OPEN) flush();
     };
   }
 
   async #fetch(path, options) {
     const headers = this.key ? { Authorization: `Bearer ${this.key}` } : {};
-    const reply = await fetch(path, { ...options, headers });
+    const reply = await fetch(path, { ...options, headers }).catch(refuse(UNREACHABLE));
     if (reply.ok) return reply;
     const body = await reply.json().catch(() => null);
     throw new ApiError(body?.error?.message ?? `The server answered ${reply.status}.`, reply.status);
+  }
+}
+
+async function* blocksOf(reply) {
+  const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = "";
+  while (true) {
+    const chunk = await reader.read().catch(refuse(LOST));
+    if (chunk.done) return;
+    const blocks = (unfinished + chunk.value).split("\n\n");
+    unfinished = blocks.pop();
+    yield* blocks;
   }
 }

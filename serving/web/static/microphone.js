@@ -1,6 +1,11 @@
 // The microphone, as chunks while it is on and as a WAV file afterwards.
 
 const MAX_RATE = 48000;
+const REFUSALS = {
+  NotAllowedError: "The microphone is blocked. Allow it in the browser's settings for this site, and press Record again.",
+  NotFoundError: "No microphone was found. Plug one in, and press Record again.",
+  NotReadableError: "The microphone is in use by another program, or has failed.",
+};
 
 export class Microphone {
   #chunks = [];
@@ -9,7 +14,7 @@ export class Microphone {
   static async open(signal) {
     if (!navigator.mediaDevices) throw new Error("Browsers allow the microphone only over HTTPS or on localhost.");
     const stream = await navigator.mediaDevices.getUserMedia({ audio: true }).catch((error) => {
-      throw new Error(`The microphone cannot be used: ${error.message}`);
+      throw new Error(REFUSALS[error.name] ?? `The microphone cannot be used: ${error.message}`);
     });
     // At the device's own rate where the server takes it, since not every browser can resample a microphone.
     const isTooFine = stream.getTracks()[0].getSettings().sampleRate > MAX_RATE;
@@ -32,7 +37,8 @@ export class Microphone {
     this.capture = new AudioWorkletNode(context, "capture", { numberOfOutputs: 0, ...mono });
   }
 
-  start(onChunk) {
+  start(onChunk, onUnplugged) {
+    this.source.mediaStream.getTracks()[0].addEventListener("ended", onUnplugged);
     this.capture.port.onmessage = ({ data }) => {
       this.#chunks.push(data);
       onChunk(data);

@@ -2,6 +2,7 @@
 
 import { Api } from "./api.js";
 import { Microphone } from "./microphone.js";
+import { Take } from "./takes.js";
 import { TranscriptView, clock, element } from "./transcript.js";
 
 const RETRY_MS = 2000;
@@ -12,32 +13,37 @@ const languageNames = new Intl.DisplayNames("en", { type: "language" });
 const view = new TranscriptView(ui.transcript, ui.player, () => {
   ui.player.play().catch((error) => error.name === "AbortError" || complain("This browser cannot play this file."));
 });
+const takes = [];
 let models = [];
-let job = new AbortController(); // there is one at a time
-let stopRecording = null;
+let shown = null; // the take on the page. The job, if there is one, is about it
+let job = null;
+let isOpeningMicrophone = false;
 
 const complain = (message) => (ui.problem.textContent = message);
 const chosenModel = () => models[ui.model.selectedIndex];
+const isRecording = () => Boolean(job) && !shown.file;
 
 async function connect() {
   try {
     models = await api.speechModels();
   } catch (error) {
-    if (error.status !== 401) {
-      complain(`Waiting for the server: ${error.message}`);
-      return setTimeout(connect, RETRY_MS);
-    }
-    complain(api.key && "That key is wrong.");
-    ui["key-form"].hidden = false;
-    return ui.key.focus();
+    if (error.status === 401) return askForKey(api.key && "That key is wrong.");
+    complain(`Waiting for the server. ${error.status ? error.message : ""}`);
+    return setTimeout(connect, RETRY_MS);
   }
   ui["key-form"].hidden = true;
   if (!models.length) return complain("This server has no speech model.");
   complain("");
-  ui.model.replaceChildren(...models.map(({ id }) => new Option(id)));
+  ui.model.replaceChildren(...models.map(({ id }) => new Option(id, id, false, id === ui.model.value)));
   listLanguages();
   ui.source.disabled = false;
-  if (api.key) ui.choose.focus();
+  if (api.key) (shown ? ui.retry : ui.choose).focus();
+}
+
+function askForKey(message) {
+  complain(message);
+  ui["key-form"].hidden = false;
+  ui.key.focus();
 }
 
 function listLanguages() {
@@ -46,113 +52,164 @@ function listLanguages() {
   ui.language.replaceChildren(new Option("Detect", ""), ...options.sort((a, b) => a.text.localeCompare(b.text)));
 }
 
-/** Ends the job before, and clears what it left. */
-function begin(title, status) {
-  job.abort();
-  job = new AbortController();
+// Showing a take
+
+function show(take) {
+  if (!takes.includes(take)) takes.push(take);
+  shown = take;
   complain("");
-  ui.title.textContent = title;
-  ui.status.textContent = status;
-  ui.warnings.replaceChildren();
-  ui.player.pause();
+  view.clear();
+  if (take.showsLiveText) take.turns.forEach(({ start, text }) => view.addText(text, start));
+  else take.segments.forEach((segment) => view.addSegment(segment));
+  const buttons = takes.filter((other) => other !== take).map(buttonFor);
+  ui.others.replaceChildren(...buttons);
+  ui.earlier.hidden = !buttons.length;
+  refresh();
+}
+
+function buttonFor(take) {
+  const onclick = () => {
+    endJob("Stopped");
+    show(take);
+  };
+  return element("button", { onclick }, take.name);
+}
+
+/** Brings everything but the transcript into line with the take. */
+function refresh() {
+  const { name, file, status, progress, result } = shown;
   ui.result.hidden = false;
-  ui.downloads.hidden = ui.player.hidden = ui.legend.hidden = ui.cancel.hidden = true;
-  return job.signal;
+  ui.title.textContent = name;
+  ui.status.textContent = status;
+  ui.progress.hidden = ui.cancel.hidden = !job || isRecording();
+  if (progress === null) ui.progress.removeAttribute("value");
+  else ui.progress.value = progress;
+  ui.retry.hidden = Boolean(job || result);
+  ui.legend.hidden = shown.showsLiveText || !shown.segments.length;
+  ui.record.textContent = isRecording() ? "Stop" : "Record";
+  ui.record.classList.toggle("recording", isRecording());
+  ui.stop.hidden = !isRecording();
+  ui.player.hidden = !file;
+  if (!file) ui.player.pause();
+  else if (ui.player.src !== shown.urlOf(file)) ui.player.src = shown.urlOf(file);
+  for (const [suffix, content] of Object.entries(shown.downloads)) {
+    ui[suffix].hidden = !content || (Boolean(job) && suffix !== "wav");
+    if (ui[suffix].hidden) continue;
+    Object.assign(ui[suffix], { href: shown.urlOf(content), download: `${name.replace(/\.[^.]*$/, "")}.${suffix}` });
+  }
+  const warnings = (result?.warnings ?? []).map(({ message, start }) => (start === null ? message : `${clock(start)}: ${message}`));
+  ui.warnings.replaceChildren(...warnings.map((text) => element("li", {}, text)));
 }
 
-function fail(error, signal) {
-  if (signal.aborted) return;
+// The jobs
+
+/** Ends the job, if there is one. Its take keeps its audio and its text so far. */
+function endJob(status) {
+  if (!job) return;
   job.abort();
-  complain(error.message);
-  ui.status.textContent = "Stopped";
-  ui.cancel.hidden = true;
-  ui.result.hidden = !ui.transcript.textContent;
+  job = null;
+  shown.status = status;
+  refresh();
 }
 
-function link(node, property, blob) {
-  URL.revokeObjectURL(node[property]);
-  node[property] = URL.createObjectURL(blob);
-}
-
-/** With `hasLiveText`, what is on the page stays until there is something to replace it. */
-async function transcribe(file, hasLiveText = false) {
-  const signal = begin(file.name, hasLiveText ? "Timing the words…" : "Transcribing…");
-  if (!hasLiveText) view.clear();
-  link(ui.player, "src", file);
-  ui.player.hidden = ui.cancel.hidden = false;
+async function transcribe(take) {
+  endJob("Stopped");
+  const { signal } = (job = new AbortController());
+  const activity = take.turns.length ? "Timing the words…" : "Transcribing…";
+  Object.assign(take, { segments: [], status: "Uploading…", progress: null });
+  show(take);
   const { id: model, word_timestamps } = chosenModel();
   const fields = { model, word_timestamps, language: ui.language.value, include: "subtitles" };
   try {
-    for await (const event of api.transcribe(file, fields, signal)) {
-      if (hasLiveText) view.clear();
-      hasLiveText = false;
-      if (event.type === "transcript.text.done") return finish(file, event);
-      view.addSegment(event);
-      ui.legend.hidden = false;
-      ui.status.textContent = `Transcribing… ${clock(event.end)}`;
+    for await (const event of api.transcribe(take.file, fields, signal)) {
+      if (event.type === "transcript.text.done") return finish(take, event);
+      if (event.type === "progress") {
+        take.progress = event.duration ? event.done / event.duration : null;
+        take.status = `${activity} ${clock(event.done)}${event.duration ? ` of ${clock(event.duration)}` : ""}`;
+      } else {
+        take.segments.push(event);
+        if (!take.showsLiveText) view.addSegment(event);
+      }
+      refresh();
     }
   } catch (error) {
-    fail(error, signal);
+    if (signal.aborted) return;
+    endJob("Stopped");
+    if (error.status === 401) askForKey("The server's key has changed. Enter the new one, and try again.");
+    else complain(error.message);
   }
 }
 
-function finish(file, { text, srt, vtt, languages, warnings }) {
-  const facts = ["Done", ...languages.map(({ code }) => languageNames.of(code))];
-  ui.status.textContent = text ? facts.join(" · ") : "No speech was found";
-  for (const [format, content] of Object.entries({ srt, vtt, txt: `${text}\n` })) {
-    link(ui[format], "href", new Blob([content], { type: "application/octet-stream" }));
-    ui[format].download = `${file.name.replace(/\.[^.]*$/, "")}.${format}`;
-  }
-  for (const { message, start } of warnings) {
-    ui.warnings.append(element("li", {}, start === null ? message : `${clock(start)}: ${message}`));
-  }
-  ui.downloads.hidden = !text;
-  ui.cancel.hidden = true;
-}
-
-async function record() {
-  const signal = begin("Recording", "Waiting for the microphone…");
+function finish(take, result) {
+  const hadLiveText = take.showsLiveText;
+  const facts = ["Done", ...result.languages.map(({ code }) => languageNames.of(code))];
+  take.result = result;
+  endJob(result.text ? facts.join(" · ") : "No speech was found");
+  if (!hadLiveText) return;
   view.clear();
-  try {
-    const microphone = await Microphone.open(signal);
-    const stop = () => transcribe(microphone.toFile("recording.wav"), true);
-    const send = await api.listen({
-      rate: microphone.rate,
-      transcription: { model: chosenModel().id, language: ui.language.value },
-      onEvent: liveText(),
-      onLost: stop,
-      signal,
-    });
-    microphone.start((chunk) => {
-      send(chunk);
-      ui.record.style.setProperty("--level", Math.sqrt(Math.max(0, ...chunk) / 32768));
-    });
-    ui.status.textContent = "Listening…";
-    showRecording(stop);
-    signal.addEventListener("abort", () => showRecording(null));
-  } catch (error) {
-    fail(error, signal);
-  }
+  take.segments.forEach((segment) => view.addSegment(segment));
+}
+
+/** What is on the page stays there until the microphone is really on. */
+async function record() {
+  const recording = new AbortController();
+  const { signal } = recording;
+  isOpeningMicrophone = true;
+  const microphone = await Microphone.open(signal).catch((error) => void complain(error.message));
+  isOpeningMicrophone = false;
+  if (!microphone) return;
+
+  endJob("Stopped");
+  job = recording;
+  const count = takes.filter((take) => take.isRecording).length;
+  const take = Object.assign(new Take(`recording${count ? `-${count + 1}` : ""}.wav`), { status: "Listening…" });
+  signal.addEventListener("abort", () => (take.file = microphone.toFile(take.name)));
+  show(take);
+  const send = api.listen({
+    rate: microphone.rate,
+    transcription: { model: chosenModel().id, language: ui.language.value },
+    onEvent: liveText(take),
+    onLost: () => {
+      take.status = "Recording, without live text…";
+      refresh();
+      complain("There is no live connection to the server. The recording goes on, and is transcribed when you stop.");
+    },
+    signal,
+  });
+  const onChunk = (chunk) => {
+    send(chunk);
+    ui.record.style.setProperty("--level", Math.sqrt(Math.max(0, ...chunk) / 32768));
+  };
+  microphone.start(onChunk, () => {
+    transcribe(take);
+    complain("The microphone was disconnected. What it recorded is kept.");
+  });
 }
 
 /** A handler of realtime events, which gives each turn a passage. */
-function liveText() {
-  const unwrittenStarts = new Map();
+function liveText(take) {
+  const turns = new Map();
   return ({ type, item_id, audio_start_ms, delta, error }) => {
     if (error) complain(error.message);
-    if (type.endsWith(".speech_started")) unwrittenStarts.set(item_id, audio_start_ms / 1000);
+    if (type.endsWith(".speech_started")) turns.set(item_id, { start: audio_start_ms / 1000, text: "" });
     if (!type.endsWith(".delta")) return;
-    if (unwrittenStarts.has(item_id)) view.startPassage(unwrittenStarts.get(item_id));
-    unwrittenStarts.delete(item_id);
-    view.addText(delta);
+    const turn = turns.get(item_id);
+    if (!turn.text) take.turns.push(turn);
+    view.addText(delta, turn.text ? null : turn.start);
+    turn.text += delta;
   };
 }
 
-function showRecording(stop) {
-  stopRecording = stop;
-  ui.record.textContent = stop ? "Stop" : "Record";
-  ui.record.classList.toggle("recording", Boolean(stop));
+function openFiles([file, ...others]) {
+  if (!file || ui.source.disabled) return;
+  transcribe(new Take(file.name, file));
+  if (!others.length) return;
+  takes.push(...others.map((other) => Object.assign(new Take(other.name, other), { status: "Not transcribed yet" })));
+  show(shown);
+  complain("Files are transcribed one at a time. The others are listed under “Also on this page”.");
 }
+
+// The controls
 
 ui["key-form"].addEventListener("submit", (event) => {
   event.preventDefault();
@@ -163,23 +220,32 @@ ui["key-form"].addEventListener("submit", (event) => {
 ui.model.addEventListener("change", listLanguages);
 ui.choose.addEventListener("click", () => ui.file.click());
 ui.file.addEventListener("change", () => {
-  if (ui.file.files.length) transcribe(ui.file.files[0]);
+  openFiles(ui.file.files);
   ui.file.value = ""; // so that the same file can be chosen again
 });
-ui.record.addEventListener("click", () => (stopRecording ?? record)());
-ui.cancel.addEventListener("click", () => {
-  job.abort();
-  ui.status.textContent = "Cancelled";
-  ui.cancel.hidden = true;
-  ui.choose.focus();
+for (const button of [ui.record, ui.stop]) {
+  button.addEventListener("click", ({ detail: clicks }) => {
+    if (clicks > 1 || isOpeningMicrophone) return;
+    if (isRecording()) transcribe(shown);
+    else record();
+  });
+}
+ui.cancel.addEventListener("click", ({ detail: clicks }) => {
+  if (clicks > 1) return; // it takes the place of Stop
+  endJob("Cancelled");
+  ui.retry.focus();
 });
+ui.retry.addEventListener("click", ({ detail: clicks }) => clicks > 1 || transcribe(shown));
+ui.downloads.addEventListener("click", ({ target }) => (shown.isSaved ||= target.matches("a")));
 for (const type of ["dragover", "dragleave", "drop"]) {
   document.addEventListener(type, (event) => {
     event.preventDefault();
     document.body.classList.toggle("dragging", type === "dragover");
-    const [file] = event.dataTransfer.files;
-    if (type === "drop" && file && !ui.source.disabled) transcribe(file);
+    if (type === "drop") openFiles(event.dataTransfer.files);
   });
 }
+addEventListener("beforeunload", (event) => {
+  if (takes.some((take) => take.isAtRisk)) event.preventDefault();
+});
 
 connect();

@@ -3,6 +3,7 @@
 const UNSURE_BELOW = 0.5;
 const PASSAGE_PAUSE_SECONDS = 1.5;
 const PASSAGE_CHARACTERS = 240; // a passage ends at the first full stop after this many
+const FOLLOW_PIXELS = 48;
 
 export function clock(seconds) {
   return new Date(seconds * 1000).toISOString().slice(11, 19).replace(/^00:0?|^0/, "");
@@ -55,20 +56,25 @@ export class TranscriptView {
     [this.#words, this.#passage, this.#focused] = [[], null, 0];
   }
 
-  startPassage(seconds) {
+  #startPassage(seconds) {
     this.#passage = element("p", { dir: "auto" });
     this.root.append(element("div", { className: "passage" }, element("time", {}, clock(seconds)), this.#passage));
   }
 
-  addText(text) {
+  /** Live text. With `start`, it begins a passage. The page follows it, unless the reader has scrolled up. */
+  addText(text, start) {
+    const isAtEnd = (this.#passage?.getBoundingClientRect().bottom ?? 0) < innerHeight + FOLLOW_PIXELS;
+    if (start !== null) this.#startPassage(start);
     this.#passage.append(text);
+    const hiddenPixels = this.#passage.getBoundingClientRect().bottom + FOLLOW_PIXELS - innerHeight;
+    if (isAtEnd && hiddenPixels > 0) scrollBy(0, hiddenPixels);
   }
 
   /** From a model with no word times, the whole segment counts as one word. */
   addSegment({ delta, start, end, words }) {
     const text = this.#passage?.textContent ?? "";
     const isFull = text.length > PASSAGE_CHARACTERS && /[.?!。？！]$/.test(text);
-    if (!text || isFull || start - this.#end > PASSAGE_PAUSE_SECONDS) this.startPassage(start);
+    if (!text || isFull || start - this.#end > PASSAGE_PAUSE_SECONDS) this.#startPassage(start);
     this.#end = end;
     let position = 0;
     for (const word of words?.length ? words : [{ word: delta.trim(), start, end }]) {

@@ -1,16 +1,16 @@
 """The lines of a batch's input and output files."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
+from serving.http.batches.schemas import Fault
 from serving.http.errors import invalid_field
-from serving.http.ledger import new_id
+from serving.http.request_log import new_id
 from serving.http.uploads import MAX_JSON_BYTES
-from serving.jobs.server.schemas import Fault
 
 MAX_LINES = 50_000
 MAX_FILE_BYTES = 200 * 2**20
@@ -32,7 +32,7 @@ def numbered_lines(path: Path) -> Iterator[tuple[int, bytes]]:
 
 
 def find_faults(path: Path, endpoint: str) -> list[Fault]:
-    """What makes the whole file unusable. A fault inside a line's body fails that line alone, when it runs."""
+    """Return what makes the whole file unusable. A fault inside a line's body fails that line alone, when it runs."""
     if path.stat().st_size > MAX_FILE_BYTES:
         advice = "upload the audio apart, and name it by file_id"
         return [Fault(code="file_too_large", message=f"the file has more than {MAX_FILE_BYTES:,} bytes; {advice}")]
@@ -48,8 +48,9 @@ def find_faults(path: Path, endpoint: str) -> list[Fault]:
     return faults if faults or custom_ids else [Fault(code="empty_file", message="the file has no lines")]
 
 
-def answered(line: InputLine, status: int, body: object) -> bytes:
-    return _output(line, {"status_code": status, "request_id": new_id("req"), "body": body}, None)
+def answered(line: InputLine, status: int, body: object, warnings: Sequence[object] = ()) -> bytes:
+    response = {"status_code": status, "request_id": new_id("req"), "body": body, "warnings": warnings}
+    return _output(line, response, None)
 
 
 def never_run(line: InputLine, ending: str) -> bytes:

@@ -9,14 +9,12 @@ from typing import Any, NamedTuple
 
 from starlette.websockets import WebSocketDisconnect
 
-from asr import Notice, Options, Segment, Transcript
-from asr.audio import SAMPLE_RATE
-from asr.core.options import MAX_HINT_CHARACTERS
+from asr import SAMPLE_RATE, Notice, Options, Segment, Transcript
 from serving.http import replies
 from serving.http.errors import as_api_error
-from serving.http.ledger import new_id
 from serving.http.realtime.config import Config
 from serving.http.realtime.turns import Part
+from serving.http.request_log import new_id
 from serving.http.service import Service
 
 EVENT = "conversation.item.input_audio_transcription"
@@ -47,7 +45,7 @@ class _HeardLanguage(NamedTuple):
     is_sure: bool
 
 
-class Scribe:
+class LiveTranscription:
     def __init__(self, service: Service, send: SendEvent) -> None:
         self._service, self._send = service, send
         self._queue: deque[_Queued] = deque()  # the first is in progress
@@ -59,18 +57,22 @@ class Scribe:
         return bool(self._queue)
 
     async def add(self, turn: Turn, part: Part, config: Config) -> None:
-        """Returns once there is room for more, which holds back a client that sends faster than this transcribes."""
+        """Queue a part, and wait until there is room for more. That holds back a client that sends too fast."""
         async with self._changed:
             self._queue.append(_Queued(turn, part, config, time.monotonic()))
             self._changed.notify_all()
             await self._changed.wait_for(self._has_room)
+
+    async def finish(self) -> None:
+        async with self._changed:
+            await self._changed.wait_for(lambda: not self._queue)
 
     async def run(self) -> None:
         while True:
             async with self._changed:
                 await self._changed.wait_for(lambda: self._queue)
             if not self._queue[0].turn.is_abandoned:
-                await self._write_down(*self._queue[0])
+                await self._transcribe_part(*self._queue[0])
             async with self._changed:
                 self._queue.popleft()
                 self._changed.notify_all()
@@ -80,7 +82,7 @@ class Scribe:
         seconds = sum(max(1, len(queued.part.samples) / SAMPLE_RATE) for queued in self._queue)
         return seconds <= self._service.settings.max_buffer_seconds
 
-    async def _write_down(self, turn: Turn, part: Part, config: Config, queued_at: float) -> None:
+    async def _transcribe_part(self, turn: Turn, part: Part, config: Config, queued_at: float) -> None:
         try:
             transcript = await self._transcribe(turn, part, config)
         except WebSocketDisconnect:
@@ -90,8 +92,7 @@ class Scribe:
             return await self._send_about(turn, "failed", **as_api_error(error).body)
         self._service.metrics.count(transcript)
         self._note_language(transcript, config)
-        # Warnings with no time are about the settings, and went out with those.
-        turn.warnings += [_later(notice, turn.seconds) for notice in transcript.warnings if notice.start is not None]
+        turn.warnings += [_later(notice, turn.seconds) for notice in transcript.warnings if notice not in turn.warnings]
         turn.seconds += transcript.duration
         if part.ends_turn:
             await self._complete(turn, config)
@@ -99,7 +100,11 @@ class Scribe:
 
     async def _transcribe(self, turn: Turn, part: Part, config: Config) -> Transcript:
         stream, options = self._service.transcriber.stream, self._options_for(turn, part, config)
-        transcription = await asyncio.to_thread(stream, part.samples, options, model=config.model, priority="live")
+        said = replies.full_text(turn.segments[-5:])[-CONTEXT_CHARACTERS:]  # so that a sentence goes on across a cut
+        audio = part.samples, SAMPLE_RATE
+        transcription = await asyncio.to_thread(
+            stream, audio, options, model=config.model, priority="live", earlier_text=said
+        )
         async with transcription:
             async for segment in transcription:
                 delta = replies.added_text(turn.segments[-1] if turn.segments else None, segment)
@@ -113,9 +118,6 @@ class Scribe:
         is_brief = len(part.samples) < TELLING_SECONDS * SAMPLE_RATE
         if heard and (heard.is_sure or is_brief) and _leaves_language_open(options):
             options = replace(options, language=heard.code)
-        if said := replies.full_text(turn.segments[-5:]):  # so that a sentence goes on across a cut
-            prompt = f"{options.prompt or ''} {said[-CONTEXT_CHARACTERS:]}"
-            options = replace(options, prompt=prompt[-MAX_HINT_CHARACTERS:])
         return options
 
     def _note_language(self, transcript: Transcript, config: Config) -> None:
@@ -140,7 +142,7 @@ class Scribe:
 
 
 def _leaves_language_open(options: Options) -> bool:
-    """A client that lists several languages expects them to alternate, so nothing carries over for it."""
+    """Whether a heard language may carry over. A client that lists several expects them to alternate."""
     return not (options.language or options.languages)
 
 
@@ -149,4 +151,6 @@ def _logprobs(segments: list[Segment], config: Config) -> dict[str, Any]:
 
 
 def _later(notice: Notice, seconds: float) -> Notice:
-    return replace(notice, start=(notice.start or 0) + seconds, end=(notice.end or 0) + seconds)
+    if notice.start is None:
+        return notice
+    return replace(notice, start=notice.start + seconds, end=(notice.end or 0) + seconds)

@@ -1,4 +1,4 @@
-"""The job database under --data-dir. It is a stored format: a change to the tables needs a version and a migration."""
+"""The job database under --data-dir. It is a stored format: a change to the tables is a new entry of MIGRATIONS."""
 
 import secrets
 import time
@@ -6,8 +6,9 @@ from pathlib import Path
 
 from serving.jobs.database import Database
 
-VERSION = 1
-_SCHEMA = """
+UNTIL_DELETED = 0  # as the seconds that a file is kept for
+
+_FIRST_TABLES = """
 CREATE TABLE files (
     id TEXT PRIMARY KEY,  -- also its name in the folder files/
     filename TEXT NOT NULL,
@@ -45,10 +46,27 @@ CREATE TABLE lines (  -- of the batches that have not ended
     PRIMARY KEY (batch_id, number)
 )
 """
+_LASTING_FILES_AND_CRASH_COUNTS = """
+ALTER TABLE files RENAME TO old_files;
+CREATE TABLE files (
+    id TEXT PRIMARY KEY,
+    filename TEXT NOT NULL,
+    purpose TEXT NOT NULL,
+    bytes INTEGER NOT NULL,
+    created_at INTEGER NOT NULL,
+    expires_at INTEGER  -- null for a file that is kept until it is deleted
+);
+INSERT INTO files SELECT * FROM old_files;
+DROP TABLE old_files;
+CREATE INDEX files_by_expiry ON files (expires_at);
+ALTER TABLE lines ADD COLUMN running INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE lines ADD COLUMN crashes INTEGER NOT NULL DEFAULT 0
+"""
+MIGRATIONS = (_FIRST_TABLES, _LASTING_FILES_AND_CRASH_COUNTS)
 
 
 def open_state(data_dir: Path) -> Database:
-    return Database(data_dir / "jobs.sqlite", _SCHEMA, VERSION, sync_every_commit=True)
+    return Database(data_dir / "jobs.sqlite", MIGRATIONS, sync_every_commit=True, private=True)
 
 
 def now() -> int:
@@ -56,5 +74,5 @@ def now() -> int:
 
 
 def ordered_id(prefix: str) -> str:
-    """Ids sort by age, so that a list can go on `after` one that has been deleted meanwhile."""
+    """Return an id that sorts by age, so that a list can go on `after` one that has been deleted meanwhile."""
     return f"{prefix}{time.time_ns():016x}{secrets.token_hex(8)}"

@@ -12,17 +12,17 @@ CHECK_SECONDS = 2
 SLACK_BYTES = 32 * 10**6  # less is not worth the page faults of taking it again
 
 
-async def tidy_when(is_idle: Callable[[], bool]) -> NoReturn:
+async def release_memory_when(is_idle: Callable[[], bool]) -> NoReturn:
     process = psutil.Process()
     settled_bytes = process.memory_info().rss
     while True:
         await asyncio.sleep(CHECK_SECONDS)
         if is_idle() and process.memory_info().rss > settled_bytes + SLACK_BYTES:
-            await asyncio.to_thread(_tidy)
+            await asyncio.to_thread(_release_memory)
             settled_bytes = process.memory_info().rss
 
 
-def _tidy() -> None:
+def _release_memory() -> None:
     gc.collect()  # a cancelled request's traceback holds its audio in a cycle
     if psutil.LINUX and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)  # glibc keeps what each thread has freed

@@ -4,9 +4,11 @@ from typing import Annotated, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
-KEEP_SECONDS = 30 * 24 * 3600  # for a file, unless its client asks for less, and for the record of a batch
+from serving.http.batches.state import UNTIL_DELETED
 
-Endpoint = Literal["/v1/audio/transcriptions", "/v1/audio/translations"]
+KEEP_SECONDS = 30 * 24 * 3600  # for a batch's input file, unless its client asks for less, and at least for its record
+
+Endpoint = Literal["/v1/audio/transcriptions", "/v1/audio/translations", "/v1/embeddings"]
 UploadPurpose = Literal["batch", "user_data", "assistants", "fine-tune", "vision", "evals"]
 Status = Literal["failed", "in_progress", "finalizing", "completed", "expired", "cancelling", "cancelled"]
 KeepSeconds = Annotated[int, Field(ge=3600, le=KEEP_SECONDS)]
@@ -19,7 +21,13 @@ T = TypeVar("T")
 class NewFile(BaseModel):
     purpose: UploadPurpose = Field(description="batch for a batch's lines, and user_data for audio.")
     anchor: Literal["created_at"] = Field("created_at", alias="expires_after[anchor]")
-    seconds: KeepSeconds = Field(KEEP_SECONDS, alias="expires_after[seconds]")
+    seconds: KeepSeconds | None = Field(None, alias="expires_after[seconds]")
+
+    @property
+    def keep_seconds(self) -> int:
+        """As at OpenAI, only a batch's input expires unasked."""
+        default = KEEP_SECONDS if self.purpose == "batch" else UNTIL_DELETED
+        return self.seconds or default
 
 
 class File(BaseModel):
@@ -30,7 +38,7 @@ class File(BaseModel):
     purpose: UploadPurpose | Literal["batch_output"]
     status: Literal["processed"] = "processed"
     created_at: int
-    expires_at: int
+    expires_at: int | None
 
 
 class DeletedFile(BaseModel):

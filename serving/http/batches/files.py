@@ -3,13 +3,15 @@
 import os
 import shutil
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
+from serving.http.batches import state
+from serving.http.batches.schemas import File
 from serving.http.errors import ApiError
-from serving.jobs.database import Database
-from serving.jobs.server import state
-from serving.jobs.server.schemas import File
+from serving.jobs.database import Database, make_private
+
+_UNEXPIRED = "(expires_at IS NULL OR expires_at > :now)"
 
 
 class Files:
@@ -18,6 +20,7 @@ class Files:
         self._folder = database.path.parent / "files"
         with database.transaction() as sql:
             self._folder.mkdir(mode=0o700, exist_ok=True)
+            make_private(self._folder)
             for path in self._folder.glob("file-*"):
                 if not sql.execute("SELECT 1 FROM files WHERE id = ?", [path.name]).fetchone():
                     path.unlink()  # left by a crash
@@ -43,14 +46,15 @@ class Files:
 
     def register(self, sql: sqlite3.Connection, path: Path, filename: str, purpose: str, keep_seconds: int) -> File:
         created_at = state.now()
-        values = path.name, filename, purpose, path.stat().st_size, created_at, created_at + keep_seconds
-        [row] = sql.execute("INSERT INTO files VALUES (?, ?, ?, ?, ?, ?) RETURNING *", values)
-        return File(**row)
+        expires_at = None if keep_seconds == state.UNTIL_DELETED else created_at + keep_seconds
+        values = path.name, filename, purpose, path.stat().st_size, created_at, expires_at
+        sql.execute("INSERT INTO files VALUES (?, ?, ?, ?, ?, ?)", values)
+        return File(**sql.execute("SELECT * FROM files WHERE id = ?", [path.name]).fetchone())
 
     def get(self, file_id: str, param: str = "file_id") -> File:
         with self._database.transaction() as sql:
-            query = "SELECT * FROM files WHERE id = ? AND expires_at > ?"
-            row = sql.execute(query, [file_id, state.now()]).fetchone() if file_id.isascii() else None
+            query = f"SELECT * FROM files WHERE id = :id AND {_UNEXPIRED}"
+            row = sql.execute(query, {"id": file_id, "now": state.now()}).fetchone() if file_id.isascii() else None
         if not row:
             raise ApiError(404, f"there is no file {file_id!r:.100}", param=param, code="file_not_found")
         return File(**row)
@@ -59,7 +63,7 @@ class Files:
         beyond, order = ("<", "DESC") if newest_first else (">", "ASC")
         query = f"""
             SELECT * FROM files
-            WHERE expires_at > :now AND (:after IS NULL OR id {beyond} :after) AND purpose = coalesce(:purpose, purpose)
+            WHERE {_UNEXPIRED} AND (:after IS NULL OR id {beyond} :after) AND purpose = coalesce(:purpose, purpose)
             ORDER BY id {order} LIMIT :count"""
         with self._database.transaction() as sql:
             rows = sql.execute(query, {"now": state.now(), "after": after, "purpose": purpose, "count": count})
@@ -71,8 +75,9 @@ class Files:
     def delete_expired(self) -> None:
         self._delete("expires_at <= ?", [state.now()])
 
-    def _delete(self, condition: str, values: Iterable[object]) -> None:
+    def _delete(self, condition: str, values: Sequence[object]) -> None:
         with self._database.transaction() as sql:
-            deleted = sql.execute(f"DELETE FROM files WHERE {condition} RETURNING id", [*values]).fetchall()
+            deleted = sql.execute(f"SELECT id FROM files WHERE {condition}", values).fetchall()
+            sql.execute(f"DELETE FROM files WHERE {condition}", values)
         for [file_id] in deleted:
             self.path(file_id).unlink(missing_ok=True)

@@ -5,13 +5,19 @@ import os
 import sqlite3
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
+from serving.http.batches import lines, state
+from serving.http.batches.files import Files
+from serving.http.batches.lines import InputLine
+from serving.http.batches.schemas import KEEP_SECONDS, Batch, Faults, NewBatch
 from serving.http.errors import ApiError
 from serving.jobs.database import Database
-from serving.jobs.server import lines, state
-from serving.jobs.server.files import Files
-from serving.jobs.server.lines import InputLine
-from serving.jobs.server.schemas import KEEP_SECONDS, Batch, Expiry, Faults, NewBatch
+
+
+class WaitingLine(NamedTuple):
+    number: int
+    crashes: int  # how often a server has died while it ran
 
 
 class Batches:
@@ -20,20 +26,21 @@ class Batches:
         self._files = files
 
     def create(self, request: NewBatch) -> Batch:
-        """The lines are checked and copied now, so the input file may be deleted at once."""
+        """Create a batch. Its lines are checked and copied now, so the input file may be deleted at once."""
         file = self._files.get(request.input_file_id, "input_file_id")
         if file.purpose != "batch":
             raise ApiError(400, f"the input file's purpose must be batch, not {file.purpose}", param="input_file_id")
         path = self._files.path(file.id)
         faults = lines.find_faults(path, request.endpoint)
         batch_id, created_at = state.ordered_id("batch_"), state.now()
+        expiry = request.output_expires_after
         row = {
             "id": batch_id,
             "endpoint": request.endpoint,
             "input_file_id": file.id,
             "completion_window": request.completion_window,
             "metadata": json.dumps(request.metadata),
-            "keep_output_seconds": (request.output_expires_after or Expiry()).seconds,
+            "keep_output_seconds": expiry.seconds if expiry else state.UNTIL_DELETED,
             "status": "failed" if faults else "in_progress",
             "errors": Faults(data=faults).model_dump_json() if faults else None,
             "created_at": created_at,
@@ -69,23 +76,36 @@ class Batches:
             raise ApiError(409, message, param="batch_id", code="batch_ended", headers={"X-Should-Retry": "false"})
         return batch
 
-    def waiting_lines(self, batch_id: str) -> list[int]:
+    def waiting_lines(self, batch_id: str) -> list[WaitingLine]:
         with self._database.transaction() as sql:
-            query = "SELECT number FROM lines WHERE batch_id = ? AND succeeded IS NULL ORDER BY number"
-            return [number for [number] in sql.execute(query, [batch_id])]
+            query = "SELECT number, crashes FROM lines WHERE batch_id = ? AND succeeded IS NULL ORDER BY number"
+            return [WaitingLine(*row) for row in sql.execute(query, [batch_id])]
+
+    def count_crashes(self) -> None:
+        """At a start, count a crash against each line that the last server left marked as running."""
+        with self._database.transaction() as sql:
+            sql.execute("UPDATE lines SET crashes = crashes + 1, running = 0 WHERE running")
+
+    def mark_all_stopped(self) -> None:
+        with self._database.transaction() as sql:
+            sql.execute("UPDATE lines SET running = 0 WHERE running")
+
+    def mark_running(self, batch_id: str, number: int) -> None:
+        with self._database.transaction() as sql:
+            sql.execute("UPDATE lines SET running = 1 WHERE batch_id = ? AND number = ?", [batch_id, number])
 
     def line(self, batch_id: str, number: int) -> InputLine:
         return InputLine.model_validate_json(self._line_row(batch_id, number)["content"])
 
     def record(self, batch_id: str, number: int, succeeded: bool, output: bytes) -> None:
-        """A result that comes after the batch has stopped is dropped, since its files are being written."""
+        """Store a line's result, unless the batch has stopped and its files are being written."""
         with self._database.transaction() as sql:
             query = """
                 UPDATE batches SET completed = completed + ?, failed = failed + ?
                 WHERE id = ? AND status = 'in_progress'
                     AND EXISTS (SELECT 1 FROM lines WHERE batch_id = id AND number = ? AND succeeded IS NULL)"""
             if sql.execute(query, [succeeded, not succeeded, batch_id, number]).rowcount:
-                query = "UPDATE lines SET succeeded = ?, content = ? WHERE batch_id = ? AND number = ?"
+                query = "UPDATE lines SET succeeded = ?, content = ?, running = 0 WHERE batch_id = ? AND number = ?"
                 sql.execute(query, [succeeded, output, batch_id, number])
 
     def end(self, batch_id: str) -> None:
@@ -101,9 +121,9 @@ class Batches:
                 undo.callback(path.unlink, missing_ok=True)
             self._write_results(batch_id, ending, paths["output"], paths["error"])
             with self._database.transaction() as sql:
-                [[keep_seconds]] = sql.execute(
-                    "UPDATE batches SET status = ?, ended_at = ?, failed = total - completed WHERE id = ?"
-                    " RETURNING keep_output_seconds",
+                [[keep_seconds]] = sql.execute("SELECT keep_output_seconds FROM batches WHERE id = ?", [batch_id])
+                sql.execute(
+                    "UPDATE batches SET status = ?, ended_at = ?, failed = total - completed WHERE id = ?",
                     [ending, state.now(), batch_id],
                 )
                 sql.execute("DELETE FROM lines WHERE batch_id = ?", [batch_id])
@@ -114,10 +134,15 @@ class Batches:
                     self._files.register(sql, path, f"{batch_id}_{kind}.jsonl", "batch_output", keep_seconds)
                     sql.execute(f"UPDATE batches SET {kind}_file_id = ? WHERE id = ?", [path.name, batch_id])
             undo.pop_all()
+        self._database.erase_deleted()  # the lines held audio, URLs and transcripts
 
     def delete_expired(self) -> None:
+        """Delete the records of old batches whose result files are gone."""
         with self._database.transaction() as sql:
-            sql.execute("DELETE FROM batches WHERE ended_at <= ?", [state.now() - KEEP_SECONDS])
+            query = """
+                DELETE FROM batches WHERE ended_at <= ?
+                    AND NOT EXISTS (SELECT 1 FROM files WHERE files.id IN (output_file_id, error_file_id))"""
+            sql.execute(query, [state.now() - KEEP_SECONDS])
 
     def _write_results(self, batch_id: str, ending: str, output_path: Path, error_path: Path) -> None:
         with self._database.transaction() as sql:
@@ -138,7 +163,7 @@ class Batches:
             return sql.execute(query, [batch_id, number]).fetchone()
 
     def _move_on(self, batch_id: str, status: str) -> None:
-        """Of cancelling and finalizing, the first to come holds."""
+        """Change the batch's status. Of cancelling and finalizing, the first to come holds."""
         with self._database.transaction() as sql:
             query = f"UPDATE batches SET status = ?, {status}_at = ? WHERE id = ? AND status = 'in_progress'"
             sql.execute(query, [status, state.now(), batch_id])

@@ -8,16 +8,18 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import httpx2
+import tenacity
 
+from serving.http.batches.files import Files
 from serving.http.errors import ApiError
 from serving.http.settings import ServerSettings
 from serving.http.uploads import Upload
-from serving.jobs.server.files import Files
+from serving.urls import without_secrets
 
 AUDIO_FIELDS = ("file_id", "file_url")
 MAX_REDIRECTS = 5
 MAX_DOWNLOAD_SECONDS = 3600
-RETRY_WAITS_SECONDS = (1.0, 4.0)
+MAX_ATTEMPTS = 3
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -57,7 +59,7 @@ async def _download(url: str, upload: Upload, settings: ServerSettings) -> None:
     allowed = {name.strip().lower() for names in settings.allowed_media_domains for name in names.split(",")} - {""}
 
     async def check_host(request: httpx2.Request) -> None:
-        """Runs before every request, so also for each redirect."""
+        """Refuse a host that is not allowed. This runs before every request, so also for each redirect."""
         host, port = request.url.host, request.url.port or _DEFAULT_PORTS.get(request.url.scheme)
         if request.url.scheme not in _DEFAULT_PORTS:
             raise _refusal("file_url must be an http, https or data URL", "invalid_value")
@@ -66,23 +68,34 @@ async def _download(url: str, upload: Upload, settings: ServerSettings) -> None:
 
     # Proxies and .netrc are left out: a client's URL must not be sent with the server's credentials.
     client = httpx2.AsyncClient(timeout=settings.idle_seconds, trust_env=False, event_hooks={"request": [check_host]})
-    async with client:
-        for wait_seconds in (*RETRY_WAITS_SECONDS, None):
-            try:
-                async with asyncio.timeout(MAX_DOWNLOAD_SECONDS):
-                    return await _follow(client, client.build_request("GET", url), upload, settings.max_upload_bytes)
-            except httpx2.HTTPStatusError as error:
-                status = error.response.status_code
-                cause, may_pass = f"its server answered {status}", status >= 500 or status == 429
-            except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError, TimeoutError) as error:
-                cause, may_pass = str(error) or "it timed out", isinstance(error, httpx2.TransportError)
-            if not may_pass or wait_seconds is None:
-                raise _refusal(f"file_url cannot be downloaded: {cause}", "download_failed")
-            await asyncio.sleep(wait_seconds)
+    try:
+        async with client:
+            await _fetch(client, url, upload, settings.max_upload_bytes)
+    except httpx2.HTTPStatusError as error:
+        raise _download_failed(f"its server answered {error.response.status_code}") from None
+    except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError, TimeoutError) as error:
+        raise _download_failed(str(error) or "it timed out") from None
+
+
+def _may_pass(error: BaseException) -> bool:
+    if isinstance(error, httpx2.HTTPStatusError):
+        return error.response.status_code >= 500 or error.response.status_code == 429
+    return isinstance(error, httpx2.TransportError)
+
+
+@tenacity.retry(
+    retry=tenacity.retry_if_exception(_may_pass),
+    stop=tenacity.stop_after_attempt(MAX_ATTEMPTS),
+    wait=tenacity.wait_exponential(exp_base=4),
+    reraise=True,
+)
+async def _fetch(client: httpx2.AsyncClient, url: str, upload: Upload, max_bytes: int) -> None:
+    async with asyncio.timeout(MAX_DOWNLOAD_SECONDS):
+        await _follow(client, client.build_request("GET", url), upload, max_bytes)
 
 
 async def _follow(client: httpx2.AsyncClient, request: httpx2.Request, upload: Upload, max_bytes: int) -> None:
-    """The client's own following of redirects would read each one's body into memory, however large."""
+    """Download, following redirects. The client itself would read each one's body into memory, however large."""
     for _ in range(MAX_REDIRECTS + 1):
         request.headers["Accept-Encoding"] = "identity"
         response = await client.send(request, stream=True)
@@ -104,6 +117,10 @@ async def _save(response: httpx2.Response, path: Path, max_bytes: int) -> None:
                 message = f"file_url is larger than the limit of {max_bytes:,} bytes"
                 raise ApiError(413, message, param="file_url", code="file_too_large")
             await asyncio.to_thread(file.write, chunk)
+
+
+def _download_failed(cause: str) -> ApiError:
+    return _refusal(f"file_url cannot be downloaded: {without_secrets(cause)}", "download_failed")
 
 
 def _refusal(message: str, code: str) -> ApiError:

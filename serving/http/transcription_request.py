@@ -7,9 +7,7 @@ from itertools import accumulate
 from typing import Any
 
 from asr import ModelInfo, Notice, OptionError, Options, SubtitleStyle
-from asr.core.checks import check_range
-from asr.core.languages import parse_language
-from asr.core.options import MAX_BEAMS, MAX_HINT_CHARACTERS
+from asr.utils import MAX_BEAMS, MAX_HINT_CHARACTERS, check_range, parse_language
 from serving.http.errors import ApiError
 from serving.http.fields import ClientFields, RequestFields, ResponseFormat
 
@@ -19,7 +17,7 @@ SYNONYMS = {"max_completion_tokens": "max_tokens", "vad_filter": "vad"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Order:
+class TranscriptionRequest:
     model: str
     options: Options
     style: SubtitleStyle
@@ -31,8 +29,10 @@ class Order:
     warnings: tuple[Notice, ...]
 
 
-def parse_order(sent: Mapping[str, Any], models: Mapping[str, ModelInfo], *, translate: bool = False) -> Order:
-    """`sent` holds a form's texts or JSON values. `as_api_error` makes a 4xx of whatever this raises."""
+def parse_request(
+    sent: Mapping[str, Any], models: Mapping[str, ModelInfo], *, translate: bool = False
+) -> TranscriptionRequest:
+    """Parse a form's texts or JSON values. `as_api_error` makes a 4xx of whatever this raises."""
     fields = RequestFields.model_validate(dict(sent))
     model = choose_model(fields.model, models)
     _refuse_speaker_samples(fields)
@@ -50,7 +50,7 @@ def parse_order(sent: Mapping[str, Any], models: Mapping[str, ModelInfo], *, tra
     # Subtitles are cut and timed by their words. Aligning those changes none of the text.
     given["word_timestamps"] = words or (model.word_timestamps and (subtitles or is_subtitle_file))
     warnings = [*fit_hints(given), *_unused(fields, words)]
-    return Order(
+    return TranscriptionRequest(
         model=model.name,
         options=Options(**given),
         style=SubtitleStyle(**_given(fields, SubtitleStyle)),
@@ -64,7 +64,7 @@ def parse_order(sent: Mapping[str, Any], models: Mapping[str, ModelInfo], *, tra
 
 
 def choose_model(name: str, models: Mapping[str, ModelInfo]) -> ModelInfo:
-    """By its name or its hub id. OpenAI's names, and an empty one, mean the default model."""
+    """Choose a model by its name or its hub id. OpenAI's names, and an empty one, mean the default model."""
     if model := models.get(name) or next((model for model in models.values() if model.source == name), None):
         return model
     bare_name = name.removeprefix("openai/")

@@ -8,12 +8,12 @@ from fastapi import APIRouter, Depends, Query, Request
 from starlette.responses import FileResponse
 
 from serving.http import openapi
+from serving.http.batches.runner import Jobs
+from serving.http.batches.schemas import Batch, DeletedFile, File, NewBatch, NewFile, Page
 from serving.http.errors import ApiError
 from serving.http.service import TheService
 from serving.http.uploads import spool
 from serving.jobs.database import StorageError
-from serving.jobs.server.runner import Jobs
-from serving.jobs.server.schemas import Batch, DeletedFile, File, NewBatch, NewFile, Page
 
 Listed = TypeVar("Listed", File, Batch)
 
@@ -27,13 +27,13 @@ _TOO_LATE = openapi.errors(404)[404] | {"description": "The batch has ended"}
 router = APIRouter(prefix="/v1", tags=["Files and batches"], responses=openapi.errors(400, 404, 503, 507))
 
 
-async def _jobs_of(service: TheService) -> AsyncIterator[Jobs]:
+async def _jobs_of(request: Request, service: TheService) -> AsyncIterator[Jobs]:
     if not service.settings.data_dir:
         raise ApiError(404, "this server keeps no files or batches; start it with --data-dir", code="jobs_disabled")
-    if service.jobs is None:
+    if request.app.state.jobs is None:
         raise ApiError(503, "the server is still starting", code="starting", headers={"Retry-After": "5"})
     try:
-        yield service.jobs
+        yield request.app.state.jobs
     except StorageError as error:
         raise ApiError(
             507, "the server cannot write to its data folder; is the disk full?", code="disk_full"
@@ -46,11 +46,11 @@ TheJobs = Annotated[Jobs, Depends(_jobs_of, scope="function")]
 @router.post("/files", openapi_extra=_UPLOAD, responses=openapi.errors(408, 413, 429))
 async def create_file(request: Request, service: TheService, jobs: TheJobs) -> File:
     """Upload a recording, or a batch's lines."""
-    with service.admission.place():
+    with service.place():
         async with spool(request, service.settings.max_upload_bytes, service.settings.idle_seconds) as upload:
             fields = NewFile.model_validate(upload.fields)
             return await asyncio.to_thread(
-                jobs.files.add_upload, upload.path, upload.name, fields.purpose, fields.seconds
+                jobs.files.add_upload, upload.path, upload.name, fields.purpose, fields.keep_seconds
             )
 
 
@@ -117,7 +117,7 @@ async def cancel_batch(batch_id: str, jobs: TheJobs) -> Batch:
 
 
 def _page(found: list[Listed], limit: int) -> Page[Listed]:
-    """`found` has one item more than the limit if there is another page."""
+    """Return a page of a list. `found` has one item more than the limit if there is another page."""
     data = found[:limit]
     first_id, last_id = (data[0].id, data[-1].id) if data else (None, None)
     return Page(data=data, has_more=len(found) > limit, first_id=first_id, last_id=last_id)

@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 import xxhash
 
 import asr
-from serving.jobs.batch import results
+from serving.jobs.batch import results, storage
 from serving.jobs.batch.inputs import Entry
 from serving.jobs.batch.work import Task, row_changes
 from serving.jobs.database import Database
+from serving.provenance import Origin
+from serving.urls import without_secrets
 
-VERSION = 1
 _SCHEMA = """
 CREATE TABLE finished (
     transcript TEXT PRIMARY KEY,  -- its path inside the output folder
@@ -46,11 +47,12 @@ _canonical = json.JSONEncoder(sort_keys=True).encode
 class Tally(NamedTuple):
     rows: Counter[str]  # by state
     bytes_left: int
+    rows_with_warnings: int
 
 
-class Ledger:
+class BatchState:
     def __init__(self, path: Path) -> None:
-        self.database = Database(path, _SCHEMA, VERSION, sync_every_commit=False)
+        self.database = Database(path, [_SCHEMA], sync_every_commit=False)
         self._engine = ""
 
     def enter(self, entries: Iterable[Entry], options: asr.Options) -> None:
@@ -89,22 +91,38 @@ class Ledger:
     def tally(self) -> Tally:
         with self.database.transaction() as sql:
             groups = sql.execute("SELECT state, count(*), sum(size_bytes) FROM rows GROUP BY state").fetchall()
+            query = """
+                SELECT count(*) FROM rows JOIN finished USING (transcript)
+                WHERE state = 'finished' AND result LIKE '%"warnings": [{%'"""
+            [[rows_with_warnings]] = sql.execute(query)
         rows = Counter({state: count for state, count, _ in groups})
-        return Tally(rows, sum(size for state, _, size in groups if state in ("missing", "changed")))
+        return Tally(
+            rows, sum(size for state, _, size in groups if state in ("missing", "changed")), rows_with_warnings
+        )
 
     def tasks(self) -> Iterator[Task]:
-        """One for each transcript still to be made, however many rows share it."""
+        """Yield a task for each transcript still to be made, however many rows share it."""
         query = """
             SELECT rowid, transcript, size_bytes, entry FROM rows
             WHERE rowid > ? AND state IN ('missing', 'changed')
                 AND rowid = (SELECT min(rowid) FROM rows AS same WHERE same.transcript = rows.transcript)
             ORDER BY rowid LIMIT ?"""
-        for row in self._pages(query):
-            entry = Entry(*pickle.loads(row["entry"]))
-            yield Task(row["transcript"], entry.audio, entry.location, row["size_bytes"], entry.line, entry.options)
+        return map(_task, self._pages(query))
+
+    def rows_done_before(self) -> Iterator[Task]:
+        """Yield the rows whose transcript's name an earlier run has used."""
+        query = """
+            SELECT rows.rowid, transcript, size_bytes, entry FROM rows JOIN finished USING (transcript)
+            WHERE rows.rowid > ? ORDER BY rows.rowid LIMIT ?"""
+        return map(_task, self._pages(query))
+
+    def earlier_result(self, task: Task) -> dict[str, Any] | None:
+        with self.database.transaction() as sql:
+            row = sql.execute("SELECT result FROM finished WHERE transcript = ?", [task.transcript_path]).fetchone()
+        return json.loads(row["result"]) if row else None
 
     def lines(self) -> Iterator[bytes]:
-        """Those of the rows that have ended, in the input's order."""
+        """Yield the lines of the rows that have ended, in the input's order."""
         query = """
             SELECT rows.rowid, entry, coalesce(failure, result) AS result
             FROM rows LEFT JOIN finished USING (transcript)
@@ -116,29 +134,30 @@ class Ledger:
             sql.execute("DELETE FROM finished WHERE transcript = ?", [task.transcript_path])
 
     def finish(self, task: Task, result: dict[str, Any]) -> list[bytes]:
-        """Returns the lines of the task's rows."""
+        """Mark a task as finished, and return the lines of its rows."""
         with self.database.transaction() as sql:
             sql.execute(
                 "INSERT INTO finished SELECT transcript, coalesce(inputs, ''), ?, ? FROM rows"
                 " WHERE transcript = ? LIMIT 1",
                 [self._engine, json.dumps(result), task.transcript_path],
             )
-            rows = sql.execute(
-                "UPDATE rows SET state = 'finished' WHERE transcript = ? RETURNING entry", [task.transcript_path]
-            )
-            return [_line(entry, result) for [entry] in rows]
+            sql.execute("UPDATE rows SET state = 'finished' WHERE transcript = ?", [task.transcript_path])
+        return self._lines_of(task, result)
 
     def fail(self, task: Task, result: dict[str, Any]) -> list[bytes]:
-        """A failure lasts for this run only. An earlier result is kept, in case its audio comes back."""
+        """Mark a task as failed, for this run only. An earlier result is kept, in case its audio comes back."""
         with self.database.transaction() as sql:
-            rows = sql.execute(
-                "UPDATE rows SET state = 'failed', failure = ? WHERE transcript = ? RETURNING entry",
-                [json.dumps(result), task.transcript_path],
-            )
+            query = "UPDATE rows SET state = 'failed', failure = ? WHERE transcript = ?"
+            sql.execute(query, [json.dumps(result), task.transcript_path])
+        return self._lines_of(task, result)
+
+    def _lines_of(self, task: Task, result: dict[str, Any]) -> list[bytes]:
+        with self.database.transaction() as sql:
+            rows = sql.execute("SELECT entry FROM rows WHERE transcript = ?", [task.transcript_path])
             return [_line(entry, result) for [entry] in rows]
 
     def _pages(self, query: str) -> Iterator[sqlite3.Row]:
-        """No query stays open, since rows are written while these are read."""
+        """Yield a query's rows a page at a time. No query stays open, since rows are written meanwhile."""
         last = 0
         while True:
             with self.database.transaction() as sql:
@@ -154,7 +173,24 @@ def _row(entry: Entry, flags: dict[str, Any]) -> tuple[str, str, str | None, int
     inputs = _digest(entry.audio, entry.stamp, options) if entry.stamp else None
     variant = _digest(entry.audio, entry.options)[:12]
     size_bytes = entry.stamp.size_bytes if entry.stamp else 0
-    return f"{entry.stem}.json", variant, inputs, size_bytes, pickle.dumps(tuple(entry._replace(stamp=None)))
+    return f"{entry.stem}.json", variant, inputs, size_bytes, pickle.dumps(tuple(entry))
+
+
+def _task(row: sqlite3.Row) -> Task:
+    entry = Entry(*pickle.loads(row["entry"]))
+    origin = Origin(entry.location)
+    if storage.is_url(entry.location):
+        origin = Origin(without_secrets(entry.location), repr(tuple(entry.stamp)) if entry.stamp else None)
+    return Task(
+        row["transcript"],
+        entry.audio,
+        entry.location,
+        row["size_bytes"],
+        entry.line,
+        entry.options,
+        origin,
+        entry.fault,
+    )
 
 
 def _line(pickled_entry: bytes, result: dict[str, Any]) -> bytes:
@@ -163,7 +199,7 @@ def _line(pickled_entry: bytes, result: dict[str, Any]) -> bytes:
 
 
 def _non_default(options: dict[str, Any]) -> dict[str, Any]:
-    """So that an option added in a later release does not make everything look changed."""
+    """Return the options that are not defaults, so that one added in a later release changes nothing."""
     return {name: value for name, value in options.items() if value != _DEFAULTS[name]}
 
 

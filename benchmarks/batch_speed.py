@@ -60,10 +60,10 @@ def prepare(manifest: Path, folder: Path, count: int, model: str = "tiny") -> No
         rows.append({"audio": str(link.relative_to(folder)), "id": index, "language": "en"})
     source = batches.write_manifest(folder / "list.jsonl", rows)
     with OutputFolder(folder / "resumed") as output, patch("os.fsync"):
-        output.ledger.enter(list_entries(str(source), output.scratch), asr.Options())
-        output.ledger.compare(info.revision, asr.Settings(), output.has_transcript)
+        output.state.enter(list_entries(str(source), output.scratch), asr.Options())
+        output.state.compare(info.revision, asr.Settings(), output.has_transcript)
         output.rewrite_results()
-        for task in islice(output.ledger.tasks(), count - ROWS_LEFT):
+        for task in islice(output.state.tasks(), count - ROWS_LEFT):
             output.record(task, transcript, info)
 
 

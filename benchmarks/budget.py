@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import asr
-from asr.engine.profile import PeakMemory
+from asr.utils import PeakMemory
 from serving.manifest import Row, read_manifest
 
 CLIENTS = 16

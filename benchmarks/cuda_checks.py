@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from asr.contract.family import Family, Instruction
+from asr.contract.family import DecoderFamily, Instruction
 from asr.core.settings import Settings
 from asr.engine.engine import Engine
-from asr.engine.requests import Clip, Generate, Score, Ticket
+from asr.engine.requests import Clip, GenerateRequest, Request, ScoreRequest
 from asr.kernels.reference import Kernels
 from asr.loading.device import gpu_kernels_for
-from asr.sampling.plan import Plan
+from asr.sampling.params import SamplingParams
 from benchmarks.cuda_models import NETWORKS, DrawnModel
 
 PAGE_BYTES = 5 * 10**7
@@ -34,7 +34,7 @@ def noise(seconds: float, seed: int) -> np.ndarray:
     return samples * (0.11 + 0.1 * np.sin(np.arange(len(samples), dtype=np.float32) / (500 + seed % 1000)))
 
 
-def finish(engine: Engine, requests: Sequence[Ticket]) -> list[Any]:
+def finish(engine: Engine, requests: Sequence[Request]) -> list[Any]:
     for request in requests:
         engine.add(request)
     while engine.busy:
@@ -42,23 +42,25 @@ def finish(engine: Engine, requests: Sequence[Ticket]) -> list[Any]:
     return [request.future.result() for request in requests]
 
 
-def start(family: type[Family], kernels: Kernels) -> tuple[Engine, list[Clip]]:
+def start(family: type[DecoderFamily], kernels: Kernels) -> tuple[Engine, list[Clip]]:
     model = DrawnModel(family, kernels)
     clips = [Clip(model, noise(seconds, seed)) for seed, seconds in enumerate(CLIP_SECONDS)]
     return Engine({model: kernels}, PAGE_BYTES), clips
 
 
-def searches(clips: Sequence[Clip], tokens: int) -> list[Generate]:
+def searches(clips: Sequence[Clip], tokens: int) -> list[GenerateRequest]:
     """One of each kind. They end at different steps, so the batch passes through several sizes."""
     model = clips[0].model
     shared = {"rules": model.rules(False, ()), "beam_policy": model.beam_policy}
     return [
-        Generate(clip, model.prompt(ENGLISH, clip.rows), Plan(max_tokens=tokens + index, **shared, **search))
+        GenerateRequest(
+            clip, model.prompt(ENGLISH, clip.rows), SamplingParams(max_tokens=tokens + index, **shared, **search)
+        )
         for index, (clip, search) in enumerate(zip(clips, SEARCHES, strict=True))
     ]
 
 
-def logits_error(family: type[Family], kernels: Kernels) -> float:
+def logits_error(family: type[DecoderFamily], kernels: Kernels) -> float:
     """The greatest difference from the CPU's float32, over a step that is run eagerly and one that can be replayed."""
 
     def logits(kernels: Kernels) -> torch.Tensor:
@@ -66,7 +68,7 @@ def logits_error(family: type[Family], kernels: Kernels) -> float:
         rows = []
         for length in (40, 5):
             texts = [[*clip.model.prompt(ENGLISH, clip.rows).tokens, *range(3, length)] for clip in clips]
-            requests = [Score(clip, text, range(len(text))) for clip, text in zip(clips, texts, strict=True)]
+            requests = [ScoreRequest(clip, text, range(len(text))) for clip, text in zip(clips, texts, strict=True)]
             rows += [row for scores in finish(engine, requests) for row in scores.logits]
         return torch.stack(rows)
 
@@ -74,17 +76,17 @@ def logits_error(family: type[Family], kernels: Kernels) -> float:
     return float(((actual - expected).norm(dim=1) / expected.norm(dim=1)).max())
 
 
-def graphs_equal_eager(family: type[Family], kernels: Kernels, tokens: int = 18) -> bool:
+def graphs_equal_eager(family: type[DecoderFamily], kernels: Kernels, tokens: int = 18) -> bool:
     engine, clips = start(family, kernels)
     [runner] = engine.runners.values()
-    if not (runner.fixed_steps and runner.fixed_steps.steps):
+    if not runner.graphs:
         return False
     replayed = [each.hypothesis.tokens for each in finish(engine, searches(clips, tokens))]
-    runner.fixed_steps = None
+    runner.graphs = None
     return replayed == [each.hypothesis.tokens for each in finish(engine, searches(clips, tokens))]
 
 
-def waits_per_step(engine: Engine, requests: Sequence[Ticket]) -> list[int]:
+def waits_per_step(engine: Engine, requests: Sequence[Request]) -> list[int]:
     """How often the host waits for the device in each step, as torch reports it."""
     for request in requests:
         engine.add(request)
@@ -103,7 +105,7 @@ def waits_per_step(engine: Engine, requests: Sequence[Ticket]) -> list[int]:
     return waits
 
 
-def check_family(family: type[Family]) -> Iterator[tuple[str, bool]]:
+def check_family(family: type[DecoderFamily]) -> Iterator[tuple[str, bool]]:
     """Each finding, and whether it is as it should be."""
     for dtype in ("float32", *family.gpu_dtypes):
         kernels = gpu_kernels_for(family, Settings(dtype=dtype))

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from asr.contract.family import Abilities, Family, Instruction, Prompt
+from asr.contract.family import Capabilities, DecoderFamily, Instruction, Prompt
 from asr.contract.network import AUDIO_ROW, Decoder, Encoder
 from asr.features.kaldi import Normalisation
 from asr.kernels.reference import Kernels
@@ -35,7 +35,7 @@ from asr.models.qwen.network import QwenDecoder
 from asr.models.whisper.batched import BatchedEncoder
 from asr.models.whisper.family import Whisper
 from asr.models.whisper.network import WhisperDecoder, WhisperEncoder
-from asr.sampling.plan import TokenRules
+from asr.sampling.params import TokenRules
 
 VOCABULARY, POSITIONS, WIDTH = 203, 200, 128
 NOWHERE = Checkpoint(Path(), readers={})
@@ -63,9 +63,14 @@ def _whisper(weights: Weights) -> tuple[Encoder, Decoder]:
 
 
 def _cohere(weights: Weights) -> tuple[Encoder, Decoder]:
-    encoder = {"encoder_layers": 1, "encoder_width": 160, "encoder_heads": 1, "encoder_inner_width": WIDTH}
-    decoder = {"decoder_layers": 2, "decoder_width": 2 * WIDTH, "decoder_heads": 2, "decoder_inner_width": WIDTH}
-    sizes = Sizes(subsampling_channels=8, max_positions=POSITIONS, vocabulary=VOCABULARY, **encoder, **decoder)
+    encoder = {"encoder_layers": 1, "encoder_hidden_size": 160, "encoder_heads": 1, "encoder_intermediate_size": WIDTH}
+    decoder = {
+        "decoder_layers": 2,
+        "decoder_hidden_size": 2 * WIDTH,
+        "decoder_heads": 2,
+        "decoder_intermediate_size": WIDTH,
+    }
+    sizes = Sizes(subsampling_channels=8, max_positions=POSITIONS, vocab_size=VOCABULARY, **encoder, **decoder)
     return CohereEncoder(weights, sizes), CohereDecoder(weights, sizes)
 
 
@@ -89,7 +94,7 @@ def _firered_llm(weights: Weights) -> tuple[Encoder, Decoder]:
 def _funasr(weights: Weights) -> tuple[Encoder, Decoder]:
     def stack(name: str, memory_taps: int) -> funasr.StackLayout:
         names = funasr.BlockNames("norm1", ("qkv",), "out", "memory", "norm2", "up", "down")
-        sizes = {"width": WIDTH, "inner_width": WIDTH, "heads": 1, "memory_taps": memory_taps}
+        sizes = {"hidden_size": WIDTH, "intermediate_size": WIDTH, "heads": 1, "memory_taps": memory_taps}
         return funasr.StackLayout(blocks=[f"{name}.0", f"{name}.1"], names=names, **sizes)
 
     decoder = _qwen(weights, "qwen3", heads=2, tied=True)
@@ -98,7 +103,9 @@ def _funasr(weights: Weights) -> tuple[Encoder, Decoder]:
         bins=80,
         stacked_frames=7,
         stages=[(stack("encoder", memory_taps=11), "encoder.norm")],
-        adaptor=funasr.AdaptorLayout(up="up", down="down", inner_width=WIDTH, stack=stack("adaptor", memory_taps=0)),
+        adaptor=funasr.AdaptorLayout(
+            up="up", down="down", intermediate_size=WIDTH, stack=stack("adaptor", memory_taps=0)
+        ),
         low_frame_rate=False,
         language_model=decoder.config,
         body="llm.model.",
@@ -109,7 +116,7 @@ def _funasr(weights: Weights) -> tuple[Encoder, Decoder]:
 
 
 # FireRedLID has the networks of FireRedASR-AED.
-NETWORKS: dict[type[Family], Callable[[Weights], tuple[Encoder, Decoder]]] = {
+NETWORKS: dict[type[DecoderFamily], Callable[[Weights], tuple[Encoder, Decoder]]] = {
     Whisper: _whisper,
     Cohere: _cohere,
     FireRedAed: _firered,
@@ -118,13 +125,13 @@ NETWORKS: dict[type[Family], Callable[[Weights], tuple[Encoder, Decoder]]] = {
 }
 
 
-class DrawnModel(Family):
+class DrawnModel(DecoderFamily):
     """A family's networks, with tokens that mean nothing and never end."""
 
-    abilities = Abilities(languages=("en",))
+    capabilities = Capabilities(languages=("en",))
     beam_policy = TransformersBeams(length_penalty=1.0)
 
-    def __init__(self, family: type[Family], kernels: Kernels) -> None:
+    def __init__(self, family: type[DecoderFamily], kernels: Kernels) -> None:
         self.encoder, self.decoder = NETWORKS[family](DrawnWeights(NOWHERE, kernels, {}))
 
     @classmethod
@@ -141,5 +148,5 @@ class DrawnModel(Family):
     def tokenise(self, text: str) -> list[int]:
         return [int(word) for word in text.split()]
 
-    def spell(self, token: int) -> bytes:
+    def token_bytes(self, token: int) -> bytes:
         return b" %d" % token

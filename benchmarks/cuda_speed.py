@@ -17,14 +17,14 @@ import numpy as np
 import torch
 from transformers import GenerationConfig, WhisperConfig, WhisperFeatureExtractor, WhisperForConditionalGeneration
 
-from asr.contract.family import Family, Instruction
+from asr.contract.family import DecoderFamily, Instruction
 from asr.core.settings import Settings
 from asr.engine.engine import Engine
 from asr.engine.profile import reserved_gpu_bytes
-from asr.engine.requests import Clip, Generate
+from asr.engine.requests import Clip, GenerateRequest
 from asr.loading.budget import plan_memory
 from asr.loading.load import load_model
-from asr.sampling.plan import Plan
+from asr.sampling.params import SamplingParams
 from benchmarks.cuda_checks import finish, noise
 
 END, START, ENGLISH, TRANSCRIBE, NO_TIMESTAMPS = 50257, 50258, 50259, 50360, 50364
@@ -102,16 +102,18 @@ def _sayso(folder: Path) -> Decode:
     settings = Settings(device="cuda", dtype="float16")
     loaded = load_model(folder, settings)
     model = loaded.model
-    assert isinstance(model, Family)
+    assert isinstance(model, DecoderFamily)
     memory = plan_memory([loaded], settings)
     print(f"{'':<7}{loaded.kernels.name}, {memory}", flush=True)
     engine = Engine({model: loaded.kernels}, memory.page_bytes)
     instruction = Instruction(language="en", timestamps=False)
 
     def decode(recordings: Sequence[np.ndarray], tokens: int) -> list[int]:
-        plan = Plan(rules=model.rules(False, (END,)), beam_policy=model.beam_policy, max_tokens=tokens)
+        params = SamplingParams(rules=model.rules(False, (END,)), beam_policy=model.beam_policy, max_tokens=tokens)
         clips = [Clip(model, samples) for samples in recordings]
-        results = finish(engine, [Generate(clip, model.prompt(instruction, clip.rows), plan) for clip in clips])
+        results = finish(
+            engine, [GenerateRequest(clip, model.prompt(instruction, clip.rows), params) for clip in clips]
+        )
         for clip in clips:
             engine.release(clip, keep=False)  # so that the next round encodes it again
         return [len(each.hypothesis.tokens) for each in results]

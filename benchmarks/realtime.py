@@ -57,8 +57,8 @@ def main(manifest: Path, *, model: str = "base", connections: int = 8, turns: in
 
 async def _measure(url: str, settings: dict, scripts: list[list[Clip]]) -> None:
     stagger = (TURN_SECONDS + PAUSE_SECONDS) / len(scripts)
-    talks = await asyncio.gather(*(_talk(url, settings, script, i * stagger) for i, script in enumerate(scripts)))
-    clips, turns = [clip for script in scripts for clip in script], [turn for talk in talks for turn in talk]
+    talks = await asyncio.gather(*(talk(url, settings, script, i * stagger) for i, script in enumerate(scripts)))
+    clips, turns = [clip for script in scripts for clip in script], [turn for own in talks for turn in own]
     waits = np.array([seconds for seconds, _ in turns])
 
     def wer(texts: list[list[str]]) -> float:
@@ -73,7 +73,7 @@ async def _measure(url: str, settings: dict, scripts: list[list[Clip]]) -> None:
         "p50": np.median(waits),
         "p95": np.percentile(waits, 95),
         "file_p50": np.median([clip.file_seconds for clip in clips]),
-        "wer": wer([[text for _, text in talk] for talk in talks]),
+        "wer": wer([[text for _, text in own] for own in talks]),
         "file_wer": wer([[clip.file_text for clip in script] for script in scripts]),
     }
     if not settings["turn_detection"]:
@@ -83,7 +83,7 @@ async def _measure(url: str, settings: dict, scripts: list[list[Clip]]) -> None:
     print(json.dumps({"commits": "server_vad" if settings["turn_detection"] else "manual", **rounded}), flush=True)
 
 
-async def _talk(url: str, settings: dict, script: list[Clip], delay_seconds: float) -> list[tuple[float, str]]:
+async def talk(url: str, settings: dict, script: list[Clip], delay_seconds: float) -> list[tuple[float, str]]:
     """Each turn's wait and text."""
     await asyncio.sleep(delay_seconds)
     async with connect(url, proxy=None) as socket:

@@ -27,7 +27,7 @@ import psutil
 from cyclopts import App
 
 from asr.audio import SAMPLE_RATE, Recording
-from serving.http import tidying
+from serving.http import memory
 from serving.manifest import read_manifest
 from tests import recordings
 from tests.servers import Server, wait_for
@@ -122,7 +122,7 @@ def _watch_health(url: str, pipe: Connection) -> None:
 
 def _print_idle_state(label: object, server: Server, **figures: object) -> None:
     wait_for(server.is_idle, 10)
-    time.sleep(tidying.CHECK_SECONDS + 0.5)
+    time.sleep(memory.CHECK_SECONDS + 0.5)
     process = psutil.Process(server.process.pid)
     state = {
         "rss_mb": round(process.memory_info().rss / 10**6),

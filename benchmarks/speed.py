@@ -16,7 +16,7 @@ from pathlib import Path
 
 from asr.audio import Recording
 from asr.core.settings import usable_cores
-from asr.engine.profile import PeakMemory
+from asr.utils import PeakMemory
 from benchmarks.contestants import Contestant, beside_a_busy_process, faster_whisper, sayso
 from serving.manifest import Row, read_manifest
 from serving.scoring import Errors, count_errors, error_rate

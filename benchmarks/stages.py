@@ -19,7 +19,9 @@ import torch
 
 from asr.audio import Recording, VoiceDetector
 from asr.engine.engine import Engine
-from asr.engine.runner import Runner
+from asr.engine.runners.decoder import DecoderRunner
+from asr.engine.runners.speech import SpeechRunner
+from asr.engine.runners.transducer import TransducerRunner
 from asr.kernels.cpu.backend import Int8Kernels
 from asr.kernels.reference import Matrix
 from asr.loading.load import open_kernels
@@ -97,10 +99,10 @@ def audio_seconds(rows: list[Row]) -> tuple[float, float]:
 
 
 async def transcribe_all(transcriber: asr.Transcriber, rows: list[Row], clients: int, beam_size: int) -> float:
-    seats = asyncio.Semaphore(clients)
+    slots = asyncio.Semaphore(clients)
 
     async def one(row: Row) -> float:
-        async with seats:
+        async with slots:
             return (
                 await transcriber.stream(row.audio, language=row.fields.get("language"), beam_size=beam_size)
             ).duration
@@ -118,13 +120,16 @@ def main() -> None:
     arguments = parser.parse_args()
     rows = list(read_manifest(arguments.manifest))[:: arguments.every]
 
-    with asr.Transcriber(arguments.model, device="cpu", encoder_cache=0) as transcriber:
+    with asr.Transcriber(arguments.model, device="cpu", encoder_cache=0, detector="none") as transcriber:
         print_limits(transcriber.settings.thread_count)
         transcriber.transcribe(rows[0].audio, end=10)
         stopwatch = Stopwatch()
         stopwatch.watch(Engine, "step", "all engine steps")
-        stopwatch.watch(Runner, "encode", "encoder")
-        stopwatch.watch(Runner, "decode", "decoder")
+        stopwatch.watch(SpeechRunner, "encode", "encoder")
+        stopwatch.watch(DecoderRunner, "_project_audio", "cross KV")
+        stopwatch.watch(DecoderRunner, "_forward", "decoder")
+        stopwatch.watch(DecoderRunner, "_logits", "logits")
+        stopwatch.watch(TransducerRunner, "decode", "transducer")
         stopwatch.watch(Sampler, "step", "sampler")
         stopwatch.watch(Int8Kernels, "linear", "linear", product_operations)
         stopwatch.watch(Int8Kernels, "attend", "attention", attention_operations)

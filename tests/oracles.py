@@ -12,13 +12,13 @@ import torch
 from asr.contract.family import Instruction
 from asr.core.settings import Settings
 from asr.engine.engine import Engine
-from asr.engine.requests import Clip, Generate, Score
+from asr.engine.requests import Clip, GenerateRequest, ScoreRequest
 from asr.kernels.reference import Kernels
 from asr.layers.checkpoint import Checkpoint
 from asr.layers.weights import Weights
 from asr.loading.load import load_model
 from asr.loading.registry import family_of
-from asr.sampling.plan import Plan
+from asr.sampling.params import SamplingParams
 from serving.cli import main
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -78,20 +78,22 @@ def run(loaded, requests, page_bytes=10**8):
 
 
 def generate(loaded, recordings, instruction=ENGLISH, suppress=(-1,), page_bytes=10**8, **settings):
-    """Each recording's best hypothesis. `settings` are fields of `Plan`."""
+    """Each recording's best hypothesis. `settings` are fields of `SamplingParams`."""
     model, requests = loaded.model, []
     for samples in recordings:
         clip = Clip(model, samples)
         prompt = model.prompt(instruction, clip.rows)
-        defaults = {"max_tokens": prompt.max_new_tokens, "beam_size": model.abilities.beam_size}
-        plan = Plan(rules=model.rules(False, suppress), beam_policy=model.beam_policy, **defaults | settings)
-        requests.append(Generate(clip, prompt, plan))
+        defaults = {"max_tokens": prompt.max_new_tokens, "beam_size": model.capabilities.beam_size}
+        params = SamplingParams(
+            rules=model.rules(False, suppress), beam_policy=model.beam_policy, **defaults | settings
+        )
+        requests.append(GenerateRequest(clip, prompt, params))
     return [generated.hypothesis for generated in run(loaded, requests, page_bytes)]
 
 
 def logits(loaded, samples, tokens):
     """[tokens, vocabulary]."""
-    [scores] = run(loaded, [Score(Clip(loaded.model, samples), tokens, logits_at=range(len(tokens)))])
+    [scores] = run(loaded, [ScoreRequest(Clip(loaded.model, samples), tokens, logits_at=range(len(tokens)))])
     return torch.stack(scores.logits)
 
 
@@ -107,7 +109,7 @@ class _CountingWeights(Weights):
 def parameters_read(folder):
     """The size of each tensor that loading the model reads. The checkpoint may lie on the meta device."""
     checkpoint, tensors = Checkpoint(folder), {}
-    family_of(checkpoint)(_CountingWeights(checkpoint, Kernels(), tensors), approximate=False)
+    family_of(checkpoint)(_CountingWeights(checkpoint, Kernels(), tensors), use_silence_cache=False)
     return {name: tensor.numel() for name, tensor in tensors.items()}
 
 

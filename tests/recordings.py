@@ -133,6 +133,7 @@ def write_video(
     seconds: float = 20,
     audio_delay: float = 0,
     default_track: int = 0,
+    edit: Callable[[list[av.AudioStream]], None] | None = None,
 ) -> Path:
     """A black video with any number of audio tracks, which start `audio_delay` seconds after the picture."""
     with av.open(file, "w") as container:
@@ -140,6 +141,8 @@ def write_video(
         streams = [_add_audio(container, CODECS[file.suffix], RATE, samples) for samples in tracks]
         if streams:
             streams[default_track].disposition = Disposition.default
+        if edit:
+            edit(streams)
         container.start_encoding()
         packets = []
         for index in range(round(seconds * VIDEO_FRAMES_PER_SECOND)):

@@ -11,10 +11,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import soundfile
 
 import asr
-from asr.pipeline.channel import LOOKAHEAD_WINDOWS
-from tests.pipeline.expectations import assert_text
+from tests.pipeline.expectations import assert_text, codes
 from tests.recordings import channels, join, path, silence, speech, text, write
 from tests.servers import wait_for
 
@@ -35,6 +35,14 @@ def test_every_kind_of_source_gives_the_same_text(base):
     with ThreadPoolExecutor(len(sources)) as pool:
         [said] = {transcript.text for transcript in pool.map(base.transcribe, sources)}
     assert_text(said, text("phrase"))
+
+
+def test_an_array_at_another_rate(base, tmp_path):
+    array, rate = soundfile.read(write(tmp_path / "x.wav", speech("phrase"), rate=48_000))
+    assert_text(base.transcribe(array, sample_rate=rate).text, text("phrase"))
+    assert "assumed_sample_rate" in codes(base.transcribe(array, language="en"))
+    with pytest.raises(asr.OptionError, match="came with the rate 48000"):
+        base.transcribe((array, rate), sample_rate=8000)
 
 
 def test_a_pipe_may_hold_two_channels_with_the_index_at_the_end(base, tmp_path):
@@ -79,13 +87,13 @@ def test_a_repeated_clip_runs_the_encoder_once(base):
 
 
 def test_a_slow_reader_pauses_decoding_and_leaving_frees_everything(base):
-    before = base.status().encoder_runs
-    with base.stream(windows(3 * LOOKAHEAD_WINDOWS), language="en") as transcription:
+    before, lookahead = base.status().encoder_runs, base._admission.lookahead_windows
+    with base.stream(windows(3 * lookahead), language="en") as transcription:
         next(segments := iter(transcription))
-        wait_for(lambda: base.status().encoder_runs >= before + LOOKAHEAD_WINDOWS and is_idle(base))
+        wait_for(lambda: base.status().encoder_runs >= before + lookahead and is_idle(base))
         segments.close()
     wait_for(lambda: is_idle(base))
-    assert base.status().encoder_runs <= before + LOOKAHEAD_WINDOWS + 3
+    assert base.status().encoder_runs <= before + lookahead + 3
 
 
 def test_cancelling_a_task_frees_its_work(base):
@@ -98,7 +106,7 @@ def test_cancelling_a_task_frees_its_work(base):
     before = base.status().encoder_runs
     asyncio.run(cancel())
     wait_for(lambda: is_idle(base))
-    assert base.status().encoder_runs < before + 100
+    assert base.status().encoder_runs <= before + base._admission.lookahead_windows
 
 
 def test_mistakes_are_named(base):
@@ -106,6 +114,8 @@ def test_mistakes_are_named(base):
         base.stream(path("phrase"), beams=5)
     with pytest.raises(asr.OptionError, match="'turbo' is not loaded, only base"):
         base.stream(path("phrase"), model="turbo")
+    with pytest.raises(asr.OptionError, match="the model base does not know Zulu"):
+        base.stream(path("phrase"), language="zul")
     with pytest.raises(asr.InputError, match="not list"):
         base.stream([0.0, 0.1])
     with asr.Transcriber("tiny") as closed:

@@ -4,15 +4,15 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from asr.contract.family import Abilities, Family, Instruction, Prompt
+from asr.contract.family import Capabilities, DecoderFamily, Instruction, Prompt
 from asr.contract.network import AUDIO_ROW, Decoder, Encoder
-from asr.engine.requests import Clip, Generate
+from asr.engine.requests import Clip, GenerateRequest
 from asr.kernels.pages import KVShape
 from asr.kernels.reference import Kernels, Matrix, Norm
 from asr.layers.transformer import CrossAttention, FeedForward, SelfAttention
 from asr.layers.weights import Linear
 from asr.models.whisper.decoding import WhisperBeams
-from asr.sampling.plan import Plan, TokenRules
+from asr.sampling.params import SamplingParams, TokenRules
 
 WIDTH, HEADS, LAYERS, VOCABULARY, POSITIONS = 32, 2, 2, 40, 800
 TEXT_TOKENS, END, START = 30, 38, 39  # 30 to 37 are generated but are not text, like timestamps
@@ -20,19 +20,20 @@ NORM = Norm(torch.ones(WIDTH), torch.zeros(WIDTH), 1e-5)
 
 
 class ToyEncoder(Encoder):
-    width, max_samples = WIDTH, 700 * WIDTH
+    hidden_size, max_samples = WIDTH, 700 * WIDTH
 
-    def rows(self, samples, approximate):
+    def rows(self, samples, use_silence_cache):
         return samples // WIDTH
 
-    def encode(self, samples, approximate):
+    def encode_layerwise(self, samples, use_silence_cache):
+        yield
         if samples[0] > 100:
             raise RuntimeError("this clip breaks the encoder")
         return samples.view(-1, WIDTH).clone()
 
 
 class ToyDecoder(Decoder):
-    kv, vocabulary, max_positions = KVShape(LAYERS, HEADS, WIDTH // HEADS), VOCABULARY, POSITIONS
+    kv, vocab_size, max_positions = KVShape(LAYERS, HEADS, WIDTH // HEADS), VOCABULARY, POSITIONS
 
     def __init__(self, kernels, cross):
         generator = torch.Generator().manual_seed(0)
@@ -45,8 +46,8 @@ class ToyDecoder(Decoder):
         self.tokens, self.positions = (
             torch.randn(rows, WIDTH, generator=generator) for rows in (VOCABULARY, POSITIONS)
         )
-        self.to_tokens = [SelfAttention(NORM, linear(3 * WIDTH), linear(WIDTH), HEADS) for _ in range(LAYERS)]
-        self.to_audio = [
+        self.self_attention = [SelfAttention(NORM, linear(3 * WIDTH), linear(WIDTH), HEADS) for _ in range(LAYERS)]
+        self.cross_attention = [
             CrossAttention(NORM, linear(WIDTH), linear(2 * WIDTH), linear(WIDTH), HEADS) for _ in range(LAYERS)
         ]
         self.feed_forward = [FeedForward(NORM, linear(WIDTH), linear(WIDTH)) for _ in range(LAYERS)]
@@ -61,8 +62,8 @@ class ToyDecoder(Decoder):
     def forward(self, embeddings, positions, attention):
         hidden = embeddings
         for layer in range(LAYERS):
-            hidden = self.to_tokens[layer](hidden, layer, attention)
-            hidden = self.to_audio[layer](hidden, layer, attention) if self.cross_kv else hidden
+            hidden = self.self_attention[layer](hidden, layer, attention)
+            hidden = self.cross_attention[layer](hidden, layer, attention) if self.cross_kv else hidden
             hidden = self.feed_forward[layer](hidden)
         return hidden
 
@@ -70,7 +71,7 @@ class ToyDecoder(Decoder):
         return self.head(hidden, NORM)
 
     def project_audio(self, layer, audio_rows):
-        return self.to_audio[layer].project_audio(audio_rows)
+        return self.cross_attention[layer].project_audio(audio_rows)
 
 
 class ToyRules(TokenRules):
@@ -84,10 +85,10 @@ class ToyRules(TokenRules):
         logits[[row for row, tokens in enumerate(generated) if len(tokens) < self.shortest], END] = -torch.inf
 
 
-class Toy(Family):
+class Toy(DecoderFamily):
     """Its audio rows are spliced into the prompt, or with `cross` read through cross-attention."""
 
-    decoder_class, beam_policy, abilities = ToyDecoder, WhisperBeams(), Abilities(languages=("en",))
+    decoder_class, beam_policy, capabilities = ToyDecoder, WhisperBeams(), Capabilities(languages=("en",))
 
     @classmethod
     def recognises(cls, checkpoint):
@@ -106,7 +107,7 @@ class Toy(Family):
     def tokenise(self, text):
         return [ord(letter) % TEXT_TOKENS for letter in text]
 
-    def spell(self, token):
+    def token_bytes(self, token):
         return b"%d " % token if token < TEXT_TOKENS else b""
 
 
@@ -116,7 +117,9 @@ def clip(model, rows, seed=0, **keywords):
 
 def generate(clip, **settings):
     defaults = {"rules": ToyRules(), "beam_policy": clip.model.beam_policy, "max_tokens": 24}
-    return Generate(clip, clip.model.prompt(Instruction(language="en"), clip.rows), Plan(**defaults | settings))
+    return GenerateRequest(
+        clip, clip.model.prompt(Instruction(language="en"), clip.rows), SamplingParams(**defaults | settings)
+    )
 
 
 def run(engine, requests):
@@ -133,12 +136,12 @@ class _WholeAttention:
     def __init__(self, decoder, audio_rows):
         self.decoder, self.audio_rows = decoder, audio_rows
 
-    def to_earlier_tokens(self, layer, *projected, causal=True):
+    def self_attention(self, layer, *projected, causal=True):
         attended = F.scaled_dot_product_attention(*(each.transpose(0, 1) for each in projected), is_causal=causal)
         return attended.transpose(0, 1).flatten(1)
 
-    def to_audio(self, layer, queries):
-        return self.to_earlier_tokens(layer, queries, *self.decoder.project_audio(layer, self.audio_rows), causal=False)
+    def cross_attention(self, layer, queries):
+        return self.self_attention(layer, queries, *self.decoder.project_audio(layer, self.audio_rows), causal=False)
 
 
 def plain_logits(clip, generated=()):

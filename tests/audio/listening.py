@@ -1,10 +1,11 @@
 """Read a recording whole, and find known speech in it."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from asr.audio import SAMPLE_RATE, Recording
+from asr.audio import SAMPLE_RATE, Recording, as_samples
 from asr.core.results import Notice
 
 
@@ -31,6 +32,7 @@ class Heard:
 
 
 def hear(source, **options) -> Heard:
+    source = source if isinstance(source, str | Path) else as_samples(source)
     with Recording(source, **options) as recording:
         samples = np.concatenate([np.zeros(0, np.float32), *recording.blocks()])
     return Heard(samples, recording.seconds, recording.warnings)

@@ -67,3 +67,17 @@ def test_each_side_keeps_its_own_voice_when_it_leaks_into_the_other():
 def test_a_channel_that_is_not_there():
     with pytest.raises(InputError, match="no channel 1; it has 1"):
         Recording(recordings.path("word"), channel=1)
+
+
+@pytest.mark.parametrize("suffix", [".wav", ".m4a"])
+def test_surround_sound_is_mixed_for_its_dialogue(tmp_path, suffix):
+    music, rumble = recordings.chord(6), np.sin(np.arange(6 * SAMPLE_RATE) / 50, dtype=np.float32) / 2
+    file = recordings.write(tmp_path / f"x{suffix}", channels(music, music, AGENT, rumble, music, music))
+    heard = hear(file).between(0, 6)
+    assert np.corrcoef(heard, AGENT)[0, 1] > 0.9 > 0.5 > np.corrcoef(4 * music + rumble + AGENT, AGENT)[0, 1]
+
+
+def test_six_microphones_that_are_labelled_as_surround_sound(tmp_path):
+    idle = recordings.noise(6, -70)
+    file = recordings.write(tmp_path / "x.wav", channels(idle, idle, idle, AGENT, idle, idle))
+    assert np.corrcoef(hear(file).samples, AGENT)[0, 1] > 0.99

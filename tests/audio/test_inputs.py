@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+import torch
 
-from asr.audio import SAMPLE_RATE, Recording
+from asr.audio import SAMPLE_RATE, Recording, decoding
 from asr.core.errors import InputError, OptionError
 from tests import recordings
 from tests.audio.listening import hear
@@ -136,7 +137,17 @@ def test_a_file_that_may_not_be_read(monkeypatch):
         Recording(recordings.path("word"))
 
 
-@pytest.mark.parametrize("samples", [PHRASE, PHRASE.astype(np.float64)[None], (PHRASE * 2**15).astype(np.int16)])
+@pytest.mark.parametrize(
+    "samples",
+    [
+        PHRASE,
+        PHRASE.astype(np.float64)[None],
+        np.stack([PHRASE, PHRASE], axis=1),
+        (PHRASE * 2**15).astype(np.int16),
+        (PHRASE * 2**31).astype(np.int32),
+        torch.tensor(PHRASE, requires_grad=True)[None],
+    ],
+)
 def test_arrays(samples):
     heard = hear(samples)
     np.testing.assert_array_equal(heard.samples, PHRASE, strict=True)
@@ -146,22 +157,58 @@ def test_arrays(samples):
 @pytest.mark.parametrize(
     ("samples", "cause"),
     [
-        (np.zeros((16_000, 2)), "shape"),
+        (np.zeros((16_000, 80)), "shape"),
         (np.zeros((1, 1, 9)), "shape"),
-        (np.zeros(9, np.int32), "float or int16"),
+        (np.zeros(9, np.int64), "float, int16"),
         (np.array([0, np.nan]), "not finite"),
         (np.array([0, -np.inf], np.float16), "not finite"),
     ],
 )
 def test_bad_arrays(samples, cause):
     with pytest.raises(InputError, match=cause):
-        Recording(samples)
+        hear(samples)
+
+
+@pytest.mark.parametrize("rate", [8000, 44_100, 48_000])
+@pytest.mark.parametrize(
+    "form", [lambda *pair: pair, lambda *pair: pair[::-1], lambda array, rate: {"array": array, "sampling_rate": rate}]
+)
+def test_an_array_brings_its_rate(tmp_path, rate, form):
+    file = recordings.write(tmp_path / "x.wav", recordings.channels(PHRASE, PHRASE), rate=rate)
+    np.testing.assert_allclose(hear(form(*soundfile.read(file))).samples, hear(file).samples, atol=1e-4)
+
+
+def test_amr_pauses_are_silence_and_not_damage(tmp_path):
+    speech_frame, comfort_noise, no_data = b"\x04" + bytes(12), b"\x44" + bytes(5), b"\x7c"
+    (tmp_path / "x.amr").write_bytes(b"#!AMR\n" + (speech_frame * 50 + (comfort_noise + no_data * 9) * 15) * 2)
+    heard = hear(tmp_path / "x.amr")
+    assert heard.seconds == pytest.approx(8, abs=0.01) and heard.warnings == []
+
+
+@pytest.mark.parametrize("suffix", [".wav", ".flac", ".mp3", ".m4a", ".aac", ".ogg", ".webm", ".ts", ".ul"])
+def test_start_seeks_and_keeps_the_clock(tmp_path, monkeypatch, suffix):
+    file = recordings.write(tmp_path / f"x{suffix}", recordings.join(recordings.noise(41, -60), PHRASE))
+    expected, packets, decode = hear(file), [], decoding._try_decode
+    monkeypatch.setattr(decoding, "_try_decode", lambda *given: packets.append(1) or decode(*given))
+    hear(file)
+    all_packets = len(packets)
+    heard = hear(file, start=40)
+    assert len(packets) - all_packets < all_packets / 4 and heard.warnings == []
+    assert heard.time_of(PHRASE) + 40 == pytest.approx(expected.time_of(PHRASE), abs=0.02)
+    assert heard.seconds == hear(file, start=500).seconds == pytest.approx(expected.seconds, abs=0.02)
+
+
+@pytest.mark.parametrize("suffix", [".ogg", ".ts", ".mp3"])
+def test_start_within_the_second_of_two_joined_files(tmp_path, suffix):
+    parts = (recordings.noise(33, -60), 48_000), (recordings.join(recordings.noise(35, -60), PHRASE), 48_000)
+    file = recordings.write_joined(tmp_path / f"x{suffix}", *parts)
+    assert hear(file, start=60).time_of(PHRASE) + 60 == pytest.approx(hear(file).time_of(PHRASE), abs=0.06)
 
 
 @pytest.mark.parametrize("part", [{"start": -1}, {"start": float("nan")}, {"start": 2, "end": 2}])
 def test_an_impossible_part(part):
     with pytest.raises(OptionError):
-        Recording(PHRASE, **part)
+        hear(PHRASE, **part)
 
 
 def test_blocks_are_even_and_memory_does_not_grow(tmp_path):

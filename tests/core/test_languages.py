@@ -2,12 +2,11 @@ import pytest
 from transformers.models.whisper.tokenization_whisper import LANGUAGES, TO_LANGUAGE_CODE
 
 from asr.core.errors import OptionError
-from asr.core.languages import NAMES, UNSPACED, Language, parse_language
+from asr.core.languages import NAMES, Language, parse_language
 
 
 def test_codes_and_names_are_whispers():
     assert NAMES == LANGUAGES
-    assert NAMES.keys() > UNSPACED
     for name, code in TO_LANGUAGE_CODE.items():
         assert parse_language(name.title()) == parse_language(code.upper()) == Language(code, None)
 
@@ -23,6 +22,21 @@ def test_codes_and_names_are_whispers():
         ("fil-PH", "tl", None),
         ("nb_NO", "no", None),
         ("jv", "jw", None),
+        ("eng", "en", None),
+        ("ger", "de", None),
+        ("deu-AT", "de", None),
+        ("Deutsch", "de", None),
+        ("Español", "es", None),
+        ("francais", "fr", None),
+        ("日本語", "ja", None),
+        ("tgl", "tl", None),
+        ("de-DE-1996", "de", None),
+        ("en-US-u-hc-h12", "en", None),
+        ("en_US.UTF-8", "en", None),
+        ("de_DE@euro", "de", None),
+        ("zh_TW.Big5", "zh", "Hant"),
+        ("Zulu", "zu", None),
+        ("gle", "ga", None),
         ("iw", "he", None),
         ("zh", "zh", None),
         ("zh-US", "zh", None),

@@ -5,11 +5,10 @@ import pytest
 import torch
 
 from asr.core.errors import MemoryBudgetError, ModelError
-from asr.engine import scheduler
 from asr.engine.engine import Engine, EngineThread
 from asr.engine.memory import SLAB_BYTES
 from asr.engine.profile import measure_working_bytes
-from asr.engine.requests import Encode, Priority, Score
+from asr.engine.requests import EncodeRequest, Priority, ScoreRequest
 from asr.engine.sizes import MAX_SEQUENCES, MAX_STEP_TOKENS
 from tests import toy
 
@@ -48,7 +47,10 @@ def test_a_batch_of_any_lengths_equals_the_plain_loop(model):
 
 def test_scores_and_encoder_outputs():
     clip, under_test = toy.clip(CROSS, 140), engine()
-    score, encode = Score(clip, [toy.START, toy.START, 3, 4], logits_at=[2], heads=[(1, 0)]), Encode(clip, torch.clone)
+    score, encode = (
+        ScoreRequest(clip, [toy.START, toy.START, 3, 4], logits_at=[2], heads=[(1, 0)]),
+        EncodeRequest(clip, torch.clone),
+    )
     for request in (encode, score):
         under_test.add(request)
     while under_test.busy:
@@ -96,7 +98,7 @@ def test_random_arrivals_and_cancels_leave_every_page_free(seed):
         assert request.future.done()
         assert request.future.cancelled() or isinstance(request.future.exception(), MemoryBudgetError | None)
         under_test.release(request.clip)
-    assert under_test.arena.used_bytes == 0 and not under_test.cache.entries
+    assert under_test.kv_cache.arena.used_bytes == 0 and not under_test.kv_cache.entries
     assert not any(runner.sampler.penalties.slots for runner in under_test.runners.values())
 
 
@@ -135,30 +137,24 @@ def test_the_encoder_cache_forgets_the_least_recently_used():
     assert runs == [1, 2, 2, 3, 3, 4]
 
 
-@pytest.mark.parametrize(("ageing_seconds", "job_starts"), [(1e9, False), (1e-9, True)])
-def test_a_job_waits_for_urgent_work_until_it_has_aged(monkeypatch, ageing_seconds, job_starts):
-    monkeypatch.setattr(scheduler, "AGEING_SECONDS", ageing_seconds)
-    under_test = engine()
-    job = toy.generate(toy.clip(CROSS, 5, priority=Priority.JOB))
-    live = toy.generate(toy.clip(CROSS, 6, priority=Priority.LIVE), rules=toy.ToyRules(shortest=20))
-    under_test.add(job)
-    under_test.add(live)
-    for _ in range(10):
-        under_test.step()
-    assert under_test.status().encoder_runs == 1 + job_starts and len(live.search.live[0].tokens) == 10
+@pytest.mark.parametrize("model", [SPLICED, CROSS], ids=["spliced", "cross"])
+def test_two_clips_with_16_beams_both_finish_where_either_fits_alone(model):
+    def requests():
+        settings = {"beam_size": 16, "rules": toy.ToyRules(shortest=70), "max_tokens": 70}
+        return [toy.generate(toy.clip(model, 100, seed), **settings) for seed in range(2)]
 
-
-@pytest.mark.parametrize(("other", "pauses"), [(Priority.LONG, True), (Priority.SHORT, False)])
-def test_only_less_urgent_work_waits_for_a_clips_next_request(monkeypatch, other, pauses):
-    monkeypatch.setattr("asr.engine.engine.FOLLOW_UP_SECONDS", 1e9)
-    under_test, clip = engine(), toy.clip(CROSS, 6, priority=Priority.SHORT)
-    under_test.add(toy.generate(clip))
-    while under_test.busy:
-        under_test.step()
-    under_test.add(toy.generate(toy.clip(CROSS, 5, priority=other)))
-    assert bool(under_test.pause_seconds()) == pauses
-    under_test.release(clip)
-    assert not under_test.pause_seconds()
+    alone, peak_bytes = [], 0
+    for request in requests():
+        roomy = engine()
+        roomy.add(request)
+        while roomy.busy:
+            roomy.step()
+            peak_bytes = max(peak_bytes, roomy.kv_cache.arena.taken.rfind(1) * SLAB_BYTES)
+        alone.append(request.future.result().hypothesis.tokens)
+    slabs = peak_bytes // SLAB_BYTES + 1
+    assert slabs < 16 * 70 / 16, "beams that shared no page would not fit"
+    tight = engine(slabs)
+    assert toy.run(tight, requests()) == alone and tight.status().preemptions > 0
 
 
 def test_the_thread_serves_cancels_and_stops():
@@ -178,6 +174,8 @@ def test_the_thread_serves_cancels_and_stops():
 
 def test_the_profile_sees_what_the_encoder_allocates(monkeypatch):
     model, kept = toy.Toy(), []
-    encode = model.encoder.encode
-    monkeypatch.setattr(model.encoder, "encode", lambda *clip: kept.append(torch.ones(25_000_000)) or encode(*clip))
+    encode = model.encoder.encode_layerwise
+    monkeypatch.setattr(
+        model.encoder, "encode_layerwise", lambda *clip: kept.append(torch.ones(25 * 10**6)) or encode(*clip)
+    )
     assert 95e6 < measure_working_bytes(model, model.kernels) < 200e6

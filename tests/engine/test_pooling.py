@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from asr.contract.pooling import Layout, PoolingFamily, TextAbilities
+from asr.contract.pooling import Layout, PoolingFamily, TextCapabilities
 from asr.core.errors import ModelError
 from asr.engine.engine import Engine
 from asr.engine.profile import measure_working_bytes
-from asr.engine.requests import PoolTexts, Priority, TextTokens
+from asr.engine.requests import PoolingRequest, Priority, TextTokens
 from asr.engine.sizes import MAX_SEQUENCES, MAX_STEP_TOKENS
 from tests import toy
 
@@ -21,7 +21,7 @@ BREAKS, OVERFLOWS = 1001, 1002
 class Summer(PoolingFamily):
     """An input's output is the sum of its ids, each times its position plus one."""
 
-    abilities = TextAbilities(tasks={"embed": "none"}, max_tokens=2000, vocabulary=2000, width=1)
+    capabilities = TextCapabilities(tasks={"embed": "none"}, max_tokens=2000, vocab_size=2000, hidden_size=1)
 
     def __init__(self):
         self.steps = []
@@ -57,7 +57,9 @@ def engine(model):
 
 
 def add(engine, model, lengths, token=1, **keywords):
-    request = PoolTexts(model, "embed", [TextTokens(np.full(n, token), np.zeros(n, int)) for n in lengths], **keywords)
+    request = PoolingRequest(
+        model, "embed", [TextTokens(np.full(n, token), np.zeros(n, int)) for n in lengths], **keywords
+    )
     engine.add(request)
     return request
 
@@ -67,7 +69,7 @@ def test_requests_share_bounded_steps_and_take_no_pages(engine, model):
     requests = [add(engine, model, each, token) for token, each in enumerate(lengths, start=1)]
     while engine.busy:
         engine.step()
-        assert engine.arena.used_bytes == 0
+        assert engine.kv_cache.arena.used_bytes == 0
     for token, (request, each) in enumerate(zip(requests, lengths, strict=True), start=1):
         assert np.concatenate(request.future.result()).tolist() == [token * n * (n + 1) / 2 for n in each]
     assert all(len(step) == 1 or (sum(step) <= MAX_STEP_TOKENS and len(step) <= MAX_SEQUENCES) for step in model.steps)
@@ -104,7 +106,7 @@ def test_speech_gets_half_of_the_time_though_its_steps_are_shorter(engine, model
 
 
 def test_a_large_request_gives_way_to_a_short_clip(engine, model, monkeypatch):
-    monkeypatch.setattr("asr.engine.scheduler.AGEING_SECONDS", 1e9)
+    monkeypatch.setattr("asr.engine.shares.MIN_OWED_SECONDS", 1e9)
     large, speech = add(engine, model, [MAX_STEP_TOKENS] * 3, priority=Priority.LONG), toy.generate(toy.clip(SPEECH, 5))
     engine.step()
     engine.add(speech)

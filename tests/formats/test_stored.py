@@ -48,7 +48,10 @@ def test_version_1_opens():
 
 
 def test_version_1_is_written():
-    assert json.loads(render(TRANSCRIPT, "json")) == json.loads(VERSION_1.read_bytes())
+    written = json.loads(render(TRANSCRIPT, "json"))
+    for part in (written, *written["segments"]):
+        del part["text_checksum"]
+    assert written == json.loads(VERSION_1.read_bytes())
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

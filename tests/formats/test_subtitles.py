@@ -230,3 +230,16 @@ def test_work_grows_linearly_with_unbroken_speech(monkeypatch):
     short = len(weighed)
     lines_of(" word" * 3000, seconds=1000)
     assert len(weighed) - short < 11 * short
+
+
+@pytest.mark.parametrize("text", ["Zoom היא תוכנה טובה.", "iPhone هاتف جيد جدا!"])
+def test_right_to_left_lines_are_marked(text):
+    talk = transcript(Segment(start=0, end=3, text=text, speaker="Dana"), Segment(start=5, end=6, text=" Okay."))
+    assert [cue.lines for cue in parse_srt(render(talk, "srt"))] == [[f"\u202bDana: {text}\u202c"], ["Okay."]]
+    assert f"<v Dana>\u202b{text}\u202c\n" in render(talk, "vtt")
+    [lines] = lines_of(text, max_line_width=12)
+    assert [(line[0], line[-1]) for line in lines] == [("\u202b", "\u202c")] * 2
+
+
+def test_one_hebrew_word_does_not_turn_an_english_line():
+    assert lines_of("He said שלום and left.") == [["He said שלום and left."]]

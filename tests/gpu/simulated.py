@@ -19,8 +19,6 @@ from torch.overrides import TorchFunctionMode
 from asr.engine.engine import EngineThread
 from asr.kernels.cuda import graphs, paged
 from asr.kernels.cuda.fused import TritonKernels
-from asr.kernels.pages import Table
-from asr.kernels.reference import Kernels
 
 CUDA = torch.device("cuda")
 WAITING = {"tolist", "item", "__float__", "__int__", "__bool__", "__index__", "nonzero", "equal", "bincount", "unique"}
@@ -44,6 +42,31 @@ def on_card(tensor):
         return hasattr(tensor.untyped_storage(), "on_card")
 
 
+def _slots(spans):
+    """The page and the row of every slot that these spans cover."""
+    slots = [(page, first + row) for page, first, rows in spans.tolist() for row in range(rows)]
+    return torch.tensor(slots, dtype=torch.int64).view(-1, 2).T
+
+
+def _write(pages, spans, keys, values):
+    page, row = _slots(spans)
+    pages[page, :, :, row] = torch.stack([keys, values], dim=1)[: len(page)].to(pages.dtype)
+
+
+def _attend(out, queries, pages, groups, spans, causal):
+    """Attention by its definition, in float64. It shares no code with the reference kernels that it is checked by."""
+    for first_query, count, first_span, span_count in groups[groups[:, 1] > 0].tolist():
+        page, row = _slots(spans[first_span : first_span + span_count])
+        stored = pages[page, :, :, row].double()  # [rows, 2, kv heads, head_dim]
+        keys, values = stored.repeat_interleave(queries.shape[1] // stored.shape[2], dim=2).unbind(1)
+        own = slice(first_query, first_query + count)
+        scores = torch.einsum("qhd,khd->hqk", queries[own].double(), keys) / keys.shape[2] ** 0.5
+        if causal:
+            positions = torch.arange(len(keys))
+            scores.masked_fill_(positions > positions[-count:, None], -torch.inf)
+        out[own] = torch.einsum("hqk,khd->qhd", scores.softmax(2), values).flatten(1)
+
+
 class _Graph:
     def __init__(self, gpu):
         self.gpu, self.calls = gpu, []
@@ -58,7 +81,7 @@ class _Graph:
 
 
 class SimulatedGpu(TorchFunctionMode):
-    """Unless `interpret`, the reference kernels stand in for Triton's, whose interpreter is slow."""
+    """Unless `interpret`, `_write` and `_attend` stand in for Triton's kernels, whose interpreter is slow."""
 
     def __init__(self, monkeypatch, total_bytes=8 * 10**9, interpret=False):
         super().__init__()
@@ -74,7 +97,7 @@ class SimulatedGpu(TorchFunctionMode):
             for kernel in (paged.write, paged.attend, paged.join):
                 monkeypatch.setattr(kernel, "run", functools.partial(self._launch, kernel.run))
         else:
-            monkeypatch.setattr(TritonKernels, "write", functools.partial(self._launch, Kernels().write))
+            monkeypatch.setattr(TritonKernels, "write", functools.partial(self._launch, _write))
             monkeypatch.setattr(TritonKernels, "attend", self._attend)
 
     def __torch_function__(self, function, types, arguments=(), keywords=None):
@@ -161,14 +184,9 @@ class SimulatedGpu(TorchFunctionMode):
         with torch._C.DisableTorchFunction():
             self._run(functools.partial(kernel, *arguments, **keywords))
 
-    def _attend(self, queries, pages, table):
-        def attend(out, queries, groups, spans):
-            used = Table(groups[groups[:, 1] > 0], spans, table.most_queries, table.causal)
-            if len(used.groups):
-                out[: used.groups[:, 1].sum()] = Kernels().attend(queries, pages, used)
-
+    def _attend(self, queries, pages, block_table):
         out = pages.new_full((len(queries), queries[0].numel()), torch.nan)  # as padding is left unwritten
-        self._launch(attend, out, queries, table.groups, table.spans)
+        self._launch(_attend, out, queries, pages, block_table.groups, block_table.spans, block_table.causal)
         return out
 
     def _within(self, function, *arguments):

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from asr import MemoryBudgetError, OptionError, Settings
-from asr.engine.requests import Clip, Score
+from asr.engine.requests import Clip, ScoreRequest
 from asr.loading.device import gpu_kernels_for
 from asr.models.cohere.family import Cohere
 from asr.models.funasr.family import FunAsr
@@ -24,7 +24,7 @@ def tokens(results):
 
 def test_running_out_of_memory_ends_only_the_request_that_needs_it(simulated, started):
     engine, clips = started
-    small, large = searches([clips[0]] * 4, tokens=3), Score(Clip(clips[0].model, noise(30, seed=9)), [1])
+    small, large = searches([clips[0]] * 4, tokens=3), ScoreRequest(Clip(clips[0].model, noise(30, seed=9)), [1])
     simulated.total_bytes = simulated.used_bytes + 3 * 10**6
     engine.add(large)
     short_of_memory = tokens(finish(engine, small))
@@ -48,7 +48,7 @@ def test_running_out_of_memory_in_the_sampler_spares_the_engine(started, monkeyp
 def test_an_index_out_of_range_never_reaches_the_card(started, text):
     engine, clips = started
     with pytest.raises(IndexError, match="a token or a position"):
-        finish(engine, [Score(clips[0], text)])
+        finish(engine, [ScoreRequest(clips[0], text)])
 
 
 def test_a_card_that_has_failed_stops_the_engine(started, monkeypatch):
@@ -56,9 +56,9 @@ def test_a_card_that_has_failed_stops_the_engine(started, monkeypatch):
         raise RuntimeError("an illegal memory access was encountered")
 
     engine, clips = started
-    monkeypatch.setattr(clips[0].model.encoder, "encode", failed)
+    monkeypatch.setattr(clips[0].model.encoder, "encode_layerwise", failed)
     monkeypatch.setattr(torch.cuda, "synchronize", failed)
-    engine.add(Score(clips[0], [1]))
+    engine.add(ScoreRequest(clips[0], [1]))
     with pytest.raises(RuntimeError, match="illegal memory access"):
         engine.step()
 

@@ -29,7 +29,7 @@ def test_the_torch_kernels_serve_without_triton(gpu, family):
 @pytest.mark.system
 @pytest.mark.parametrize("family", [Whisper, FireRedLlm])
 def test_padded_steps_through_triton_give_the_eager_tokens(triton_gpu, family, monkeypatch):
-    monkeypatch.setattr("asr.engine.fixed_steps.STEP_TOKENS", (4, 8))  # the interpreter is slow to record more
+    monkeypatch.setattr("asr.kernels.cuda.graphs.CAPTURE_SIZES", (4, 8))  # the interpreter is slow to record more
     assert cuda_checks.graphs_equal_eager(family, TritonKernels(CUDA, torch.float32, busy_programs=1), tokens=2)
 
 

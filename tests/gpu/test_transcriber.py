@@ -9,11 +9,11 @@ import torch
 from asr import MemoryBudgetError, ModelError, OptionError, Settings, Transcriber
 from asr.contract.family import Instruction
 from asr.engine.engine import Engine
-from asr.engine.requests import Clip, Generate
+from asr.engine.requests import Clip, GenerateRequest
 from asr.kernels.cuda.fused import TritonKernels
 from asr.loading.hub import find_model
 from asr.loading.load import load_model
-from asr.sampling.plan import Plan
+from asr.sampling.params import SamplingParams
 from benchmarks import cuda_speed
 from benchmarks.cuda_checks import finish, waits_per_step
 from tests.gpu.simulated import SimulatedGpu
@@ -23,12 +23,12 @@ PHRASE = SAMPLES / "phrase.flac"
 
 
 def say_a_word(model, timestamps, **settings):
-    clip, plan = (
+    clip, params = (
         Clip(model, sample("word")),
         {"rules": model.rules(timestamps, (-1,)), "beam_policy": model.beam_policy},
     )
     prompt = model.prompt(Instruction(language="en", timestamps=timestamps), clip.rows)
-    return Generate(clip, prompt, Plan(max_tokens=5, **plan, **settings))
+    return GenerateRequest(clip, prompt, SamplingParams(max_tokens=5, **params, **settings))
 
 
 def letters(text):
@@ -36,11 +36,11 @@ def letters(text):
 
 
 @pytest.mark.system
-def test_auto_takes_the_card_and_hears_what_the_cpu_does(gpu):
+def test_the_card_hears_what_the_cpu_does(gpu):
     options = {"word_timestamps": True, "beam_size": 2}
     with Transcriber("tiny", device="cpu", dtype="float32") as transcriber:
         expected = transcriber.transcribe(PHRASE, **options)
-    with Transcriber("tiny") as transcriber:
+    with Transcriber("tiny", device="cuda") as transcriber:
         actual = transcriber.transcribe(PHRASE, **options)
         assert transcriber.models["tiny"].backend == "float16-cuda-triton"
     assert (actual.text, actual.language) == (expected.text, "en")
@@ -54,10 +54,10 @@ def test_whisper_transcribes_through_the_triton_kernels(triton_gpu, monkeypatch)
     kernels = TritonKernels(torch.device("cuda"), torch.float16, busy_programs=1)
     monkeypatch.setattr("asr.loading.load.gpu_kernels_for", lambda *_: kernels)
     monkeypatch.setattr("asr.loading.load.measure_working_bytes", lambda *_: 0)
-    monkeypatch.setattr("asr.engine.fixed_steps.STEP_TOKENS", (2,))
+    monkeypatch.setattr("asr.kernels.cuda.graphs.CAPTURE_SIZES", (2,))
     model = load_model(find_model("tiny"), Settings(device="cuda")).model
     [result] = finish(Engine({model: kernels}, 10**8), [say_a_word(model, timestamps=False)])
-    assert letters(b"".join(model.spell_all(result.hypothesis.tokens)).decode()) == letters(SENTENCES["word"])
+    assert letters(b"".join(model.all_token_bytes(result.hypothesis.tokens)).decode()) == letters(SENTENCES["word"])
 
 
 @pytest.mark.system
@@ -109,8 +109,8 @@ def small_card(monkeypatch):
     return SimulatedGpu(monkeypatch, total_bytes=10**9)
 
 
-def backend(model, **settings):
-    with Transcriber(model, threads=1, **settings) as transcriber:
+def backend(model, device="cuda", **settings):
+    with Transcriber(model, device=device, threads=1, **settings) as transcriber:
         transcriber.transcribe(PHRASE, max_tokens=2, logprob_threshold=-1000)
         return transcriber.speech_model().backend
 
@@ -124,10 +124,12 @@ def test_whisper_rules_add_no_wait(gpu, small_whisper, monkeypatch):
 
 
 def test_the_budget_is_a_share_of_the_card_and_holds(small_card, small_whisper):
-    with Transcriber(small_whisper, memory_budget="30%") as transcriber:
+    with Transcriber(small_whisper, device="cuda", memory_budget="30%") as transcriber:
         transcriber.transcribe(PHRASE, max_tokens=4, beam_size=5, logprob_threshold=-1000)
         memory = transcriber.memory
-    assert not transcriber._engine.engine.arena.memory.untyped_storage().nbytes(), "closing gives the pages back"
+    assert not transcriber._runtime.engine.engine.kv_cache.arena.memory.untyped_storage().nbytes(), (
+        "closing gives the pages back"
+    )
     assert memory.budget_bytes == 3 * 10**8 and small_card.replays
     assert memory.resident_bytes + memory.page_bytes < small_card.peak_bytes <= memory.budget_bytes
 
@@ -143,35 +145,33 @@ def test_torch_stands_in_for_triton(small_card, small_whisper, monkeypatch, capl
     assert "Triton kernels cannot be used" in caplog.text
 
 
-def test_steps_run_eagerly_if_graphs_cannot_be_recorded(small_card, small_whisper, monkeypatch, caplog):
+def test_a_failed_graph_capture_names_the_way_around_it(small_card, small_whisper, monkeypatch):
     def refuse(*arguments, **keywords):
         raise RuntimeError("operation failed due to a previous error during capture")
 
     monkeypatch.setattr(torch.cuda, "graph", refuse)
-    assert backend(small_whisper) == "float16-cuda-triton"
-    assert "graphs cannot be recorded" in caplog.text and not small_card.replays
+    with pytest.raises(ModelError, match=r"graphs cannot be recorded.*--enforce-eager"):
+        backend(small_whisper)
+    assert backend(small_whisper, enforce_eager=True) == "float16-cuda-torch"
 
 
-def test_a_full_card_sends_auto_to_the_cpu_and_is_an_error_for_cuda(small_card, small_whisper, caplog):
+def test_a_card_before_ampere_gets_no_triton(small_card, small_whisper, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda *_: (7, 5))
+    assert backend(small_whisper) == "float16-cuda-torch"
+
+
+def test_a_full_card_is_an_error(small_card, small_whisper):
     small_card.total_bytes = 5 * 10**6
-    assert backend(small_whisper, dtype="float32").startswith("float32-") and "cuda" not in backend(small_whisper)
-    assert "Running on the CPU, because starting on the GPU failed: CUDA out of memory" in caplog.text
     with pytest.raises(MemoryBudgetError, match="cannot start on the GPU"):
-        Transcriber(small_whisper, device="cuda")
+        backend(small_whisper)
 
 
-def test_a_wrong_name_is_not_blamed_on_the_card(small_card, caplog):
-    with pytest.raises(ModelError, match="unknown model"):
-        Transcriber("no-such-model")
-    assert not caplog.text
-
-
-@pytest.mark.parametrize(("has_card", "model"), [(True, "turbo"), (False, "small")])
-def test_the_default_model_follows_the_device(small_card, small_whisper, monkeypatch, has_card, model):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: has_card)
-    monkeypatch.setattr("asr.transcriber.find_model", lambda name: small_whisper)
-    with Transcriber(threads=1) as transcriber:
-        assert list(transcriber.models) == [model]
+@pytest.mark.parametrize(("device", "model"), [("cuda", "turbo"), ("auto", "small")])
+def test_the_card_is_used_only_when_asked_for(small_card, small_whisper, monkeypatch, caplog, device, model):
+    monkeypatch.setattr("asr.loading.catalogue.find_model", lambda name: small_whisper)
+    with Transcriber(threads=1, device=device) as transcriber:
+        assert ("cuda" in transcriber.models[model].backend) == (device == "cuda")
+    assert ("--device cuda tries it" in caplog.text) == (device == "auto")
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from triton.backends.compiler import GPUTarget
 
 from asr.kernels.cuda import paged
 from asr.kernels.cuda.fused import TritonKernels
-from asr.kernels.pages import KVShape, Table, span_tensor, spans_of
+from asr.kernels.pages import BlockTable, KVShape, span_tensor, spans_of
 
 CASES = [("float16", 64, "self"), ("float16", 64, "cross"), ("bfloat16", 128, "self"), ("float32", 128, "cross")]
 
@@ -49,7 +49,7 @@ def main(capability):
         pages, rows = torch.empty(1, *layout.shape[1:], dtype=layout.dtype), torch.empty(3, 2, head_dim)
         spans = spans_of([0], layout.rows, 0, 3)
         kernels.write(pages, span_tensor(spans), rows, rows)
-        kernels.attend(rows, pages, Table.of([(3, spans)], causal=pool == "self"))
+        kernels.attend(rows, pages, BlockTable.of([(3, spans)], causal=pool == "self"))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from asr.kernels.cpu.target import TARGET_VARIABLE, host_targets, targets_for
-from asr.kernels.pages import KVShape, Table, span_tensor, spans_of
+from asr.kernels.pages import BlockTable, KVShape, span_tensor, spans_of
 from asr.kernels.reference import Kernels, Matrix, Norm
 from asr.loading.load import open_kernels
 
@@ -38,11 +38,13 @@ def relative_error(actual, expected):
 
 @on_int8
 @pytest.mark.parametrize(("rows", "inputs", "outputs"), [(1, 64, 64), (5, 100, 77), (50, 512, 1000), (203, 240, 130)])
-@pytest.mark.parametrize("fused", [False, True])
-def test_linear(kernels, rows, inputs, outputs, fused):
+@pytest.mark.parametrize("activation", [None, "gelu", "silu"])
+def test_linear(kernels, rows, inputs, outputs, activation):
     x, weight, bias = torch.randn(rows, inputs) + 1, torch.randn(outputs, inputs) / inputs**0.5, torch.randn(outputs)
     extras = (
-        (Norm(torch.rand(inputs) + 0.5, torch.randn(inputs), 1e-5), True, torch.randn(rows, outputs)) if fused else ()
+        (Norm(torch.rand(inputs) + 0.5, torch.randn(inputs), 1e-5), activation, torch.randn(rows, outputs))
+        if activation
+        else ()
     )
     actual = kernels.linear(x, Matrix(*kernels.pack(weight, bias), outputs), *extras)
     assert relative_error(actual, REFERENCE.linear(x, Matrix(weight, bias, outputs), *extras)) < 0.025
@@ -53,10 +55,12 @@ def test_a_row_is_bit_identical_alone_and_batched(kernels):
     x = torch.randn(57, 384) * torch.logspace(-3, 3, 57)[:, None]
     x[5] = 0
     matrix = Matrix(*kernels.pack(torch.randn(200, 384), torch.randn(200)), 200)
-    batched = kernels.linear(x, matrix, gelu=True)
+    batched = kernels.linear(x, matrix, activation="gelu")
     assert batched.isfinite().all()
     for size in (1, 2, 5):
-        assert torch.equal(torch.cat([kernels.linear(part, matrix, gelu=True) for part in x.split(size)]), batched)
+        assert torch.equal(
+            torch.cat([kernels.linear(part, matrix, activation="gelu") for part in x.split(size)]), batched
+        )
 
 
 @on_int8
@@ -87,7 +91,7 @@ def test_attention_over_ragged_and_shared_pages(kernels, layout_name, heads, kv_
     for backend in (kernels, REFERENCE):
         pages, spans = written(backend, layout_name, keys, values)
         groups = [(1, spans(0, 1)), (5, spans(0, 37) + spans(200, 301)), (50, spans(70, 299)), (3, spans(129, 140))]
-        tables = [Table.of(each, causal=layout_name == "self_layout") for each in (groups, groups[:2])]
+        tables = [BlockTable.of(each, causal=layout_name == "self_layout") for each in (groups, groups[:2])]
         results.append(
             torch.cat([backend.attend(queries, pages, tables[0]), backend.attend(queries[:6], pages, tables[1])])
         )
@@ -99,7 +103,7 @@ def test_attention_over_ragged_and_shared_pages(kernels, layout_name, heads, kv_
 def test_attention_is_bit_identical_alone_and_batched(kernels):
     pages, spans = written(kernels, "cross_layout", *torch.randn(200, 2, 2, 64).unbind(1))
     queries = torch.randn(55, 2, 64)
-    together, apart = Table.of([(55, spans(0, 200))]), Table.of([(1, spans(0, 200))] * 55)
+    together, apart = BlockTable.of([(55, spans(0, 200))]), BlockTable.of([(1, spans(0, 200))] * 55)
     assert torch.equal(kernels.attend(queries, pages, together), kernels.attend(queries, pages, apart))
 
 

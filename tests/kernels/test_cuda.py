@@ -11,7 +11,7 @@ import torch
 
 from asr.kernels.cuda.check import check_kernels
 from asr.kernels.cuda.fused import TritonKernels
-from asr.kernels.pages import KVShape, Span, Table, span_tensor
+from asr.kernels.pages import BlockTable, KVShape, Span, span_tensor
 from asr.kernels.reference import Kernels, Matrix, Norm
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -38,16 +38,16 @@ def test_the_check_sees_a_fault(fault):
         def write(self, pages, spans, keys, values):
             super().write(pages, spans[:-1] if fault == "write" else spans, keys, values)
 
-        def attend(self, queries, pages, table):
-            table.causal = False
-            return super().attend(queries, pages, table)
+        def attend(self, queries, pages, block_table):
+            block_table.causal = False
+            return super().attend(queries, pages, block_table)
 
     with pytest.raises(ArithmeticError, match={"write": "pages written", "attend": "attention differs"}[fault]):
         check_kernels(Faulty(), 64, causal=True)
 
 
 def test_many_spans_with_padding_and_a_grid_made_for_fewer_queries():
-    """As in a fixed step, whose grid knows nothing of the groups."""
+    """As in a captured graph, whose grid knows nothing of the groups."""
     kernels, generator = TritonKernels(DEVICE, torch.float32, busy_programs=1), torch.Generator().manual_seed(0)
     spans = [Span(page, page % 16, 1) for page in range(131)]
     rows = torch.randn(len(spans), 1, 16, generator=generator)
@@ -57,10 +57,10 @@ def test_many_spans_with_padding_and_a_grid_made_for_fewer_queries():
     kernels.write(actual, kernels.place(span_tensor([*spans, Span(0, 0, 0)])), on_device, -on_device)
     assert torch.equal(actual.cpu(), expected)
 
-    padded = Table.of([(20, spans[-9:]), (0, ())]).moved(kernels.place)
-    padded.most_queries = 1
+    padded = BlockTable.of([(20, spans[-9:]), (0, ())]).moved(kernels.place)
+    padded.max_queries = 1
     attended = kernels.attend(on_device[:21], actual, padded)[:20].cpu()
-    torch.testing.assert_close(attended, Kernels().attend(rows[:20], expected, Table.of([(20, spans[-9:])])))
+    torch.testing.assert_close(attended, Kernels().attend(rows[:20], expected, BlockTable.of([(20, spans[-9:])])))
 
 
 def test_pages_beyond_32_bits_of_offset():
@@ -69,7 +69,7 @@ def test_pages_beyond_32_bits_of_offset():
     spans = [Span(len(pages) - 1, 0, 1)]
     kernels.write(pages, kernels.place(span_tensor(spans)), rows, 3 * rows)
     assert pages[-1, :, 0, 0, 0].tolist() == [1, 3]
-    assert kernels.attend(rows, pages, Table.of([(1, spans)]).moved(kernels.place)).tolist() == [[3] * 16]
+    assert kernels.attend(rows, pages, BlockTable.of([(1, spans)]).moved(kernels.place)).tolist() == [[3] * 16]
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
@@ -77,9 +77,9 @@ def test_linear_keeps_rows_in_float32(dtype):
     kernels, generator = TritonKernels(DEVICE, dtype), torch.Generator().manual_seed(0)
     rows, weight, bias, gain = (torch.randn(shape, generator=generator) for shape in [(5, 32), (13, 32), 13, 32])
     residual = torch.full((5, 13), 1e5)  # beyond float16's range
-    expected = Kernels().linear(rows, Matrix(weight, bias, 13), Norm(gain, gain, 1e-5), True)
+    expected = Kernels().linear(rows, Matrix(weight, bias, 13), Norm(gain, gain, 1e-5), "gelu")
     rows, gain, matrix = kernels.upload(rows), kernels.upload(gain), Matrix(*kernels.pack(weight, bias), 13)
-    actual = kernels.linear(rows, matrix, Norm(gain, gain, 1e-5), True, kernels.upload(residual)).cpu()
+    actual = kernels.linear(rows, matrix, Norm(gain, gain, 1e-5), "gelu", kernels.upload(residual)).cpu()
     torch.testing.assert_close(actual - residual, expected, atol=0.1, rtol=0.02)
     assert kernels.linear(rows, matrix).dtype == torch.float32
 

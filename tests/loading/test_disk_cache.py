@@ -1,11 +1,14 @@
+import os
+
 import pytest
 import torch
 
 import asr
 from asr.loading.disk_cache import Entry
+from serving.cli import main
 from tests.recordings import path
 
-TENSORS = {"codes": torch.arange(-3, 4, dtype=torch.int8), "scales": torch.rand(5, 3).T}
+TENSORS = {"quantised": torch.arange(-3, 4, dtype=torch.int8), "scales": torch.rand(5, 3).T}
 
 
 @pytest.fixture
@@ -29,11 +32,30 @@ def test_a_damaged_entry_is_not_found(entry, harm):
     assert entry.read_tensors() == {}
 
 
+def test_tensors_start_on_cache_lines(entry):
+    assert [tensor.data_ptr() % 64 for tensor in entry.read_tensors().values()] == [0, 0]
+
+
+def test_the_least_recently_used_entries_make_room(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("TRANSCRIBE_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("TRANSCRIBE_CACHE_SIZE", "35kB")
+    used, unused, recent, new, huge = entries = [Entry("weights", index, version="1") for index in range(5)]
+    for seconds, entry in enumerate([used, unused, recent]):
+        entry.write(bytes(10_000))
+        os.utime(entry.path, (seconds, seconds))
+    (notes := used.path.with_name("notes.txt")).write_bytes(bytes(50_000))
+    used.read()
+    new.write(bytes(10_000))
+    huge.write(bytes(40_000))
+    assert [entry for entry in entries if entry.path.exists()] == [used, recent, new] and notes.exists()
+    assert "TRANSCRIBE_CACHE_SIZE" in caplog.text
+
+
 def test_a_folder_that_cannot_be_written_keeps_nothing(tmp_path, monkeypatch):
     (tmp_path / "file").touch()  # permissions would not stop root
     monkeypatch.setenv("TRANSCRIBE_CACHE_DIR", str(tmp_path / "file" / "cache"))
     entry = Entry("kernels", version="1")
-    entry.write([b"code"])
+    entry.write(b"code")
     assert entry.read() is None
 
 
@@ -45,6 +67,19 @@ def test_damaged_weights_are_rebuilt(monkeypatch):
     read, real_read = [], Entry.read_tensors
     monkeypatch.setattr(Entry, "read_tensors", lambda entry: read.append(entry) or real_read(entry))
     expected = transcript()
-    [entry] = read
+    [entry] = [each for each in read if each.path.parent.name == "weights"]
     entry.path.write_bytes(entry.path.read_bytes()[:-100] + b"?" * 100)
-    assert entry.read() is None and transcript() == expected and entry.read() is not None
+    assert not real_read(entry) and transcript() == expected and real_read(entry)
+
+
+def test_the_cache_is_measured_and_cleared_and_other_files_stay(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("TRANSCRIBE_CACHE_DIR", str(tmp_path))
+    entries = [Entry(kind, version="1") for kind in ("kernels", "profiles", "weights")]
+    for entry in entries:
+        entry.write(bytes(10**6))
+    (tmp_path / "weights" / "mine.pt").write_bytes(bytes(10**6))
+    assert main(["models"]) == 0
+    assert f"The disk cache in {tmp_path} holds 3.0 MB" in capsys.readouterr().out
+    assert main(["models", "clear-cache"]) == 0
+    assert "Deleted 3.0 MB" in capsys.readouterr().out
+    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["mine.pt"]

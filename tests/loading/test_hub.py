@@ -2,12 +2,13 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import httpx2
 import huggingface_hub.constants
 import pytest
 import torch
-from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError, RevisionNotFoundError
 from huggingface_hub.utils import filter_repo_objects
 
 from asr.core.errors import ModelError
@@ -16,7 +17,27 @@ from asr.loading.registry import short_names
 from serving.cli import main
 
 COHERE, WHISPER, FIRERED = (short_names()[name] for name in ("cohere", "base", "firered-aed"))
+OTHER_LAYOUTS = {
+    "someone/ct2": {"config.json", "vocabulary.txt", "model.bin"},
+    "someone/ct2-with-the-original-config": {"config.json", "tokenizer.json", "model.bin"},
+    "someone/lora": {"adapter_config.json", "adapter_model.safetensors"},
+    "someone/no-tokenizer": {"config.json", "model.safetensors"},
+    "someone/one-pt": {"tuned.pt"},
+    "someone/two-pt": {"a.pt", "b.pt"},
+    "someone/gguf": {"whisper-q4_0.gguf"},
+    "someone/onnx": {"config.json", "tokenizer.json", "onnx/encoder_model.onnx"},
+    "someone/fp8": {"config.json", "model.safetensors"},
+}
+CONFIGS = {
+    "someone/ct2": {"suppress_ids": []},
+    "someone/ct2-with-the-original-config": {"model_type": "whisper"},
+    "someone/no-tokenizer": {"model_type": "whisper", "vocab_size": 51865},
+    "someone/onnx": {"model_type": "whisper"},
+    "someone/fp8": {"model_type": "whisper", "quantization_config": {"quant_method": "fp8"}},
+}
+COMMITS = {None: "abc", "v1": "1" * 40, "2" * 40: "2" * 40}
 NEEDED = {
+    **OTHER_LAYOUTS,
     COHERE: {"config.json", "tokenizer.json", "model.safetensors"},
     WHISPER: {"config.json", "tokenizer.json", "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"},
     FIRERED: {"cmvn.ark", "dict.txt", "model.pth.tar"},
@@ -31,21 +52,30 @@ class Hub:
         self.cache = cache
         self.error = None
 
-    def snapshot(self, hub_id):
-        return self.cache / f"models--{hub_id.replace('/', '--')}" / "snapshots" / "abc"
+    def snapshot(self, hub_id, commit="abc"):
+        return self.cache / f"models--{hub_id.replace('/', '--')}" / "snapshots" / commit
 
-    def download(self, hub_id, **patterns):
+    def file_names(self, repo_id, revision=None, token=None):
+        return [*NEEDED[repo_id], *(NOT_NEEDED if repo_id not in OTHER_LAYOUTS else ())]
+
+    def download(self, repo_id, revision=None, token=None, cache_dir=None, **patterns):
         if self.error:
             raise self.error
-        folder = self.snapshot(hub_id)
-        for name in filter_repo_objects(NEEDED[hub_id] | NOT_NEEDED, **patterns):
+        if revision not in COMMITS:
+            raise refusal(RevisionNotFoundError)
+        folder = self.snapshot(repo_id, COMMITS[revision])
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in filter_repo_objects(self.file_names(repo_id), **patterns):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             if name.endswith(".json"):
-                (folder / name).write_text(json.dumps({"model_type": MODEL_TYPES.get(hub_id)}))
+                (folder / name).write_text(
+                    json.dumps({"model_type": MODEL_TYPES.get(repo_id), **CONFIGS.get(repo_id, {})})
+                )
             else:
                 torch.save({}, folder / name)
         (folder.parents[1] / "refs").mkdir(exist_ok=True)
-        (folder.parents[1] / "refs" / "main").write_text(folder.name)
+        if revision != folder.name:
+            (folder.parents[1] / "refs" / (revision or "main")).write_text(folder.name)
         return str(folder)
 
 
@@ -54,18 +84,19 @@ def hub(tmp_path, monkeypatch):
     hub = Hub(tmp_path / "cache")
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(hub.cache))
     monkeypatch.setattr(huggingface_hub, "snapshot_download", hub.download)
+    monkeypatch.setattr(huggingface_hub, "list_repo_files", hub.file_names)
     return hub
 
 
 def files_in(folder):
-    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("[!.]*") if path.is_file()}
 
 
 def refusal(kind):
     return kind("refused", response=httpx2.Response(403, request=httpx2.Request("GET", "http://hub.invalid")))
 
 
-@pytest.mark.parametrize("hub_id", [COHERE, WHISPER, FIRERED])
+@pytest.mark.parametrize("hub_id", [COHERE, WHISPER, FIRERED, *list(OTHER_LAYOUTS)[:4]])
 def test_only_what_is_needed_is_fetched_and_then_found_with_no_network(hub, hub_id):
     folder = find_model(hub_id)
     assert files_in(folder) == NEEDED[hub_id]
@@ -100,6 +131,40 @@ def test_a_download_that_fails_says_what_to_do(hub, error, message):
     hub.error = error
     with pytest.raises(ModelError, match=message):
         find_model("cohere")
+
+
+@pytest.mark.parametrize("name", ["base@v1", f"{WHISPER}@v1", f"hf://{WHISPER}@{'2' * 40}"])
+def test_a_pinned_revision_is_kept_apart_from_the_latest_and_then_needs_no_network(hub, name):
+    assert find_model("base") == hub.snapshot(WHISPER)
+    pinned = hub.snapshot(WHISPER, COMMITS[name.partition("@")[2]])
+    assert find_model(name) == pinned and files_in(pinned) == NEEDED[WHISPER]
+    hub.error = ConnectionError("no network")
+    assert (find_model(name), find_model("base")) == (pinned, hub.snapshot(WHISPER))
+
+
+@pytest.mark.parametrize(("name", "file"), [("someone/one-pt", "tuned.pt"), ("hf://someone/two-pt@v1/b.pt", "b.pt")])
+def test_a_checkpoint_that_is_one_file_comes_from_the_hub(hub, name, file):
+    path = find_model(name)
+    assert (path.name, files_in(path.parent)) == (file, {file})
+    hub.error = ConnectionError("no network")
+    assert find_model(name) == path
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("base@v2", "has no revision v2"),
+        ("someone/two-pt", "name one checkpoint, as in hf://someone/two-pt/[ab].pt"),
+        ("hf://someone/two-pt/c.pt", "has no file c.pt"),
+        ("someone/gguf", "GGUF layout"),
+        ("someone/onnx", "ONNX layout"),
+        ("someone/fp8", "FP8 layout"),
+    ],
+)
+def test_what_cannot_be_had_or_run_is_refused_before_any_weights_are_fetched(hub, name, message):
+    with pytest.raises(ModelError, match=message):
+        find_model(name)
+    assert {path.suffix for path in hub.cache.glob("*/snapshots/*/*")} <= {".json"}
 
 
 def test_a_folder_that_only_shares_a_short_name_does_not_hide_the_model(hub, tmp_path, monkeypatch):
@@ -139,3 +204,27 @@ def test_every_model_is_listed_with_no_download(hub, capsys):
     assert "writes no punctuation, word times" in listed["firered-aed"]
     assert "writes no punctuation, no word times" in listed["firered-aed-v1"]
     assert "translates" in listed["small"] and "translates" not in listed["turbo"]
+
+
+@pytest.mark.parametrize(
+    "name", ["models/base", "mine/base", "./base", "mine/base/", "C:\\base", "a/b.pt", "a/b/c", Path("openai/base")]
+)
+def test_a_misspelt_path_is_not_sent_to_the_hub(hub, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine").mkdir()
+    hub.error = AssertionError("the hub was asked")
+    with pytest.raises(ModelError, match="there is no such folder"):
+        find_model(name)
+
+
+@pytest.mark.parametrize("runs", [[["a/x", "b/x"]], [["a/x"], ["b/x"], ["a/x", "b/x"]]])
+def test_models_of_one_name_get_a_folder_each(hub, tmp_path, monkeypatch, runs):
+    for name, original in {"a/x": WHISPER, "b/x": COHERE}.items():
+        monkeypatch.setitem(NEEDED, name, NEEDED[original])
+        monkeypatch.setitem(MODEL_TYPES, name, MODEL_TYPES[original])
+    for names in runs:
+        assert main(["models", "download", *names, "--to", str(tmp_path / "to"), "--detector", "none"]) == 0
+    types = {
+        each.name: json.loads((each / "config.json").read_text())["model_type"] for each in (tmp_path / "to").iterdir()
+    }
+    assert types == {"x": "whisper", "b--x": "cohere_asr"}

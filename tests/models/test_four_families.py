@@ -20,10 +20,12 @@ OPTIONS = {"language": "en", "max_tokens": 16, "logprob_threshold": -1000}  # ra
 
 
 def tiny_checkpoints(folder):
+    cohere_oracle = cohere.random_oracle()
+    cohere_oracle.proj_out.bias.data[: cohere.PIECES.index("▁")] -= 20  # single bytes would make no words
     """`folder` makes a new folder from a name."""
     return {
         "whisper": "tiny",
-        "cohere": cohere.save_as_published(cohere.random_oracle(), folder("cohere")),
+        "cohere": cohere.save_as_published(cohere_oracle, folder("cohere")),
         "firered": firered.save(firered.random_oracle("v2"), folder("firered")),
         "firered-llm": firered_llm.Reference(folder("firered-llm")).redraw(seed=0).save(),
         "funasr": funasr.Reference(folder("funasr"), ctc=True).redraw(seed=1).save(),

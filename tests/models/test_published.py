@@ -19,7 +19,7 @@ def letters(text):
 
 @pytest.mark.parametrize(("family", "name"), [(family, name) for family in FAMILIES for name in family.short_names])
 def test_it_hears_the_samples(family, name):
-    can = family.published_abilities(name)
+    can = family.published_capabilities(name)
     with Transcriber(name) if can.transcribes else Transcriber("base", detector=name) as transcriber:
         for sample, language in LANGUAGES.items():
             if can.transcribes and language not in can.languages:

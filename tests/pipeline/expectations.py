@@ -10,10 +10,10 @@ ON_TIME_SECONDS = 0.7
 normalise = BasicTextNormalizer(remove_diacritics=True)
 
 
-def assert_text(text, expected):
-    """At most 15% of words wrong, with no more than 3 in a row lost or 2 added."""
+def assert_text(text, expected, most_wer=0.15):
+    """Few words wrong, with no more than 3 in a row lost or 2 added."""
     result = jiwer.process_words(normalise(expected), normalise(text))
-    assert result.wer <= 0.15, text
+    assert result.wer <= most_wer, text
     for chunk in result.alignments[0]:
         assert chunk.type != "delete" or chunk.ref_end_idx - chunk.ref_start_idx <= 3, text
         assert chunk.type != "insert" or chunk.hyp_end_idx - chunk.hyp_start_idx <= 2, text

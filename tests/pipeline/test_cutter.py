@@ -1,29 +1,37 @@
 import numpy as np
 import pytest
 
-from asr.pipeline.cutter import Cutter
+from asr.pipeline.cutter import CutRules, Cutter
 from asr.pipeline.window import FRAME_SAMPLES, frames
 
 MAX_FRAMES = frames(30)
 
 
-def cut(samples, voice, block_frames, by_utterance):
-    cutter = Cutter(0.0, MAX_FRAMES, by_utterance)
+def cut(samples, voice, block_frames, rules):
+    cutter = Cutter(0.0, rules)
     edges = np.arange(block_frames, len(voice), block_frames)
     blocks = zip(np.split(samples, edges * FRAME_SAMPLES), np.split(voice, edges), strict=True)
     return [window for block in blocks for window in cutter.add(*block)] + cutter.finish()
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_all_speech_lies_in_exactly_one_window_on_the_recordings_clock(seed):
+@pytest.mark.parametrize("seed", range(60))
+def test_all_speech_is_exactly_one_windows_own_on_the_recordings_clock(seed):
     random = np.random.default_rng(seed)
-    lengths = random.choice([1, 5, 12, 40, 100, 400, 1500], 16)
+    lengths = random.choice([1, 5, 12, 40, 100, 400, 900, 1500], 16)
     voice = np.repeat(np.resize([seed % 2, 1 - seed % 2], len(lengths)), lengths).astype(np.float32)
     samples = random.standard_normal(len(voice) * FRAME_SAMPLES, dtype=np.float32)
-    times_heard = np.zeros(len(voice))
-    for window in cut(samples, voice, int(random.integers(20, 900)), by_utterance=seed % 3 == 0):
+    skips, by_utterance, has_lead_in = random.random(3) < [0.5, 0.3, 0.8]
+    rules = CutRules(
+        max_frames=MAX_FRAMES, skips_non_speech=skips, by_utterance=by_utterance, lead_in_frames=47 * has_lead_in
+    )
+    windows = cut(samples, voice, int(random.integers(20, 900)), rules)
+
+    times_owned = np.zeros(len(voice))
+    for before, window in zip([None, *windows], windows, strict=False):
         first = frames(window.start)
-        assert 0 < len(window.voice) <= MAX_FRAMES and window.voice.any()
+        assert window.lead_in_frames < len(window.voice) <= MAX_FRAMES and (window.voice.any() or not skips)
         assert np.array_equal(window.samples, samples[first * FRAME_SAMPLES :][: len(window.samples)])
-        times_heard[first : first + len(window.voice)] += 1
-    assert times_heard.max() == 1 and times_heard[voice == 1].all()
+        assert bool(window.lead_in_frames) == bool(before and before.is_continued)
+        times_owned[first + window.lead_in_frames : first + len(window.voice)] += 1
+    assert times_owned.max() == 1 and times_owned[(voice == 1) | (not skips)].all()
+    assert not windows[-1].is_continued

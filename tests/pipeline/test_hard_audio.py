@@ -1,4 +1,4 @@
-"""The recordings that make speech servers invent, lose or mistime words. Whisper base, default settings."""
+"""The recordings that make speech servers invent, lose or mistime words. Real weights, default settings."""
 
 import re
 
@@ -13,6 +13,12 @@ from tests.recordings import RATE, chord, gain, join, noise, silence, speech, te
 GARDEN, TRAIN, SPANISH = speech("garden"), speech("train"), speech("spanish-school")
 PROSE = ("garden", "train", "kitchen", "science", "phrase")
 TIGHT = recordings.without_pauses(speech(*PROSE))
+MOST_WER = {"en": 0.15, "es": 0.25}  # the Spanish samples are hard for a small model
+
+
+@pytest.fixture(scope="module", params=["base", pytest.param("parakeet", marks=pytest.mark.system)])
+def transcriber(request):
+    return request.getfixturevalue(request.param)
 
 
 def cues(srt):
@@ -26,47 +32,61 @@ def cues(srt):
 
 @pytest.mark.parametrize("prompt", [None, "Zbigniew Okonkwo, Siobhan Vasquez and Thaddeus Nakamura."])
 @pytest.mark.parametrize("sound", [silence(30), noise(10, -70), noise(10, -25), chord(20)], ids=range(4))
-def test_nothing_is_written_where_nobody_speaks(base, sound, prompt):
-    assert base.transcribe(sound, prompt=prompt).segments == ()
+@pytest.mark.parametrize("vad", [True, False])
+def test_nothing_is_written_where_nobody_speaks(transcriber, sound, prompt, vad):
+    assert transcriber.transcribe(sound, prompt=prompt, vad=vad, language=None if vad else "en").segments == ()
 
 
-def test_nothing_follows_the_last_word(base):
-    assert_text(base.transcribe(join(GARDEN, silence(25))).text, text("garden"))
+def test_nothing_follows_the_last_word(transcriber):
+    assert_text(transcriber.transcribe(join(GARDEN, silence(25))).text, text("garden"))
 
 
 @pytest.mark.parametrize("word_timestamps", [False, True])
-def test_speech_between_music(base, word_timestamps):
-    transcript = base.transcribe(join(chord(40), GARDEN, chord(40)), word_timestamps=word_timestamps)
+def test_speech_between_music(transcriber, word_timestamps):
+    transcript = transcriber.transcribe(join(chord(40), GARDEN, chord(40)), word_timestamps=word_timestamps)
     assert_text(transcript.text, text("garden"))
     assert_on_time(transcript.segments, GARDEN, 40)
 
 
 @pytest.mark.parametrize("copies", [4, 8, 12])
-def test_real_repetition_is_kept(base, copies):
-    transcript = base.transcribe(join(*[speech("phrase")] * copies, silence(30), TRAIN))
+def test_real_repetition_is_kept(transcriber, copies):
+    transcript = transcriber.transcribe(join(*[speech("phrase")] * copies, silence(30), TRAIN))
     phrase = normalise(text("phrase")).strip()
     assert abs(normalise(transcript.text).count(phrase) - copies) <= 1
     assert_text(normalise(transcript.text).replace(phrase, ""), text("train"))
 
 
 @pytest.mark.parametrize(("copies", "pause_seconds"), [(2, 0), (3, 0), (3, 1)])
-def test_a_sentence_said_a_few_times_is_not_written_once(base, copies, pause_seconds):
-    transcript = base.transcribe(join(*[speech("phrase"), silence(pause_seconds)] * copies), language="en")
+def test_a_sentence_said_a_few_times_is_not_written_once(transcriber, copies, pause_seconds):
+    transcript = transcriber.transcribe(join(*[speech("phrase"), silence(pause_seconds)] * copies), language="en")
     assert_text(transcript.text, text(*["phrase"] * copies))
 
 
+@pytest.mark.parametrize(("copies", "pause_seconds"), [(4, 0.3), (7, 0.5), (10, 0.3)])
+def test_every_repeat_of_two_words_is_kept(base, transcriber, copies, pause_seconds):
+    words = words_of(base.transcribe(GARDEN, word_timestamps=True))
+    two_words = GARDEN[: round(words[1].end * RATE)]
+    transcript = transcriber.transcribe(join(*[two_words, silence(pause_seconds)] * copies), language="en")
+    assert normalise(transcript.text).split() == ["every", "morning"] * copies
+
+
+def test_without_vad_every_check_still_runs(base, script):
+    script(lambda request: None if request.is_retry else (0, f" {text('garden')}", 8.6))
+    assert_text(base.transcribe(join(GARDEN, TRAIN), language="en", vad=False).text, text("garden", "train"))
+
+
 @pytest.mark.parametrize("lead_seconds", [0, 0.3, 0.7, 1])
-def test_no_word_is_harmed_by_a_cut_with_no_pause(base, lead_seconds):
-    transcript = base.transcribe(join(silence(lead_seconds), TIGHT), language="en")
+def test_no_word_is_harmed_by_a_cut_with_no_pause(transcriber, lead_seconds):
+    transcript = transcriber.transcribe(join(silence(lead_seconds), TIGHT), language="en")
     assert normalise(transcript.text).split() == normalise(text(*PROSE)).split()
 
 
-def test_a_full_window_ends_on_time(base):
-    assert base.transcribe(TIGHT[: int(29.4 * RATE)]).segments[-1].end > 29.4 - 0.7
+def test_a_full_window_ends_on_time(transcriber):
+    assert transcriber.transcribe(TIGHT[: int(29.4 * RATE)]).segments[-1].end > 29.4 - 0.7
 
 
 def test_what_is_left_when_the_tokens_run_out_is_decoded_again(base, monkeypatch):
-    family = type(base._families["base"])
+    family = type(base._catalogue.families["base"])
     prompt = family.prompt
     monkeypatch.setattr(family, "prompt", lambda *arguments: prompt(*arguments)._replace(max_new_tokens=40))
     transcript = base.transcribe(TIGHT, language="en")
@@ -74,19 +94,19 @@ def test_what_is_left_when_the_tokens_run_out_is_decoded_again(base, monkeypatch
     assert_on_time(transcript.segments, TIGHT, 0)
 
 
-def test_fast_speech(base):
+def test_fast_speech(transcriber):
     fast = np.interp(np.arange(0, len(TIGHT), 1.25), np.arange(len(TIGHT)), TIGHT)
-    assert_text(base.transcribe(fast, language="en").text, text(*PROSE))
+    assert_text(transcriber.transcribe(fast, language="en").text, text(*PROSE))
 
 
-def test_a_quiet_speaker_among_loud_ones(base):
+def test_a_quiet_speaker_among_loud_ones(transcriber):
     recording = join(GARDEN, silence(1), gain(TRAIN, -40), silence(1), speech("kitchen"))
-    assert_text(base.transcribe(recording).text, text("garden", "train", "kitchen"))
+    assert_text(transcriber.transcribe(recording).text, text("garden", "train", "kitchen"))
 
 
 @pytest.mark.parametrize("decibels", [0, -40])
-def test_one_word(base, decibels):
-    assert normalise(base.transcribe(gain(speech("word"), decibels), language="en").text).split() == ["yes"]
+def test_one_word(transcriber, decibels):
+    assert normalise(transcriber.transcribe(gain(speech("word"), decibels), language="en").text).split() == ["yes"]
 
 
 @pytest.mark.parametrize(
@@ -99,28 +119,36 @@ def test_a_prompt_too_long_for_the_model(base, prompt):
 
 
 @pytest.mark.parametrize("seconds", [0, 0.01, 30])
-def test_nothing_to_write(base, tmp_path, seconds):
+def test_nothing_to_write(transcriber, tmp_path, seconds):
     recordings.soundfile.write(tmp_path / "x.wav", silence(seconds), RATE)
-    transcript = base.transcribe(tmp_path / "x.wav", word_timestamps=True)
+    transcript = transcriber.transcribe(tmp_path / "x.wav", word_timestamps=True)
     assert (transcript.segments, transcript.duration) == ((), seconds)
     assert (asr.render(transcript, "srt"), asr.render(transcript, "vtt").strip()) == ("", "WEBVTT")
 
 
-def test_times_do_not_drift(base):
+def test_times_do_not_drift(transcriber):
     copy = join(GARDEN, silence(2.3))
-    words = words_of(base.transcribe(np.tile(copy, 12), word_timestamps=True, language="en"))
+    words = words_of(transcriber.transcribe(np.tile(copy, 12), word_timestamps=True, language="en"))
     count = len(text("garden").split())
     assert len(words) == 12 * count
     for index in range(12):
         assert_on_time(words[index * count : (index + 1) * count], GARDEN, index * len(copy) / RATE)
 
 
-def test_speech_after_a_long_silence(base):
-    transcript = base.transcribe(join(silence(33), GARDEN, silence(25)), word_timestamps=True)
+def test_speech_after_a_long_silence(transcriber):
+    transcript = transcriber.transcribe(join(silence(33), GARDEN, silence(25)), word_timestamps=True)
     assert_on_time(transcript.segments, GARDEN, 33)
     times = [time for word in words_of(transcript) for time in (word.start, word.end)]
     assert times == sorted(times)
     assert all(each.start <= each.words[0].start and each.words[-1].end <= each.end for each in transcript.segments)
+
+
+@pytest.mark.parametrize("index", [2, 4, 6])
+def test_a_word_after_a_long_pause_is_timed_after_it(transcriber, index):
+    cut = words_of(transcriber.transcribe(GARDEN, word_timestamps=True))[index].start
+    paused = join(GARDEN[: round(cut * RATE)], silence(1.5), GARDEN[round(cut * RATE) :])
+    words = words_of(transcriber.transcribe(paused, word_timestamps=True, language="en"))
+    assert words[index - 1].end < cut + 0.3 and words[index].start > cut + 1.2
 
 
 def test_numbers_are_timed(base):
@@ -132,39 +160,71 @@ def test_numbers_are_timed(base):
 
 
 @pytest.mark.parametrize("pause_seconds", [2.2, 5])
-def test_subtitles_stay_out_of_a_pause(base, pause_seconds):
-    transcript = base.transcribe(
+def test_subtitles_stay_out_of_a_pause(transcriber, pause_seconds):
+    transcript = transcriber.transcribe(
         join(GARDEN[: 4 * RATE], silence(pause_seconds), GARDEN[4 * RATE :]), word_timestamps=True
     )
     for start, end, _ in cues(asr.render(transcript, "srt")):
         assert end <= 4 + 1.5 or start >= 4 + pause_seconds - 0.2
 
 
-def test_subtitles_over_fast_speech(base):
-    transcript = base.transcribe(TIGHT, word_timestamps=True)
+def test_subtitles_over_fast_speech(transcriber):
+    transcript = transcriber.transcribe(TIGHT, word_timestamps=True)
     written = cues(asr.render(transcript, "srt"))
     assert all(end - start <= 7 and len(lines) <= 2 and max(map(len, lines)) <= 42 for start, end, lines in written)
-    assert " ".join(line for *_, lines in written for line in lines) == transcript.text == base.transcribe(TIGHT).text
+    assert (
+        " ".join(line for *_, lines in written for line in lines)
+        == transcript.text
+        == transcriber.transcribe(TIGHT).text
+    )
 
 
 @pytest.mark.parametrize("opening", [chord(40), silence(30)], ids=["music", "silence"])
-def test_the_language_is_detected_on_speech(base, opening):
-    transcript = base.transcribe(join(opening, SPANISH))
+def test_the_language_is_detected_on_speech(transcriber, opening):
+    transcript = transcriber.transcribe(join(opening, SPANISH))
     assert transcript.language == "es"
     assert_text(transcript.text, text("spanish-school"))
 
 
-def test_a_greeting_does_not_decide_the_language(base):
-    transcript = base.transcribe(join(GARDEN[: 3 * RATE], silence(30), SPANISH, SPANISH, SPANISH))
+def test_a_greeting_does_not_decide_the_language(transcriber):
+    transcript = transcriber.transcribe(join(GARDEN[: 3 * RATE], silence(30), SPANISH, SPANISH, SPANISH))
     assert transcript.language == "es"
-    assert_text("".join(each.text for each in transcript.segments if each.start > 30), text(*["spanish-school"] * 3))
+    heard = "".join(each.text for each in transcript.segments if each.start > 30)
+    assert_text(heard, text(*["spanish-school"] * 3), MOST_WER["es"])
 
 
-def test_two_languages(base):
+@pytest.mark.parametrize("spanish", [["spanish-school"], ["spanish-school", "spanish-family"] * 2])
+def test_the_language_follows_a_lasting_change(transcriber, spanish):
+    english = ("garden", "train", "kitchen", "science", "hello")
+    transcript = transcriber.transcribe(speech(*english, *spanish))
+    for language, names in {"en": english, "es": spanish}.items():
+        heard = "".join(each.text for each in transcript.segments if each.language == language)
+        assert_text(heard, text(*names), MOST_WER[language])
+
+
+def test_one_odd_window_does_not_change_the_language(transcriber):
+    transcript = transcriber.transcribe(join(GARDEN, silence(4), SPANISH[: 3 * RATE], silence(4), TRAIN))
+    assert {segment.language for segment in transcript.segments} == {"en"}
+
+
+def test_a_brief_passage_in_another_language_is_followed_at_the_end_and_else_reported(base, monkeypatch):
+    monkeypatch.setattr("asr.pipeline.language.HEARD_BEFORE_ODDS", 1.0)  # the sample is none too clear
+    assert base.transcribe(join(GARDEN, silence(3), SPANISH)).segments[-1].language == "es"
+    warnings = base.transcribe(join(GARDEN, silence(3), SPANISH, silence(3), TRAIN)).warnings
+    assert any("sounds like Spanish, but was taken to be English" in each.message for each in warnings)
+
+
+def test_silence_that_is_decoded_does_not_choose_the_language(base, monkeypatch):
+    monkeypatch.setattr("asr.pipeline.language.MOST_WINDOWS", 1)
+    assert base.transcribe(join(silence(6), SPANISH), vad=False).language == "es"
+
+
+def test_two_languages(transcriber):
     parts = {"en": ("garden", "train", "kitchen"), "es": ("spanish-school", "spanish-family", "spanish-school")}
-    transcript = base.transcribe(speech(*parts["en"], *parts["es"]), language_per_window=True)
+    transcript = transcriber.transcribe(speech(*parts["en"], *parts["es"]), language_per_window=True)
     for language, names in parts.items():
-        assert_text("".join(each.text for each in transcript.segments if each.language == language), text(*names))
+        heard = "".join(each.text for each in transcript.segments if each.language == language)
+        assert_text(heard, text(*names), MOST_WER[language])
 
 
 @pytest.mark.parametrize(("tag", "word"), [("zh-CN", "天气"), ("zh_TW", "天氣")])
@@ -189,26 +249,26 @@ CONTAINERS = {
 
 
 @pytest.mark.parametrize("kind", CONTAINERS)
-def test_media_as_people_bring_it(base, tmp_path, kind):
+def test_media_as_people_bring_it(transcriber, tmp_path, kind):
     offset, build = CONTAINERS[kind]
-    transcript = base.transcribe(build(tmp_path))
+    transcript = transcriber.transcribe(build(tmp_path))
     assert_text(transcript.text, text("garden"))
     assert_on_time(transcript.segments, GARDEN, offset)
 
 
-def test_a_format_that_changes_mid_file(base, tmp_path):
+def test_a_format_that_changes_mid_file(transcriber, tmp_path):
     file = recordings.write_joined(tmp_path / "x.mp3", (GARDEN, 44_100), (recordings.channels(TRAIN, TRAIN), 48_000))
-    assert_text(base.transcribe(file).text, text("garden", "train"))
+    assert_text(transcriber.transcribe(file).text, text("garden", "train"))
 
 
-def test_speech_after_lost_packets_is_on_time(base, tmp_path):
-    transcript = base.transcribe(recordings.write_with_gap(tmp_path / "x.ts", join(GARDEN, TRAIN), 3, 6))
+def test_speech_after_lost_packets_is_on_time(transcriber, tmp_path):
+    transcript = transcriber.transcribe(recordings.write_with_gap(tmp_path / "x.ts", join(GARDEN, TRAIN), 3, 6))
     assert abs(transcript.segments[-1].end - len(GARDEN) / RATE - sound_bounds(TRAIN)[1]) < 0.7
     assert "gap" in codes(transcript)
 
 
-def test_damage_in_the_middle(base, tmp_path):
-    transcript = base.transcribe(recordings.damage(recordings.write(tmp_path / "x.m4a", TIGHT)))
+def test_damage_in_the_middle(transcriber, tmp_path):
+    transcript = transcriber.transcribe(recordings.damage(recordings.write(tmp_path / "x.m4a", TIGHT)))
     [warning] = [each for each in transcript.warnings if each.code == "damaged_audio"]
     assert 0.3 < warning.start / transcript.duration < warning.end / transcript.duration < 0.6
     for name in (PROSE[0], PROSE[-1]):

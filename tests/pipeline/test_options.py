@@ -5,7 +5,7 @@ import pytest
 
 import asr
 from asr.engine.engine import EngineThread
-from asr.engine.requests import Generate
+from asr.engine.requests import GenerateRequest
 from tests import recordings
 from tests.pipeline.expectations import assert_on_time, assert_text, codes, normalise
 from tests.recordings import RATE, join, silence, speech, text
@@ -20,8 +20,8 @@ def prompts(base, monkeypatch):
     seen, submit = [], EngineThread.submit
 
     def spy(engine, request):
-        if isinstance(request, Generate):
-            seen.append(b"".join(map(request.clip.model.spell, request.sequences[0].tokens)).decode())
+        if isinstance(request, GenerateRequest):
+            seen.append(b"".join(map(request.clip.model.token_bytes, request.sequences[0].tokens)).decode())
         return submit(engine, request)
 
     monkeypatch.setattr(EngineThread, "submit", spy)
@@ -54,12 +54,12 @@ def test_identical_channels_are_transcribed_once(base):
     assert {each.speaker for each in transcript.segments} == {"A"} and codes(transcript) == ["duplicate_channel"]
 
 
-def test_without_voice_activity_detection(base):
-    assert_text(
-        base.transcribe(speech("garden", "train", "kitchen", "science"), vad=False).text,
-        text("garden", "train", "kitchen", "science"),
-    )
-    assert base.transcribe(silence(5), vad=False).text == ""
+@pytest.mark.parametrize("vad", [True, False])
+def test_without_vad_no_audio_is_skipped(base, script, vad):
+    requests, recording = script(lambda request: None), join(silence(8), GARDEN, silence(8))
+    assert_text(base.transcribe(recording, language="en", vad=vad).text, text("garden"))
+    heard_samples = sum(len(request.clip.samples) for request in requests if not request.is_retry)
+    assert heard_samples < len(GARDEN) + 2 * RATE if vad else heard_samples == len(recording)
 
 
 def test_without_time_tokens_segments_follow_the_pauses(base):
@@ -98,6 +98,14 @@ def test_conditioning_shows_a_window_the_text_before_it(base, prompts):
     assert [normalise(each).split() for each in prompts] == [[], normalise(text("garden")).split()]
 
 
+def test_a_window_does_not_hear_again_the_words_that_it_is_shown(base, script):
+    recording = recordings.without_pauses(speech("garden", "train", "kitchen", "science", "phrase"))
+    requests = script(lambda request: None)
+    base.transcribe(recording, condition_on_previous_text=True, language="en")
+    heard = [len(request.clip.samples) for request in requests if not request.is_retry]
+    assert len(heard) == 2 and sum(heard) <= len(recording)
+
+
 def test_a_cap_on_tokens_is_honoured_and_reported(base):
     transcript = base.transcribe(GARDEN, max_tokens=6)
     assert sum(len(each.tokens) for each in transcript.segments) == 6 and codes(transcript) == ["token_limit"]
@@ -118,8 +126,10 @@ def test_a_seed_repeats_and_another_differs(base):
         {"temperature": 0.5, "best_of": 3, "top_k": 5, "top_p": 0.9, "min_p": 0.1, "seed": -1},
     ],
 )
-def test_every_kind_of_search_transcribes(base, options):
+def test_every_kind_of_search_reaches_the_engine_and_transcribes(base, script, options):
+    requests = script(lambda request: None)
     assert_text(base.transcribe(GARDEN, **options).text, text("garden"))
+    assert {name: getattr(requests[0].search.params, name) for name in options} == options
 
 
 @pytest.mark.parametrize(
@@ -130,7 +140,7 @@ def test_every_kind_of_search_transcribes(base, options):
         ({"temperature": float("nan")}, "temperature must be from 0 to 2"),
         ({"beam_size": "5"}, "beam_size must be a whole number"),
         ({"task": "summarise"}, "task must be transcribe or translate"),
-        ({"language": "klingon"}, "Unknown language"),
+        ({"language": "klingon"}, "does not know Klingon"),
         ({"language": "yue"}, "does not know Cantonese"),
         ({"beam_size": 2, "temperature": 0.5}, "beam search needs temperature 0"),
         ({"start": 5, "end": 4}, "must come after start"),

@@ -5,7 +5,7 @@ import torch
 
 from asr.engine.engine import Engine
 from asr.sampling.loops import loop_start
-from asr.sampling.plan import Plan
+from asr.sampling.params import SamplingParams
 from asr.sampling.sampler import Sampler, top_tokens
 from asr.sampling.search import Search, filtered_weights
 from asr.sampling.transfers import read_tokens
@@ -15,8 +15,10 @@ MODEL = toy.Toy(cross=True)
 PENALTIES = {"repetition_penalty": 1.7, "presence_penalty": 0.4, "frequency_penalty": 0.6}
 
 
-def plan(**settings):
-    return Plan(**{"rules": toy.ToyRules(shortest=30), "beam_policy": MODEL.beam_policy, "max_tokens": 25} | settings)
+def params(**settings):
+    return SamplingParams(
+        **{"rules": toy.ToyRules(shortest=30), "beam_policy": MODEL.beam_policy, "max_tokens": 25} | settings
+    )
 
 
 def slow_beam_search(clip, beams, steps, repetition_penalty=1.0, presence_penalty=0.0, frequency_penalty=0.0):
@@ -49,7 +51,12 @@ def test_penalised_beams_equal_a_slow_search_and_leave_their_batch_mates_alone(s
 def test_the_counts_equal_a_replay_at_every_step():
     sampler, generator = Sampler(12, toy.VOCABULARY), torch.Generator().manual_seed(0)
     sampler.penalties.counts.zero_()
-    plans = [plan(beam_size=4, **PENALTIES), plan(beam_size=3), plan(), plan(temperature=1, best_of=3, **PENALTIES)]
+    plans = [
+        params(beam_size=4, **PENALTIES),
+        params(beam_size=3),
+        params(),
+        params(temperature=1, best_of=3, **PENALTIES),
+    ]
     searches, reordered = [Search.start(each) for each in plans], False
     for step in range(24):
         if step == 12:  # as on preemption, with somebody else's counts left in the rows
@@ -80,13 +87,13 @@ def test_the_counts_equal_a_replay_at_every_step():
 )
 def test_sampling_filters(settings, expected):
     logprobs = torch.tensor([[0.1, 0.5, 0.3, 0.1]]).log()
-    assert filtered_weights(logprobs, plan(**{"temperature": 1} | settings))[0].tolist() == pytest.approx(
+    assert filtered_weights(logprobs, params(**{"temperature": 1} | settings))[0].tolist() == pytest.approx(
         expected, abs=1e-6
     )
 
 
 def test_draws_follow_the_probabilities():
-    search = Search.start(plan(temperature=1, best_of=4000, seed=0))
+    search = Search.start(params(temperature=1, best_of=4000, seed=0))
     search.advance(*read_tokens([search.draw(torch.tensor([[0.0, 0.7, 0.0, 0.3]]).log())]))
     drawn = Counter(hypothesis.tokens[0] for hypothesis in search.live)
     assert set(drawn) == {1, 3} and drawn[1] / 4000 == pytest.approx(0.7, abs=0.03)
@@ -115,7 +122,7 @@ def test_loops(tokens, start):
 
 
 def test_a_loop_is_stopped_early():
-    sampler, search = Sampler(1, toy.VOCABULARY), Search.start(plan(max_tokens=200, stop_loops=True))
+    sampler, search = Sampler(1, toy.VOCABULARY), Search.start(params(max_tokens=200, stop_loops=True))
     while search.live:
         sampler.step(torch.eye(toy.VOCABULARY)[None, len(search.live[0].tokens) % 3].clone(), [search])
     assert len(search.best().tokens) == 40 and not search.best().ended

@@ -82,7 +82,7 @@ def test_a_cell_may_be_long_and_span_lines(read):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", "Calls\nfile;text\na.wav;hi\n", "line 2: no header with a column named 'audio'; this line has file,"),
+        ("a.csv", "Calls\nclip;text\na.wav;hi\n", "line 2: no header with a column named 'audio'; this line has clip,"),
         ("a.csv", "audio,sentence\na.wav,hi\n", "line 1: no header with a column named 'text'"),
         ("a.csv", "audio,text,Text\n", "line 1: two columns are named 'text'"),
         ("a.csv", "audio,text\na.wav,yes, please\n", "line 2: more cells than the header"),
@@ -90,7 +90,7 @@ def test_a_cell_may_be_long_and_span_lines(read):
         ("a.csv", "audio,text\na.wav\n", "line 2: 'text' is missing"),
         ("a.csv", "audio,text\n ,hi\n", "line 2: 'audio' is empty"),
         ("a.csv", "audio,text\na.wav,café\n".encode("cp1252"), "line 2: not UTF-8 text (byte 0xe9 at column 10)"),
-        ("a.csv", "audio,text\n".encode("utf-16-le"), "line 1: not UTF-8"),
+        ("a.csv", "audio,text\n".encode("utf-16")[:-1], "save the manifest as"),
         ("a.csv", "audio,text\n,\n", "lists no recordings"),
         ("a.jsonl", "\n", "lists no recordings"),
         ("a.jsonl", '\n{"audio": "a.wav", "text": "hi",}', "line 2: each line must be one JSON object ("),
@@ -114,3 +114,34 @@ def test_rows_arrive_before_later_lines_are_read(tmp_path):
     assert next(rows).audio.name == "a.wav"
     with pytest.raises(InputError, match="line 3"):
         next(rows)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Audio\tText\r\nclips/é.wav\tHi\r\n".encode("utf-16"),
+        "Filename,Text\nclips/é.wav,Hi\n",
+        "File Name;Text\nclips\\é.wav;Hi\n",
+        '{"audio_filepath": "clips/é.wav"}',
+        "clips/é.wav\n\n",
+        '\ufeff"clips\\é.wav"\r\n',
+    ],
+)
+def test_other_ways_to_name_a_recording(read, tmp_path, content):
+    (tmp_path / "clips").mkdir()
+    (tmp_path / "clips/é.wav").touch()
+    assert [row.audio for row in read(content, required=())] == [tmp_path / "clips/é.wav"]
+
+
+def test_two_columns_that_may_hold_the_audio_are_refused(read):
+    with pytest.raises(InputError, match="no header with a column named 'audio'; this line has file, url"):
+        read("file,url\na.wav,b.wav\n", required=())
+
+
+@pytest.mark.parametrize(
+    ("row", "start"),
+    [(";0:01", 1), (";1:02:03,5", 3723.5), (";0,5", 0.5), (";1,500", 1.5), (',"0,5"', 0.5), (',"1,500"', "1,500")],
+)
+def test_times_as_people_type_them(read, row, start):
+    [row] = read(f"audio{row[0]}start\na.wav{row}\n", required=())
+    assert option_values(row) == {"start": start}

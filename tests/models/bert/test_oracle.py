@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_file
 from sentence_transformers import CrossEncoder, SentenceTransformer
 
 from asr import ModelError, TextOptions
+from asr.kernels.cpu.target import chosen_target
 from asr.loading.export import export_models
 from asr.models.bert.family import Bert, Roberta
 from tests import texts
@@ -44,7 +45,8 @@ def test_the_embedder_equals_sentence_transformers(name):
         assert_close(model.embed(documents, truncate="end"), expected)
         assert_close(model.score(DOCUMENTS[0], DOCUMENTS), expected[:-1] @ expected[0])
     with text_model(name, exact=False) as model:
-        assert (model.embed(documents, truncate="end") * expected).sum(1).min() > 0.99
+        least_cosine = 0.98 if chosen_target().max_weight < 127 else 0.99  # without VNNI there is a bit less
+        assert (model.embed(documents, truncate="end") * expected).sum(1).min() > least_cosine
 
 
 @pytest.mark.published

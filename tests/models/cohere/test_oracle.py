@@ -74,7 +74,7 @@ def test_tokens_match_alone_and_in_a_batch(oracle, loaded, beams, length_penalty
 
 
 def test_the_prompt_matches_in_every_language(loaded):
-    assert set(loaded.model.abilities.languages) == checkpoints.LANGUAGES
+    assert set(loaded.model.capabilities.languages) == checkpoints.LANGUAGES
     for language in checkpoints.LANGUAGES:
         for punctuation in (True, False):
             prompt = loaded.model.prompt(Instruction(language=language, punctuation=punctuation), audio_rows=1)
@@ -84,9 +84,9 @@ def test_the_prompt_matches_in_every_language(loaded):
 def test_text_matches_and_control_tokens_are_not_text(loaded):
     model, text = loaded.model, "the señor said <|en|> 你好北京"
     tokens = model.tokenise(text)
-    assert b"".join(map(model.spell, tokens)).decode() == f" {text}"
+    assert b"".join(map(model.token_bytes, tokens)).decode() == f" {text}"
     with_controls = [*range(len(checkpoints.CONTROLS)), *tokens]
-    assert b"".join(map(model.spell, with_controls)).decode().strip() == PROCESSOR.decode(
+    assert b"".join(map(model.token_bytes, with_controls)).decode().strip() == PROCESSOR.decode(
         with_controls, skip_special_tokens=True
     )
 

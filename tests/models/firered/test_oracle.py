@@ -17,7 +17,7 @@ from fireredasr.data.asr_feat import CMVN
 from torch.testing import assert_close
 
 from asr.core.errors import ModelError
-from asr.sampling.plan import Candidate, Hypothesis, Plan
+from asr.sampling.params import Candidate, Hypothesis, SamplingParams
 from tests.models.firered import checkpoints
 from tests.models.firered.checkpoints import END, LABELS, PIECES, START, oracle_inputs, oracle_logits, second
 from tests.oracles import generate, load, logits, parameters_read, sample, total
@@ -82,12 +82,12 @@ def test_tokens_match_alone_and_in_a_batch(pairs, kind, settings):
 )
 def test_a_better_beam_takes_the_place_of_an_ended_one_unless_patience_makes_room(pairs, patience, kept, over):
     model = pairs["v2"].loaded.model
-    plan = Plan(
+    params = SamplingParams(
         rules=model.rules(False, ()), beam_policy=model.beam_policy, max_tokens=9, beam_size=2, patience=patience
     )
     finished = [Hypothesis((5,), (-1.0,), -2.5, ended=True)]
     candidates = [Candidate(-rank, 0, token, -0.5, 3) for rank, token in enumerate([END, 7, 8, 9], start=1)]
-    chosen, is_over = model.beam_policy.select(candidates, finished, plan)
+    chosen, is_over = model.beam_policy.select(candidates, finished, params)
     assert ([each.token for each in chosen], is_over, len(finished)) == (kept, over, patience > 1)
 
 
@@ -100,7 +100,9 @@ def test_text_confidence_and_times_match_the_makers_whole_pipeline(pairs):
     for samples in (RECORDINGS[0], RECORDINGS[2]):
         [expected] = makers.transcribe(["clip"], [(16_000, samples * 32768)])
         [ours] = generate(loaded, [samples], max_tokens=12)
-        assert model.tidy(b"".join(map(model.spell, ours.tokens)).decode()).strip() == expected["text"]
+        assert (
+            model.postprocess_text(b"".join(map(model.token_bytes, ours.tokens)).decode()).strip() == expected["text"]
+        )
         assert fmean(map(math.exp, ours.logprobs)) == pytest.approx(expected["confidence"], abs=1e-3)
         times = model.time_tokens(model.encoder.encode(torch.from_numpy(samples), False), ours.tokens)
         np.testing.assert_allclose(times, [each[1:] for each in expected["timestamp"]], atol=1e-3)
@@ -113,7 +115,7 @@ def test_tokens_that_do_not_fit_the_audio_get_no_times(pairs):
 def test_control_tokens_are_not_text(pairs):
     model = pairs["v2"].loaded.model
     tokens = [*range(PIECES.index("<sil>") + 1), *model.tokenise(" the window 北京 <sos>")]
-    assert b"".join(map(model.spell, tokens)).decode() == " THE WINDOW 北京 SOS"
+    assert b"".join(map(model.token_bytes, tokens)).decode() == " THE WINDOW 北京 SOS"
 
 
 def test_languages_match(pairs):

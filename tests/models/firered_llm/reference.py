@@ -124,7 +124,8 @@ class Reference:
     @torch.no_grad()
     def generate(self, samples, beam_size, max_tokens):
         inputs = *oracle_inputs([samples]), *self._text()[:2]
-        return self.model.transcribe(*inputs, beam_size, max_tokens, llm_length_penalty=0.0)[0].tolist()
+        recipe = {"repetition_penalty": 3.0, "llm_length_penalty": 1.0} if beam_size > 1 else {}
+        return self.model.transcribe(*inputs, beam_size, max_tokens, **recipe)[0].tolist()
 
     def lesson(self, samples, text):
         """A function that gives the loss of answering these samples with this text."""

@@ -8,6 +8,7 @@ import importlib.util
 import re
 import sys
 import types
+from base64 import b64encode
 from pathlib import Path
 from unittest import mock
 
@@ -15,6 +16,9 @@ import torch
 import yaml
 from transformers import FunAsrNanoConfig, FunAsrNanoForConditionalGeneration
 
+from asr.loading.hub import find_model
+from asr.models.whisper.published import MULTILINGUAL_TOKENS
+from asr.models.whisper.vocabulary import Vocabulary
 from tests.models.qwen import tiny
 from tests.oracles import SENTENCES, redraw, sample, train
 
@@ -97,7 +101,7 @@ def _forced_align(log_probs, targets, blank):
 class Reference:
     """Writes the original layout's small files into `folder`, and builds funasr's model from them."""
 
-    def __init__(self, folder, sizes=TINY, qwen=None, low_frame_rate=True, ctc=False, dataset=None):
+    def __init__(self, folder, sizes=TINY, qwen=None, low_frame_rate=True, ctc=False, dataset=None, lora=None):
         self.folder, self.dataset = folder, dataset or {}
         language_model = folder / "Qwen3-0.6B"
         tiny.third_config(**qwen or {}).save_pretrained(language_model)
@@ -113,6 +117,8 @@ class Reference:
             "frontend_conf": FRONT_END,
             "dataset_conf": self.dataset,
         }
+        if lora:
+            config["llm_conf"] |= {"use_lora": True, "lora_conf": lora}
         if low_frame_rate:
             config["audio_adaptor_conf"]["use_low_frame_rate"] = True
         if ctc:
@@ -122,9 +128,11 @@ class Reference:
 
     def _ctc_config(self):
         # The first pieces of Whisper's vocabulary make a small one of the same form.
-        whisper = Path(importlib.util.find_spec("whisper").origin).parent / "assets" / "multilingual.tiktoken"
+        whisper = Vocabulary(find_model("tiny"), MULTILINGUAL_TOKENS)
         path = self.folder / "multilingual.tiktoken"
-        path.write_text("".join(whisper.read_text().splitlines(keepends=True)[:CTC_PIECES]))
+        path.write_text(
+            "".join(f"{b64encode(whisper.token_bytes(rank)).decode()} {rank}\n" for rank in range(CTC_PIECES))
+        )
         return {
             "ctc_decoder": "Transformer",
             "ctc_decoder_conf": {"downsample_rate": 1, "ffn_dim": 48, "llm_dim": 32, "n_layer": 2},

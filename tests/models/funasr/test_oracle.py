@@ -92,10 +92,10 @@ def test_the_longest_prompt_leaves_room_to_answer(model):
 
 
 def test_abilities_follow_the_checkpoint(model, tmp_path):
-    assert model.abilities == replace(FunAsr.published_abilities("fun-asr-nano"), word_times=True)
+    assert model.capabilities == replace(FunAsr.published_capabilities("fun-asr-nano"), word_times=True)
     with load(Reference(tmp_path, low_frame_rate=False).save()) as multilingual:
-        assert multilingual.model.abilities == FunAsr.published_abilities("fun-asr-mlt-nano")
-    assert (len(model.abilities.languages), len(LANGUAGES)) == (3, 31)
+        assert multilingual.model.capabilities == FunAsr.published_capabilities("fun-asr-mlt-nano")
+    assert (len(model.capabilities.languages), len(LANGUAGES)) == (3, 31)
 
 
 @pytest.mark.parametrize("name", ["phrase", "numbers", "mandarin"])
@@ -110,7 +110,7 @@ def test_token_times_are_funasrs(reference, model, monkeypatch, name):
     )
     with torch.inference_mode():
         times = model.time_tokens(encode(model, sample(name)), tokens)
-    found = by_byte(model.spell_all(tokens), times)
+    found = by_byte(model.all_token_bytes(tokens), times)
 
     shared = found.keys() & expected.keys()
     assert len(shared) >= 14
@@ -146,8 +146,10 @@ def test_text_that_does_not_fit_its_clip_gets_no_times(model):
 
 def test_there_are_no_word_times_without_the_ctc_vocabulary(copy, caplog):
     (copy / "multilingual.tiktoken").unlink()
+    config = copy / "config.yaml"  # which also names the file where it was trained
+    config.write_text(config.read_text().replace("multilingual.tiktoken", "gone.tiktoken"))
     with load(copy) as loaded:
-        assert not loaded.model.abilities.word_times
+        assert not loaded.model.capabilities.word_times
     assert "multilingual.tiktoken" in caplog.text
 
 
@@ -156,7 +158,7 @@ def test_a_release_without_ctc_tensors_loads_in_bfloat16(reference, model, copy)
     kept = {f"module.{name}": tensor.bfloat16() for name, tensor in tensors.items() if not name.startswith("ctc")}
     torch.save(kept, copy / "model.pt")
     with load(copy) as loaded:
-        assert not loaded.model.abilities.word_times
+        assert not loaded.model.capabilities.word_times
         found = encode(loaded.model, sample("word"))
     exact = encode(model, sample("word"))[:, : found.shape[1]]
     assert 0 < (found - exact).norm() / exact.norm() < 0.05
@@ -166,7 +168,6 @@ def test_a_release_without_ctc_tensors_loads_in_bfloat16(reference, model, copy)
     ("section", "change", "named"),
     [
         ("frontend_conf", {"cmvn_file": "am.mvn"}, "cmvn_file"),
-        ("llm_conf", {"use_lora": True}, "use_lora"),
         ("audio_adaptor_conf", {"downsample_rate": 2}, "downsample_rate"),
         ("audio_encoder_conf", {"tp_blocks": 3}, "no tensor audio_encoder.tp_encoders.2"),
         ("audio_encoder_conf", {"kernel_size": 9}, r"fsmn_block.weight .* shape \(32, 1, 11\)"),

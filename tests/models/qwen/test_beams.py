@@ -5,7 +5,7 @@ import torch
 from transformers import Qwen2ForCausalLM
 
 from asr.models.decoding import PlainRules, TransformersBeams
-from asr.sampling.plan import Plan
+from asr.sampling.params import SamplingParams
 from asr.sampling.sampler import Sampler
 from asr.sampling.search import Search
 from tests.models.qwen.tiny import second_config
@@ -25,7 +25,7 @@ def oracle():
 @torch.no_grad()
 def search(oracle, prompt, **settings):
     rules, policy = PlainRules(END, END, ()), TransformersBeams(length_penalty=1.0)
-    search = Search.start(Plan(rules=rules, beam_policy=policy, max_tokens=MAX_TOKENS, **settings))
+    search = Search.start(SamplingParams(rules=rules, beam_policy=policy, max_tokens=MAX_TOKENS, **settings))
     while search.live:
         logits = oracle(torch.tensor([[*prompt, *each.tokens] for each in search.live])).logits
         Sampler(len(logits), VOCABULARY).step(logits[:, -1], [search])

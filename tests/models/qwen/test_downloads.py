@@ -23,7 +23,7 @@ def test_a_download_brings_all_that_loading_needs(name, tmp_path, monkeypatch):
     repository, snapshot = MAKERS[name](tmp_path / "repository").save(), tmp_path / "snapshot"
     (repository / "model.py").write_text("raise SystemExit")
 
-    def download(hub_id, **patterns):
+    def download(repo_id, revision, token, cache_dir, **patterns):
         names = [path.relative_to(repository).as_posix() for path in repository.rglob("*") if path.is_file()]
         for each in filter_repo_objects(names, **patterns):
             (snapshot / each).parent.mkdir(parents=True, exist_ok=True)
@@ -34,5 +34,5 @@ def test_a_download_brings_all_that_loading_needs(name, tmp_path, monkeypatch):
     monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
     assert main(["models", "download", name, "--to", str(tmp_path / "models")]) == 0
     with load(tmp_path / "models" / name) as loaded:
-        assert loaded.model.abilities.word_times == (name == "fun-asr-nano")
+        assert loaded.model.capabilities.word_times == (name == "fun-asr-nano")
     assert not (snapshot / "model.py").exists()

@@ -11,8 +11,8 @@ import torch
 from asr.contract.family import Instruction
 from asr.core.errors import ModelError
 from asr.engine.engine import Engine
+from asr.engine.profile import cache_spec
 from asr.engine.requests import Clip
-from asr.engine.sizes import Layouts
 from asr.loading.load import LoadedModel
 from tests import oracles
 from tests.models.firered_llm import reference as firered
@@ -91,8 +91,10 @@ def test_tokens_match_after_preemption(subject, beam_size, monkeypatch):
     def squeezed_step(engine):
         step(engine)
         schedulers.add(scheduler := engine.scheduler)
-        if not (scheduler.preemptions or scheduler.waiting) and all(each.generating for each in scheduler.running):
-            engine.arena.taken[:] = b"\1" * len(engine.arena.taken)
+        generating = all(each.sequences[0].computed and each.uncomputed_tokens == 1 for each in scheduler.running)
+        if generating and not (scheduler.preemptions or scheduler.waiting):
+            taken = engine.kv_cache.arena.taken
+            taken[:] = b"\1" * len(taken)
 
     monkeypatch.setattr(Engine, "step", squeezed_step)
     assert subject.generate(RECORDINGS, beam_size=beam_size) == subject.expected[beam_size]
@@ -111,7 +113,7 @@ def test_clips_of_any_length_have_the_rows_declared(subject, samples):
     encoder = subject.loaded.model.encoder
     with torch.inference_mode():
         output = encoder.encode(torch.linspace(-0.5, 0.5, samples), False)
-    assert output.shape == (encoder.rows(samples, False), encoder.width)
+    assert output.shape == (encoder.rows(samples, False), encoder.hidden_size)
     assert len(output) and output.isfinite().all()
 
 
@@ -119,7 +121,7 @@ def test_int8_stays_close_and_keeps_out_of_float16(subject):
     samples = RECORDINGS[0]
     prompt = subject.prompt(samples)
     with oracles.load(subject.folder, "int8") as quantised:
-        assert Layouts.of(quantised.model, quantised.kernels).self_kv.dtype == torch.float32
+        assert cache_spec(quantised.model, quantised.kernels).self_kv.dtype == torch.float32
         assert quantised.model.decoder.tokens.dtype == torch.bfloat16
         found = oracles.logits(quantised, samples, prompt)
     exact = oracles.logits(subject.loaded, samples, prompt)

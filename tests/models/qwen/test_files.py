@@ -30,13 +30,13 @@ def test_text_is_tokenised_and_spelt_as_in_transformers(pair):
     for text in TEXTS:
         tokens = vocabulary.tokenise(text)
         assert tokens == oracle.encode(text)
-        assert b"".join(map(vocabulary.spell, tokens)).decode() == oracle.decode(tokens)
+        assert b"".join(map(vocabulary.token_bytes, tokens)).decode() == oracle.decode(tokens)
 
 
 def test_control_tokens_are_neither_made_from_text_nor_spelt(pair):
     _, vocabulary = pair
     assert max(vocabulary.tokenise("<|im_end|>\n<|im_start|><think>")) < tiny.TEXT_TOKENS
-    assert not any(map(vocabulary.spell, range(tiny.TEXT_TOKENS, tiny.SIZES["vocab_size"])))
+    assert not any(map(vocabulary.token_bytes, range(tiny.TEXT_TOKENS, tiny.SIZES["vocab_size"])))
 
 
 def test_a_missing_tokenizer_is_named(tmp_path):

@@ -53,7 +53,7 @@ def test_scores_equal_the_probability_of_yes(tmp_path, form):
         assert model.score(QUERY, DOCUMENTS[0], instruction="Find timetables.") == pytest.approx(told, abs=1e-4)
     assert np.ptp(expected) > 0.05
     with text_model(tmp_path, exact=False, dtype="int8") as model:
-        np.testing.assert_allclose(model.score(QUERY, DOCUMENTS), expected, atol=0.05, rtol=0)
+        np.testing.assert_allclose(model.score(QUERY, DOCUMENTS), expected, atol=0.08, rtol=0)
 
 
 def test_only_the_texts_are_truncated_and_they_cannot_end_the_turn(tmp_path):

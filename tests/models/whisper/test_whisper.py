@@ -11,11 +11,11 @@ from safetensors.torch import load_file
 
 import asr
 from asr.engine.engine import Engine
-from asr.engine.sizes import silence_bytes, window_bytes
+from asr.engine.profile import cache_spec
 from asr.loading.hub import find_model
 from asr.loading.load import load_model
 from tests import oracles, toy
-from tests.models.whisper.references import Oracles, features, request, word_time_errors
+from tests.models.whisper.references import TransformersOracle, features, request, word_time_errors
 from tests.pipeline.expectations import assert_text, words_of
 from tests.recordings import MANIFEST, speech, text
 
@@ -41,7 +41,14 @@ def tuned():
 
 @pytest.fixture(scope="module")
 def oracle():
-    return Oracles(find_model("tiny"))
+    return TransformersOracle(find_model("tiny"))
+
+
+@pytest.fixture(scope="module")
+def openai_oracle(oracle):
+    from tests.models.whisper.openai_oracle import OpenAiOracle
+
+    return OpenAiOracle(oracle.transformers)
 
 
 def test_features_equal_transformers(exact):
@@ -58,27 +65,29 @@ def test_greedy_tokens_equal_transformers(exact, oracle):
         assert result.hypothesis.tokens == oracle.greedy(features(exact.model, samples), timestamps, language)
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("name", "settings"),
     [("numbers", {}), ("spanish-family", {}), ("hello", {"patience": 2.0, "length_penalty": 0.5})],
 )
-def test_beam_search_equals_openai_whisper(exact, oracle, name, settings):
+def test_beam_search_equals_openai_whisper(exact, openai_oracle, name, settings):
     [result] = oracles.run(exact, [request(exact.model, speech(name), beam_size=5, **settings)])
-    expected = oracle.search(features(exact.model, speech(name)), beam_size=5, **settings)
+    expected = openai_oracle.search(features(exact.model, speech(name)), beam_size=5, **settings)
     assert list(result.hypothesis.tokens) == expected.tokens
     assert result.hypothesis.score / (len(expected.tokens) + 1) == pytest.approx(expected.avg_logprob, abs=1e-3)
     assert result.no_speech_probability == pytest.approx(expected.no_speech_prob, abs=1e-3)
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(("settings", "share"), [({"exact": True}, 0.95), ({}, 0.9)], ids=["exact", "default"])
-def test_word_times_agree_with_openai_whisper(exact, oracle, settings, share):
+def test_word_times_agree_with_openai_whisper(exact, openai_oracle, settings, share):
     errors = []
     with asr.Transcriber("tiny", **settings) as transcriber:
         for samples in map(speech, ENGLISH[:4]):
             transcript = transcriber.transcribe(samples, language="en", word_timestamps=True)
             tokens = [token for segment in transcript.segments for token in segment.tokens]
             errors += word_time_errors(
-                words_of(transcript), oracle.words(features(exact.model, samples), tokens, len(samples))
+                words_of(transcript), openai_oracle.words(features(exact.model, samples), tokens, len(samples))
             )
     assert np.mean(np.array(errors) <= 0.1001) >= share
 
@@ -94,7 +103,8 @@ def test_sixteen_at_once_equal_each_alone_also_with_preemption(tuned):
         ]
 
     alone = [toy.run(Engine({model: kernels}, 10**8), [each])[0] for each in requests()]
-    tight = Engine({model: kernels}, silence_bytes(model, kernels) + window_bytes(model, kernels) * 6 // 10)
+    spec = cache_spec(model, kernels)
+    tight = Engine({model: kernels}, spec.silence_bytes + spec.window_bytes * 6 // 10)
     assert toy.run(Engine({model: kernels}, 10**9), requests()) == toy.run(tight, requests()) == alone
     assert len(alone) == 16 and tight.status().preemptions > 0
 
@@ -140,7 +150,7 @@ def test_an_english_only_model_with_a_cut_down_decoder(tmp_path):
         (tmp_path / name).unlink()
         (tmp_path / name).write_text(json.dumps(settings))
     with asr.Transcriber({"cut": tmp_path, "tiny": "tiny"}, dtype="float32") as transcriber:
-        model = transcriber._families["cut"]
+        model = transcriber._catalogue.families["cut"]
         assert model.prompt(oracles.ENGLISH, 0).tokens == [model.vocabulary.start]
         assert max(layer for layer, _ in model.alignment_heads) == 1
         with pytest.raises(asr.OptionError, match="cannot translate; use tiny"):

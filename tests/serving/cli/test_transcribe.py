@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import asr
+from serving.cli import main
 from serving.cli.outputs import output_stems
 from tests import recordings
 from tests.pipeline.expectations import assert_text
@@ -45,7 +46,7 @@ def test_bad_files_are_named_and_the_others_finish(command, tmp_path):
     ("flags", "cause"),
     [
         (["--model", "smal"], "smal"),
-        (["--language", "Klingon"], "Klingon"),
+        ([*TINY, "--language", "Klingon"], "Klingon"),
         (["--loudness", "3"], "--loudness"),
         (["--beam-size", "99"], "beam_size must be from 1 to 16"),
         (["--beam-size", "many"], "--beam-size"),
@@ -73,7 +74,7 @@ def test_an_output_folder_gets_every_format_and_no_file_overwrites_another(comma
         recordings.write(tmp_path / "talk.wav", speech("train")),
     ]
     assert command(*inputs, *TINY, "--output_dir", tmp_path / "out").status == 0
-    written = {file.name for file in (tmp_path / "out").iterdir()}
+    written = {file.name for file in (tmp_path / "out").glob("[!.]*")}
     assert written == {f"{file.name}.{name}" for file in inputs for name in asr.FORMATS}
     assert_text((tmp_path / "out/talk.wav.txt").read_text(), text("train"))
 
@@ -88,6 +89,40 @@ def test_an_input_is_never_overwritten(command, tmp_path):
     )
     assert command("render", saved, "-o", tmp_path).status == 0
     assert saved.read_text() == mine and (tmp_path / "talk.txt").read_text() == "Hi\n"
+
+
+def test_only_its_own_unchanged_output_is_replaced(command, tmp_path):
+    out, flags = tmp_path / "out", (*TINY, "-o", tmp_path / "out", "-f", "srt,json")
+    command(path("phrase"), *flags)
+    corrected = (out / "phrase.json").read_text().replace("window", "door")
+    (out / "phrase.json").write_text(corrected)
+    (out / "hello.srt").write_text("Mine")
+    assert command("render", out / "phrase.json", "-o", out, "-f", "srt").status == 0
+
+    outcome = command(path("phrase"), path("hello"), path("word"), *flags)
+    assert outcome.status == 1 and "has changed since" in outcome.errors[0] and "Sayso's own" in outcome.errors[1]
+    assert (out / "phrase.json").read_text() == corrected and "door" in (out / "phrase.srt").read_text()
+    assert (out / "hello.srt").read_text() == "Mine" and "Yes" in (out / "word.srt").read_text()
+
+    (out / "phrase.srt").write_text("Retimed")
+    assert command("render", out / "phrase.json", "-o", out, "-f", "srt").status == 1
+    assert "another recording" in command(shutil.copy(path("train"), tmp_path / "word.flac"), *flags).errors[0]
+    assert command(shutil.copy(path("word"), tmp_path), path("phrase"), *flags, "--overwrite").status == 0
+    assert "window" in (out / "phrase.srt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("flags", "hotwords"),
+    [
+        (["--hotwords", "Smith, John", "--hotwords=7"], ("Smith", "John", "7")),
+        (["--hotwords", '["Smith, John", "Ann"]'], ("Smith, John", "Ann")),
+    ],
+)
+def test_a_list_is_split_at_commas_unless_it_is_json(monkeypatch, flags, hotwords):
+    seen = []
+    monkeypatch.setattr(asr.Options, "__post_init__", lambda options: seen.append(options.hotwords))
+    main(["missing.wav", *flags])
+    assert seen == [hotwords]
 
 
 def test_stems():
@@ -129,8 +164,9 @@ def test_profile(command):
 
 
 def test_eval_scores_and_saves_each_file(command, tmp_path):
-    rows = [(path("phrase"), "Please close the door before you leave."), (tmp_path / "missing.wav", "lost words")]
-    (tmp_path / "set.csv").write_text("Audio;Text;Language\n" + "".join(f"{a};{b};en\n" for a, b in rows))
+    file = recordings.write(tmp_path / "x.wav", speech("word", "phrase", "train"))
+    rows = f"{file};Please close the door before you leave.;en;0,8;3,6\n{tmp_path / 'missing.wav'};lost words;en;;\n"
+    (tmp_path / "set.csv").write_text(f"Audio;Text;Language;Start;End\n{rows}")
     outcome = command("eval", tmp_path / "set.csv", *TINY, "--save", tmp_path / "saved.jsonl")
     saved = [json.loads(line) for line in (tmp_path / "saved.jsonl").read_text().splitlines()]
     assert [(line["errors"], line["units"]) for line in saved] == [(1, 7), (2, 2)]
@@ -167,5 +203,5 @@ def test_a_terminal_shows_progress_and_ctrl_c_leaves_only_whole_files(tmp_path):
                 shown += more
     os.close(terminal)
     assert process.returncode == 130 and b"Traceback" not in shown
-    [whole] = (tmp_path / "out").iterdir()
+    [whole] = set((tmp_path / "out").iterdir()) - {tmp_path / "out/.sayso-outputs"}
     assert_text(asr.read_transcript(whole).text, text("phrase"))

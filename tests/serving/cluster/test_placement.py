@@ -11,9 +11,9 @@ HEAD, SMALL, LARGE, FOUR_GPUS = {"memory": 1.0}, {"CPU": 4.0}, {"CPU": 10.0}, {"
     [
         ([HEAD, SMALL, LARGE], {}, Placement(engines=3, threads=4, gpus=0)),
         ([SMALL, LARGE], {"threads": 5}, Placement(engines=2, threads=5, gpus=0)),
-        ([HEAD, LARGE, FOUR_GPUS], {}, Placement(engines=4, threads=2, gpus=1)),
-        ([FOUR_GPUS], {"threads": 4}, Placement(engines=2, threads=4, gpus=1)),
-        ([LARGE, FOUR_GPUS], {"device": "cpu"}, Placement(engines=2, threads=8, gpus=0)),
+        ([HEAD, LARGE, FOUR_GPUS], {"device": "cuda"}, Placement(engines=4, threads=2, gpus=1)),
+        ([FOUR_GPUS], {"threads": 4, "device": "cuda"}, Placement(engines=2, threads=4, gpus=1)),
+        ([LARGE, FOUR_GPUS], {}, Placement(engines=2, threads=8, gpus=0)),
     ],
 )
 def test_engines_fill_the_nodes(nodes, settings, expected):

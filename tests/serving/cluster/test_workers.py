@@ -1,4 +1,5 @@
 import os
+import re
 import socket
 
 import pytest
@@ -44,7 +45,8 @@ def test_a_cluster_that_loses_an_engine_gives_the_results_of_a_local_run(tmp_pat
         finally:
             process.kill()
 
-    assert process.returncode == 1 and "2 engines" in messages and "96 finished, 1 failed" in messages
+    assert process.returncode == 1 and "2 engines" in messages
+    assert re.search(r"96 finished( \(\d+ with warnings\))?, 1 failed", messages)
     assert results(remote) == results(local)
     assert all(read_transcript(remote / line["transcript"]).text == line["text"] for line in results(remote)[:-1])
     capsys.readouterr()

@@ -90,3 +90,10 @@ def test_a_playlist_opens_no_file_and_no_url(small_server):
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):
             listener.accept()
+
+
+def test_a_wav_that_outruns_its_header_is_refused_before_it_is_decoded(small_server, tmp_path):
+    header = recordings.write(tmp_path / "x.wav", recordings.silence(1), codec="pcm_u8", rate=4000).read_bytes()
+    before = small_server.metrics()["queue_seconds_count"]
+    assert error_of(post(small_server, header + bytes(2_900_000)), 413)["code"] == "audio_too_long"
+    assert small_server.metrics()["queue_seconds_count"] == before

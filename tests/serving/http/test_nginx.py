@@ -22,7 +22,7 @@ def proxy(server, tmp_path_factory):
     with socket.create_server(("127.0.0.1", 0)) as spare:
         address = f"127.0.0.1:{spare.getsockname()[1]}"
     site = (ROOT / "deploy/nginx.conf").read_text()
-    site = site.replace("127.0.0.1:8000", server.url.removeprefix("http://")).replace("8080", address)
+    site = site.replace("127.0.0.1:8000", server.url.removeprefix("http://")).replace("127.0.0.1:8080", address)
     paths = "".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     (folder / "conf").write_text(f"daemon off; pid pid; events {{}} http {{ access_log off; {paths}\n{site} }}")
     with subprocess.Popen(["nginx", "-p", folder, "-c", "conf", "-e", "stderr"]) as nginx:

@@ -232,3 +232,9 @@ def test_a_dropped_socket_frees_its_work(server, pcm):
         client.socket.close_socket()
     wait_for(server.is_idle)
     assert server.metrics()["realtime_turn_seconds_count"] - before < 15 and "Traceback" not in server.log
+
+
+def test_a_turn_tells_of_keywords_that_did_not_fit(server, pcm):
+    with client_of(server) as client:
+        client.configure(transcription={"keywords": [f"Zyx{index}" for index in range(90)]}, turn_detection=None)
+        assert [each["code"] for each in client.turn(pcm(speech("phrase")))["warnings"]] == ["hint_trimmed"]

@@ -153,7 +153,7 @@ def test_models(server, transcribe):
 @pytest.mark.parametrize(
     ("fields", "param", "reason"),
     [
-        ({"language": "klingon"}, "language", "Unknown language"),
+        ({"language": "klingon"}, "language", "does not know Klingon"),
         ({"response_format": "doc"}, "response_format", "verbose_json"),
         ({"temperature": "warm"}, "temperature", "number"),
         ({"temperature": "nan"}, "temperature", "from 0 to 2"),

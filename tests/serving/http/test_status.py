@@ -21,7 +21,7 @@ from tests.serving.http.calls import TRANSCRIPTIONS, error_of, post
 
 def test_health_is_truthful_about_loading_and_a_dead_engine():
     service = Service(ServerSettings())
-    client = TestClient(create_app(service))
+    client = TestClient(create_app(service), "http://localhost")
 
     def health():
         return (reply := client.get("/health")).status_code, reply.json()["status"]

@@ -4,6 +4,7 @@ import pytest
 
 from asr import Transcriber
 from serving.cli import main
+from serving.jobs.batch.work import LocalWorkers
 
 
 @pytest.fixture(scope="package")
@@ -20,7 +21,9 @@ def output(tmp_path):
 @pytest.fixture
 def batch(transcriber, output, monkeypatch, capsys):
     """Runs the command in this process, on a model that is loaded once. Returns its status and standard error."""
-    monkeypatch.setattr("serving.cli.batch.open_transcriber", lambda *_: nullcontext(transcriber))
+    monkeypatch.setattr(
+        "serving.cli.batch._open_workers", lambda *given: nullcontext(LocalWorkers(transcriber, given[-1]))
+    )
 
     def batch(source, *flags):
         status = main(["batch", str(source), "--output-dir", str(output), *flags])

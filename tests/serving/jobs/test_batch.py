@@ -143,7 +143,7 @@ def test_a_fault_in_the_whole_job_stops_it(batch, folder, output, source, flags,
     assert not list(output.glob("*.json"))
 
 
-@pytest.mark.parametrize(("size_bytes", "most"), [(1000, work.FILES_AT_ONCE), (10**9, work.LARGE_FILES_AT_ONCE)])
+@pytest.mark.parametrize(("size_bytes", "most"), [(1000, work.ITEMS_AT_ONCE), (10**9, work.LARGE_FILES_AT_ONCE)])
 def test_the_files_in_progress_are_bounded(transcriber, size_bytes, most):
     in_progress, counts = set(), []
 

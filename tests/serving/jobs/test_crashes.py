@@ -1,10 +1,13 @@
 import errno
 import os
 import signal
+import sys
 
 import pytest
 
 from asr import read_transcript
+from serving.cli import main
+from serving.jobs.batch import engine_process
 from tests.servers import wait_for
 from tests.serving.jobs import batches
 from tests.serving.jobs.batches import copy_samples, count_lines, files_limited_to, results, write_manifest, written_at
@@ -23,7 +26,11 @@ def check_resumed(output, names, finished_before):
     assert all(read_transcript(output / line["transcript"]).text == line["text"] != "" for line in lines)
     assert 0 < len(finished_before) < len(names)
     assert finished_before.items() <= written_at(output).items()
-    assert {path.name for path in output.iterdir() if path.suffix != ".json"} == {"results.jsonl", "state.sqlite"}
+    assert {path.name for path in output.iterdir() if path.suffix != ".json"} == {
+        "results.jsonl",
+        "state.sqlite",
+        ".sayso-outputs",
+    }
 
 
 def test_a_running_batch_keeps_others_out_and_a_killed_one_is_resumed(batch, folder, output):
@@ -44,7 +51,7 @@ def test_a_running_batch_keeps_others_out_and_a_killed_one_is_resumed(batch, fol
 
 @pytest.mark.parametrize(("note", "cause"), [("", "state.sqlite"), ("x" * 30_000, os.strerror(errno.EFBIG))], ids=len)
 def test_a_full_disk_is_named_and_loses_nothing(batch, folder, output, note, cause):
-    """Long lines fill results.jsonl first, and short ones the ledger."""
+    """Long lines fill results.jsonl first, and short ones the state."""
     manifest = write_manifest(folder / "list.jsonl", [{"audio": name, "note": note} for name in NAMES[:16]])
     with files_limited_to(100_000):
         status, messages = batch(manifest)
@@ -54,3 +61,19 @@ def test_a_full_disk_is_named_and_loses_nothing(batch, folder, output, note, cau
     finished = written_at(output)
     assert batch(manifest)[0] == 0
     check_resumed(output, NAMES[:16], finished)
+
+
+def test_a_file_that_crashes_the_engine_is_given_up_and_the_rest_go_on(tmp_path, output, monkeypatch):
+    script = """
+import os
+from serving.jobs.batch import engine_process, work
+attempt = work.LocalWorkers._attempt
+work.LocalWorkers._attempt = lambda *given: os.kill(os.getpid(), 9) if given[1].audio == "b.flac" else attempt(*given)
+engine_process.serve_parent()
+"""
+    monkeypatch.setattr(engine_process, "CHILD_COMMAND", [sys.executable, "-c", script])
+    monkeypatch.setattr(engine_process, "MAX_CRASHES", 2)
+    folder = copy_samples(tmp_path / "audio", dict.fromkeys(["a.flac", "b.flac", "c.flac"], "word"))
+    assert main(["batch", str(folder), "-o", str(output), "--model", "tiny", "--language", "en"]) == 1
+    first, crashed, last = results(output)
+    assert first["text"] == last["text"] != "" and "crashed the engine 2 times" in crashed["error"]

@@ -123,7 +123,7 @@ def test_a_bad_input_file_fails_with_each_line_and_cause(client, audio_id):
     assert empty.errors.data[0].code == "empty_file"
     assert list(client.batches.list(limit=1))[:2] == [empty, batch]
     with pytest.raises(openai.BadRequestError, match="endpoint"):
-        submit(client, good, "/v1/embeddings")
+        submit(client, good, "/v1/completions")
 
 
 def test_a_cancelled_batch_keeps_its_results_and_a_long_one_lets_others_by(client, audio_id):

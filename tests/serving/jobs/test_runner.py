@@ -1,23 +1,26 @@
 """The server's jobs in this process, where the clock and the disk can be changed."""
 
 import shutil
-from contextlib import contextmanager
+import sqlite3
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import openai
 import pytest
 from starlette.testclient import TestClient
 
+from asr import Transcriber
 from serving.http.app import create_app
+from serving.http.batches import runner, state
+from serving.http.batches.schemas import KEEP_SECONDS
 from serving.http.service import Service
 from serving.http.settings import ServerSettings
-from serving.jobs.server import runner, state
-from serving.jobs.server.schemas import KEEP_SECONDS
 from tests import recordings
 from tests.servers import wait_for
 from tests.serving.jobs.batches import files_limited_to
 from tests.serving.jobs.clients import bodies_of, data_url, ended, input_file, lines_of, submit
 from tests.serving.jobs.stores import WebServer
+from tests.texts import EMBEDDER
 
 FIXTURE = Path(__file__).parent / "fixtures" / "data-version-1"
 FIXTURE_TIME = 1_800_000_000
@@ -28,14 +31,14 @@ def serve(transcriber, tmp_path, monkeypatch):
     monkeypatch.setattr(runner, "ROUND_SECONDS", 0.05)
 
     @contextmanager
-    def serve(keeps_data=True):
+    def serve(keeps_data=True, transcriber=transcriber):
         service = Service(ServerSettings(data_dir=str(tmp_path / "data") if keeps_data else None))
         service.loaded = transcriber
         with (
-            TestClient(create_app(service)) as http,
+            TestClient(create_app(service), "http://localhost") as http,
             http.portal.wrap_async_context_manager(runner.run_jobs(service)) as jobs,
         ):
-            service.jobs = jobs
+            http.app.state.jobs = jobs
             yield openai.OpenAI(base_url=f"{http.base_url}/v1", api_key="none", http_client=http, max_retries=0)
 
     return serve
@@ -108,3 +111,36 @@ def test_a_full_disk_holds_a_batch_up_and_fails_none_of_its_lines(serve, monkeyp
             wait_for(lambda: any("held up" in message for message in logged))
         batch = ended(client, batch)
         assert list(bodies_of(client, batch.output_file_id)) == [str(index) for index in range(40)]
+
+
+def test_only_a_batchs_input_expires_unasked_and_all_data_is_private(serve, tmp_path):
+    shutil.copytree(FIXTURE, tmp_path / "data")
+    with serve() as client:
+        audio, lines = (client.files.create(file=b"x", purpose=purpose) for purpose in ("user_data", "batch"))
+        assert (audio.expires_at, lines.expires_at) == (None, lines.created_at + KEEP_SECONDS)
+        assert not [path for path in (tmp_path / "data").iterdir() if path.stat().st_mode & 0o077]
+
+
+def test_a_line_in_a_plain_format_keeps_its_warnings(serve):
+    body = {"file_url": data_url("word"), "response_format": "srt", "patience": 2}
+    with serve() as client:
+        [line] = lines_of(client, ended(client, submit(client, input_file({"a": body}))).output_file_id)
+    assert "-->" in line["response"]["body"] and line["response"]["warnings"][0]["code"] == "hint_unused"
+
+
+def test_a_batch_of_embeddings(serve):
+    with Transcriber(EMBEDDER) as embedder, serve(transcriber=embedder) as client:
+        batch = ended(client, submit(client, input_file({"a": {"input": "Hi"}}, "/v1/embeddings"), "/v1/embeddings"))
+        [vector] = bodies_of(client, batch.output_file_id)["a"]["data"]
+        assert vector["embedding"] == pytest.approx(embedder.text_models[EMBEDDER].embed("Hi")[0].tolist(), abs=1e-6)
+
+
+@pytest.mark.parametrize(("crashes", "failed"), [(runner.MAX_CRASHES - 2, 0), (runner.MAX_CRASHES - 1, 1)])
+def test_a_line_that_keeps_crashing_the_server_is_given_up(serve, tmp_path, monkeypatch, crashes, failed):
+    shutil.copytree(FIXTURE, tmp_path / "data")
+    set_clock(monkeypatch, FIXTURE_TIME)
+    state.open_state(tmp_path / "data").close()
+    with closing(sqlite3.connect(tmp_path / "data/jobs.sqlite")) as database, database:
+        database.execute("UPDATE lines SET running = 1, crashes = ? WHERE succeeded IS NULL", [crashes])
+    with serve() as client:
+        assert ended(client, client.batches.list().data[0]).request_counts.failed == failed

@@ -50,7 +50,8 @@ def test_a_manifest_in_a_store_names_objects_beside_it(batch, s3, output):
 
 
 def test_a_download_is_tried_again_unless_it_was_refused(batch, tmp_path, output, monkeypatch):
-    monkeypatch.setattr(storage, "RETRY_WAITS_SECONDS", (0, 0))
+    monkeypatch.setattr(storage, "MAX_ATTEMPTS", 3)
+    monkeypatch.setattr(storage, "FIRST_WAIT_SECONDS", 0)
     with WebServer() as server:
         server.replies = {"/flaky.flac?key=1": [503, 503, PHRASE], "/down.flac": 503, "/secret.flac": 403}
         batch(write_manifest(tmp_path / "list.jsonl", [{"audio": server.url + path} for path in server.replies]))

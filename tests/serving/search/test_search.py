@@ -154,3 +154,9 @@ def test_wrong_usage_is_named(folder, monkeypatch, capsys, arguments, status, me
     (folder / "empty").mkdir()
     save(folder / "silent" / "rain.json", [])
     assert main(["search", *arguments, "--threads", "1"]) == status and message in capsys.readouterr().err
+
+
+def test_the_index_is_private_and_holds_no_text(find, folder):
+    assert FERRY in find()[0][0].text
+    path = folder / index.FILE_NAME
+    assert path.stat().st_mode & 0o777 == 0o600 and FERRY.encode() not in path.read_bytes()

@@ -17,7 +17,7 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture(scope="module")
 def server():
-    with Server("--model", "tiny", api_key="sk-page") as server:
+    with Server("--model", "tiny", api_key="sk/page=") as server:
         yield server
 
 
@@ -100,6 +100,86 @@ def test_the_microphone(page):
     assert says(text_on(page), "phrase")
     page.get_by_role("button", name="window").click()
     expect(page.locator(".playing")).to_have_text(re.compile("before|you|leave"))  # it really plays on
+
+
+def record_a_phrase(page):
+    page.get_by_role("button", name="Record", exact=True).click()
+    expect(page.locator("#transcript")).to_contain_text("leave")
+
+
+def downloaded(page, label):
+    with page.expect_download() as download:
+        page.get_by_label(label).click()
+    return download.value.path().read_bytes()
+
+
+def test_a_recording_survives_a_double_click_a_refused_microphone_and_another_file(page, server):
+    record_a_phrase(page)
+    page.get_by_role("button", name="Stop").dblclick()
+    expect(page.get_by_label("Download SRT")).to_be_visible()
+    page.evaluate("() => { navigator.mediaDevices.getUserMedia = async () => { throw { name: 'NotAllowedError' } } }")
+    page.get_by_role("button", name="Record", exact=True).click()
+    expect(page.get_by_role("alert")).to_contain_text("microphone is blocked")
+    assert says(text_on(page), "phrase")
+
+    drop(page, "notes.txt", b"plain words")
+    page.get_by_role("button", name="recording.wav").click()
+    assert says(text_on(page), "phrase")
+    assert says(post(server, downloaded(page, "Download the recording")).json()["text"], "phrase")
+
+
+def test_a_recording_survives_a_reload_a_cancel_and_a_stopped_server(page):
+    record_a_phrase(page)
+    with page.expect_event("dialog") as question:
+        page.evaluate("setTimeout(() => location.reload())")
+    question.value.dismiss()
+
+    page.route("**/transcriptions", lambda route: None)
+    page.get_by_role("button", name="Stop").click()
+    page.get_by_role("button", name="Cancel").click()
+    assert says(downloaded(page, "Download text").decode(), "phrase")
+
+    page.route("**/transcriptions", lambda route: route.abort(), times=1)
+    page.get_by_role("button", name="Transcribe").click()
+    expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
+    page.unroute_all(behavior="ignoreErrors")
+    page.get_by_role("button", name="Transcribe").click()
+    expect(page.get_by_role("status")).to_have_text("Done · English")
+
+
+def test_recording_goes_on_without_the_socket_and_ends_with_the_microphone(page):
+    spy = """() => {
+        const { prototype } = WebSocket, { send } = prototype;
+        const open = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
+        prototype.send = function (data) { window.socket = this; send.call(this, data) };
+        navigator.mediaDevices.getUserMedia = async (wish) => (window.stream = await open(wish));
+    }"""
+    page.evaluate(spy)
+    record_a_phrase(page)
+    page.evaluate("socket.close()")
+    expect(page.get_by_role("alert")).to_contain_text("The recording goes on")
+    page.evaluate("stream.getTracks()[0].dispatchEvent(new Event('ended'))")
+    expect(page.get_by_role("alert")).to_contain_text("disconnected")
+    expect(page.get_by_role("status")).to_have_text("Done · English")
+    assert says(text_on(page), "phrase")
+
+
+def test_a_changed_key_is_asked_for(page):
+    page.route("**/transcriptions", lambda route: route.fulfill(status=401, json={}))
+    drop(page, "a.wav", b"")
+    expect(page.get_by_label("API key")).to_be_focused()
+
+
+def test_progress_shows_and_the_player_and_errors_stay_in_view(page):
+    deltas = [{"type": "transcript.text.delta", "delta": " Words.", "start": 9 * n, "end": 9 * n} for n in range(80)]
+    body = ': progress {"done": 30, "duration": 120}\n\n' + "".join(f"data: {json.dumps(each)}\n\n" for each in deltas)
+    page.route("**/transcriptions", lambda route: route.fulfill(body=body))
+    drop(page, "a.wav", b"")
+    expect(page.get_by_role("alert")).to_contain_text("lost before the end")
+    assert page.evaluate("progress.value") == 0.25
+    page.locator(".passage").last.scroll_into_view_if_needed()
+    expect(page.locator("#player")).to_be_in_viewport()
+    expect(page.get_by_role("alert")).to_be_in_viewport()
 
 
 def test_a_dropped_file_that_is_not_audio_is_explained(page):

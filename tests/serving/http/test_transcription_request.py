@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from asr import ModelInfo, OptionError, Options
-from serving.http.orders import parse_order
+from serving.http.transcription_request import parse_request
 
 BASE = ModelInfo(
     name="base",
@@ -23,7 +23,7 @@ CHANGED = {
 
 
 def order(**fields):
-    return parse_order(fields, MODELS)
+    return parse_request(fields, MODELS)
 
 
 @pytest.mark.parametrize("field", dataclasses.fields(Options), ids=lambda field: field.name)
@@ -42,6 +42,10 @@ def test_every_option_is_a_form_field(field):
         ({"use_beam_search": "True"}, Options(beam_size=5)),
         ({"max_completion_tokens": "9", "vad_filter": "false"}, Options(max_tokens=9, vad=False)),
         ({"hotwords": "a, b", "keywords": ["c", "d"]}, Options(hotwords=("a", "b", "c", "d"))),
+        (
+            {"keywords": ["Smith, John"], "channel_names": ["A, B"]},
+            Options(hotwords=["Smith, John"], channel_names=["A, B"]),
+        ),
         ({"to_language": "en"}, Options(task="translate")),
         ({"to_language": "de", "language": "German"}, Options(language="German")),
         ({"fallback_step": "None", "logprob_threshold": None}, Options(fallback_step=None, logprob_threshold=None)),
@@ -66,6 +70,10 @@ def test_dialects(fields, options):
 def test_a_hint_that_cannot_be_used_is_a_warning(fields, named):
     [warning] = order(**fields).warnings
     assert named in warning.message
+
+
+def test_a_lists_items_stay_whole():
+    assert order(keywords=["Smith, John"]).options.hotwords == ("Smith, John",)
 
 
 def test_only_english_can_be_translated_into():

@@ -4,11 +4,11 @@ import weakref
 
 import numpy as np
 
-from serving.http import tidying
+from serving.http import memory
 
 
 def test_what_a_burst_left_in_cycles_is_freed_once_the_server_is_idle(monkeypatch):
-    monkeypatch.setattr(tidying, "CHECK_SECONDS", 0)
+    monkeypatch.setattr(memory, "CHECK_SECONDS", 0)
     checks = []
 
     async def burst_then_rest():
@@ -16,9 +16,9 @@ def test_what_a_burst_left_in_cycles_is_freed_once_the_server_is_idle(monkeypatc
             checks.append(audio() is None)
             return len(checks) > 3
 
-        task = asyncio.create_task(tidying.tidy_when(is_idle))
+        task = asyncio.create_task(memory.release_memory_when(is_idle))
         await asyncio.sleep(0)
-        cycle = [np.ones(3 * tidying.SLACK_BYTES, np.uint8)]
+        cycle = [np.ones(3 * memory.SLACK_BYTES, np.uint8)]
         cycle.append(cycle)
         audio = weakref.ref(cycle[0])
         del cycle

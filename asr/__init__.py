@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from asr.core.errors import InputError, MemoryBudgetError, ModelError, OptionError, SaysoError
 from asr.core.options import Options
-from asr.core.results import EngineStatus, MemoryPlan, ModelInfo, Notice, Segment, Span, Transcript, Word
+from asr.core.results import EngineStatus, MemoryPlan, ModelInfo, Notice, Segment, Span, Transcript, Turn, Word
 from asr.core.settings import Settings
 from asr.core.text_options import TextOptions
 
@@ -43,6 +43,7 @@ __all__ = [
     "Transcriber",
     "Transcript",
     "Transcription",
+    "Turn",
     "VoiceDetector",
     "Word",
     "read_header",

@@ -14,6 +14,7 @@ MAX_SECONDS = 10**7
 _RANGES = {
     "start": (0, MAX_SECONDS),
     "audio_track": (0, 999),
+    "hotword_weight": (0, 10),
     "temperature": (0, 2),
     "best_of": (1, MAX_BEAMS),
     "seed": (-(2**63), 2**63 - 1),
@@ -50,6 +51,8 @@ class Options:
         Text that shows the spelling and style wanted. It holds for the whole recording.
     hotwords
         Names and terms that are likely to be said.
+    hotword_weight
+        How strongly hotwords are favoured. Above 1 finds more of them, and risks writing some that were not said.
     punctuation
         Write punctuation and capitals, where the model has a switch for it.
     itn
@@ -116,6 +119,7 @@ class Options:
     task: Literal["transcribe", "translate"] = "transcribe"
     prompt: str | None = None
     hotwords: tuple[str, ...] = ()
+    hotword_weight: float = 1.0
     punctuation: bool = True
     itn: bool = True
     timestamps: bool = True

@@ -61,6 +61,15 @@ class Span:
     channel: int = 0  # among the channels and tracks that were transcribed apart
 
 
+@dataclass(frozen=True)
+class Turn:
+    """A stretch in which one person speaks. The turns of different speakers may overlap."""
+
+    start: float
+    end: float
+    speaker: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Transcript:
     """Everything said in one recording. `language` is a code, or None if it was not given and nobody spoke."""
@@ -70,6 +79,7 @@ class Transcript:
     duration: float
     warnings: tuple[Notice, ...] = ()
     model: str | None = None
+    turns: tuple[Turn, ...] = ()  # from diarization
     spans: tuple[Span, ...] = field(default=(), compare=False, repr=False)  # not saved with a transcript
 
     @property

@@ -13,7 +13,7 @@ from asr.core.text_options import TextOptions
 if TYPE_CHECKING:
     from asr.audio import SAMPLE_RATE, VoiceDetector
     from asr.audio.header import AudioHeader, read_header
-    from asr.formats import FORMATS, SubtitleStyle, read_transcript, render
+    from asr.formats import FORMATS, SubtitleStyle, parse_transcript, read_transcript, rename_speakers, render
     from asr.pooling.call import PoolingCall
     from asr.pooling.text_model import TextModel
     from asr.transcriber import Transcriber
@@ -46,8 +46,10 @@ __all__ = [
     "Turn",
     "VoiceDetector",
     "Word",
+    "parse_transcript",
     "read_header",
     "read_transcript",
+    "rename_speakers",
     "render",
 ]
 

@@ -1,20 +1,26 @@
-"""A transcript as text, JSON or subtitles, and back from JSON."""
+"""A transcript as text, JSON or subtitles, and back from JSON or subtitles."""
 
 from asr.core.errors import OptionError
 from asr.core.results import Transcript
+from asr.formats.markdown import to_md
 from asr.formats.plain import to_tsv, to_txt
-from asr.formats.stored import read_transcript, to_json
+from asr.formats.reading import parse_transcript, read_transcript
+from asr.formats.speakers import rename_speakers, to_rttm
+from asr.formats.stored import to_json
 from asr.formats.style import SubtitleStyle
 from asr.formats.subtitles import to_srt, to_vtt
 
-__all__ = ["FORMATS", "SubtitleStyle", "read_transcript", "render"]
+__all__ = ["FORMATS", "SubtitleStyle", "parse_transcript", "read_transcript", "rename_speakers", "render"]
 
-FORMATS = ("txt", "json", "srt", "vtt", "tsv")
+FORMATS = ("txt", "json", "srt", "vtt", "tsv", "md")  # these hold the words, so every transcript has them
 _DEFAULT_STYLE = SubtitleStyle()
 
 
-def render(transcript: Transcript, format: str, style: SubtitleStyle = _DEFAULT_STYLE) -> str:
-    """Return the whole file in one of `FORMATS`, to be saved as UTF-8. Only SRT and VTT have a style."""
+def render(transcript: Transcript, format: str, style: SubtitleStyle = _DEFAULT_STYLE, *, name: str = "audio") -> str:
+    """Return the whole file in one of `FORMATS` or as `rttm`, to be saved as UTF-8.
+
+    Only SRT and VTT have a style. Only RTTM, which needs speakers, holds the recording's name.
+    """
     match format:
         case "txt":
             return to_txt(transcript)
@@ -26,4 +32,8 @@ def render(transcript: Transcript, format: str, style: SubtitleStyle = _DEFAULT_
             return to_vtt(transcript, style)
         case "tsv":
             return to_tsv(transcript)
-    raise OptionError(f"Unknown output format {format!r}. Choose from {', '.join(FORMATS)}.", "output_format")
+        case "md":
+            return to_md(transcript)
+        case "rttm":
+            return to_rttm(transcript, name)
+    raise OptionError(f"Unknown output format {format!r}. Choose from {', '.join(FORMATS)}, rttm.", "output_format")

@@ -5,14 +5,12 @@ Keys are spelled out, not taken from the dataclasses, so that renaming a field c
 
 import json
 import math
-import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from asr.core.errors import InputError, OptionError
 from asr.core.languages import parse_language
-from asr.core.results import Notice, Segment, Transcript, Word
+from asr.core.results import Notice, Segment, Transcript, Turn, Word
 from asr.formats.edits import fit_words_to_text
 from asr.formats.reconciling import SavedText, checksum_of, reconcile
 
@@ -37,11 +35,15 @@ def to_json(transcript: Transcript) -> str:
         ],
         "segments": [_segment_to_json(index, segment) for index, segment in enumerate(transcript.segments)],
     }
+    if transcript.turns:
+        document["turns"] = [
+            {"start": turn.start, "end": turn.end, "speaker": turn.speaker} for turn in transcript.turns
+        ]
     return _lay_out(document, "") + "\n"
 
 
 def _lay_out(document: dict[str, Any], indent: str) -> str:
-    """Return JSON that a person can edit: a line for each key, and one for each word or warning."""
+    """Return JSON that a person can edit: a line for each key, and one for each word, turn or warning."""
     inner, item_indent = indent + "  ", indent + "    "
     lines = []
     for key, value in document.items():
@@ -86,18 +88,14 @@ def _finite(score: float) -> float | None:
     return score if math.isfinite(score) else None
 
 
-def read_transcript(path: str | os.PathLike[str]) -> Transcript:
-    """Open a JSON transcript that Sayso or openai-whisper saved, with any corrections made in it."""
+def from_json(content: bytes, name: str) -> Transcript:
+    """Read JSON that Sayso or openai-whisper saved, with any corrections made in it."""
     try:
-        return _read_document(_Object(json.loads(Path(path).read_bytes())), str(path))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
+        return _read_document(_Object(json.loads(content)), name)
     except UnicodeDecodeError as error:
-        raise InputError(f"{path}: not a JSON transcript: it is not UTF-8 text") from error
+        raise InputError("not a JSON transcript: it is not UTF-8 text") from error
     except (ValueError, OverflowError, RecursionError) as error:
-        raise InputError(f"{path}: not a JSON transcript: {error}") from error
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"not a JSON transcript: {error}") from error
 
 
 class _Object:
@@ -153,6 +151,7 @@ def _read_document(document: _Object, name: str) -> Transcript:
         duration=document.seconds("duration", max((segment.end for segment in segments), default=0.0)),
         warnings=tuple(map(_read_notice, document.objects("warnings", ()))),
         model=document.text("model", None),
+        turns=tuple(map(_read_turn, document.objects("turns", ()))),
     )
 
 
@@ -190,6 +189,10 @@ def _read_word(word: _Object) -> Word:
         probability=word.number("probability", 1.0),
         speaker=word.text("speaker", None),
     )
+
+
+def _read_turn(turn: _Object) -> Turn:
+    return Turn(turn.seconds("start"), turn.seconds("end"), turn.text("speaker"))
 
 
 def _read_notice(notice: _Object) -> Notice:

@@ -12,12 +12,17 @@ from cyclopts import Parameter
 
 import asr
 from asr.utils import remove_abandoned_partials
-from serving.cli.shared import parse_formats, report
-from serving.provenance import Origin, Provenance
+from serving.cli.shared import report
+from serving.provenance import Origin, ProtectedFileError, Provenance
 
 STANDARD_INPUT = Path("-")
 
-_FORMAT_HELP = "txt, json, srt, vtt, tsv, several with commas, or all. The default is txt, or all with --output-dir."
+# Beside a recording, files of these kinds are often a person's own notes and reference labels.
+_OFTEN_THE_USERS = ("md", "rttm")
+
+_FORMAT_HELP = (
+    "txt, json, srt, vtt, tsv, md, rttm, several with commas, or all. The default is txt, or all with --output-dir."
+)
 OutputFormat = Annotated[list[str] | None, Parameter(alias="-f", help=_FORMAT_HELP)]
 OutputDir = Annotated[Path | None, Parameter(alias="-o", help="Write files named STEM.FORMAT in this folder.")]
 _OVERWRITE_HELP = (
@@ -46,6 +51,21 @@ def print_text(text: str) -> None:
     sys.stdout.buffer.flush()
 
 
+def _parse_formats(values: Sequence[str]) -> list[str]:
+    """Return the formats that the user lists, repeated or with commas. `all` is one of them."""
+    known = (*asr.FORMATS, "rttm")
+    names = [name.strip().lower() for value in values for name in value.split(",")]
+    for name in names:
+        if name not in (*known, "all"):
+            message = f"unknown output format {name!r}: choose from {', '.join(known)} or all"
+            raise asr.OptionError(message, "output_format")
+    return list(dict.fromkeys(names))
+
+
+def _has_speakers(transcript: asr.Transcript) -> bool:
+    return bool(transcript.turns) or any(segment.speaker for segment in transcript.segments)
+
+
 def _on_one_line(document: str) -> str:
     return json.dumps(json.loads(document), ensure_ascii=False) + "\n"
 
@@ -60,12 +80,14 @@ class Destination:
         overwrite: bool,
     ) -> None:
         self.folder = folder
-        self.formats = parse_formats(formats or ["all" if folder else "txt"])
+        self._named = _parse_formats(formats or ["all" if folder else "txt"])
+        names = (each for name in self._named for each in (asr.FORMATS if name == "all" else [name]))
+        self.formats = list(dict.fromkeys(names))
         self.style = style or asr.SubtitleStyle()
         self.prints_text = not folder and self.formats == ["txt"]
         if not folder and len(self.formats) > 1:
             raise asr.OptionError("several output formats need --output-dir", "output_format")
-        if not folder and len(inputs) > 1 and self.formats[0] not in ("txt", "json"):  # those go a line at a time
+        if not folder and len(inputs) > 1 and self.formats[0] not in ("txt", "json", "rttm"):  # those go by lines
             raise asr.OptionError(f"several files as {self.formats[0]} need --output-dir", "output_format")
         self._inputs = {os.path.realpath(path) for path in inputs}
         if folder:
@@ -79,20 +101,36 @@ class Destination:
     def check(self, stem: str, recording: Path | None = None) -> None:
         """Raise if any of this stem's files must not be replaced. Then none is, so that they stay in step."""
         for name in self.formats if self.folder else ():
-            if not self._is_input(f"{stem}.{name}"):
+            if not self._is_input(f"{stem}.{name}") and not self._is_optional(name):
                 self._provenance.check(f"{stem}.{name}", _origin(recording))
 
     def write(self, transcript: asr.Transcript, stem: str, recording: Path | None = None) -> None:
         self.check(stem, recording)
         origin = _origin(recording)
-        for name in self.formats:
-            text, file_name = asr.render(transcript, name, self.style), f"{stem}.{name}"
+        formats = [*self.formats, "rttm"] if "all" in self._named and _has_speakers(transcript) else self.formats
+        texts = {name: asr.render(transcript, name, self.style, name=stem) for name in formats}
+        for name, text in texts.items():
+            file_name = f"{stem}.{name}"
             if not self.folder:
                 print_text(_on_one_line(text) if name == "json" else text)
             elif self._is_input(file_name):
                 report(f"warning: {self.folder / file_name} is an input, and is left as it is")
+            elif self._is_optional(name):
+                self._write_unless_protected(file_name, text, origin)
             else:
                 self._provenance.write(file_name, text.encode(errors="replace"), origin)
+
+    def _write_unless_protected(self, file_name: str, text: str, origin: Origin | None) -> None:
+        try:
+            self._provenance.check(file_name, origin)
+        except ProtectedFileError as error:
+            report(f"warning: {error}")
+        else:
+            self._provenance.write(file_name, text.encode(errors="replace"), origin)
+
+    def _is_optional(self, name: str) -> bool:
+        """Whether a file that is in this format's way is just left alone, since only `all` asked for it."""
+        return name in _OFTEN_THE_USERS and name not in self._named
 
     def _is_input(self, file_name: str) -> bool:
         return os.path.realpath(Path(self.folder or "", file_name)) in self._inputs

@@ -1,0 +1,34 @@
+"""Markdown: paragraphs, each with its time and speaker."""
+
+import re
+
+from asr.core.results import Transcript
+from asr.formats.edits import with_leading_space
+from asr.formats.paragraphs import cut_paragraphs
+from asr.formats.text import one_line
+
+# Every line starts with its time, so only markup that works inside a line matters. $ is mathematics on GitHub.
+_MARKUP = re.compile(r"[\\`*\[\]<>~|$]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)")
+# Many sites render Markdown with HTML allowed, and not all of them know the backslash before these.
+_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
+
+
+def to_md(transcript: Transcript) -> str:
+    blocks = []
+    for paragraph in cut_paragraphs(transcript.segments):
+        texts = [paragraph[0].text]
+        for segment in paragraph[1:]:
+            texts.append(with_leading_space(segment.text, texts[-1]))
+        speaker = _escape(paragraph[0].speaker)
+        label = f"**{speaker}:** " if speaker else ""
+        blocks.append(f"[{_clock(paragraph[0].start)}] {label}{_escape(''.join(texts))}\n")
+    return "\n".join(blocks)
+
+
+def _escape(text: str | None) -> str:
+    return _MARKUP.sub(lambda mark: _ENTITIES.get(mark[0], f"\\{mark[0]}"), one_line(text))
+
+
+def _clock(seconds: float) -> str:
+    minutes, second = divmod(max(0, int(seconds)), 60)
+    return f"{minutes // 60:02}:{minutes % 60:02}:{second:02}"

@@ -1,0 +1,60 @@
+"""Opening a saved transcript: JSON, SRT or WebVTT, told apart by what the file holds."""
+
+import logging
+import os
+from pathlib import Path
+
+from asr.core.errors import InputError
+from asr.core.results import Transcript
+from asr.formats.stored import from_json
+from asr.formats.subtitle_reader import from_subtitles, has_cues
+
+log = logging.getLogger("sayso")
+
+MAX_TRANSCRIPT_BYTES = 256 * 2**20  # about 200 hours of JSON with word times
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_CODE_PAGES = (*(f"cp{page}" for page in (874, 932, 949, 1250, 1251, 1252, 1253, 1254, 1255, 1256)), "gb18030", "big5")
+
+
+def read_transcript(path: str | os.PathLike[str]) -> Transcript:
+    """Open Sayso's or openai-whisper's JSON, with any corrections made in it, or SRT or WebVTT subtitles."""
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(MAX_TRANSCRIPT_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    return parse_transcript(content, str(path))
+
+
+def parse_transcript(content: bytes, name: str = "transcript") -> Transcript:
+    """Read a file's bytes as `read_transcript` does. `name` is what messages call it."""
+    try:
+        if len(content) > MAX_TRANSCRIPT_BYTES:
+            raise InputError(f"a transcript may have at most {MAX_TRANSCRIPT_BYTES // 2**20} MB")
+        if _is_json(content, name):
+            return from_json(content, name)
+        text = decode_text(content, name)
+        if text.strip() and not has_cues(text):
+            raise InputError("not a transcript: it is not JSON, and it has no SRT or WebVTT cue")
+        return from_subtitles(text)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def decode_text(content: bytes, name: str) -> str:
+    """Return the text of a file in Unicode or a Windows code page. A code page is a guess, so it is reported."""
+    import chardet
+
+    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_UNICODE + _CODE_PAGES)
+    if (encoding := found["encoding"]) is None:
+        raise InputError("not a text file")
+    if not content.isascii() and not encoding.lower().startswith("utf"):
+        log.warning(
+            "warning: %s is not UTF-8 and was read as %s; if letters are wrong, save it as UTF-8", name, encoding
+        )
+    return content.decode(encoding, errors="replace").removeprefix("\ufeff")
+
+
+def _is_json(content: bytes, name: str) -> bool:
+    opening = content[:1024].translate(None, b"\0\xef\xbb\xbf\xfe\xff").lstrip()  # whatever its Unicode encoding
+    return opening.startswith((b"{", b"[")) or (name.lower().endswith(".json") and b"-->" not in content)

@@ -1,0 +1,55 @@
+"""Who spoke: RTTM, and new names for speakers."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from asr.core.errors import OptionError
+from asr.core.results import Segment, Transcript, Turn
+from asr.formats.text import milliseconds, one_line
+
+
+def speakers_of(transcript: Transcript) -> list[str]:
+    """Return the speakers, in the order in which they first speak."""
+    parts = [part for segment in transcript.segments for part in (segment, *segment.words)]
+    return list(dict.fromkeys(part.speaker for part in (*parts, *transcript.turns) if part.speaker))
+
+
+def rename_speakers(transcript: Transcript, names: Mapping[str, str]) -> Transcript:
+    """Return the transcript with new names, by the old ones. Two speakers who get one name become one."""
+    speakers = speakers_of(transcript)
+    for old, new in names.items():
+        if old not in speakers:
+            known = f"its speakers are {', '.join(speakers)}" if speakers else "it has none"
+            raise OptionError(f"the transcript has no speaker {old!r}: {known}", "rename")
+        if not one_line(new):
+            raise OptionError(f"the new name of speaker {old!r} is empty", "rename")
+
+    def renamed(speaker: str | None) -> str | None:
+        return speaker and names.get(speaker, speaker)
+
+    def renamed_segment(segment: Segment) -> Segment:
+        words = tuple(replace(word, speaker=renamed(word.speaker)) for word in segment.words)
+        return replace(segment, speaker=renamed(segment.speaker), words=words)
+
+    turns = tuple(replace(turn, speaker=names.get(turn.speaker, turn.speaker)) for turn in transcript.turns)
+    return replace(transcript, segments=tuple(map(renamed_segment, transcript.segments)), turns=turns)
+
+
+def to_rttm(transcript: Transcript, recording_name: str) -> str:
+    """Return a line for each turn, or for each segment with a speaker if the transcript has no turns."""
+    turns = transcript.turns or [
+        Turn(each.start, each.end, each.speaker) for each in transcript.segments if each.speaker
+    ]
+    if transcript.text and not turns:
+        raise OptionError("rttm needs a transcript with speakers: use diarize or split_channels.", "output_format")
+    lines = []
+    for turn in sorted(turns, key=lambda turn: turn.start):
+        start_ms, end_ms = milliseconds(turn.start), milliseconds(turn.end)
+        if end_ms > start_ms:
+            times = f"{start_ms / 1000:.3f} {(end_ms - start_ms) / 1000:.3f}"
+            lines.append(f"SPEAKER {_field(recording_name)} 1 {times} <NA> <NA> {_field(turn.speaker)} <NA> <NA>\n")
+    return "".join(lines)
+
+
+def _field(text: str) -> str:
+    return one_line(text).replace(" ", "_") or "<NA>"  # spaces separate RTTM's fields

@@ -1,0 +1,49 @@
+import pytest
+
+import asr
+
+CALL = "1\r\n00:00:01,000 --> 00:00:02,000\r\nA: Ready?\r\n\r\n2\r\n00:00:03,000 --> 00:00:04,000\r\nB: Yes.\r\n"
+
+
+@pytest.fixture
+def call(tmp_path):
+    (path := tmp_path / "call.srt").write_bytes(CALL.encode("utf-8-sig"))
+    return path
+
+
+@pytest.fixture
+def talk(tmp_path):
+    (path := tmp_path / "talk.vtt").write_text("WEBVTT\n\n00:01.000 --> 00:02.000\nHello.\n")
+    return path
+
+
+def test_speakers_are_renamed(command, call):
+    assert command("render", call, "--rename", "A=Ada L.", "--rename", "B=x=y").out == "Ada L.: Ready?\nx=y: Yes.\n"
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"), [(["Ada"], "OLD=NEW"), (["C=Cy"], "its speakers are A, B"), (["A=Al", "A=Ada"], "two names")]
+)
+def test_a_wrong_renaming_is_wrong_usage(command, call, names, cause):
+    outcome = command("render", call, *(f"--rename={name}" for name in names))
+    assert (outcome.status, outcome.out) == (2, "") and cause in outcome.err
+
+
+def test_all_has_rttm_only_where_there_are_speakers(command, call, talk, tmp_path):
+    assert command("render", call, talk, "-o", tmp_path / "out").status == 0
+    written = {file.name for file in (tmp_path / "out").glob("[!.]*")}
+    assert written == {f"{stem}.{name}" for stem in ("call", "talk") for name in asr.FORMATS} | {"call.rttm"}
+    assert (tmp_path / "out/call.rttm").read_text().startswith("SPEAKER call 1 1.000 1.000 ")
+
+
+def test_a_file_without_speakers_does_not_stop_the_others(command, call, talk):
+    outcome = command("render", talk, call, "-f", "rttm")
+    assert outcome.status == 1 and "talk.vtt: rttm needs" in outcome.err and outcome.out.count("SPEAKER call") == 2
+
+
+def test_all_leaves_a_persons_notes_alone(command, call, tmp_path):
+    (notes := tmp_path / "call.md").write_text("My notes")
+    outcome = command("render", call, "-o", tmp_path)
+    assert outcome.status == 0 and "call.md" in outcome.err and (tmp_path / "call.txt").exists()
+    assert command("render", call, "-o", tmp_path, "-f", "md").status == 1
+    assert notes.read_text() == "My notes"

@@ -127,6 +127,10 @@ class SpeechRequest(Request):
         budget.tokens -= tokens * len(self.sequences)
         return tokens
 
+    def keep_logits(self, position: int, logits: Tensor) -> None:
+        """Keep what is wanted of one position's logits [vocab_size], which the next step may overwrite."""
+        self.logits[position] = logits.clone()
+
 
 class GenerateOutput(NamedTuple):
     hypothesis: Hypothesis

@@ -35,12 +35,19 @@ def _as_trained(options: Options, can: Capabilities) -> Options:
 
 class Task:
     def __init__(
-        self, engine: EngineThread, models: Mapping[str, Family], name: str, detector: Family | None, options: Options
+        self,
+        engine: EngineThread,
+        models: Mapping[str, Family],
+        name: str,
+        detector: Family | None,
+        options: Options,
+        aligner: Family | None = None,
     ) -> None:
         self.engine = engine
         self.name = name
         self.model = models[name]
         self.detector = detector
+        self.aligner = aligner  # another model, which times the words
         self._models = models
         self.options = options = _as_trained(options, self.model.capabilities)
         self.warnings: list[Notice] = []
@@ -109,7 +116,7 @@ class Task:
         can, options = self.model.capabilities, self.options
         reads_on = options.condition_on_previous_text and can.context_tokens
         overlaps = can.word_times and options.task == "transcribe" and not reads_on
-        max_frames = self.model.encoder.max_samples // FRAME_SAMPLES
+        max_frames = min(each.encoder.max_samples for each in (self.model, self.aligner) if each) // FRAME_SAMPLES
         return CutRules(
             max_frames=frames(min(max_frames * FRAME_SECONDS, self.model.thresholds.window_seconds)),
             skips_non_speech=self.options.vad,
@@ -125,7 +132,11 @@ class Task:
         refusals = [
             ("model", not can.transcribes, "only tells languages; use it as the detector"),
             ("task", options.task == "translate" and not can.translates, f"cannot translate; {advice}"),
-            ("word_timestamps", options.word_timestamps and not can.word_times, "cannot give word_timestamps"),
+            (
+                "word_timestamps",
+                options.word_timestamps and not (can.word_times or self.aligner),
+                "cannot give word_timestamps without an aligner",
+            ),
             (
                 "punctuation",
                 not options.punctuation and can.punctuates and not can.punctuation_switch,

@@ -202,7 +202,7 @@ class DecoderRunner(SpeechRunner):
         logits = self.decoder.logits(hidden)
         if asked:
             for (request, position, _), own in zip(asked, logits[len(sampled_rows) :].cpu(), strict=True):
-                request.logits[position] = own.clone()
+                request.keep_logits(position, own)
         return logits[: len(sampled_rows)]
 
     def _attention_scores(self, request: SpeechRequest, attention: PagedAttention, rows: slice) -> Tensor:

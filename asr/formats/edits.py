@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from asr.core.results import Segment, Word
 from asr.formats import breaks
-from asr.formats.text import without_blanks
+from asr.formats.text import one_line
 
 _SPACED_RUN = re.compile(r"(\s*)(\S+)")
 
@@ -27,7 +27,7 @@ def spelling(words: Sequence[Word]) -> str:
 
 def fit_words_to_text(segment: Segment) -> Segment:
     """Return the segment with words that spell its text. Those that did not change keep their times."""
-    if not segment.words or without_blanks(spelling(segment.words)) == without_blanks(segment.text):
+    if not segment.words or one_line(spelling(segment.words)) == one_line(segment.text):
         return segment
     old = [
         _Unit(part, index)
@@ -46,8 +46,8 @@ def fit_words_to_text(segment: Segment) -> Segment:
             new += [_Unit(replace(unit.word, word=text), unit.origin) for unit, text in pairs]
         else:
             start, end = _time_span(old, first, stop, segment)
-            neighbour = old[min(first, len(old) - 1)].word
-            new += [_Unit(word, None) for word in _spread(changed_texts, start, end, neighbour)]
+            typed = replace(old[min(first, len(old) - 1)].word, probability=1.0)  # by a person, so not in doubt
+            new += [_Unit(word, None) for word in _spread(changed_texts, start, end, typed)]
     return replace(segment, words=tuple(_join_parts(new)))
 
 

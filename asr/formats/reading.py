@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from pathlib import Path
 
 from asr.core.errors import InputError
@@ -12,6 +13,7 @@ from asr.formats.subtitle_reader import from_subtitles, has_cues
 log = logging.getLogger("sayso")
 
 MAX_TRANSCRIPT_BYTES = 256 * 2**20  # about 200 hours of JSON with word times
+_JSON_OPENING = re.compile(rb'\s*(?:\{\s*["}]|\[\s*[{"\]])')
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _CODE_PAGES = (*(f"cp{page}" for page in (874, 932, 949, 1250, 1251, 1252, 1253, 1254, 1255, 1256)), "gb18030", "big5")
 
@@ -31,7 +33,7 @@ def parse_transcript(content: bytes, name: str = "transcript") -> Transcript:
     try:
         if len(content) > MAX_TRANSCRIPT_BYTES:
             raise InputError(f"a transcript may have at most {MAX_TRANSCRIPT_BYTES // 2**20} MB")
-        if _is_json(content, name):
+        if is_json(content, name):
             return from_json(content, name)
         text = decode_text(content, name)
         if text.strip() and not has_cues(text):
@@ -55,6 +57,7 @@ def decode_text(content: bytes, name: str) -> str:
     return content.decode(encoding, errors="replace").removeprefix("\ufeff")
 
 
-def _is_json(content: bytes, name: str) -> bool:
-    opening = content[:1024].translate(None, b"\0\xef\xbb\xbf\xfe\xff").lstrip()  # whatever its Unicode encoding
-    return opening.startswith((b"{", b"[")) or (name.lower().endswith(".json") and b"-->" not in content)
+def is_json(content: bytes, name: str) -> bool:
+    """Whether a file is meant as JSON, even faulty JSON. A script may open with "[Music]"."""
+    opening = content[:1024].translate(None, b"\0\xef\xbb\xbf\xfe\xff")  # whatever its Unicode encoding
+    return bool(_JSON_OPENING.match(opening)) or (name.lower().endswith(".json") and b"-->" not in content)

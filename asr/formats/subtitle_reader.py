@@ -56,8 +56,21 @@ def from_subtitles(text: str) -> Transcript:
     if _WORD_TIME.search(text):
         cues = list(_without_scrolling(cues))
     cues = _without_highlighting(cues) if "<u>" in text else cues
-    names = set() if _VOICE.search(text) else _find_names(cues)
-    segments = [segment for cue in sorted(cues, key=lambda cue: cue.start) for segment in _segments(cue, names)]
+    names = set() if _VOICE.search(text) else _find_names([[*map(_plain, cue.lines)] for cue in cues])
+    cues.sort(key=lambda cue: cue.start)
+    return _transcript([segment for cue in cues for segment in _segments(cue, names)])
+
+
+def from_lines(text: str) -> Transcript:
+    """Return plain text as a segment for each line, with its speaker and with no times."""
+    lines = [line for line in map(_clean_line, _LINE_END.split(text)) if line]
+    names = _find_names([[line] for line in lines])
+    labelled = (_split_label(line, names) for line in lines)
+    return _transcript([Segment(start=0.0, end=0.0, text=f" {said}", speaker=name) for name, said in labelled])
+
+
+def _transcript(segments: list[Segment]) -> Transcript:
+    """Gather the segments. Each starts with a space, which scripts that have none do not need between cues."""
     for index, (before, segment) in enumerate(pairwise(segments), start=1):
         if before.speaker == segment.speaker and breaks.is_unspaced(before.text, segment.text[1:]):
             segments[index] = replace(segment, text=segment.text[1:])
@@ -151,9 +164,9 @@ def _without_highlighting(cues: Sequence[_Cue]) -> list[_Cue]:
     return joined
 
 
-def _find_names(cues: Sequence[_Cue]) -> set[str]:
+def _find_names(cues: Sequence[Sequence[str]]) -> set[str]:
     """Return the labels that name speakers. SRT has only a custom for them, and "Note: " is written alike."""
-    spoken = [lines for cue in cues if (lines := [_LABEL.match(text) for text in map(_plain, cue.lines) if text])]
+    spoken = [lines for cue in cues if (lines := [_LABEL.match(text) for text in cue if text])]
     labels = [label for lines in spoken for label in lines if label]
     uses = Counter(label["name"] for label in labels if label["name"])
     labelled_share = sum(bool(lines[0]) for lines in spoken) / max(len(spoken), 1)
@@ -168,6 +181,12 @@ def _find_names(cues: Sequence[_Cue]) -> set[str]:
         return is_capitalised and (name.isupper() or uses[name] > 1 or labelled_share > 0.5)
 
     return {*filter(is_name, uses), *(label["bracketed"] for label in labels if label["bracketed"])}
+
+
+def _split_label(text: str, names: set[str]) -> tuple[str | None, str]:
+    if (label := _LABEL.match(text)) and (name := label["name"] or label["bracketed"]) in names:
+        return name, text[label.end() :]
+    return None, text
 
 
 def _segments(cue: _Cue, names: set[str]) -> Iterator[Segment]:
@@ -191,9 +210,8 @@ def _attributed_lines(lines: Sequence[str], names: set[str]) -> Iterator[tuple[s
     speaker = None
     for line in lines:
         unvoiced, *voiced = _VOICE.split(line)
-        text = _plain(unvoiced)
-        if (label := _LABEL.match(text)) and (name := label["name"] or label["bracketed"]) in names:
-            speaker, text = name, text[label.end() :]
+        label, text = _split_label(_plain(unvoiced), names)
+        speaker = label or speaker
         if text:
             yield speaker, text
         for name, marked in zip(voiced[::2], voiced[1::2], strict=True):

@@ -61,6 +61,11 @@ def test_unchanged_words_keep_their_times(edit, words, checksums):
     assert "00:00:05,000 --> 00:00:06,000\ncame home." in render(in_python, "srt")
 
 
+def test_a_space_alone_is_a_correction(edit):
+    saved = json.loads(render(edit(text=" Well Jon camehome."), "json"))
+    assert saved["segments"][0]["words"][2:] == [{"word": " camehome.", "start": 5.0, "end": 6.0, "probability": 1.0}]
+
+
 def test_chinese_words_keep_their_times(edit):
     talk = replace(TALK, segments=(timed([("明天", 0.0, 1.0), ("火车", 4.0, 5.0)]),))
     assert times(edit(talk=talk, text="明天，火车")) == [("明天", 0.0, 1.0), ("，", 1.0, 4.0), ("火车", 4.0, 5.0)]

@@ -6,6 +6,7 @@ import pytest
 from asr.core.errors import InputError
 from asr.core.results import Segment, Transcript, Word
 from asr.formats import SubtitleStyle, parse_transcript, read_transcript, render
+from asr.formats.subtitle_reader import from_lines
 
 SRT = """1
 00:00:01,000 --> 00:00:03,500
@@ -157,6 +158,11 @@ def test_saysos_own_subtitles_read_back(name, highlight_words, text):
     transcript = Transcript(segments=(segment,), language=None, duration=len(words))
     written = render(transcript, name, SubtitleStyle(highlight_words=highlight_words))
     assert parse_transcript(written.encode()).segments == (replace(segment, words=()),)
+
+
+def test_a_script_has_a_segment_a_line_as_it_was_written():
+    script = from_lines("\ufeff[Music]\r\n\r\nANNA: <b> &amp; me\r\n")
+    assert [(each.speaker, each.text) for each in script.segments] == [(None, " [Music]"), ("ANNA", " <b> &amp; me")]
 
 
 def test_subtitles_of_silence_have_no_segments():

@@ -14,6 +14,7 @@ from asr.models.firered_llm.family import FireRedLlm
 from asr.models.funasr.family import FunAsr
 from asr.models.parakeet.family import Parakeet
 from asr.models.qwen_reranker.family import QwenReranker
+from asr.models.wav2vec2.family import Wav2Vec2
 from asr.models.whisper.family import Whisper
 
 FAMILIES: list[type[Family]] = []
@@ -55,6 +56,7 @@ register(FireRedLid)  # before the AED, which would take its folder too
 register(FireRedAed)
 register(FunAsr)
 register(FireRedLlm)
+register(Wav2Vec2)
 register(Bert)
 register(Roberta)
 register(QwenReranker)

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import av
@@ -30,14 +30,21 @@ class Samples:
     def seconds(self) -> float:
         return self.array.shape[1] / self.rate
 
+    def part(self, first: int, stop: int) -> "Samples":
+        return replace(self, array=self.array[:, first:stop])
+
+    def as_float(self) -> np.ndarray:
+        """Return float32 from -1 to 1, [channels, samples]."""
+        zero = self.full_scale if self.array.dtype == np.uint8 else 0
+        return (self.array.astype(np.float32) - zero) / self.full_scale
+
     def at_16_khz(self) -> Iterator[np.ndarray]:
         """Yield float32 arrays, [channels, samples]."""
         return self._by_second() if self.rate == SAMPLE_RATE else resample(self._frames(), {})
 
     def _by_second(self) -> Iterator[np.ndarray]:
-        zero = self.full_scale if self.array.dtype == np.uint8 else 0
         for first in range(0, self.array.shape[1], self.rate):
-            yield (self.array[:, first : first + self.rate].astype(np.float32) - zero) / self.full_scale
+            yield self.part(first, first + self.rate).as_float()
 
     def _frames(self) -> Iterator[av.AudioFrame]:
         for second in self._by_second():

@@ -53,14 +53,14 @@ class _Run:
             return []
         batch.pts = None
         self._layouts[batch.layout.nb_channels] = [channel.name for channel in batch.layout.channels]
-        return [_to_array(frame) for frame in self._resampler.resample(batch)]
+        return [to_array(frame) for frame in self._resampler.resample(batch)]
 
     def finish(self) -> list[np.ndarray]:
         arrays = self.convert()
-        return arrays + [_to_array(frame) for frame in self._resampler.resample(None) if frame is not None]
+        return arrays + [to_array(frame) for frame in self._resampler.resample(None) if frame is not None]
 
 
-def _to_array(frame: av.AudioFrame) -> np.ndarray:
+def to_array(frame: av.AudioFrame) -> np.ndarray:
     channels = frame.layout.nb_channels
     interleaved = np.frombuffer(frame.planes[0], np.float32, frame.samples * channels)  # type: ignore[call-overload]
     if not np.abs(interleaved).max(initial=0) <= MAX_AMPLITUDE:  # also true of NaN

@@ -1,0 +1,109 @@
+"""Decoding a stretch of live audio through the pipeline: as a draft while it grows, or with every retry."""
+
+import copy
+import math
+from collections.abc import Iterable
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+
+from asr.audio import SAMPLE_RATE, Samples
+from asr.core.results import Notice, Segment
+from asr.engine.requests import Priority
+from asr.live.words import split_into_words
+from asr.pipeline.admission import Admission
+from asr.pipeline.diagnosis import SHORTEST_WORD_SECONDS, Diagnosis
+from asr.pipeline.fallback import WindowDecoder
+from asr.pipeline.language import LanguageTracker
+from asr.pipeline.run import Run
+from asr.pipeline.segments import draft_segments, to_segment
+from asr.pipeline.spans import SpanRecord, warnings_for
+from asr.pipeline.task import Task
+from asr.pipeline.window import Window
+
+NEWEST_SECONDS = 1.0  # speech may have no text yet for this long, since its words are unfinished
+SKIPPED_SECONDS = 0.5  # of clear voice with no text
+EVEN_ODDS = 0.5
+
+
+@dataclass(frozen=True)
+class Decode:
+    """What was heard in a window. Times are on the session's clock."""
+
+    window: Window
+    words: list[Segment]
+    warnings: list[Notice]
+    needs_retry: bool = False  # a draft that loops, or skips speech
+
+    def is_speech(self, task: Task) -> bool:
+        """Whether these are words, and not a noise that voice activity took for one.
+
+        Voice activity, the model's probability of speech and its confidence each have a vote, and two must agree.
+        """
+        options = task.options
+        if not self.words or options.no_speech_threshold is None or options.logprob_threshold is None:
+            return bool(self.words)
+        has_voice = self.window.clear_seconds() >= SHORTEST_WORD_SECONDS
+        most_no_speech = options.no_speech_threshold if has_voice else EVEN_ODDS
+        hears_speech = min(word.no_speech_prob for word in self.words) <= most_no_speech
+        least_confidence = math.exp(options.logprob_threshold / task.model.thresholds.logprob_scale)
+        is_confident = max(word.confidence for word in self.words) >= least_confidence
+        return has_voice + hears_speech + is_confident >= 2
+
+
+def continuing(task: Task, language: str | None, earlier_text: str) -> Task:
+    """Return the task for one decode, with warnings of its own, and with the language if that has been heard."""
+    task = copy.copy(task)
+    task.warnings = []
+    if language:
+        task.language, task.candidates, task.detects_per_window = language, [], False
+    task.continue_from(earlier_text)
+    return task
+
+
+async def decode_as_a_file(task: Task, window: Window, admission: Admission) -> Decode:
+    run = Run(task, Samples(window.samples[None], SAMPLE_RATE, 1.0), "the live audio", "live", admission)
+    async with aclosing(run.segments()) as segments:
+        words = [word async for segment in segments for word in split_into_words(segment, window.start)]
+    return Decode(window, words, shifted(run.warnings, window.start))
+
+
+async def decode_draft(task: Task, window: Window, final_until: float) -> Decode:
+    """Decode once, and judge the text after `final_until`. More audio soon mends most faults, so nothing is retried."""
+    decoders: list[WindowDecoder] = []
+
+    def open_window(part: Window) -> WindowDecoder:
+        decoders.append(WindowDecoder(task, part, Priority.LIVE))
+        return decoders[-1]
+
+    words: list[Segment] = []
+    record, needs_retry = SpanRecord(0, window.start), False
+    try:
+        tracker = LanguageTracker(task, open_window)
+        for decoder, language in [*await tracker.add(window), *await tracker.finish()]:
+            part = await decoder.first_attempt(task.with_earlier_text(task.instruction(language), task.earlier_tokens))
+            for draft in await draft_segments(task, part):
+                words += split_into_words(to_segment(draft, None, words[-1].end if words else 0), 0)
+            record.add(part)
+            needs_retry |= _needs_retry(part, final_until)
+    finally:
+        for decoder in decoders:
+            task.engine.release(decoder.clip, keep=False)  # this very audio will not come again
+            decoder.close()
+    return Decode(window, words, [*task.warnings, *warnings_for(record.spans)], needs_retry)
+
+
+def shifted(notices: Iterable[Notice], seconds: float) -> list[Notice]:
+    return [
+        each if each.start is None else replace(each, start=each.start + seconds, end=(each.end or 0) + seconds)
+        for each in notices
+    ]
+
+
+def _needs_retry(part: Diagnosis, final_until: float) -> bool:
+    window = part.attempt.window
+    first, last = final_until - window.start, window.seconds - NEWEST_SECONDS
+    gaps = [*part.gaps, *part.attempt.overlong_words]
+    skips = any(
+        window.clear_seconds(max(start, first), max(0, min(end, last))) > SKIPPED_SECONDS for start, end in gaps
+    )
+    return skips or part.is_repetitive or part.hit_token_limit

@@ -1,0 +1,202 @@
+"""One turn's text: drafts of its growing audio, the words that they agree on, and a checked decode at each end."""
+
+import asyncio
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from asr.core.results import Notice, Segment, Transcript
+from asr.live import agreement
+from asr.live.decoding import Decode, continuing, decode_as_a_file, decode_draft
+from asr.live.events import LiveEvent
+from asr.live.language import SETTLING_SECONDS, TELLING_SECONDS, HeardLanguages
+from asr.live.turns import Turn
+from asr.live.words import joined, retimed, sentences
+from asr.pipeline.admission import Admission
+from asr.pipeline.cutter import MARGIN_FRAMES
+from asr.pipeline.task import Task
+from asr.pipeline.window import MAYBE_SPEECH, SPEECH, frames
+
+# New audio that a draft waits for. A busy engine gets only the drafts that making words final needs.
+STEP_SECONDS = 0.3
+BUSY_STEP_SECONDS = 0.7
+FADED_SECONDS = 0.3  # a draft with this much silence at its end has heard the last word whole
+PAUSE_FRAMES = frames(0.9)  # within a turn, this makes every word before it final
+
+# A window that has grown to this length is cut, so that it keeps the last few seconds of final words as context.
+TRIM_FRAMES = frames(9)
+LEAST_CONTEXT_SECONDS, MOST_CONTEXT_SECONDS = 2.0, 5.0
+EARLIER_WORDS = 30  # of those before the window, for a model that can be shown them
+# A window that is longer still has its first part decoded as a file.
+BEHIND_FRAMES = frames(20)
+UNTIMED_FRAMES = frames(6)  # words with no times become final in no other way
+WHOLE_TURN_FRAMES = frames(30)
+
+
+def longest_frames(turn: Turn) -> int:
+    """Return how long an open turn's window may be before a part of it must be decoded."""
+    if not turn.settings.incremental:
+        return WHOLE_TURN_FRAMES
+    return BEHIND_FRAMES if turn.task.options.word_timestamps else UNTIMED_FRAMES
+
+
+class TurnTranscriber:
+    def __init__(
+        self,
+        turn: Turn,
+        languages: HeardLanguages,
+        admission: Admission,
+        emit: Callable[[LiveEvent], None],
+        on_progress: Callable[[], None],
+    ) -> None:
+        self._turn, self._languages, self._admission, self._emit = turn, languages, admission, emit
+        self._on_progress = on_progress  # the window may have shrunk, or the turn proved to be speech
+        self._finals: list[Segment] = []  # a word each
+        self._passed = 0  # how many of those lie before the window
+        self._tentative: list[Segment] = []
+        self._shown_text = ""
+        self._drafted_until = turn.start
+        self._failed_drafts = 0  # in a row
+        self._warnings: list[Notice] = []
+
+    async def run(self) -> Transcript:
+        turn = self._turn
+        while turn.is_open or len(turn.window.samples):
+            turn.changed.clear()
+            if cut := self._next_cut():
+                await self._finish_until(cut)
+            elif self._is_draft_due():
+                await _unless(turn.closed, asyncio.create_task(self._draft()))
+            else:
+                await turn.changed.wait()
+            self._on_progress()
+        return Transcript(
+            segments=tuple(sentences(self._finals)),
+            language=self._finals[-1].language if self._finals else turn.task.language,
+            duration=turn.end,
+            warnings=tuple(dict.fromkeys([*turn.task.warnings, *self._warnings])),
+            model=turn.task.name,
+        )
+
+    @property
+    def _final_until(self) -> float:
+        return self._finals[-1].end if self._finals else self._turn.start
+
+    def _next_cut(self) -> int | None:
+        """Return the frame up to which the window is to be finished now, if any."""
+        turn, window, longest = self._turn, self._turn.window, longest_frames(self._turn)
+        if not turn.is_open:
+            return len(window.voice)
+        if len(window.voice) > longest:
+            after_finals = min(frames(self._final_until - window.start), longest - MARGIN_FRAMES)
+            return window.best_cut(max(longest // 2, after_finals), longest)
+        has_paused = len(window.voice) > PAUSE_FRAMES and window.voice[-PAUSE_FRAMES:].max() < MAYBE_SPEECH
+        return len(window.voice) - MARGIN_FRAMES if turn.settings.incremental and has_paused else None
+
+    def _is_draft_due(self) -> bool:
+        window = self._turn.window
+        new_seconds = window.end - self._drafted_until
+        if not self._turn.settings.incremental or new_seconds < STEP_SECONDS:
+            return False
+        if not window.speech_seconds(self._drafted_until - FADED_SECONDS - window.start, threshold=SPEECH):
+            return False
+        engine = self._turn.task.engine.status()
+        return new_seconds >= BUSY_STEP_SECONDS or not (engine.running_requests or engine.waiting_requests)
+
+    async def _draft(self) -> None:
+        window, task = self._turn.window, self._task()
+        if self._failed_drafts < 2:
+            decode = await decode_draft(task, window, self._final_until)
+        else:
+            decode = await decode_as_a_file(task, window, self._admission)
+        self._drafted_until = window.end
+        self._failed_drafts = self._failed_drafts + 1 if decode.needs_retry else 0
+        if decode.needs_retry or not self._accept(decode):
+            return
+        self._languages.note(self._turn.task, decode, SETTLING_SECONDS)
+        words = agreement.unheard(decode.words, self._finals[self._passed :])
+        knows_language = not task.candidates or window.speech_seconds() >= TELLING_SECONDS
+        can_be_final = knows_language and task.options.word_timestamps
+        count = agreement.count_final(words, self._tentative, window.end) if can_be_final else 0
+        self._make_final(words[:count], decode, words[count - 1].end if count else 0)
+        self._show(words[count:])
+        self._trim()
+
+    async def _finish_until(self, cut: int) -> None:
+        """Make everything before this frame final, with every check and retry, and let go of its audio."""
+        turn = self._turn
+        window = turn.window.part(0, cut)
+        is_whole = not turn.is_open and window.start == turn.start
+        if is_whole or (window.voice >= MAYBE_SPEECH).any() or not turn.task.options.vad:
+            decode = await decode_as_a_file(self._task(), window, self._admission)
+            if self._accept(decode) or (is_whole and turn.is_committed):
+                self._languages.note(turn.task, decode, TELLING_SECONDS)
+                words = agreement.unheard(decode.words, self._finals[self._passed :])
+                self._make_final(words, decode, math.inf)
+        self._show([word for word in self._tentative if word.start >= window.end and turn.is_open])
+        turn.drop(cut)
+        self._passed, self._failed_drafts = len(self._finals), 0
+
+    def _accept(self, decode: Decode) -> bool:
+        """Whether a decode is of speech. The first that is shows the turn to be real."""
+        is_speech = len(self._finals) > self._passed or decode.is_speech(self._turn.task)
+        self._turn.is_speech |= is_speech
+        return is_speech
+
+    def _make_final(self, words: Sequence[Segment], decode: Decode, until: float) -> None:
+        """Send the words, and keep what the decode warns of between the last final word and `until`."""
+        for notice in decode.warnings if until else ():
+            self._warn(notice, self._final_until, until)
+        count = len(self._finals)
+        for word in words:
+            start = max(word.start, self._final_until)
+            self._finals.append(retimed(word, start, max(start, word.end)))
+        if words:
+            segment = joined(self._finals[count:])
+            self._emit(LiveEvent("final", self._turn.number, segment.text, segment.start, segment.end, segment))
+            self._shown_text = ""
+
+    def _warn(self, notice: Notice, since: float, until: float) -> None:
+        if notice.start is not None and notice.end is not None:
+            if notice.end <= since or notice.start >= until:
+                return
+            start, end = max(notice.start, since), min(notice.end, until)
+            last = self._warnings[-1] if self._warnings else None
+            goes_on = last and last.message == notice.message and last.end == start
+            notice = replace(self._warnings.pop(), end=end) if goes_on else replace(notice, start=start, end=end)
+        self._warnings.append(notice)
+
+    def _show(self, words: list[Segment]) -> None:
+        self._tentative, text = words, "".join(word.text for word in words)
+        if text != self._shown_text:
+            self._shown_text = text
+            start, end = (words[0].start, words[-1].end) if words else (None, None)
+            self._emit(LiveEvent("tentative", self._turn.number, text, start, end))
+
+    def _trim(self) -> None:
+        window = self._turn.window
+        final_seconds = self._final_until - window.start
+        first, stop = frames(final_seconds - MOST_CONTEXT_SECONDS), frames(final_seconds - LEAST_CONTEXT_SECONDS)
+        if len(window.voice) < TRIM_FRAMES or stop < 2 * MARGIN_FRAMES:
+            return
+        self._turn.drop(window.best_cut(max(first, MARGIN_FRAMES), stop))
+        start = self._turn.window.start
+        self._passed += sum(word.start + word.end < 2 * start for word in self._finals[self._passed :])
+
+    def _task(self) -> Task:
+        task = self._turn.task
+        earlier = self._finals[max(0, self._passed - EARLIER_WORDS) : self._passed]
+        return continuing(task, self._languages.choose(task, self._turn.window), "".join(word.text for word in earlier))
+
+
+async def _unless(event: asyncio.Event, work: asyncio.Task[None]) -> None:
+    """Wait for the work, but give it up if the event comes first."""
+    waiting = asyncio.create_task(event.wait())
+    try:
+        await asyncio.wait([work, waiting], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        waiting.cancel()
+        work.cancel()
+        await asyncio.gather(work, return_exceptions=True)
+    if not work.cancelled():
+        work.result()

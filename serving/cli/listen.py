@@ -1,0 +1,159 @@
+"""`transcribe listen`"""
+
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+import asr
+from asr import LiveSettings, OptionError
+from serving.cli.outputs import STANDARD_INPUT, Destination
+from serving.cli.shared import OptionFlags, SettingFlags, StyleFlags, open_transcriber, parse_formats, report
+
+if TYPE_CHECKING:
+    from serving.cli.live_views import View
+
+LiveFlags = Annotated[LiveSettings | None, Parameter(name="*", group="Live")]
+EVENTS_FORMAT = "jsonl"
+
+
+def listen(
+    source: Annotated[Path | None, Parameter(allow_leading_hyphen=True)] = None,
+    /,
+    *,
+    model: str | None = None,
+    input_device: str | None = None,
+    list_devices: Annotated[bool, Parameter(negative=())] = False,
+    rate: int | None = None,
+    output_dir: Annotated[Path | None, Parameter(alias="-o")] = None,
+    output_format: Annotated[list[str] | None, Parameter(alias="-f")] = None,
+    overwrite: Annotated[bool, Parameter(negative=())] = False,
+    live: LiveFlags = None,
+    options: OptionFlags = None,
+    style: StyleFlags = None,
+    settings: SettingFlags = None,
+) -> None:
+    """Turn speech into text while it is spoken. Ctrl-C finishes the last words.
+
+    Parameters
+    ----------
+    source
+        - to read standard input as it arrives, or a named pipe. The default is the microphone.
+    model
+        A short name such as base or parakeet, a hub id, or a folder. The default is small, or turbo on a GPU.
+    input_device
+        A microphone's number, or a part of its name. The default is the system's.
+    list_devices
+        Show the microphones, and stop.
+    rate
+        The source is raw 16-bit mono PCM, with this many samples a second.
+    output_dir
+        At the end, write the transcript in this folder, as stdin.FORMAT or microphone-DATE-TIME.FORMAT.
+    output_format
+        jsonl prints an event a line in place of the text. The others are the formats for --output-dir, by default all.
+    overwrite
+        Also replace files that have been edited, or that Sayso did not write.
+    """
+    from serving.cli import live_views, microphone
+
+    if list_devices:
+        return print("\n".join(f"{number}  {name}" for number, name in enumerate(microphone.names())))
+    if source and input_device:
+        raise OptionError("--input-device is for the microphone, so give no source with it", "input_device")
+    if rate is not None and not source:
+        raise OptionError("--rate is for raw PCM from a pipe; give - as the source", "rate")
+    prints_events, formats = _split_formats(output_format or [], output_dir)
+    stem = _stem(source)
+    destination = Destination([source] if source else [], output_dir, formats, style, overwrite)
+    destination.check(stem)
+    options, settings = options or asr.Options(), settings or asr.Settings()
+    if options.language and settings.detector is None:
+        settings = replace(settings, detector="none")
+
+    with ExitStack() as stack:
+        audio: Any = stack.enter_context(_open_pipe(source) if source else microphone.record(input_device))
+        transcriber = stack.enter_context(open_transcriber(model, settings))
+        session = transcriber.live(audio, options, sample_rate=rate, settings=live)
+        stack.enter_context(_ending_on_signals(session))
+        view = stack.enter_context(live_views.choose(prints_events))
+        report("Listening; Ctrl-C ends it")
+        turns: list[asr.Transcript] = []
+        try:
+            _follow(session, view, turns if output_dir else None)
+        except BaseException:
+            if turns:  # what was said cannot be read again
+                destination.write(_joined(turns, transcriber.speech_model().name), stem)
+            raise
+        if output_dir:
+            destination.write(_joined(turns, transcriber.speech_model().name), stem)
+
+
+def _follow(session: "asr.LiveSession", view: "View", turns: list[asr.Transcript] | None) -> None:
+    for notice in session.warnings:
+        view.warn(notice)
+    for event in session:
+        if event.transcript and turns is not None:
+            turns.append(event.transcript)
+        view.show(event)
+        for notice in event.transcript.warnings if event.transcript else ():
+            if notice not in session.warnings:
+                view.warn(notice)
+
+
+def _split_formats(values: list[str], folder: Path | None) -> tuple[bool, list[str]]:
+    """Return whether to print events, and the formats of the files."""
+    names = [name.strip().lower() for value in values for name in value.split(",")]
+    formats = parse_formats([name for name in names if name != EVENTS_FORMAT])
+    if not folder and formats not in ([], ["txt"]):
+        raise OptionError("listen prints txt or jsonl; other formats need --output-dir", "output_format")
+    return EVENTS_FORMAT in names, formats
+
+
+def _stem(source: Path | None) -> str:
+    if source is None:
+        return time.strftime("microphone-%Y-%m-%d-%H%M%S")
+    return "stdin" if source == STANDARD_INPUT else source.stem
+
+
+def _open_pipe(source: Path) -> Any:
+    """Unbuffered, since Python cannot exit while another thread waits inside a buffered read."""
+    if source != STANDARD_INPUT:
+        return source.open("rb", buffering=0)
+    if sys.stdin.isatty():
+        raise OptionError("standard input is a terminal: pipe audio into it, or leave out - for the microphone")
+    return open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)
+
+
+@contextmanager
+def _ending_on_signals(session: "asr.LiveSession") -> Iterator[None]:
+    """Let the first Ctrl-C or SIGTERM end the audio. The next one acts as usual."""
+
+    def restore() -> None:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+    def end(*_: object) -> None:
+        restore()
+        session.end()
+
+    usual = {number: signal.signal(number, end) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        restore()
+
+
+def _joined(turns: list[asr.Transcript], model: str) -> asr.Transcript:
+    return asr.Transcript(
+        segments=tuple(segment for turn in turns for segment in turn.segments),
+        language=next((turn.language for turn in reversed(turns) if turn.language), None),
+        duration=turns[-1].duration if turns else 0.0,
+        warnings=tuple(dict.fromkeys(notice for turn in turns for notice in turn.warnings)),
+        model=model,
+    )

@@ -1,16 +1,20 @@
-"""The models of one transcriber: loaded once each, with their language detectors and their memory plan."""
+"""The models of one transcriber: loaded once each, with their language detectors, aligners and memory plan."""
 
+import logging
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
-from asr.contract.family import Family
-from asr.core.errors import OptionError
+from asr.contract.ctc import CtcFamily
+from asr.contract.family import Family, Instruction
+from asr.contract.model import Model
+from asr.core.errors import ModelError, OptionError
 from asr.core.results import MemoryPlan, ModelInfo
-from asr.core.settings import DEFAULT_DETECTOR, DEFAULT_GPU_MODEL, DEFAULT_MODEL, Settings, parse_bytes
+from asr.core.settings import DEFAULT_ALIGNER, DEFAULT_DETECTOR, DEFAULT_GPU_MODEL, DEFAULT_MODEL, Settings, parse_bytes
 from asr.engine.engine import Engine
 from asr.loading.budget import plan_memory
 from asr.loading.device import explaining_gpu_errors
@@ -18,7 +22,21 @@ from asr.loading.hub import find_model
 from asr.loading.load import LoadedModel, load_model
 from asr.loading.registry import short_names
 
+log = logging.getLogger("sayso")
+
 Source = str | os.PathLike[str]
+
+
+class Aligner(NamedTuple):
+    """A model that can time a given text."""
+
+    name: str
+    model: Family
+
+
+def _can_align(model: Model | None) -> bool:
+    has_probe = isinstance(model, Family) and model.alignment_probe(Instruction(language=None)) is not None
+    return has_probe or isinstance(model, CtcFamily)
 
 
 class Catalogue:
@@ -36,6 +54,8 @@ class Catalogue:
         self.infos: dict[str, ModelInfo] = {}
         self.families: dict[str, Family] = {}
         self.detectors: dict[str, Family | None] = {}
+        self.aligners: dict[str, Aligner | None] = {}  # for a given text
+        self.word_timers: dict[str, Family | None] = {}  # the aligner, where it also times the model's own words
         self.text_models: dict[str, LoadedModel] = {}
         self._by_folder: dict[Path, LoadedModel] = {}
         self._kernels = ExitStack()
@@ -61,7 +81,10 @@ class Catalogue:
             return
         self.families[name] = loaded.model
         self.detectors[name] = self._detector_for(loaded.model, folder)
+        self.aligners[name] = aligner = self._aligner_for(name, folder)
         capabilities = loaded.model.capabilities
+        is_wanted = self.settings.aligner is not None or not capabilities.word_times
+        self.word_timers[name] = aligner.model if aligner and aligner.model is not loaded.model and is_wanted else None
         self.infos[name] = ModelInfo(
             name=name,
             source=short_names().get(os.fspath(source), os.fspath(source)),
@@ -69,7 +92,7 @@ class Catalogue:
             backend=loaded.kernels.name,
             languages=capabilities.languages,
             translates=capabilities.translates,
-            word_timestamps=capabilities.word_times,
+            word_timestamps=capabilities.word_times or aligner is not None,
         )
 
     def _load(self, folder: Path) -> LoadedModel:
@@ -88,3 +111,29 @@ class Catalogue:
         if not (isinstance(detector, Family) and detector.language_probe):
             raise OptionError(f"the model {source} cannot tell languages, so it cannot be the detector", "detector")
         return detector
+
+    def _aligner_for(self, name: str, folder: Path) -> Aligner | None:
+        """Return the aligner of the settings, or else one that is loaded anyway. A model with no word times gets one."""
+        source, model, detector = self.settings.aligner, self.families[name], self.detectors[name]
+        if source and source.lower() != "none":
+            return self._load_aligner(source, find_model(source, beside=folder))
+        if _can_align(model):
+            return Aligner(name, model)
+        if source:
+            return None
+        if detector and _can_align(detector):
+            return Aligner(self.settings.detector or DEFAULT_DETECTOR, detector)
+        if model.capabilities.word_times or not model.capabilities.transcribes:
+            return None
+        try:
+            default_folder = find_model(DEFAULT_ALIGNER, beside=folder)
+        except ModelError as error:  # a machine with no network can still transcribe
+            log.warning("The model %s has no aligner, and so no word times: %s", name, error)
+            return None
+        return self._load_aligner(DEFAULT_ALIGNER, default_folder)
+
+    def _load_aligner(self, source: str, folder: Path) -> Aligner:
+        model = self._load(folder).model
+        if not (isinstance(model, Family) and _can_align(model)):
+            raise OptionError(f"the model {source} cannot be the aligner: use a wav2vec2 CTC or a Whisper", "aligner")
+        return Aligner(source, model)

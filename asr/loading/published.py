@@ -32,10 +32,10 @@ def _describe(can: Capabilities, needs_detector: bool) -> tuple[str, ...]:
         "punctuation" if can.punctuates else "writes no punctuation": True,
         "punctuation switch": can.punctuation_switch,
         "ITN switch": can.itn_switch,
-        "word times" if can.word_times else "no word times": True,
+        "word times" if can.word_times else "word times by an aligner": True,
         "translates into English": can.translates,
         "prompt": can.context_tokens,
-        "hotwords": can.hotword_tokens or can.context_tokens,
+        "hotwords": True,
         "needs --language or a detector": needs_detector and can.needs_language,
         "greedy only": not can.searches,
     }

@@ -15,12 +15,16 @@ from asr.engine.requests import EncodeRequest, ScoreRequest
 from asr.pipeline.attempt import Attempt
 from asr.pipeline.diagnosis import Diagnosis
 from asr.pipeline.task import Task
+from asr.pipeline.window import CLEAR_VOICE, FRAME_SECONDS, MAYBE_SPEECH, Window, frames
 from asr.pipeline.words import TokenWord, group_words
 
 SMOOTHING_ROWS = 7
 PADDING_SAMPLES = SAMPLE_RATE // 2
 EDGE_SECONDS = 0.07
 OVERRUN_SECONDS = 0.5
+WORD_PAUSE_SECONDS = 0.55  # a word that is stretched over a longer pause is pulled back to the speech
+SHORTEST_WORD_FRAMES = frames(0.1)
+FADE_FRAMES = frames(0.25)  # for which voice activity outlasts a word, with the error of alignment
 
 
 async def without_guessed_ending(task: Task, attempt: Attempt) -> Attempt:
@@ -90,6 +94,34 @@ async def _time_tokens(
         starts = (first_rows * probe.row_samples / SAMPLE_RATE).tolist()
         return list(pairwise(starts))
     return await task.ask(EncodeRequest(attempt.clip, partial(task.model.time_tokens, tokens=tokens)))
+
+
+def within_speech(window: Window, times: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
+    """Return the words' times without the long pauses that alignment has put inside them."""
+    kept = [_without_long_pauses(window, start, end) for start, end in times]
+    for index, ((start, end), (next_start, next_end)) in enumerate(pairwise(list(kept))):
+        if next_start - end >= WORD_PAUSE_SECONDS and window.is_steady(start, end + FRAME_SECONDS):
+            middle = (next_start + next_end) / 2  # it was put into the silence, so it belongs with the next word
+            kept[index : index + 2] = (next_start, middle), (middle, next_end)
+    return kept
+
+
+def _without_long_pauses(window: Window, start: float, end: float) -> tuple[float, float]:
+    """Return a word's times within one stretch of speech. Alignment gives every moment to some token, pauses too."""
+    if start == 0 and window.start:  # the pause began before the window did
+        start, _ = window.speech_within(start, end)
+    inside = window.part(frames(start), frames(end))
+    below = CLEAR_VOICE if inside.clear_seconds() else MAYBE_SPEECH
+    pauses = [frame for pause in inside.pauses(frames(WORD_PAUSE_SECONDS), below) for frame in pause]
+    stretches = [(first, stop) for first, stop in list(pairwise([0, *pauses, len(inside.voice)]))[::2] if first < stop]
+    if not (pauses and stretches):
+        return start, end
+    # A token's attention begins where the word before ends, so a pause is far more often before its word than after.
+    speech_resumes = window.speech_seconds(end, end + SHORTEST_WORD_FRAMES * FRAME_SECONDS) > 0
+    if stretches[-1][1] <= FADE_FRAMES and speech_resumes:  # all that lies before the pause is the word before
+        return end - SHORTEST_WORD_FRAMES * FRAME_SECONDS, end
+    first, stop = max(stretches, key=lambda stretch: (min(stretch[1] - stretch[0], SHORTEST_WORD_FRAMES), stretch))
+    return start + max(0, first - 2) * FRAME_SECONDS, min(end, start + (stop + 1) * FRAME_SECONDS)
 
 
 def follow_attention(scores: Tensor, positions: slice) -> np.ndarray:

@@ -10,7 +10,7 @@ PAUSE_SECONDS = 0.8  # ends a phrase, so that speech which the model skipped lie
 LONG_PHRASE_SECONDS = 12.0  # after this, a comma will do
 
 # Not an initial or a short title, such as "J." or "Mr."
-_SENTENCE_END = re.compile(r"(?:[?!…]|(?<!\b[A-Z])(?<!\b[A-Z][a-z])(?<!\bMrs)\.)\W*$")
+_SENTENCE_END = re.compile(r"(?:[?!…。？！؟।]|(?<!\b[A-Z])(?<!\b[A-Z][a-z])(?<!\bMrs)\.)\W*$")
 
 
 def timed_phrases(token_bytes: Sequence[bytes], times: Sequence[tuple[float, float]]) -> list[Phrase]:
@@ -30,6 +30,10 @@ def timed_phrases(token_bytes: Sequence[bytes], times: Sequence[tuple[float, flo
     return phrases
 
 
+def ends_sentence(word: str) -> bool:
+    return _SENTENCE_END.search(word) is not None
+
+
 def _is_spoken(piece: bytes) -> bool:
     return any(character.isalnum() or character == "\ufffd" for character in piece.decode(errors="replace"))
 
@@ -38,4 +42,4 @@ def _begins_phrase(last: Phrase, previous_word: str, start: float | None) -> boo
     if start is None or last.start is None or last.end is None:
         return False
     ends_clause = previous_word.endswith((",", ";", ":")) and start - last.start >= LONG_PHRASE_SECONDS
-    return start - last.end >= PAUSE_SECONDS or ends_clause or _SENTENCE_END.search(previous_word) is not None
+    return start - last.end >= PAUSE_SECONDS or ends_clause or ends_sentence(previous_word)

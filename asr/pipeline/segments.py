@@ -3,24 +3,23 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from statistics import fmean
 
 from asr.contract.family import Phrase
 from asr.core.results import Notice, Segment, Word
-from asr.pipeline.alignment import time_words
+from asr.engine.requests import Clip
+from asr.pipeline.alignment import time_words, within_speech
 from asr.pipeline.attempt import Attempt
 from asr.pipeline.diagnosis import Diagnosis
+from asr.pipeline.forcing import force
 from asr.pipeline.task import Task
-from asr.pipeline.window import CLEAR_VOICE, FRAME_SECONDS, MAYBE_SPEECH, Window, frames
+from asr.pipeline.window import FRAME_SECONDS, Window, frames
 from asr.pipeline.words import TokenWord, convert_script, group_words, is_unspaced
 
 SEGMENT_PAUSE_FRAMES = frames(0.35)  # ends a segment, when the model gives no times
 PUNCTUATION_PULL_SECONDS = 1.0  # how far such an end may move to fall on punctuation
 LONGEST_CUE_SECONDS = 7.0
-WORD_PAUSE_SECONDS = 0.55  # a word that is stretched over a longer pause is pulled back to the speech
-SHORTEST_WORD_FRAMES = frames(0.1)
-FADE_FRAMES = frames(0.25)  # for which voice activity outlasts a word, with the error of alignment
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ async def draft_segments(task: Task, part: Diagnosis) -> list[Draft]:
     if task.options.word_timestamps and not await _align(task, part.attempt, drafts):
         message = "the words could not be aligned with the audio"
         task.warnings.append(Notice("no_word_times", message, window.start, window.end))
-    has_times = task.model.capabilities.timestamps or task.model.capabilities.word_times
+    has_times = task.model.capabilities.timestamps or task.model.capabilities.word_times or drafts[0].words[0].times
     if not has_times and any(draft.end - draft.start > LONGEST_CUE_SECONDS for draft in drafts):
         message = "this speech has no pause and the model gives no times, so subtitle cues within it are estimates"
         task.warnings.append(Notice("estimated_times", message, window.start, window.end))
@@ -103,6 +102,8 @@ def _drafts_of(task: Task, attempt: Attempt, phrase: Phrase) -> list[Draft]:
     script = task.scripts.get(attempt.instruction.language or "")
     if script and not attempt.instruction.translate:
         convert_script(words, script)
+    if task.spelling:
+        task.spelling.respell(words)
     window = attempt.window
     start, end = window.speech_within(*attempt.bounds(phrase))
     draft = Draft(attempt, phrase, words, window.start + start, window.start + end)
@@ -130,34 +131,24 @@ def _split_at_pauses(draft: Draft, window: Window) -> Iterator[Draft]:
 
 async def _align(task: Task, attempt: Attempt, drafts: list[Draft]) -> bool:
     """Give the drafts' words their times. False if they cannot be aligned."""
-    words = [word for draft in drafts for word in draft.words]
-    times = await time_words(task, attempt, words)
+    window, words = attempt.window, [word for draft in drafts for word in draft.words]
+    times = await _times_by_aligner(task, attempt, words)
+    if times is None and (own_times := await time_words(task, attempt, words)):
+        times = within_speech(window, own_times)
     if times is None:
         return False
-    window = attempt.window
-    times = [_without_long_pauses(window, start, end) for start, end in times]
-    for index, ((start, end), (next_start, next_end)) in enumerate(pairwise(list(times))):
-        if next_start - end >= WORD_PAUSE_SECONDS and window.is_steady(start, end + FRAME_SECONDS):
-            middle = (next_start + next_end) / 2  # it was put into the silence, so it belongs with the next word
-            times[index : index + 2] = (next_start, middle), (middle, next_end)
     for word, (start, end) in zip(words, times, strict=True):
         word.times = window.start + start, window.start + end
     return True
 
 
-def _without_long_pauses(window: Window, start: float, end: float) -> tuple[float, float]:
-    """Return a word's times within one stretch of speech. Alignment gives every moment to some token, pauses too."""
-    if start == 0 and window.start:  # the pause began before the window did
-        start, _ = window.speech_within(start, end)
-    inside = window.part(frames(start), frames(end))
-    below = CLEAR_VOICE if inside.clear_seconds() else MAYBE_SPEECH
-    pauses = [frame for pause in inside.pauses(frames(WORD_PAUSE_SECONDS), below) for frame in pause]
-    stretches = [(first, stop) for first, stop in list(pairwise([0, *pauses, len(inside.voice)]))[::2] if first < stop]
-    if not (pauses and stretches):
-        return start, end
-    # A token's attention begins where the word before ends, so a pause is far more often before its word than after.
-    speech_resumes = window.speech_seconds(end, end + SHORTEST_WORD_FRAMES * FRAME_SECONDS) > 0
-    if stretches[-1][1] <= FADE_FRAMES and speech_resumes:  # all that lies before the pause is the word before
-        return end - SHORTEST_WORD_FRAMES * FRAME_SECONDS, end
-    first, stop = max(stretches, key=lambda stretch: (min(stretch[1] - stretch[0], SHORTEST_WORD_FRAMES), stretch))
-    return start + max(0, first - 2) * FRAME_SECONDS, min(end, start + (stop + 1) * FRAME_SECONDS)
+async def _times_by_aligner(task: Task, attempt: Attempt, words: list[TokenWord]) -> list[tuple[float, float]] | None:
+    """Return the words' times from the task's aligner, if it has one and they are the words that were spoken."""
+    if task.aligner is None or attempt.instruction.translate:
+        return None
+    clip = Clip(task.aligner, attempt.window.samples, priority=attempt.clip.priority)
+    try:
+        timings = await force(task, clip, attempt.window, attempt.instruction.language, [word.text for word in words])
+    finally:
+        task.engine.release(clip, keep=False)
+    return None if timings is None else [(timing.start, timing.end) for timing in timings]

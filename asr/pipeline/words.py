@@ -71,7 +71,7 @@ def _begins_word(before: str, text: str, is_spoken: bool) -> bool:
 
 def convert_script(words: list[TokenWord], script: str) -> None:
     """Rewrite Chinese in one script. The words are converted together, since the choice can depend on neighbours."""
-    convert = _converter(script).convert
+    convert = converter(script).convert
     text = "".join(word.text for word in words)
     converted = convert(text)
     for word in words:
@@ -83,7 +83,8 @@ def convert_script(words: list[TokenWord], script: str) -> None:
 
 
 @functools.cache
-def _converter(script: str) -> Any:
+def converter(script: str) -> Any:
+    """Return OpenCC's converter into Hans or Hant."""
     import opencc
 
     return opencc.OpenCC(_CONVERSIONS[script])

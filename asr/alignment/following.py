@@ -1,0 +1,163 @@
+"""Following the text through a recording, a window at a time.
+
+A window is transcribed, its words are found in the text, and those of the text are forced. A decoder can often skip
+the first two steps, which take longest: it reads the text's next words, and its probabilities show whether they fit.
+"""
+
+import asyncio
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from asr.alignment.matching import Matcher
+from asr.alignment.planning import plan
+from asr.alignment.script import Script, split_words
+from asr.contract.ctc import CtcFamily
+from asr.engine.requests import Clip
+from asr.pipeline.fallback import WindowDecoder
+from asr.pipeline.forcing import Timing, attention, ctc, force
+from asr.pipeline.task import Task
+from asr.pipeline.window import MAYBE_SPEECH, Window
+
+log = logging.getLogger("sayso.checks")
+
+# Reading ahead.
+USUAL_LETTERS_PER_SECOND = 14.0  # of speech
+SPARE_SHARE = 1.2
+SPARE_LETTERS = 20
+UNSPOKEN_LOGPROB = -3.5  # a token that is said is mostly likelier than this, and one that is not is less likely
+LEAST_END_LOGPROB = -1.5
+MOST_SHORTFALL = 14.0  # below `UNSPOKEN_LOGPROB`, over any run of words. A rare name stays within it
+# Judging forced words.
+SURE_PROBABILITY = 0.1
+UNHEARD_PROBABILITY = 0.01
+PASSAGE_LETTERS = 24  # a run of unlikely words this long is other speech, not a name that the model does not know
+FASTEST_LETTERS_PER_SECOND = 30.0
+MOST_GUESSED_WORDS = 100  # since the last sure one, that the next window may take back
+
+
+class Placement(NamedTuple):
+    """A word of the text, on the recording's clock."""
+
+    word: int
+    start: float
+    end: float
+    probability: float
+    is_sure: bool  # the model knew it, and did not merely leave room for it
+
+
+class Follower:
+    """Takes the windows in order. `placements` are in the order of speaking, which need not be that of the text."""
+
+    def __init__(self, task: Task, script: Script) -> None:
+        self.task = task
+        self.script = script
+        self.placements: list[Placement] = []
+        self._matcher = Matcher(script)
+        self._cursor = 0  # the word that should come next
+        self._sure_cursor = 0  # the word after the last sure one
+        self._letters_per_second = USUAL_LETTERS_PER_SECOND
+
+    async def follow(self, decoder: WindowDecoder, language: str | None) -> None:
+        task, clip, window = self.task, decoder.clip, decoder.window
+        if isinstance(clip.model, CtcFamily):
+            await self._match(clip, window, language, ctc.read_greedily(clip.model, await ctc.emissions(task, clip)))
+        elif not await self._read_ahead(clip, window, language):
+            log.debug("%.1f-%.1f s: the text's next words do not fit, so it is transcribed", window.start, window.end)
+            for part in await decoder.decode(task.instruction(language)):
+                text = "".join(part.attempt.text(phrase.first, phrase.stop) for phrase in part.phrases)
+                await self._match(part.attempt.clip, part.attempt.window, language, text)
+
+    async def _read_ahead(self, clip: Clip, window: Window, language: str | None) -> bool:
+        """Place the text's next words, if they are clearly all that is said in the window."""
+        speech_seconds = window.speech_seconds(threshold=MAYBE_SPEECH)
+        for spare_share in (SPARE_SHARE, 2 * SPARE_SHARE):
+            letter_count = spare_share * self._letters_per_second * speech_seconds + SPARE_LETTERS
+            words = self.script.words_from(self._cursor, letter_count)
+            reading = await attention.read(self.task, clip, window, language, self._texts(words))
+            if reading is None:
+                return False
+            gains = np.array([(own - UNSPOKEN_LOGPROB).sum() for own in reading.word_logprobs()])
+            end_logprobs = reading.end_logprobs()
+            count = int((gains.cumsum() + end_logprobs).argmax()) + 1
+            if _worst_shortfall(gains[:count]) > MOST_SHORTFALL:
+                return False
+            if end_logprobs[count - 1] >= LEAST_END_LOGPROB and gains[:count].sum() > 0:
+                break
+            if count < len(words) - 3 or words.stop == len(self.script.words):  # more words would not help
+                return False
+        else:
+            return False
+
+        timings = await asyncio.to_thread(reading.timings, count)
+        longest_seconds = clip.model.thresholds.longest_word_seconds
+        bounds = [0.0, *(timing.start for timing in timings[1:]), window.seconds]
+        for word, start, end in zip(words, bounds, bounds[1:], strict=False):
+            if window.clear_seconds(start, end) > longest_seconds * max(1, len(self.script.words[word].letters) / 12):
+                return False  # it has speech in it that the text lacks
+        self._letters_per_second = fmean(
+            [self._letters_per_second, self._length(words[:count]) / max(speech_seconds, 1)]
+        )
+        self._add([self._placement(word, timing, window) for word, timing in zip(words, timings, strict=False)])
+        return True
+
+    async def _match(self, clip: Clip, window: Window, language: str | None, text: str) -> None:
+        """Place the words of the text that correspond to a transcript of the window."""
+        heard = [word for word in split_words(f" {text.strip()}") if word.letters]
+        expected = range(self._sure_cursor, self._cursor + 1)
+        anchors = await asyncio.to_thread(self._matcher.anchors, heard, expected)
+        steps = plan(self.script, self._cursor, heard, anchors)
+        if all(isinstance(step, str) for step in steps):
+            return
+        texts = [step if isinstance(step, str) else self.script.words[step].text for step in steps]
+        timings = await force(self.task, clip, window, language, texts) or []
+        anchored = {anchor.word for anchor in anchors}
+        self._add(
+            [
+                self._placement(step, timing, window, step in anchored)
+                for step, timing in zip(steps, timings, strict=False)
+                if isinstance(step, int)
+            ]
+        )
+
+    def _add(self, placements: Sequence[Placement]) -> None:
+        if not placements:
+            return
+        # Words that were only guessed at the end of the window before may have been found now.
+        while self.placements and not self.placements[-1].is_sure and self.placements[-1].word >= placements[0].word:
+            self.placements.pop()
+        self.placements += self._without_unheard(placements)
+        self._cursor = placements[-1].word + 1
+        last_sure = next((each.word + 1 for each in reversed(placements) if each.is_sure), self._sure_cursor)
+        self._sure_cursor = min(max(last_sure, self._cursor - MOST_GUESSED_WORDS), self._cursor)
+
+    def _without_unheard(self, placements: Sequence[Placement]) -> Iterator[Placement]:
+        """Drop each run of unlikely words that has no time to be said in, or that is too long to be a slip."""
+        for is_sure, group in groupby(placements, lambda each: each.is_sure):
+            run = list(group)
+            letter_count = self._length([each.word for each in run])
+            is_unlikely = fmean(math.log(each.probability + 1e-30) for each in run) < math.log(UNHEARD_PROBABILITY)
+            is_squeezed = letter_count > FASTEST_LETTERS_PER_SECOND * sum(each.end - each.start for each in run)
+            if is_sure or not (is_unlikely and (is_squeezed or letter_count >= PASSAGE_LETTERS)):
+                yield from run
+
+    def _placement(self, word: int, timing: Timing, window: Window, is_anchor: bool = False) -> Placement:
+        start, end = window.start + timing.start, window.start + timing.end
+        return Placement(word, start, end, timing.probability, is_anchor or timing.probability >= SURE_PROBABILITY)
+
+    def _texts(self, words: range) -> list[str]:
+        return [self.script.words[word].text for word in words]
+
+    def _length(self, words: Sequence[int]) -> int:
+        return sum(len(self.script.words[word].letters) for word in words)
+
+
+def _worst_shortfall(gains: np.ndarray) -> float:
+    """Return the most that any run of the gains loses."""
+    totals = np.cumsum([0, *gains])
+    return float((np.maximum.accumulate(totals) - totals).max())

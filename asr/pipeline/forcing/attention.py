@@ -1,0 +1,152 @@
+"""Timing given words by teacher forcing: the decoder reads them, and its cross-attention follows the speech."""
+
+import asyncio
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from asr.audio import SAMPLE_RATE
+from asr.contract.family import AlignmentProbe, DecoderFamily, Family, Instruction
+from asr.engine.requests import Clip, ScoreRequest, StepBudget
+from asr.engine.sizes import MAX_SEQUENCES, MAX_STEP_TOKENS
+from asr.pipeline.alignment import follow_attention, within_speech
+from asr.pipeline.forcing.timing import Timing, spoken_part
+from asr.pipeline.task import Task
+from asr.pipeline.window import Window
+
+# A token's logits are the most memory that it takes. A step has as many rows of them as its memory profile had.
+TOKENS_PER_LOGITS_ROW = MAX_STEP_TOKENS // MAX_SEQUENCES
+PUNCTUATION = ".,?!;:-…。，、？！"
+
+
+class _ForcedRequest(ScoreRequest):
+    """Keeps two log-probabilities at each position: of the token that follows, and of the end.
+
+    Both are given that no punctuation comes first, which one cannot hear, and which a text may well lack.
+    """
+
+    def __init__(self, clip: Clip, probe: AlignmentProbe, tokens: list[int]) -> None:
+        positions = range(len(probe.before) - 1, len(probe.before) + len(tokens))
+        super().__init__(clip, probe.before + tokens + probe.after, positions, probe.heads)
+        self._end_token = probe.after[0]
+        marks = map(clip.model.tokenise, PUNCTUATION)
+        self._punctuation = torch.tensor([mark[0] for mark in marks if len(mark) == 1], dtype=torch.long)
+
+    def claim(self, budget: StepBudget) -> int | None:
+        share = StepBudget(budget.tokens // TOKENS_PER_LOGITS_ROW, budget.sequences)
+        tokens = super().claim(share)
+        budget.tokens -= (tokens or 0) * TOKENS_PER_LOGITS_ROW
+        return tokens
+
+    def keep_logits(self, position: int, logits: Tensor) -> None:
+        wanted = logits[[self.sequences[0].tokens[position + 1], self._end_token]]
+        self.logits[position] = (wanted - logits.index_fill_(0, self._punctuation, -math.inf).logsumexp(0)).clamp(max=0)
+
+
+class _Place(NamedTuple):
+    """Where a word lies in a text, in bytes that are not spaces."""
+
+    spoken_first: int
+    spoken_stop: int
+    stop: int  # with its punctuation
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A decoder's pass over the first of some words: as many as fit it.
+
+    Tokens need not end where words do, so the two are related by their places among the text's bytes.
+    """
+
+    window: Window
+    probe: AlignmentProbe
+    places: list[_Place]
+    token_edges: np.ndarray  # [tokens + 1]
+    logprobs: np.ndarray  # [tokens + 1, 2]: of each token, and of the end in its place
+    attention: Tensor  # [heads, prompt and tokens, rows]
+
+    def word_logprobs(self) -> list[np.ndarray]:
+        """Return those of each word's tokens, without its punctuation."""
+        firsts = np.searchsorted(self.token_edges, [place.spoken_first for place in self.places], "right") - 1
+        stops = np.searchsorted(self.token_edges, [place.spoken_stop for place in self.places])
+        return [self.logprobs[first : max(stop, first + 1), 0] for first, stop in zip(firsts, stops, strict=True)]
+
+    def end_logprobs(self) -> np.ndarray:
+        """Return the log-probability that the window's text ends after each word."""
+        return self.logprobs[np.searchsorted(self.token_edges, [place.stop for place in self.places]), 1]
+
+    def timings(self, word_count: int) -> list[Timing]:
+        """Time the first words, as if they were all that is said."""
+        places, before = self.places[:word_count], len(self.probe.before)
+        tokens = int(np.searchsorted(self.token_edges, places[-1].stop))
+        rows = max(1, len(self.window.samples) // self.probe.row_samples)
+        # Each position looks at the audio of the token that it predicts, so the first is the last of the prompt.
+        scores = self.attention[:, : before + tokens + 1, :rows]
+        first_rows = follow_attention(scores, slice(before - 1, before + tokens))
+        edge_seconds = first_rows * self.probe.row_samples / SAMPLE_RATE
+        times = np.interp([place[:2] for place in places], self.token_edges[: tokens + 1], edge_seconds)
+        spoken = within_speech(self.window, times.tolist())
+        return [Timing(*each, math.exp(own.mean())) for each, own in zip(spoken, self.word_logprobs(), strict=False)]
+
+
+async def read(task: Task, clip: Clip, window: Window, language: str | None, words: Sequence[str]) -> Reading | None:
+    """Run the decoder over the words. None if not even the first fits."""
+    model = clip.model
+    if language not in model.capabilities.languages:  # another model wrote the words, and may not tell its language
+        language = await _detect_language(task, clip)
+    probe = model.alignment_probe(Instruction(language=language))
+    assert probe and isinstance(model, DecoderFamily)
+    words = _as_the_model_writes(words)
+    tokens = model.tokenise("".join(words))[: model.decoder.max_positions - len(probe.before) - len(probe.after)]
+    token_edges = _token_edges(model, tokens)
+    places = [place for place in _places(words) if place.stop <= token_edges[-1]]
+    if not places:
+        return None
+    output = await task.ask(_ForcedRequest(clip, probe, tokens))
+    return Reading(window, probe, places, token_edges, torch.stack(output.logits).numpy(), output.attention)
+
+
+async def force(
+    task: Task, clip: Clip, window: Window, language: str | None, words: Sequence[str]
+) -> list[Timing] | None:
+    reading = await read(task, clip, window, language, words)
+    if reading is None or len(reading.places) < len(words):
+        return None
+    return await asyncio.to_thread(reading.timings, len(words))
+
+
+async def _detect_language(task: Task, clip: Clip) -> str | None:
+    if not (probe := clip.model.language_probe):
+        return None
+    [logits], _ = await task.ask(ScoreRequest(clip, probe.prompt, logits_at=[len(probe.prompt) - 1]))
+    return list(probe.tokens)[int(logits[list(probe.tokens.values())].argmax())]
+
+
+def _as_the_model_writes(words: Sequence[str]) -> list[str]:
+    """Return the words with plain spaces and apostrophes, and in lower case if they are all in capitals."""
+    is_all_capitals = "".join(words).isupper()
+    plain = [" " * word[0].isspace() + " ".join(word.split()).replace("’", "'") for word in words]
+    return [word.lower() for word in plain] if is_all_capitals else plain
+
+
+def _length(text: str) -> int:
+    return len(text.replace(" ", "").encode())
+
+
+def _places(words: Sequence[str]) -> list[_Place]:
+    places, first = [], 0
+    for word in words:
+        spoken = spoken_part(word)
+        ends = (spoken.start, spoken.stop, len(word))
+        places.append(_Place(*(first + _length(word[:end]) for end in ends)))
+        first = places[-1].stop
+    return places
+
+
+def _token_edges(model: Family, tokens: Sequence[int]) -> np.ndarray:
+    return np.cumsum([0, *(len(model.token_bytes(token).replace(b" ", b"")) for token in tokens)])

@@ -1,0 +1,86 @@
+"""`transcribe align AUDIO TEXT`"""
+
+import sys
+from pathlib import Path
+
+import asr
+from serving.cli.outputs import STANDARD_INPUT, Destination, OutputDir, OutputFormat, Overwrite, output_stems
+from serving.cli.shared import SettingFlags, StyleFlags, open_transcriber, report
+from serving.provenance import ProtectedFileError
+
+DEFAULT_FORMAT = "json"  # on standard output. Plain text would show no times
+
+
+def align(
+    audio: Path,
+    text: Path,
+    /,
+    *,
+    model: str | None = None,
+    output_dir: OutputDir = None,
+    output_format: OutputFormat = None,
+    overwrite: Overwrite = False,
+    language: str | None = None,
+    start: float = 0.0,
+    end: float | None = None,
+    audio_track: int | None = None,
+    vad: bool = True,
+    style: StyleFlags = None,
+    settings: SettingFlags = None,
+) -> int:
+    """Time a given text: a script, a corrected transcript, or subtitles that are out of step. Prints JSON by default.
+
+    Parameters
+    ----------
+    audio
+        An audio or video file. - is standard input.
+    text
+        Plain text, SRT, WebVTT or a JSON transcript. - is standard input.
+    model
+        The Whisper to align with, unless --aligner names another model. The default is small, or turbo on a GPU.
+    language
+        A code, name or tag, such as de or German. The default is to detect it.
+    start
+        Begin at this second. Times stay on the recording's own clock.
+    end
+        Stop at this second.
+    audio_track
+        Which audio track to read, counting from 0.
+    vad
+        Leave out the stretches in which voice activity detection finds no speech.
+    """
+    options = asr.Options(language=language, start=start, end=end, audio_track=audio_track, vad=vad)
+    if audio == text == STANDARD_INPUT:
+        raise asr.OptionError("only one of the audio and the text can come from standard input")
+    formats = output_format or (None if output_dir else [DEFAULT_FORMAT])
+    destination = Destination([audio, text] if output_dir else [audio], output_dir, formats, style, overwrite)
+    [stem] = output_stems([audio])
+    if output_dir and all((output_dir / f"{stem}.{name}").resolve() == text.resolve() for name in destination.formats):
+        raise asr.OptionError(f"the result would replace {text}, which is the input; choose another --output-dir")
+    try:
+        # What can be refused is, before a model is downloaded.
+        if audio != STANDARD_INPUT and not audio.exists():
+            raise asr.InputError(f"{audio}: no such file")
+        script = asr.parse_script(sys.stdin.buffer.read()) if text == STANDARD_INPUT else asr.read_script(text)
+        destination.check(stem, audio)
+        transcript = _aligned(audio, script, options, model, settings or asr.Settings())
+        destination.write(transcript, stem, audio)
+    except (asr.InputError, ProtectedFileError) as error:
+        report(f"error: {error}")
+        return 1
+    for warning in transcript.warnings:
+        report(f"warning: {audio}: {warning}")
+    return 0
+
+
+def _aligned(
+    audio: Path, script: asr.Transcript, options: asr.Options, model: str | None, settings: asr.Settings
+) -> asr.Transcript:
+    from serving.cli.progress import ProgressBar
+
+    if settings.aligner and settings.aligner.lower() != "none":  # then no other model is needed
+        model = settings.aligner
+    with open_transcriber(model, settings) as transcriber, ProgressBar(1) as bar:
+        alignment = transcriber.stream(sys.stdin.buffer if audio == STANDARD_INPUT else audio, options, text=script)
+        bar.follow(audio.name, alignment)
+        return alignment.result()

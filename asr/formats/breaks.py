@@ -12,6 +12,7 @@ PHRASE = 2.0
 WORD = 3.0
 CHARACTER = 4.0
 AWKWARD = 6.0
+STRANDING = 14.0  # after "and" or "the": a cue more, or a short one, disturbs less
 
 _UNSPACED = re.compile(
     "[\u0e00-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Myanmar, Khmer
@@ -30,14 +31,21 @@ _NEVER_FIRST = frozenset(
 _NEVER_LAST = frozenset("¿¡$£€¥￥เแโใไເແໂໃໄ\u17d2\u1039")  # with letters that belong to the next consonant
 
 _TITLE_OR_INITIALS = re.compile(r"(?:Mrs?|Ms|Dr|Prof|St|vs|e\.g|i\.e|(?:[A-Z]\.)*[A-HJ-Z])\.")
+_NEEDS_NEXT_WORD = re.compile(
+    "an?|the|my|your|our|their|its|of|to|and|or|but|nor"
+    "|el|las?|los|les?|una?|une|uma|os|il|gli|de[lms]?|du|di|della|al|aux?|y|e|et|ou|pero|mais"
+    "|der|die|das|eine?|eine[mnrs]|und|oder|aber|het|een|и|а|но|или|в|на|с|к",
+    re.IGNORECASE,
+)
 _LEANS_FORWARD = re.compile(
-    "an?|the|my|your|our|their|its|i|of|to|in|on|at|by|for|from|with|and|or|but|very"
-    "|el|las?|los|les?|una?|une|de|du|der|die|das|ein|eine",
+    "i|we|he|she|they|his|very|in|on|at|by|for|from|with|into|as|than|if|because|although|when|while|which|who|whose"
+    "|am|is|are|was|were|has|have|had|will|would|shall|should|can|could|must",
     re.IGNORECASE,
 )
 _OPENS_PHRASE = re.compile(
     "and|or|but|so|because|although|if|unless|when|while|where|which|who|that|before|after|until"
-    "|in|on|at|by|for|from|with|without|into|about|to",
+    "|in|on|at|by|for|from|with|without|into|about|to"
+    "|y|pero|porque|que|para|con|et|mais|qui|pour|avec|dans|und|oder|aber|mit|für|che|и",
     re.IGNORECASE,
 )
 
@@ -92,6 +100,8 @@ def break_cost(before: str, after: str, spaced: bool) -> float:
         return _cost_between_characters(before[-1], after[0])
     if _UNSPACED.match(before[-1]) and _UNSPACED.match(after[0]):  # these scripts use a space as others use a comma
         return CLAUSE
+    if _NEEDS_NEXT_WORD.fullmatch(before):
+        return STRANDING
     if _LEANS_FORWARD.fullmatch(before):
         return AWKWARD
     return PHRASE if _OPENS_PHRASE.fullmatch(after) else WORD

@@ -11,6 +11,7 @@ from asr.formats.edits import fit_words_to_text
 from asr.formats.text import milliseconds, one_line, without_blanks
 
 LONG_PAUSE_MS = 1500  # no cue spans one
+_MAX_DELAY_MS = 4000  # of an "and" or a "the" that waits across a pause for its next word
 _BREATH_MS = 400  # as good a place for a break as a comma
 
 
@@ -45,6 +46,7 @@ def cut_pieces(segments: Iterable[Segment], max_width: int) -> list[Piece]:
     _put_times_in_order(pieces)
     for before, piece in pairwise(pieces):
         piece.break_cost = _break_cost(before, piece)
+    _delay_stranded_words(pieces)
     return pieces
 
 
@@ -102,8 +104,19 @@ def _put_times_in_order(pieces: list[Piece]) -> None:
         latest[piece.speaker] = piece
 
 
+def _delay_stranded_words(pieces: list[Piece]) -> None:
+    """Move an "and" or a "the" from before a long pause to after it, where its phrase is."""
+    for after, piece in pairwise(reversed(pieces)):
+        is_stranded = after.break_cost == breaks.STRANDING and piece.speaker == after.speaker
+        if is_stranded and LONG_PAUSE_MS <= after.start_ms - piece.end_ms <= _MAX_DELAY_MS:
+            length_ms = min(piece.end_ms - piece.start_ms, _BREATH_MS)
+            piece.start_ms, piece.end_ms = after.start_ms - length_ms, after.start_ms
+
+
 def _break_cost(before: Piece, piece: Piece) -> float:
     cost = breaks.break_cost(before.text, piece.text, piece.spaced)
+    if cost == breaks.STRANDING:
+        return cost
     if piece.start_ms - before.end_ms >= _BREATH_MS or piece.starts_segment:
         return min(cost, breaks.PHRASE if cost == breaks.AWKWARD else breaks.CLAUSE)
     if not piece.starts_word and cost > breaks.CLAUSE:

@@ -83,6 +83,27 @@ def test_chinese_and_japanese_break_at_phrases(lines):
     assert [line for cue in lines_of("".join(lines)) for line in cue] == lines
 
 
+@pytest.mark.parametrize("width", range(24, 60, 3))
+@pytest.mark.parametrize("line_count", [1, 2])
+def test_nothing_ends_with_a_word_that_needs_the_next(width, line_count):
+    text = (
+        "the keeper of the lighthouse and the pilot of a small boat walked to the end of the pier and the wind "
+        "took their hats and the map of the bay or a part of it but the rest of the crew went to their bunks"
+    )
+    words = [(f" {word}", 0.35 * index, 0.35 * (index + 1)) for index, word in enumerate(text.split())]
+    for segments in ([timed(*words)], [timed(*words[:7]), timed(*words[7:])]):
+        lines = [line for cue in cut(*segments, max_line_width=width, max_line_count=line_count) for line in cue.lines]
+        assert " ".join(lines) == text
+        assert not {line.split()[-1] for line in lines} & {"the", "a", "and", "or", "but", "of", "to", "their"}
+
+
+def test_a_word_that_needs_the_next_waits_for_it_across_a_pause():
+    said = timed(
+        (" We", 0, 0.5), (" left", 0.5, 1), (" and", 1, 1.2), (" the", 1.2, 1.4), (" rain", 4, 4.5), (" came.", 4.5, 5)
+    )
+    assert cut(said) == [Cue(0, 1000, ["We left"]), Cue(3600, 5000, ["and the rain came."])]
+
+
 def test_a_cue_is_not_filled_at_the_price_of_a_broken_word():
     text = "ヨーロッパの鉄道関係者と思われる人物と旅行計画を立てていたことに注目が集まりました。"
     lines = [line for cue in lines_of(text) for line in cue]

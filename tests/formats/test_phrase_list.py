@@ -1,0 +1,50 @@
+import unicodedata
+
+import pytest
+
+from asr import InputError
+from asr.formats.phrase_list import read_hotwords
+
+PHRASES = ("Zoë Müller", "Smith, John", "TeamViewer", "C#", "Café São Paulo")
+CLEAN = "".join(f"{phrase}\n" for phrase in PHRASES)
+QUOTED = CLEAN.replace("Smith, John", '"Smith, John"')
+SAVED = {
+    "clean.txt": CLEAN.encode(),
+    "notepad.txt": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "ansi.txt": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "unicode.txt": CLEAN.replace("\n", "\r\n").encode("utf-16"),
+    "mac.txt": unicodedata.normalize("NFD", CLEAN).replace("\n", "\r").encode(),
+    "untidy.txt": ("# people\n\n" + CLEAN.replace("\n", " \n\n  ").replace("ë ", "ë\xa0") + "TeamViewer").encode(),
+    "bullets.md": "".join(f"- {phrase}\n" for phrase in PHRASES).encode(),
+    "joined.txt": CLEAN.replace("Team", "\ufeffTeam").encode(),
+    "excel.csv": ("Phrases,,\r\n" + QUOTED.replace("\n", ",,\r\n") + ",,\r\n").encode("utf-8-sig"),
+    "excel-europe.csv": ("sep=;\n" + CLEAN.replace("\n", ";;\n")).encode(),
+    "excel-europe-one-column.csv": CLEAN.encode(),
+    "excel-unicode.txt": QUOTED.replace("\n", "\t\r\n").encode("utf-16"),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_a_list_reads_the_same_however_it_was_saved(tmp_path, name):
+    (tmp_path / name).write_bytes(SAVED[name])
+    assert read_hotwords(tmp_path / name) == PHRASES
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.csv", b"name,team\nAnn,Sales\n", "line 1 has several columns"),
+        ("a.txt", b"Ann\nBo\tSales\n", "line 2 has several columns"),
+        ("a.txt", b"\n \n", "no phrases"),
+        ("a.txt", b"", "no phrases"),
+        ("a.xlsx", b"PK\x03\x04\0\0", "save the list as text or CSV"),
+        ("a.txt", b"a\n" * 5_000_000, "at most 8 MB"),
+        ("a.txt", None, "No such file"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_refusals_name_the_file_and_the_cause(tmp_path, name, content, cause):
+    if content is not None:
+        (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=f"{name}: .*{cause}"):
+        read_hotwords(tmp_path / name)

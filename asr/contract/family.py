@@ -28,7 +28,7 @@ class Capabilities:
     punctuation_switch: bool = False
     itn_switch: bool = False
     context_tokens: int = 0  # room for a prompt and earlier text
-    hotword_tokens: int = 0  # room for a list of hotwords; without any, they go into the context
+    hotword_tokens: int = 0  # room in its prompt for hotwords, if it was trained with them. The search has all
     searches: bool = True  # with beams, by sampling and with penalties. If not, it is always greedy
     beam_size: int = 1  # the default
 

@@ -21,3 +21,4 @@ class Thresholds:
     fragment_seconds: float = 1.2  # a window with less gives the model little to go on
     window_seconds: float = math.inf  # the longest window, if the model takes longer ones than it does well on
     lead_in_seconds: float = 1.5  # of the window before, which a window hears again if the cut came within speech
+    hotword_nats: float = 7.0  # how much less likely than the model's own text a hotword may be, and still be written

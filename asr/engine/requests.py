@@ -18,6 +18,8 @@ from asr.contract.family import Family, Prompt
 from asr.contract.model import Model
 from asr.contract.network import Transducer
 from asr.contract.pooling import PoolingFamily, PoolingTask
+from asr.sampling.hotword_search import HotwordSearch
+from asr.sampling.hotword_transducer import HotwordWalks
 from asr.sampling.params import Hypothesis, SamplingParams
 from asr.sampling.search import Search
 from asr.sampling.transducer import GreedyTransducerSearch
@@ -145,7 +147,7 @@ class GenerateRequest(SpeechRequest):
     def __init__(self, clip: Clip, prompt: Prompt, params: SamplingParams, is_retry: bool = False) -> None:
         super().__init__(clip, prompt.tokens, prompt.no_speech[:1] if prompt.no_speech else ())
         self.no_speech = prompt.no_speech
-        self.search = Search.start(params)
+        self.search = (HotwordSearch if params.hotword_bias else Search).start(params)
         self.max_sequences = params.max_sequences
         self.is_retry = is_retry
 
@@ -166,13 +168,18 @@ class TransduceRequest(SpeechRequest):
         self.greedy = GreedyTransducerSearch(
             transducer.blank, clip.rows, params.max_tokens, transducer.max_tokens_per_row, transducer.merges_repeats
         )
-        self.unread_token: int | None = transducer.blank  # by the predictor
-        self.state: Tensor | None = None  # [state_size]
-        self.prediction = torch.empty(0)  # [hidden_size]
+        self.hotword_walks = HotwordWalks(self.greedy, params.hotword_bias) if params.hotword_bias else None
         self.is_retry = is_retry
 
+    def due_walks(self) -> list[GreedyTransducerSearch]:
+        """Return the walks for the next step, or none at the end."""
+        if self.hotword_walks:
+            return self.hotword_walks.due()
+        return [] if self.greedy.is_over else [self.greedy]
+
     def result(self) -> GenerateOutput:
-        return GenerateOutput(self.greedy.hypothesis(self.row_seconds), math.exp(self.greedy.silence_logprob))
+        best = self.hotword_walks.settled[0] if self.hotword_walks else self.greedy
+        return GenerateOutput(best.hypothesis(self.row_seconds), math.exp(best.silence_logprob))
 
 
 class ScoreOutput(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from asr import ModelInfo, OptionError, Options, Settings
-from asr.core.options import MAX_BEAMS
+from asr.core.options import MAX_BEAMS, split_at_commas
 from asr.core.settings import usable_cores
 from asr.faster_whisper.utils import get_logger
 
@@ -66,7 +66,7 @@ def options_for(given: dict[str, Any], model: ModelInfo, decode_tokens: Callable
         **_language_options(given, model),
         **_search_options(given),
         prompt=prompt if prompt is None or isinstance(prompt, str) else decode_tokens(list(prompt)),
-        hotwords=(given["hotwords"],) if given["hotwords"] else (),
+        hotwords=_hotwords(given["hotwords"] or ""),
         timestamps=not given["without_timestamps"],
         word_timestamps=bool(given["word_timestamps"]),
         max_tokens=given["max_new_tokens"],
@@ -77,6 +77,12 @@ def options_for(given: dict[str, Any], model: ModelInfo, decode_tokens: Callable
         logprob_threshold=_at_most(given["log_prob_threshold"], 0),
         no_speech_threshold=_at_most(given["no_speech_threshold"], 1),
     )
+
+
+def _hotwords(text: str) -> tuple[str, ...]:
+    """Return the phrases in faster-whisper's one text, where people put either commas or only spaces between them."""
+    phrases = split_at_commas(text)
+    return tuple(phrases[0].split() if len(phrases) == 1 else phrases)
 
 
 def _at_most(threshold: float | None, highest: float) -> float | None:

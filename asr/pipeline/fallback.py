@@ -50,7 +50,7 @@ class WindowDecoder:
     async def decode(self, instruction: Instruction) -> list[Diagnosis]:
         """Return the best attempts, in order. Together they cover the window."""
         self._instruction = instruction
-        waiting = [_Part(await self._attempt(self.window, self.clip, instruction))]
+        waiting = [_Part(await self.first_attempt(instruction))]
         finished: list[Diagnosis] = []
         while waiting:
             part = waiting[0]
@@ -68,6 +68,10 @@ class WindowDecoder:
                 waiting[:1] = map(_Part, retry)
         # What the model guessed at an inner cut, the next part has heard.
         return [Diagnosis(replace(each.attempt, guessed_ending="")) for each in finished[:-1]] + finished[-1:]
+
+    async def first_attempt(self, instruction: Instruction) -> Diagnosis:
+        """Return the window decoded once and judged, with no retry."""
+        return await self._attempt(self.window, self.clip, instruction)
 
     @property
     def is_open(self) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
+from itertools import accumulate, takewhile
 from typing import Any
 
 from asr.contract.family import Capabilities, Family, Instruction
@@ -15,6 +16,7 @@ from asr.engine.engine import EngineThread
 from asr.engine.requests import Clip, GenerateOutput, Request
 from asr.engine.runners.speech import SpeechRunner
 from asr.pipeline.cutter import CutRules
+from asr.pipeline.hotwords import compile_hotwords
 from asr.pipeline.window import FRAME_SAMPLES, FRAME_SECONDS, frames
 from asr.sampling.params import SamplingParams
 
@@ -59,7 +61,9 @@ class Task:
         self.scripts = {language.code: language.script for language in given}
         self.language, self.candidates = self._languages([language.code for language in given])
         self.detects_per_window = options.language_per_window and bool(self.candidates)
-        self._hotwords, self._hint_tokens = self._hints()
+        self._hotwords, self._hint_tokens = self._hotwords_for_prompt(), self._prompt_tokens()
+        hotwords = compile_hotwords(self.model, options.hotwords, options.hotword_weight) if options.hotwords else None
+        self.spelling = hotwords.spelling if hotwords else None
         settings = {name: getattr(options, name) for name in _SHARED_WITH_PARAMS}
         settings["beam_size"] = options.beam_size or self.model.capabilities.beam_size
         settings["max_tokens"] = options.max_tokens or sys.maxsize
@@ -67,6 +71,7 @@ class Task:
             rules=self.model.rules(options.timestamps, options.suppress_tokens),
             beam_policy=self.model.beam_policy,
             stop_loops=options.compression_ratio_threshold is not None,
+            hotword_bias=hotwords.search if hotwords else None,
             **settings,
         )
         self._report_idle_settings()
@@ -180,32 +185,23 @@ class Task:
             )
         return None, []
 
-    def _hints(self) -> tuple[tuple[str, ...], list[int]]:
-        """Return the hotwords that go to the model as a list, and the context tokens that every window starts with."""
-        can, tokenise = self.model.capabilities, self.model.tokenise
-        hotwords, prompt = self.options.hotwords, (self.options.prompt or "").strip()
-        if hotwords and not (can.hotword_tokens or can.context_tokens):
-            self._warn("hint_unused", f"the model {self.name} takes no hotwords")
-            hotwords = ()
-        if prompt and not can.context_tokens:
+    def _hotwords_for_prompt(self) -> tuple[str, ...]:
+        """Return the first hotwords, as many as fit, for a model that was trained to read a list of them."""
+        hotwords, room = self.options.hotwords, self.model.capabilities.hotword_tokens
+        if not room:
+            return ()
+        tokens_so_far = accumulate(len(self.model.tokenise(f" {hotword},")) for hotword in hotwords)
+        return hotwords[: len(list(takewhile(lambda tokens: tokens <= room, tokens_so_far)))]
+
+    def _prompt_tokens(self) -> list[int]:
+        """Return the context tokens that every window starts with."""
+        prompt, room = (self.options.prompt or "").strip(), self.model.capabilities.context_tokens
+        if prompt and not room:
             self._warn("hint_unused", f"the model {self.name} takes no prompt")
-            prompt = ""
-
-        room = can.hotword_tokens or can.context_tokens // (2 if prompt else 1)
-        for count, hotword in enumerate(hotwords):
-            if (room := room - len(tokenise(f" {hotword},"))) < 0:
-                self._warn("hint_trimmed", f"only the first {count} of {len(hotwords)} hotwords fit the model")
-                hotwords = hotwords[:count]
-                break
-        tokens = tokenise(f" {', '.join(hotwords)}.") if hotwords and not can.hotword_tokens else []
-
-        prompt_tokens, room = tokenise(f" {prompt}") if prompt else [], can.context_tokens - len(tokens)
-        if len(prompt_tokens) > room:
-            self._warn(
-                "hint_trimmed", f"only the last {room} of the prompt's {len(prompt_tokens)} tokens fit the model"
-            )
-            prompt_tokens = prompt_tokens[len(prompt_tokens) - room :]
-        return hotwords if can.hotword_tokens else (), tokens + prompt_tokens
+        tokens = self.model.tokenise(f" {prompt}") if prompt and room else []
+        if len(tokens) > room:
+            self._warn("hint_trimmed", f"only the last {room} of the prompt's {len(tokens)} tokens fit the model")
+        return tokens[-room:]
 
     def _report_idle_settings(self) -> None:
         options = self.options

@@ -7,6 +7,10 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from asr.sampling.hotwords import Hotwords, Match
+
+MAX_TRIALS = 3  # of hotwords, that run beside a search at once
+
 
 class Hypothesis(NamedTuple):
     """Generated tokens with their log-probabilities. The end token counts in `score` alone."""
@@ -16,6 +20,7 @@ class Hypothesis(NamedTuple):
     score: float = 0.0
     ended: bool = False
     times: tuple[tuple[float, float], ...] = ()  # each token's start and end in seconds, from a model that gives them
+    match: Match = Match()
 
 
 class Candidate(NamedTuple):
@@ -26,6 +31,7 @@ class Candidate(NamedTuple):
     token: int
     logprob: float
     length: int  # tokens generated, with this one
+    match: Match = Match()
 
 
 class TokenRules(ABC):
@@ -80,11 +86,17 @@ class SamplingParams:
     repetition_penalty: float | None = None
     presence_penalty: float = 0.0
     frequency_penalty: float = 0.0
+    hotword_bias: Hotwords | None = None
+
+    @property
+    def width(self) -> int:
+        """The beams, or the draws."""
+        return self.best_of if self.temperature else self.beam_size
 
     @property
     def max_sequences(self) -> int:
         """The most sequences that are live at once."""
-        return self.best_of if self.temperature else self.beam_size
+        return self.width + (MAX_TRIALS if self.hotword_bias else 0)
 
     @property
     def penalises_logprobs(self) -> bool:

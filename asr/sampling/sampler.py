@@ -5,6 +5,7 @@ from itertools import groupby
 import torch
 from torch import Tensor
 
+from asr.sampling.hotword_search import HotwordSearch
 from asr.sampling.penalties import Penalties
 from asr.sampling.search import SampledSearch, Search
 from asr.sampling.transfers import Picks, TopTokens, read_tokens
@@ -44,8 +45,15 @@ class Sampler:
         likeliest = top_tokens(logprobs, max(search.top_tokens for search in searches))
         sampled = [search for search in searches if isinstance(search, SampledSearch)]
         draws = [search.draw(logprobs[rows[search].start : rows[search].stop]) for search in sampled]
-        top, *drawn = read_tokens([likeliest, *draws])
-        drawn_by: dict[Search, TopTokens] = dict(zip(sampled, drawn, strict=True))
+        biased = [search for search in searches if isinstance(search, HotwordSearch)]
+        offers = [
+            picks for search in biased for picks in search.offer(logprobs[rows[search].start : rows[search].stop])
+        ]
+        read = iter(read_tokens([likeliest, *draws, *offers]))
+        top = next(read)
+        drawn_by: dict[Search, TopTokens] = {search: next(read) for search in sampled}
+        for search in biased:
+            search.offered = [next(read)[0] for _ in search.live]
 
         stuck = [search for search in searches if not all(top[row][0][0] <= 0 for row in rows[search])]  # NaN
         for search, own in rows.items():

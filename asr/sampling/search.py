@@ -36,15 +36,15 @@ class Search(ABC):
     def advance(self, top: TopTokens) -> None:
         kept, over = self.choose(top)
         old, self.live, self.parents = self.live, [], []
-        for score, parent, token, logprob, _ in kept:
+        for score, parent, token, logprob, _, match in kept:
             tokens, earlier = old[parent].tokens, old[parent].logprobs
             if token == self.params.rules.end_token:
-                self.finished.append(Hypothesis(tokens, earlier, score, ended=True))
+                self.finished.append(Hypothesis(tokens, earlier, score, ended=True, match=match))
             else:
-                self.live.append(Hypothesis((*tokens, token), (*earlier, logprob), score))
+                self.live.append(Hypothesis((*tokens, token), (*earlier, logprob), score, match=match))
                 self.parents.append(parent)
         if over or not self.live or self._hit_token_limit() or self._is_looping():
-            self.finished += self.live[: max(0, self.params.max_sequences - len(self.finished))]
+            self.finished += self.live[: max(0, self.params.width - len(self.finished))]
             self.live, self.parents = [], []
 
     def best(self) -> Hypothesis:

@@ -39,7 +39,7 @@ def test_a_retry_knows_the_text_before_it(base, script):
 
 def test_a_window_that_a_prompt_derails_is_decoded_whole_without_it(base, script):
     requests = script(first_only(0, " To be continued.", 9, 9), logprob=-2)
-    transcript = base.transcribe(TWO, language="en", hotwords="Subiaco")
+    transcript = base.transcribe(TWO, language="en", prompt="Subiaco")
     assert_text(transcript.text, text("garden", "train"))
     assert len(requests[1].clip.samples) == len(requests[0].clip.samples) and codes(transcript) == ["hint_unused"]
 

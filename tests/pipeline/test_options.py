@@ -83,14 +83,14 @@ def test_translation(base):
     assert "children" in base.transcribe(speech("spanish-school"), task="translate").text
 
 
-def test_hints_hold_for_every_window(base, prompts):
+def test_the_prompt_holds_for_every_window_and_has_no_hotwords(base, prompts):
     transcript = base.transcribe(APART, hotwords="Okonkwo, Vasquez", prompt="My neighbour <|endoftext|>", language="en")
-    assert prompts == [" Okonkwo, Vasquez. My neighbour <|endoftext|>"] * 2
+    assert prompts == [" My neighbour <|endoftext|>"] * 2
     assert transcript.warnings == ()
 
 
-def test_too_many_hotwords_are_reported(base):
-    assert "hint_trimmed" in codes(base.transcribe(GARDEN, hotwords=[f"name{index}" for index in range(300)]))
+def test_too_long_a_prompt_is_reported(base):
+    assert "hint_trimmed" in codes(base.transcribe(GARDEN, prompt=" ".join(f"name{index}" for index in range(300))))
 
 
 def test_conditioning_shows_a_window_the_text_before_it(base, prompts):

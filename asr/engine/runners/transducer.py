@@ -11,8 +11,11 @@ from asr.engine.runners.speech import SpeechRunner, dummy_clip_batches
 from asr.engine.sizes import Limits
 from asr.kernels.layout import TILE_ROWS
 from asr.kernels.reference import Kernels
+from asr.sampling.hotword_search import offer_tokens
+from asr.sampling.hotword_transducer import Walk
 from asr.sampling.params import SamplingParams
 from asr.sampling.transducer import Choice
+from asr.sampling.transfers import TopTokens, read_tokens
 
 # The joint network runs on this many rows at once. Reading its weights is the cost, so they take as long as one.
 LOOKAHEAD_ROWS = TILE_ROWS
@@ -35,36 +38,46 @@ class TransducerRunner(SpeechRunner):
         return TransduceRequest(clip, self.model.decoder, params, is_retry)
 
     def decode(self, batch: list[ScheduledRequest]) -> None:
-        requests: list[TransduceRequest] = [request for request, _ in batch]
-        self._predict([request for request in requests if request.unread_token is not None])
-        for request, choices in zip(requests, self._choose(requests), strict=True):
-            if request.greedy.advance(choices):
-                request.unread_token = request.greedy.tokens[-1]
-            request.is_done = request.greedy.is_over
+        due: dict[TransduceRequest, list[Walk]] = {request: request.due_walks() for request, _ in batch}
+        if walks := [(request, walk) for request, own in due.items() for walk in own]:
+            self._predict([walk for _, walk in walks if walk.unread_token is not None])
+            logprobs, duration_logits = self._join(walks)
+            choices = iter(self._choose(logprobs, duration_logits))
+            offered = iter(self._offer(walks, logprobs))
+            for request, own in due.items():
+                if request.hotword_walks:
+                    request.hotword_walks.advance(own, [next(choices) for _ in own], [next(offered) for _ in own])
+                elif own:
+                    request.greedy.advance(next(choices))
+        for request in due:
+            request.is_done = not request.due_walks()
 
-    def _predict(self, requests: list[TransduceRequest]) -> None:
-        """Give the predictor each request's last token."""
-        if not requests:
+    def _predict(self, walks: list[Walk]) -> None:
+        """Give the predictor each walk's last token."""
+        if not walks:
             return
         transducer = self.model.decoder
         first_state = torch.zeros(transducer.state_size, device=self.kernels.device)
-        states = torch.stack([first_state if request.state is None else request.state for request in requests])
-        input_ids = self.kernels.upload(torch.tensor([request.unread_token for request in requests]))
+        states = torch.stack([first_state if walk.state is None else walk.state for walk in walks])
+        input_ids = self.kernels.upload(torch.tensor([walk.unread_token for walk in walks]))
         predictions, states = transducer.predict(transducer.embed_input_ids(input_ids), states)
-        for request, prediction, state in zip(requests, predictions, states, strict=True):
-            request.prediction, request.state, request.unread_token = prediction, state, None
+        for walk, prediction, state in zip(walks, predictions, states, strict=True):
+            walk.prediction, walk.state, walk.unread_token = prediction, state, None
 
-    def _choose(self, requests: list[TransduceRequest]) -> list[list[Choice]]:
-        """Return each request's likeliest token and duration at each of its next rows."""
+    def _join(self, walks: list[tuple[TransduceRequest, Walk]]) -> tuple[Tensor, Tensor]:
+        """Return the tokens' log-probabilities and the durations' logits, each [walks * LOOKAHEAD_ROWS, choices]."""
         transducer = self.model.decoder
-        audio_rows = torch.cat([self._next_rows(request) for request in requests])
-        predictions = torch.stack([request.prediction for request in requests]).repeat_interleave(LOOKAHEAD_ROWS, 0)
-        logits = transducer.joint(audio_rows, predictions)  # [requests * LOOKAHEAD_ROWS, tokens and durations]
+        audio_rows = torch.cat([self._next_rows(request.clip, walk.row) for request, walk in walks])
+        predictions = torch.stack([walk.prediction for _, walk in walks]).repeat_interleave(LOOKAHEAD_ROWS, 0)
+        logits = transducer.joint(audio_rows, predictions)
         token_logits, duration_logits = logits.tensor_split([transducer.vocab_size], dim=1)
-        for request, own in zip(requests, token_logits.split(LOOKAHEAD_ROWS), strict=True):
+        for (request, _), own in zip(walks, token_logits.split(LOOKAHEAD_ROWS), strict=True):
             request.rules.apply(own, ())
+        return token_logits.log_softmax(1), duration_logits
 
-        logprobs = token_logits.log_softmax(1)
+    def _choose(self, logprobs: Tensor, duration_logits: Tensor) -> list[list[Choice]]:
+        """Return each walk's likeliest token and duration at each of its next rows."""
+        transducer = self.model.decoder
         best_logprobs, tokens = logprobs.max(1)
         duration_indices = duration_logits.argmax(1) if duration_logits.numel() else torch.zeros_like(tokens)
         picked = torch.stack([tokens, best_logprobs, duration_indices, logprobs[:, transducer.blank]], dim=1).cpu()
@@ -76,8 +89,16 @@ class TransducerRunner(SpeechRunner):
         ]
         return [choices[first : first + LOOKAHEAD_ROWS] for first in range(0, len(choices), LOOKAHEAD_ROWS)]
 
-    def _next_rows(self, request: TransduceRequest) -> Tensor:
+    def _offer(self, walks: list[tuple[TransduceRequest, Walk]], logprobs: Tensor) -> list[TopTokens]:
+        """Return the likeliest tokens of hotwords at the next rows, for each walk that has hotwords."""
+        offers = [
+            offer_tokens(request.hotword_walks.hotwords, walk.match, logprobs[first : first + LOOKAHEAD_ROWS])
+            for first, (request, walk) in zip(range(0, len(logprobs), LOOKAHEAD_ROWS), walks, strict=True)
+            if request.hotword_walks
+        ]
+        return read_tokens(offers) if offers else []
+
+    def _next_rows(self, clip: Clip, row: int) -> Tensor:
         """Return [LOOKAHEAD_ROWS, hidden_size], with zeros past the clip's end."""
-        row = request.greedy.row
-        rows = self.encoder_output(request.clip, row, min(row + LOOKAHEAD_ROWS, request.clip.rows))
+        rows = self.encoder_output(clip, row, min(row + LOOKAHEAD_ROWS, clip.rows))
         return F.pad(rows, (0, 0, 0, LOOKAHEAD_ROWS - len(rows)))

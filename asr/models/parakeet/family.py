@@ -7,7 +7,7 @@ from asr.layers.checkpoint import WEIGHT_FILES, Checkpoint
 from asr.layers.weights import Weights
 from asr.models.decoding import PlainRules
 from asr.models.fast_conformer.vocabulary import Vocabulary
-from asr.models.parakeet.network import CtcTransducer, LstmTransducer, build_encoder, nemo_name
+from asr.models.parakeet.network import LstmTransducer, build_ctc_head, build_encoder, nemo_name
 from asr.sampling.params import TokenRules
 
 EUROPEAN = tuple("bg cs da de el en es et fi fr hr hu it lt lv mt nl pl pt ro ru sk sl sv uk".split())  # noqa: SIM905
@@ -41,7 +41,7 @@ class Parakeet(TransducerFamily):
         self.vocabulary = Vocabulary(checkpoint.folder / "tokenizer.json")
         if config["model_type"] == "parakeet_ctc":
             self.encoder = build_encoder(weights, config["encoder_config"], projection=None)
-            self.decoder = CtcTransducer(weights, config)
+            self.decoder = build_ctc_head(weights, config)
         else:
             projection = "encoder_projector", config["decoder_hidden_size"]
             self.encoder = build_encoder(weights, config["encoder_config"], projection)

@@ -9,6 +9,7 @@ from torch import Tensor
 from asr.contract.network import Transducer
 from asr.layers.checkpoint import require
 from asr.layers.weights import Weights
+from asr.models.ctc import CtcTransducer
 from asr.models.fast_conformer.encoder import ROW_SAMPLES, SAMPLE_RATE, EncoderSizes, FastConformer
 
 WINDOW_SECONDS = 30  # the model takes minutes, but in longer windows it skips whole sentences
@@ -86,24 +87,7 @@ class LstmTransducer(Transducer):
         return self.head((audio_rows + predictions).relu_())
 
 
-class CtcTransducer(Transducer):
-    """A CTC head is a transducer that remembers nothing, and always moves on by one row."""
-
-    durations = (1,)
-    row_seconds = ROW_SAMPLES / SAMPLE_RATE
-    state_size = 0
-    merges_repeats = True
-
-    def __init__(self, weights: Weights, config: dict[str, Any]) -> None:
-        self.vocab_size, self.blank = config["vocab_size"], config["pad_token_id"]
-        hidden_size = config["encoder_config"]["hidden_size"]
-        self.head = weights.convolution("ctc_head", inputs=hidden_size, outputs=self.vocab_size, taps=1)
-
-    def embed_input_ids(self, input_ids: Tensor) -> Tensor:
-        return torch.empty(len(input_ids), 0, device=input_ids.device)
-
-    def predict(self, embeddings: Tensor, states: Tensor) -> tuple[Tensor, Tensor]:
-        return embeddings, states
-
-    def joint(self, audio_rows: Tensor, predictions: Tensor) -> Tensor:
-        return self.head(audio_rows)
+def build_ctc_head(weights: Weights, config: dict[str, Any]) -> CtcTransducer:
+    vocab_size, hidden_size = config["vocab_size"], config["encoder_config"]["hidden_size"]
+    head = weights.convolution("ctc_head", inputs=hidden_size, outputs=vocab_size, taps=1)
+    return CtcTransducer(vocab_size, config["pad_token_id"], ROW_SAMPLES / SAMPLE_RATE, head)

@@ -26,6 +26,6 @@ def test_int8_says_the_same(capsys, folders):
     assert transcribe(capsys, "phrase", folders["original"], "--dtype", "int8") == LESSONS["phrase"]
 
 
-def test_hotwords_are_reported_as_unused(capsys, folders):
-    printed = transcribe(capsys, "word", folders["merged"], "--hotwords", "Jess", "--output-format", "json")
-    assert "takes no hotwords" in json.dumps(json.loads(printed)["warnings"])
+def test_a_prompt_is_reported_as_unused(capsys, folders):
+    printed = transcribe(capsys, "word", folders["merged"], "--prompt", "Jess", "--output-format", "json")
+    assert "takes no prompt" in json.dumps(json.loads(printed)["warnings"])

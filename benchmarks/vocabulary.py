@@ -1,0 +1,161 @@
+"""What a list of hotwords mends, what it harms and what it costs, beside faster-whisper's `hotwords`.
+
+python -m benchmarks.vocabulary accuracy MANIFEST... --model base --peer
+python -m benchmarks.vocabulary speed MANIFEST... --model base --peer
+
+The manifests are in English. The list has every rare word of their references, and rare words that are never said.
+A word is rare if it is not among the 10,000 commonest by wordfreq. faster-whisper reads only a list's first 223
+tokens, so it also gets each file's own rare words alone, which is its best case.
+"""
+
+import json
+import random
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import asr
+
+# isort: split
+import jiwer
+import wordfreq
+from cyclopts import App
+
+from asr.core.settings import usable_cores
+from benchmarks.contestants import peer_command
+from serving.manifest import Row, read_manifest
+from serving.scoring import scored_units
+
+COMMON_WORDS = 10_000
+KNOWN_WORDS = 100_000  # the unspoken words are drawn from those between the two
+
+Transcribe = Callable[[Row, Sequence[str]], str]
+
+app = App()
+
+
+@cache
+def common_words() -> frozenset[str]:
+    return frozenset(wordfreq.top_n_list("en", COMMON_WORDS))
+
+
+def rare_words(rows: Iterable[Row]) -> list[str]:
+    """Return the references' rare words. Those that scoring would drop or rewrite are left out."""
+    words = {word for row in rows for word in re.findall(r"[\w']+", row.fields["text"].lower())} - common_words()
+    return sorted(word for word in words if word.isalpha() and scored_units(word, is_english=True) == [word])
+
+
+def unspoken_words(rows: Iterable[Row], count: int, seed: int) -> list[str]:
+    spoken = {word for row in rows for word in scored_units(row.fields["text"], is_english=True)}
+    known = wordfreq.top_n_list("en", KNOWN_WORDS)[COMMON_WORDS:]
+    drawn = random.Random(seed).sample(known, len(known))
+    usable = (word for word in drawn if word.isalpha() and word not in spoken and scored_units(word, True) == [word])
+    return [word for word, _ in zip(usable, range(count), strict=False)]
+
+
+def whole_list(rows: Sequence[Row], unspoken: int, seed: int) -> list[str]:
+    words = rare_words(rows) + unspoken_words(rows, unspoken, seed)
+    return random.Random(seed).sample(words, len(words))
+
+
+def count_errors(reference: str, hypothesis: str, listed: set[str]) -> Counter[str]:
+    """Count words and errors, of listed words and of the others. An inserted word counts by what was inserted."""
+    expected, heard = (scored_units(text, is_english=True) for text in (reference, hypothesis))
+    counts = Counter("listed words" if word in listed else "other words" for word in expected)
+    for edit in jiwer.process_words(" ".join(expected), " ".join(heard)).alignments[0]:
+        said, written = expected[edit.ref_start_idx : edit.ref_end_idx], heard[edit.hyp_start_idx : edit.hyp_end_idx]
+        if edit.type != "equal":
+            counts.update("listed errors" if word in listed else "other errors" for word in said or written)
+    counts["not said"] = sum(word in listed and word not in expected for word in heard)
+    return counts
+
+
+def report(name: str, rows: Sequence[Row], texts: Sequence[str], listed: Iterable[str]) -> None:
+    each = (count_errors(row.fields["text"], text, {*listed}) for row, text in zip(rows, texts, strict=True))
+    counts = sum(each, Counter())
+    print(
+        f"{name:42} listed: {counts['listed errors']} errors in {counts['listed words']} words;"
+        f" others: {100 * counts['other errors'] / counts['other words']:.2f}% of {counts['other words']};"
+        f" listed words written in a file that has none: {counts['not said']}",
+        flush=True,
+    )
+
+
+@contextmanager
+def sayso(model: str, beam_size: int, weight: float) -> Iterator[Transcribe]:
+    with asr.Transcriber(model, device="cpu", detector="none", encoder_cache=0) as transcriber:
+        options = asr.Options(language="en", beam_size=beam_size if beam_size > 1 else None, hotword_weight=weight)
+        yield lambda row, hotwords: transcriber.transcribe(row.audio, options, hotwords=hotwords).text
+
+
+def faster_whisper(model: str, beam_size: int) -> Transcribe:
+    from faster_whisper import WhisperModel
+
+    folder = json.loads(peer_command("python", model)[-1])["folder"]
+    peer = WhisperModel(folder, device="cpu", compute_type="int8", cpu_threads=usable_cores())
+
+    def transcribe(row: Row, hotwords: Sequence[str]) -> str:
+        settings = {"language": "en", "beam_size": beam_size, "condition_on_previous_text": False}
+        segments, _ = peer.transcribe(str(row.audio), hotwords=", ".join(hotwords) or None, **settings)
+        return "".join(segment.text for segment in segments)
+
+    return transcribe
+
+
+def read_rows(manifests: Iterable[Path]) -> list[Row]:
+    return [row for manifest in manifests for row in read_manifest(manifest, required=("audio", "text"))]
+
+
+@app.command
+def accuracy(
+    manifests: list[Path],
+    /,
+    *,
+    model: str = "base",
+    peer: bool = False,
+    unspoken: int = 1000,
+    seed: int = 0,
+    beam_size: int = 1,
+    weight: float = 1.0,
+) -> None:
+    """Print the errors with and without the list."""
+    rows = read_rows(manifests)
+    listed = whole_list(rows, unspoken, seed)
+    print(f"{len(rows)} files; the list has {len(listed) - unspoken} spoken words and {unspoken} unspoken ones")
+    with sayso(model, beam_size, weight) as transcribe:
+        report(f"Sayso {model}", rows, [transcribe(row, ()) for row in rows], listed)
+        report("  with the list", rows, [transcribe(row, listed) for row in rows], listed)
+    if peer:
+        transcribe = faster_whisper(model, beam_size)
+        report(f"faster-whisper {model}", rows, [transcribe(row, ()) for row in rows], listed)
+        report("  with the list", rows, [transcribe(row, listed) for row in rows], listed)
+        report("  with each file's own words", rows, [transcribe(row, rare_words([row])) for row in rows], listed)
+
+
+@app.command
+def speed(
+    manifests: list[Path], /, *, model: str = "base", peer: bool = False, unspoken: int = 1000, every: int = 1
+) -> None:
+    """Print the time that the list adds, one file at a time. Each is timed with and without it, by turns."""
+    rows = read_rows(manifests)
+    listed = whole_list(rows, unspoken, seed=0)
+    with sayso(model, beam_size=1, weight=1.0) as own:
+        contestants = {"Sayso": own} | ({"faster-whisper": faster_whisper(model, beam_size=1)} if peer else {})
+        for name, transcribe in contestants.items():
+            transcribe(rows[0], listed[:1])  # warms up, but leaves the list to be compiled in the timed part
+            seconds = [0.0, 0.0]
+            for index, row in enumerate(rows[::every]):
+                for has_list in (index % 2, 1 - index % 2):
+                    started = time.perf_counter()
+                    transcribe(row, listed if has_list else ())
+                    seconds[has_list] += time.perf_counter() - started
+            plain, biased = seconds
+            print(f"{name} {model}: {plain:.1f} s, with the list {biased:.1f} s: {biased / plain - 1:+.1%}")
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,81 @@
+"""Hotwords from end to end, and how they are spelled."""
+
+import pytest
+
+import asr
+from asr.pipeline.hotwords import Spelling, _compile
+from asr.pipeline.words import TokenWord
+from asr.sampling.hotwords import TokenIndex
+from tests.models.parakeet.checkpoints import random_oracle, save
+from tests.models.test_four_families import OPTIONS, tiny_checkpoints
+from tests.pipeline.expectations import assert_text
+from tests.recordings import speech, text
+
+UNSPOKEN = [f"{first} {last}{number}" for first in ("Anna", "Okonkwo") for last in "ABCDE" for number in range(500)]
+
+
+@pytest.mark.parametrize("beam_size", [1, 3])
+def test_a_listed_spelling_is_written_and_5000_unspoken_phrases_are_not(base, beam_size):
+    options = {"language": "en", "beam_size": beam_size, "word_timestamps": True}
+    transcript = base.transcribe(speech("garden"), hotwords=[*UNSPOKEN, "neighbour", "NewsPaper"], **options)
+    assert_text(transcript.text, text("garden"))
+    assert "neighbour" in transcript.text and "NewsPaper" in transcript.text and transcript.warnings == ()
+    assert "".join(word.word for segment in transcript.segments for word in segment.words).strip() == transcript.text
+    assert not any(map(str.isdigit, transcript.text))
+
+
+def test_a_hotword_does_not_raise_confidence(base):
+    plain, listed = (
+        base.transcribe(speech("phrase"), language="en", hotwords=hotwords).segments[0] for hotwords in ((), ["window"])
+    )
+    assert listed.text == plain.text
+    assert (listed.confidence, listed.avg_logprob) == pytest.approx((plain.confidence, plain.avg_logprob), abs=0.01)
+
+
+def test_a_weight_of_0_leaves_only_the_spelling(base):
+    plain = base.transcribe(speech("garden"), language="en").text
+    listed = base.transcribe(speech("garden"), language="en", hotwords="rozes, NewsPaper", hotword_weight=0).text
+    assert listed == plain.replace("newspaper", "NewsPaper") != plain
+
+
+def test_a_list_is_compiled_once(base):
+    misses = _compile.cache_info().misses
+    for _ in range(2):
+        base.transcribe(speech("word"), language="en", hotwords=["compiled", "once"])
+    assert _compile.cache_info().misses == misses + 1
+
+
+@pytest.mark.system
+def test_every_family_writes_a_hotword_that_is_strong_enough(tmp_path_factory):
+    """Their weights are random, so anything is about as likely as anything else."""
+    models = tiny_checkpoints(tmp_path_factory.mktemp)
+    del models["whisper"]
+    phrases = ["sAtE.", "你好你好"]  # after either, any token ends the word
+    models |= {kind: save(random_oracle(kind), tmp_path_factory.mktemp(kind)) for kind in ("tdt", "rnnt", "ctc")}
+    for name, source in models.items():
+        with asr.Transcriber(source, threads=1, detector="none") as transcriber:
+            options = asr.Options(**OPTIONS | {"max_tokens": 40})
+            plain = transcriber.transcribe(speech("phrase"), options).text
+            listed = transcriber.transcribe(speech("phrase"), options, hotwords=phrases, hotword_weight=10).text
+        assert not any(phrase in plain for phrase in phrases), name
+        assert any(phrase in listed for phrase in phrases), name
+
+
+@pytest.mark.parametrize(
+    ("phrases", "written", "expected"),
+    [
+        (["TeamViewer"], " Teamviewer's teamviewers", " TeamViewer's teamviewers"),
+        (["iPhone"], " Iphone sales", " iPhone sales"),
+        (["kubectl"], " Kubectl runs. Kubectl, or Kubectl", " Kubectl runs. Kubectl, or kubectl"),
+        (["Dvořák", "résumé"], " dvorak will resume", " Dvořák will resume"),
+        (["new YORK", "New York Times"], " the new york times in New York", " the New York Times in new YORK"),
+        (["US", "Will", "AWS"], " Aws will tell us", " AWS will tell us"),
+        (["Apple", "apple"], " an apple from Apple", " an apple from Apple"),
+        (["O’Neill", "C++"], " o'neill likes c++.", " O’Neill likes C++."),
+        (["OpenAI"], "我用openai的", "我用OpenAI的"),
+    ],
+)
+def test_spelling(phrases, written, expected):
+    words = [TokenWord(word) for word in written.replace(" ", "| ").split("|") if word]
+    Spelling(phrases, TokenIndex([b" us", b" will", b" apple"])).respell(words)
+    assert "".join(word.text for word in words) == expected

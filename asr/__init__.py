@@ -13,6 +13,7 @@ from asr.core.text_options import TextOptions
 if TYPE_CHECKING:
     from asr.audio import SAMPLE_RATE, VoiceDetector
     from asr.audio.header import AudioHeader, read_header
+    from asr.audio.separation import has_speaker_channels
     from asr.formats import FORMATS, SubtitleStyle, parse_transcript, read_transcript, rename_speakers, render
     from asr.pooling.call import PoolingCall
     from asr.pooling.text_model import TextModel
@@ -46,6 +47,7 @@ __all__ = [
     "Turn",
     "VoiceDetector",
     "Word",
+    "has_speaker_channels",
     "parse_transcript",
     "read_header",
     "read_transcript",
@@ -62,6 +64,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 _ON_DEMAND = {
     "AudioHeader": "audio.header",
     "read_header": "audio.header",
+    "has_speaker_channels": "audio.separation",
     "SAMPLE_RATE": "audio",
     "VoiceDetector": "audio",
     "PoolingCall": "pooling.call",

@@ -5,5 +5,14 @@ from asr.loading.cache_usage import size_bytes as cache_bytes
 from asr.loading.disk_cache import folder as cache_folder
 from asr.loading.export import export_models
 from asr.loading.published import PublishedModel, published_models
+from asr.loading.speaker_files import export_speaker_models
 
-__all__ = ["PublishedModel", "cache_bytes", "cache_folder", "clear_cache", "export_models", "published_models"]
+__all__ = [
+    "PublishedModel",
+    "cache_bytes",
+    "cache_folder",
+    "clear_cache",
+    "export_models",
+    "export_speaker_models",
+    "published_models",
+]

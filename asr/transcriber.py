@@ -22,6 +22,7 @@ from asr.core.options import Options
 from asr.core.results import EngineStatus, ModelInfo, Transcript
 from asr.core.settings import Settings
 from asr.core.threads import PriorityName
+from asr.diarization.diarizer import Diarizer
 from asr.loading.catalogue import Catalogue, Source
 from asr.loading.device import with_device
 from asr.pipeline.admission import Admission
@@ -61,6 +62,7 @@ class Transcriber:
             for name, loaded in catalogue.text_models.items()
         }
         self._admission = Admission(self.settings.max_active, self._runtime.engine.engine.limits)
+        self._diarizer = Diarizer(self.settings, beside=Path(next(iter(catalogue.sources.values()))).expanduser())
 
     def transcribe(self, audio: Audio, options: Options | None = None, **keywords: Any) -> Transcript:
         """Return the whole transcript. The arguments are those of `stream`."""
@@ -90,11 +92,14 @@ class Transcriber:
             raise OptionError(f"priority must be live, short, long or job, not {priority!r}", "priority")
         self._runtime.check_usable()
         options, catalogue = _changed(options or Options(), changes), self._catalogue
+        if options.diarize and self.models[model].word_timestamps:  # speakers are given to words by their times
+            options = replace(options, word_timestamps=True)
         task = Task(self._runtime.engine, catalogue.families, model, catalogue.detectors[model], options)
         task.continue_from(earlier_text)
         with ExitStack() as temporary_files:
             source, name = _as_source(audio, name, sample_rate, temporary_files)
-            run = Run(task, source, name, cast(PriorityName, priority.lower()) if priority else None, self._admission)
+            priority = cast(PriorityName, priority.lower()) if priority else None
+            run = Run(task, source, name, priority, self._admission, self._diarizer if options.diarize else None)
             return Transcription(run, self._runtime, temporary_files.pop_all())
 
     def transcribe_many(

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, TextIO, get_args, get_type_hints
 
 from asr import InputError, Options
+from asr.utils import SPEAKER_COUNTS
 
 _AUDIO = "aac ac3 aif aifc aiff al alaw amr ape au awb bwf caf dts eac3 flac gsm m4a m4b m4r mka mp2 mp3 mpga mulaw oga"
 _MORE_AUDIO = "3ga dss mpc ogg opus ra rf64 snd sph spx tta ul ulaw voc w64 wav wave weba wma wv"
@@ -100,7 +101,10 @@ def option_values(row: Row) -> dict[str, Any]:
     """Return the row's cells that name an option and are not empty. `Options` refuses any of the wrong kind."""
     cells = {name.replace(" ", "_").replace("-", "_"): cell for name, cell in row.fields.items()}
     given = [name for name, cell in cells.items() if name in _OPTION_TYPES and cell not in (None, "")]
-    return {name: _option_value(name, cells[name], row.has_decimal_commas) for name in given}
+    values = {name: _option_value(name, cells[name], row.has_decimal_commas) for name in given}
+    # A column named speakers is more often a note than a request. And a row is not to name further files.
+    notes = ["known_speakers", *(() if values.get("diarize") else SPEAKER_COUNTS)]
+    return {name: value for name, value in values.items() if name not in notes}
 
 
 def _option_value(name: str, cell: Any, has_decimal_commas: bool) -> Any:

@@ -1,5 +1,6 @@
 """What to do with one recording. Every front door builds one of these."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,10 +11,14 @@ from asr.core.languages import parse_language
 MAX_BEAMS = 16
 MAX_HINT_CHARACTERS = 100_000
 MAX_SECONDS = 10**7
+MAX_SPEAKERS = 100
+MAX_NAME_CHARACTERS = 100
+SPEAKER_COUNTS = ("speakers", "min_speakers", "max_speakers")
 
 _RANGES = {
     "start": (0, MAX_SECONDS),
     "audio_track": (0, 999),
+    **dict.fromkeys(SPEAKER_COUNTS, (1, MAX_SPEAKERS)),
     "hotword_weight": (0, 10),
     "temperature": (0, 2),
     "best_of": (1, MAX_BEAMS),
@@ -73,6 +78,16 @@ class Options:
         Treat each channel as one speaker.
     channel_names
         The speakers' names, in channel order. This implies split_channels.
+    diarize
+        Tell speakers apart by their voices, within each channel. The next four imply it.
+    speakers
+        How many people speak. The default is to find out.
+    min_speakers
+        The fewest speakers to find.
+    max_speakers
+        The most speakers to find.
+    known_speakers
+        NAME=CLIP, where CLIP is a file with a few seconds of that person. A voice that matches gets the name.
     temperature
         0 takes the likeliest tokens; above 0, tokens are sampled.
     best_of
@@ -131,6 +146,11 @@ class Options:
     audio_track: int | None = None
     split_channels: bool = False
     channel_names: tuple[str, ...] = ()
+    diarize: bool = False
+    speakers: int | None = None
+    min_speakers: int | None = None
+    max_speakers: int | None = None
+    known_speakers: tuple[str, ...] = ()
 
     temperature: float = 0.0
     best_of: int = 1
@@ -173,6 +193,21 @@ class Options:
             raise OptionError(f"end ({self.end} s) must come after start ({self.start} s)", "end")
         if self.temperature and (self.beam_size or 1) > 1:
             raise OptionError("beam search needs temperature 0; to sample several candidates, use best_of", "beam_size")
+        self._check_speakers()
+
+    @property
+    def speaker_range(self) -> tuple[int, int]:
+        """The fewest and the most speakers in a channel."""
+        return self.speakers or self.min_speakers or 1, self.speakers or self.max_speakers or MAX_SPEAKERS
+
+    def _check_speakers(self) -> None:
+        if self.speakers and (self.min_speakers or self.max_speakers):
+            raise OptionError("give either speakers, or min_speakers and max_speakers, not both", "speakers")
+        if self.speaker_range[0] > self.speaker_range[1]:
+            raise OptionError("min_speakers must not be above max_speakers", "min_speakers")
+        names = [split_known_speaker(each)[0] for each in self.known_speakers]
+        if len(names) > MAX_SPEAKERS or len(set(names)) < len(names):
+            raise OptionError(f"known_speakers takes up to {MAX_SPEAKERS} different names", "known_speakers")
 
     def _normalise(self) -> None:
         """Take a list as any sequence, whose items stay whole, or as one text with commas."""
@@ -188,6 +223,22 @@ class Options:
             object.__setattr__(self, "language", None)
         if self.channel_names:
             object.__setattr__(self, "split_channels", True)
+        known: object = self.known_speakers
+        if isinstance(known, Mapping):
+            known = [f"{name}={clip}" for name, clip in known.items()]
+        if isinstance(known, str | list):
+            object.__setattr__(self, "known_speakers", (known,) if isinstance(known, str) else tuple(known))
+        if self.known_speakers or any(getattr(self, name) for name in SPEAKER_COUNTS):
+            object.__setattr__(self, "diarize", True)
+
+
+def split_known_speaker(text: str) -> tuple[str, str]:
+    """Return the two parts of NAME=CLIP."""
+    name, _, clip = (part.strip() for part in text.partition("="))
+    if not (clip and 0 < len(name) <= MAX_NAME_CHARACTERS and name.isprintable()):
+        message = f"a known speaker is NAME=CLIP, with a name of up to {MAX_NAME_CHARACTERS} characters"
+        raise OptionError(f"{message}, not {text[:60]!r}", "known_speakers")
+    return name, clip
 
 
 def split_at_commas(text: str) -> list[str]:

@@ -13,6 +13,7 @@ from asr.core.errors import OptionError
 DEFAULT_MODEL = "small"
 DEFAULT_GPU_MODEL = "turbo"
 DEFAULT_DETECTOR = "base"
+DEFAULT_ALIGNER = "base"
 
 _DTYPE_DEVICES = {"int8": "cpu", "float16": "cuda", "bfloat16": "cuda"}
 _UNIT_POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
@@ -42,6 +43,13 @@ class Settings:
     detector
         A model to tell the language, or none. By default a model tells it itself, and Whisper base does for one that
         cannot.
+    aligner
+        A model to time words: a wav2vec2 CTC checkpoint, a Whisper, or none. By default a model times them itself, and
+        Whisper base does for one that cannot.
+    speaker_model
+        For diarization, CAM++ as an .onnx or .pt file, its folder, or hf://OWNER/NAME/FILE. The default is downloaded.
+    segmentation_model
+        For diarization, pyannote's segmentation 3.0 as an .onnx file, likewise.
     max_active
         Recordings transcribed at once, of which a quarter may be longer than a minute. Others wait their turn.
     """
@@ -54,6 +62,9 @@ class Settings:
     enforce_eager: bool = False
     encoder_cache: str | int = "128MB"
     detector: str | None = None
+    aligner: str | None = None
+    speaker_model: str | None = None
+    segmentation_model: str | None = None
     max_active: int = 32
 
     def __post_init__(self) -> None:

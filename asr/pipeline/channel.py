@@ -5,6 +5,7 @@ import threading
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from itertools import chain
 
 from asr.audio import Recording
 from asr.core.results import Notice, Segment
@@ -17,6 +18,7 @@ from asr.pipeline.fallback import WindowDecoder, context_tokens
 from asr.pipeline.language import Labelled, LanguageTracker
 from asr.pipeline.segments import Draft, draft_segments, to_segment
 from asr.pipeline.spans import SpanRecord
+from asr.pipeline.speakers import SpeakerTimeline
 from asr.pipeline.task import Task
 from asr.pipeline.window import Window
 
@@ -47,6 +49,7 @@ class Channel:
         self.task = task
         self.recording = recording
         self.speaker = speaker
+        self.timeline = SpeakerTimeline([], speaker)  # diarization replaces it
         self.priority = priority
         self.admission = admission
         self.record = SpanRecord(index, task.options.start)
@@ -61,8 +64,8 @@ class Channel:
                 window = job.decoder.window
                 closed_end = seams.join_end(open_end, job.seam)
                 final, open_end = seams.split_off_open_end(seams.join_start(job.drafts, job.seam, window), window)
-                for draft in closed_end + final:
-                    segment = to_segment(draft, self.speaker, last_end)
+                for draft, speaker in chain.from_iterable(map(self.timeline.split, closed_end + final)):
+                    segment = to_segment(draft, speaker, last_end)
                     last_end = segment.end
                     yield segment
                 for part in job.parts:

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, aclosing
+from functools import partial
 from pathlib import Path
 
 from asr.audio import Recording, Samples
@@ -13,10 +14,13 @@ from asr.audio.tracks import choose_tracks
 from asr.core.errors import InputError
 from asr.core.results import Notice, Segment, Span, Transcript
 from asr.core.threads import PriorityName, use_threads_of
+from asr.diarization import naming
+from asr.diarization.diarizer import Diarizer
 from asr.engine.requests import Priority
 from asr.pipeline.admission import LONG_BYTES, LONG_SECONDS, Admission
 from asr.pipeline.channel import Channel
 from asr.pipeline.spans import warnings_for
+from asr.pipeline.speakers import SpeakerTimeline
 from asr.pipeline.task import Task
 
 MAX_CHANNELS = 16  # to split
@@ -24,16 +28,24 @@ MAX_CHANNELS = 16  # to split
 
 class Run:
     def __init__(
-        self, task: Task, source: Path | Samples, name: str | None, priority: PriorityName | None, admission: Admission
+        self,
+        task: Task,
+        source: Path | Samples,
+        name: str | None,
+        priority: PriorityName | None,
+        admission: Admission,
+        diarizer: Diarizer | None = None,
     ) -> None:
         self.task = task
         self.source = source
         self.name = name
         self.admission = admission
+        self.diarizer = diarizer
         self.channels: list[Channel] = []
         self.expected_seconds: float | None = None
         self.queued_seconds: float | None = None  # once it has been admitted
         self._given_priority = priority
+        self._sources: list[tuple[int | None, int | None]] = []  # each channel's track, and its index there
 
     async def segments(self) -> AsyncGenerator[Segment]:
         """Wait to be admitted, and then yield the segments of all channels in time order."""
@@ -48,6 +60,10 @@ class Run:
             await slot.acquire()
             self.queued_seconds = time.monotonic() - queued_at
             self.channels = await asyncio.to_thread(self._open_channels, tracks, Priority[priority.upper()])
+            if self.diarizer:
+                for channel in self.channels:
+                    stack.callback(channel.recording.close)
+                await self._find_speakers(self.diarizer)
             streams = [await stack.enter_async_context(aclosing(channel.segments())) for channel in self.channels]
             heads = {stream: head for stream in streams if (head := await anext(stream, None))}
             while heads:
@@ -86,8 +102,21 @@ class Run:
             duration=self.seconds,
             warnings=self.warnings,
             model=self.task.name,
+            turns=tuple(
+                sorted((turn for each in self.channels for turn in each.timeline.turns), key=lambda t: t.start)
+            ),
             spans=self.spans,
         )
+
+    async def _find_speakers(self, diarizer: Diarizer) -> None:
+        """Give each channel its turns. No segment leaves before this, since a label is never taken back."""
+        options = self.task.options
+        known = await naming.known_voices(diarizer, options.known_speakers)
+        openers = [partial(self._open, *source) for source in self._sources]
+        found = [await diarizer.diarize(opener, options.start, *options.speaker_range) for opener in openers]
+        labels = naming.label_speakers(found, options.channel_names, known)
+        for channel, diarization, own in zip(self.channels, found, labels, strict=True):
+            channel.timeline = SpeakerTimeline(naming.labelled_turns(diarization, own), own[0])
 
     def _doubt_the_rate(self, samples: Samples) -> None:
         """Speech at another rate than the assumed one comes out as nothing, or as doubtful text alone."""
@@ -114,11 +143,13 @@ class Run:
         options = self.task.options
         mixed = [self._open(track, None) for track in tracks]
         if not options.split_channels:
+            self._sources = [(track, None) for track in tracks]
             return [Channel(self.task, each, index, None, priority, self.admission) for index, each in enumerate(mixed)]
 
         for recording in mixed:
             recording.close()
         sources = [(track, index) for track, each in zip(tracks, mixed, strict=True) for index in range(each.channels)]
+        self._sources = [*sources]
         name, count = mixed[0].name, len(sources)
         if count > MAX_CHANNELS:
             raise InputError(f"{name}: it has {count} channels, and at most {MAX_CHANNELS} can be split")

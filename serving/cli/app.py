@@ -11,6 +11,7 @@ from asr import OptionError
 from asr.utils import split_at_commas
 from serving.cli import batch, evaluate, models, profile, render, search, serve, transcribe, whisper_flags
 
+_SYNONYMS = {"--known-speaker": "--known-speakers"}  # given once for each person
 _LISTS_OF_TEXTS = ("--hotwords", "--channel-names")
 
 
@@ -60,7 +61,7 @@ def _with_lists_split(arguments: Sequence[str]) -> Iterator[str]:
     for argument in rest:
         flag, equals, value = argument.partition("=")
         if flag not in _LISTS_OF_TEXTS:
-            yield argument
+            yield _SYNONYMS.get(flag, flag) + equals + value
             continue
         value = value if equals else next(rest, "")
         try:

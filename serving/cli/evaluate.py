@@ -9,7 +9,7 @@ from pathlib import Path
 import asr
 from serving.cli.outputs import Overwrite
 from serving.cli.shared import OptionFlags, SettingFlags, report
-from serving.manifest import Row, option_values, read_manifest
+from serving.manifest import Row, option_values
 from serving.provenance import Provenance
 
 
@@ -28,54 +28,43 @@ def evaluate(
     Parameters
     ----------
     manifest
-        JSON Lines or CSV, with the columns audio and text, and optionally options such as language, start and end.
+        JSON Lines or CSV, with the columns audio and text or rttm, and optionally options such as language and start.
     model
         Repeat it to compare models. The default is small, or turbo on a GPU.
     save
         Write each file's text and errors to this JSON Lines file.
     """
-    if not (find_spec("jiwer") and find_spec("whisper_normalizer")):
+    if not (find_spec("jiwer") and find_spec("whisper_normalizer") and find_spec("scipy")):
         raise asr.OptionError("eval needs the eval extra: in Sayso's folder, run pip install '.[eval]'")
     from rich.console import Console
     from rich.table import Table
 
-    from serving import scoring
+    from serving.cli.scores import References
     from serving.cli.trial import run_trial
 
-    rows = list(read_manifest(manifest, required=("audio", "text")))
-    row_options = [_options_for(row, options or asr.Options(), manifest) for row in rows]
+    references = References(manifest)
+    rows = references.rows
+    options = replace(options or asr.Options(), diarize=True) if references.turns else options or asr.Options()
+    row_options = [_options_for(row, options, manifest) for row in rows]
     if save:
         Provenance(save.parent, overwrite).check(save.name)
-    table = Table("Model", "Error rate %", "95% interval", "x real time", "Peak MB", "Failed", box=None, pad_edge=False)
+    table = Table("Model", *references.headings, "x real time", "Peak MB", "Failed", box=None, pad_edge=False)
     lines, failed = [], False
     sources: Sequence[str | None] = model or (None,)
     for source in sources:
         trial = run_trial(source, settings, rows, row_options)
-        counts = []
-        for row, asked, outcome in zip(rows, row_options, trial.outcomes, strict=True):
-            line = {"model": trial.model, "audio": row.fields["audio"], "reference": row.fields["text"]}
-            if isinstance(outcome, str):  # every word of a failed file counts as lost
-                report(f"error: {outcome}")
-                line["error"], text, language = outcome, "", asked.language
-            else:
-                text, language = outcome.text, asked.language or outcome.language
-            counts.append(
-                scoring.count_errors(row.fields["text"], text, "en" if asked.task == "translate" else language)
-            )
-            lines.append(line | {"text": text, "errors": counts[-1].errors, "units": counts[-1].units})
+        errors = [outcome for outcome in trial.outcomes if isinstance(outcome, str)]
+        for error in errors:
+            report(f"error: {error}")
+        failed |= bool(errors)
+        cells, details = references.score(trial.outcomes, row_options)
+        lines += [{"model": trial.model} | detail for detail in details]
         pairs = zip(trial.outcomes, row_options, strict=True)
-        done = [outcome.duration - asked.start for outcome, asked in pairs if not isinstance(outcome, str)]
-        failed |= len(done) < len(rows)
-        table.add_row(
-            trial.model,
-            f"{scoring.error_rate(counts):.2f}",
-            "{:.2f} to {:.2f}".format(*scoring.interval(counts)),
-            f"{sum(done) / trial.seconds:.1f}",
-            f"{trial.peak_bytes / 10**6:,.0f}",
-            str(len(rows) - len(done)),
-        )
+        seconds = sum(outcome.duration - asked.start for outcome, asked in pairs if not isinstance(outcome, str))
+        speed, megabytes = seconds / trial.seconds, trial.peak_bytes / 10**6
+        table.add_row(trial.model, *cells, f"{speed:.1f}", f"{megabytes:,.0f}", str(len(errors)))
     Console(markup=False, highlight=False, width=200).print(table)
-    print(f"{len(rows)} files. {scoring.NORMALISER}")
+    print(f"{len(rows)} files. {references.method}")
     if save:
         save.parent.mkdir(parents=True, exist_ok=True)
         content = "".join(f"{json.dumps(line, ensure_ascii=False)}\n" for line in lines)

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from cyclopts import App
 
+from asr import ModelError, Settings
 from asr.utils import DEFAULT_DETECTOR
+from serving.cli.shared import report
 
 LINE_CHARACTERS = 100
 ADVICE = """Which to pick:
@@ -49,7 +51,15 @@ def clear_cache() -> None:
 
 
 @models.command
-def download(name: str, /, *more_names: str, to: Path, detector: str = DEFAULT_DETECTOR) -> None:
+def download(
+    name: str,
+    /,
+    *more_names: str,
+    to: Path,
+    detector: str = DEFAULT_DETECTOR,
+    diarize: bool = True,
+    speaker_model: str | None = None,
+) -> None:
     """Put models into a folder that works with no network, as --model FOLDER/NAME.
 
     Parameters
@@ -62,11 +72,22 @@ def download(name: str, /, *more_names: str, to: Path, detector: str = DEFAULT_D
         The folder. Each model gets a folder of its own in it, which is printed.
     detector
         The model to bring along for one that cannot tell the language, or none.
+    diarize
+        Bring along the two small models that tell speakers apart.
+    speaker_model
+        The speaker embedding model to bring, in place of the default.
     """
-    from asr.model_store import export_models
+    from asr.model_store import export_models, export_speaker_models
 
     for folder in export_models([name, *more_names], to, None if detector.lower() == "none" else detector):
         print(folder, flush=True)
+    if diarize:
+        try:
+            report(f"The speaker models are in {export_speaker_models(Settings(speaker_model=speaker_model), to)}")
+        except ModelError as error:
+            if speaker_model:
+                raise
+            report(f"warning: the speaker models were not brought along: {error}")
 
 
 def _megabytes(size_bytes: int) -> str:

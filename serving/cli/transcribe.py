@@ -36,6 +36,8 @@ def transcribe(
     options, settings = options or asr.Options(), settings or asr.Settings()
     logging.getLogger("sayso.checks").setLevel(logging.DEBUG if verbose else logging.NOTSET)
     destination = Destination(files, output_dir, output_format, style, overwrite)
+    if "rttm" in destination.formats and not options.split_channels:
+        options = replace(options, diarize=True)
     if options.language and settings.detector is None:
         settings = replace(settings, detector="none")
     if not any(path == STANDARD_INPUT or path.exists() for path in files):  # say so before downloading a model

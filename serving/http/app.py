@@ -7,7 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from serving import web
-from serving.http import audio_routes, openapi, status_routes
+from serving.http import audio_routes, openapi, render_routes, status_routes
 from serving.http.access import AccessGuard
 from serving.http.batches import routes as job_routes
 from serving.http.errors import as_api_error
@@ -31,6 +31,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.jobs = None  # set once the models are warm, if there is a data folder
     app.include_router(audio_routes.router)
     app.include_router(realtime_route.router)
+    app.include_router(render_routes.router)
     app.include_router(text_routes.router)
     app.include_router(job_routes.router)
     app.include_router(status_routes.router)

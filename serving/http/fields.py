@@ -11,6 +11,8 @@ from asr.utils import split_at_commas
 
 ResponseFormat = Literal["json", "text", "srt", "vtt", "verbose_json", "diarized_json"]
 _LISTS_OF_TEXTS = ("hotwords", "keywords", "channel_names")  # whose items may hold commas
+_NEVER_SPLIT = ("known_speaker_names", "known_speaker_references")
+_NAMES_FILES = "known_speakers"  # a client is not to name files of the server
 
 
 class ClientFields(BaseModel):
@@ -19,11 +21,15 @@ class ClientFields(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     model: str = Field("", description="A loaded model. OpenAI's names, or none, mean the default one.")
-    response_format: ResponseFormat = Field("json", description="diarized_json takes each channel for a speaker.")
+    response_format: ResponseFormat = Field("json", description="diarized_json tells the speakers apart.")
     stream: bool = Field(False, description="Send each piece of text as a server-sent event once it is final.")
     timestamp_granularities: list[Literal["segment", "word"]] = Field([], description="word adds `words`.")
-    include: list[str] = Field([], description="logprobs adds each token's; subtitles adds `srt` and `vtt`.")
+    include: list[str] = Field(
+        [], description="logprobs adds each token's; subtitles adds `srt` and `vtt`; transcript adds the saved JSON."
+    )
     keywords: list[str] = Field([], description="The same as hotwords.")
+    known_speaker_names: list[str] = Field([], description="A voice that matches its reference gets the name.")
+    known_speaker_references: list[str] = Field([], description="For each name, a few seconds of audio as a data URL.")
 
     use_beam_search: bool = Field(False, description="Search n beams.")
     n: int | None = Field(None, description="With use_beam_search, the same as beam_size. The default is 5.")
@@ -44,7 +50,7 @@ class ClientFields(BaseModel):
             if not values or (values == [None] and not can_be_off):
                 continue
             if get_origin(hint) in (list, tuple):
-                stays_whole = isinstance(value, list) and name in _LISTS_OF_TEXTS
+                stays_whole = name in _NEVER_SPLIT or (isinstance(value, list) and name in _LISTS_OF_TEXTS)
                 fields[name] = values if stays_whole else [item for each in values for item in _items(each)]
             else:
                 fields[name] = None if can_be_off and str(values[-1]).lower() in ("none", "null") else values[-1]
@@ -61,6 +67,7 @@ def _fields_of(options: type) -> dict[str, Any]:
     return {
         field.name: (hints[field.name], Field(field.default, description=descriptions.get(field.name)))
         for field in dataclasses.fields(options)
+        if field.name != _NAMES_FILES
     }
 
 

@@ -4,7 +4,7 @@ import asyncio
 import math
 from dataclasses import replace
 
-from asr import Transcript, Transcription, read_header
+from asr import Options, Transcript, Transcription, has_speaker_channels, read_header
 from asr.utils import use_threads_of
 from serving.http.errors import ApiError
 from serving.http.service import Service
@@ -21,9 +21,9 @@ async def open_transcription(
     max_seconds = service.settings.max_audio_seconds
     if not is_job and audio.path.stat().st_size > QUICK_BYTES:
         use_threads_of("long")
-    await asyncio.to_thread(_check, audio, asked, max_seconds)
+    options = await asyncio.to_thread(_fit_options, audio, asked, max_seconds)
     # For timestamps that start again: decoding ends just past the limit, and the transcript's duration shows it.
-    options = replace(asked.options, end=min(asked.options.end or math.inf, max_seconds + 0.001))
+    options = replace(options, end=min(options.end or math.inf, max_seconds + 0.001))
     stream = service.transcriber.stream
     return await asyncio.to_thread(
         stream, audio.path, options, model=asked.model, name=audio.name, priority="job" if is_job else None
@@ -39,15 +39,17 @@ async def finish(service: Service, audio: Upload, asked: TranscriptionRequest, w
     return transcript
 
 
-def _check(audio: Upload, asked: TranscriptionRequest, max_seconds: float) -> None:
+def _fit_options(audio: Upload, asked: TranscriptionRequest, max_seconds: float) -> Options:
+    """Return the options for this file. diarized_json goes by channel for a call, and otherwise by voice."""
     options = asked.options
     may_be_too_long = (options.end or math.inf) > max_seconds
     header = read_header(audio.path, audio.name, options.audio_track, max_seconds if may_be_too_long else None)
-    if asked.response_format == "diarized_json" and header.channels == 1 and not options.channel_names:
-        message = f"{audio.name} has one channel, and diarized_json can tell speakers apart only by their channels"
-        raise ApiError(400, message, param="response_format", code="unsupported_value")
     if options.start >= max_seconds or header.exceeds_limit:
         raise _too_long(audio.name, max_seconds)
+    if asked.response_format != "diarized_json" or options.diarize or options.split_channels:
+        return options
+    is_call = has_speaker_channels(audio.path, audio.name, options.audio_track, header.channels)
+    return replace(options, split_channels=is_call, diarize=not is_call)
 
 
 def _too_long(name: str, max_seconds: float) -> ApiError:

@@ -56,6 +56,8 @@ def json_reply(asked: TranscriptionRequest, transcript: Transcript) -> schemas.T
         reply["logprobs"] = logprobs(segments)
     if asked.subtitles:
         reply["srt"], reply["vtt"] = render(transcript, "srt", asked.style), render(transcript, "vtt", asked.style)
+    if asked.transcript:
+        reply["transcript"] = json.loads(render(transcript, "json"))
     return reply
 
 

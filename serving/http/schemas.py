@@ -1,6 +1,6 @@
 """The shapes of replies: OpenAI's, with a few additions. They type the code and fill the OpenAPI document."""
 
-from typing import Literal, NotRequired
+from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -75,6 +75,7 @@ class TranscriptReply(TypedDict):
     logprobs: NotRequired[list[Logprob]]
     srt: NotRequired[str]
     vtt: NotRequired[str]
+    transcript: NotRequired[dict[str, Any]]
 
 
 class Model(TypedDict):

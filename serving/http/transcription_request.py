@@ -13,6 +13,7 @@ from serving.http.fields import ClientFields, RequestFields, ResponseFormat
 
 DEFAULT_BEAMS = 5
 SUBTITLE_FORMATS = ("srt", "vtt")
+INCLUDABLE = ("logprobs", "subtitles", "transcript")
 SYNONYMS = {"max_completion_tokens": "max_tokens", "vad_filter": "vad"}
 
 
@@ -26,6 +27,7 @@ class TranscriptionRequest:
     words: bool
     logprobs: bool
     subtitles: bool  # within a JSON reply or the last event
+    transcript: bool  # the saved JSON, likewise
     warnings: tuple[Notice, ...]
 
 
@@ -35,14 +37,12 @@ def parse_request(
     """Parse a form's texts or JSON values. `as_api_error` makes a 4xx of whatever this raises."""
     fields = RequestFields.model_validate(dict(sent))
     model = choose_model(fields.model, models)
-    _refuse_speaker_samples(fields)
     given: dict[str, Any] = _given(fields, Options) | _beams(fields)
     given |= {name: value for synonym, name in SYNONYMS.items() if (value := getattr(fields, synonym)) is not None}
     given["hotwords"] = [*given.get("hotwords", ()), *fields.keywords]
     if translate or _wants_english(fields.to_language, given.get("language")):
         given["task"] = "translate"
-    if fields.response_format == "diarized_json":
-        given["split_channels"] = True
+    given["known_speakers"] = _known_speakers(fields)
 
     is_subtitle_file = fields.response_format in SUBTITLE_FORMATS
     subtitles = "subtitles" in fields.include or (is_subtitle_file and fields.stream)
@@ -59,6 +59,7 @@ def parse_request(
         words=words,
         logprobs="logprobs" in fields.include,
         subtitles=subtitles,
+        transcript="transcript" in fields.include,
         warnings=tuple(warnings),
     )
 
@@ -93,7 +94,9 @@ def fit_hints(given: dict[str, Any]) -> list[Notice]:
 
 
 def _given(fields: ClientFields, options: type) -> dict[str, Any]:
-    names = fields.model_fields_set & {field.name for field in dataclasses.fields(options)}
+    names = fields.model_fields_set & {field.name for field in dataclasses.fields(options)} - {
+        *(fields.model_extra or ())
+    }
     return {name: getattr(fields, name) for name in names}
 
 
@@ -115,18 +118,21 @@ def _wants_english(target: str | None, spoken: str | None) -> bool:
     return True
 
 
-def _refuse_speaker_samples(fields: ClientFields) -> None:
-    for name in ("known_speaker_references", "known_speaker_names"):
-        if name in (fields.model_extra or {}):
-            message = f"{name} is not supported: speakers are told apart by channel only, and named by channel_names"
-            raise ApiError(400, message, param=name, code="unsupported_parameter")
+def _known_speakers(fields: ClientFields) -> list[str]:
+    names, clips = fields.known_speaker_names, fields.known_speaker_references
+    if len(names) != len(clips) or not all(clip.startswith("data:") for clip in clips):
+        message = "known_speaker_references must have one data URL for each of known_speaker_names"
+        raise OptionError(message, "known_speaker_references")
+    if any("=" in name for name in names):
+        raise OptionError("known_speaker_names cannot have = in a name", "known_speaker_names")
+    return [f"{name}={clip}" for name, clip in zip(names, clips, strict=True)]
 
 
 def _unused(fields: ClientFields, words: bool) -> list[Notice]:
     extra = dict(fields.model_extra or {})
     # Audio is always cut at the pauses that voice activity finds, which is all that these two ask for.
     names = [name for name, value in extra.items() if not (name.startswith("chunking_strategy") and _is_plain(value))]
-    names += [f"include[]={item}" for item in fields.include if item not in ("logprobs", "subtitles")]
+    names += [f"include[]={item}" for item in fields.include if item not in INCLUDABLE]
     if (fields.n or 1) > 1 and not fields.use_beam_search:
         names.append("n without use_beam_search")
     if not fields.stream and not fields.response_format.endswith("json"):

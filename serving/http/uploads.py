@@ -26,8 +26,8 @@ G711_SUFFIXES = {
     **dict.fromkeys(("audio/basic", "audio/pcmu", "audio/mulaw", "audio/x-mulaw", "audio/ulaw"), ".ul"),
     **dict.fromkeys(("audio/pcma", "audio/alaw", "audio/x-alaw", "audio/x-alaw-basic"), ".al"),
 }
-# Refused by name further on, and too large to be worth keeping until then.
-DISCARDED_FIELD = "known_speaker_references"
+# These have a limit each, in bytes: a text to align, and known speakers' clips as data URLs.
+LARGE_FIELDS = {"text": 20 * 10**6, "known_speaker_references": 20 * 10**6}
 
 _parsing_json = threading.Lock()
 
@@ -101,6 +101,7 @@ class _FormReader:
         self._header_name, self._header_value, self._value = bytearray(), bytearray(), bytearray()
         self._part_name, self._is_list_item = "", False
         self._parts = self._field_bytes = 0
+        self._large_field_bytes = dict.fromkeys(LARGE_FIELDS, 0)
         self._has_file = self._has_ended = False
         self._parser = MultipartParser(
             boundary,
@@ -153,13 +154,17 @@ class _FormReader:
     def _take_data(self, data: bytes, start: int, end: int) -> None:
         if self._part_name == "file":
             self._file.write(data[start:end])
-        elif self._part_name == DISCARDED_FIELD:
-            self._value[:] = b"..."
+        elif limit := LARGE_FIELDS.get(name := self._part_name):
+            self._large_field_bytes[name] += end - start
+            if self._large_field_bytes[name] > limit:
+                raise ApiError(413, f"{name} may have at most {limit:,} bytes", param=name)
+            self._value += data[start:end]
         else:
             self._keep(self._value, data[start:end])
 
     def _end_part(self) -> None:
-        fields, name, value = self._upload.fields, self._part_name, self._value.decode(errors="replace")
+        fields, name = self._upload.fields, self._part_name
+        value = bytes(self._value) if name == "text" else self._value.decode(errors="replace")  # a file may be UTF-16
         self._value.clear()
         if name in fields:
             fields[name] = [*(fields[name] if isinstance(fields[name], list) else [fields[name]]), value]

@@ -39,6 +39,7 @@ CREATE TEMP TABLE rows (
 )
 """
 _SETTINGS_THAT_CHANGE_TEXT = ("dtype", "exact", "detector")
+_HELPER_MODELS = ("aligner", "speaker_model", "segmentation_model")  # they count only when they are set
 _ROWS_A_PAGE = 256
 _DEFAULTS = asdict(asr.Options())
 _canonical = json.JSONEncoder(sort_keys=True).encode
@@ -75,7 +76,8 @@ class BatchState:
 
     def compare(self, revision: str, settings: asr.Settings, is_saved: Callable[[str], bool]) -> None:
         """Find the rows that an earlier run finished with the same audio, options and model."""
-        self._engine = _digest(revision, [getattr(settings, name) for name in _SETTINGS_THAT_CHANGE_TEXT])
+        helpers = [f"{name}={model}" for name in _HELPER_MODELS if (model := getattr(settings, name))]
+        self._engine = _digest(revision, [getattr(settings, name) for name in _SETTINGS_THAT_CHANGE_TEXT], *helpers)
         with self.database.transaction() as sql:
             sql.create_function("is_saved", 1, is_saved)
             sql.execute(

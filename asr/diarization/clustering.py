@@ -1,0 +1,185 @@
+"""Finding the speakers among embedded pieces of speech, and each piece's speaker. Thresholds are those of CAM++."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations, compress, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from asr.diarization.models import unit
+from asr.diarization.segmentation import FRAME_SECONDS
+
+# A short piece's embedding is mostly noise. At this length, half of it is.
+HALF_NOISE_SECONDS = 0.7
+SAME_SPEAKER = 0.36  # the mean cosine between two clusters' pieces, corrected for their noise
+NARROWBAND_LIKENESS = 0.26  # what a telephone line adds to it
+HEARD_APART = 0.3  # what is taken off it if the segmentation always tells the two apart
+SEED_SECONDS = 0.6  # shorter pieces found no speaker
+FEWEST_SECONDS = (1.5, 6.0)  # of a speaker, in a short recording and in a long one, where more odd sounds add up
+FEWEST_SHARE = 0.005
+BLOCK_CLUSTERS = 400  # clustered at once, which keeps time and memory linear
+CONCENTRATION = 20.0  # from cosines to log-likelihoods
+CHANGE_COST = 2.0  # in log-likelihood, of a change of speaker where the segmentation hears none
+TRACE_OF_ANOTHER = 0.12  # a piece's cosine with another speaker, beyond what its own explains
+TOUCHING_FRAMES = 12
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A short stretch in which one person speaks alone."""
+
+    first: int  # frame
+    stop: int
+    local_speakers: dict[int, int]  # by window of the segmentation
+    embedding: np.ndarray  # a unit vector, or zeros if the piece is too short for one
+    is_narrowband: bool
+
+    @property
+    def seconds(self) -> float:
+        return (self.stop - self.first) * FRAME_SECONDS
+
+    @property
+    def reliability(self) -> float:
+        """The expected cosine between its embedding and that of a long recording of its speaker."""
+        return (self.seconds / (self.seconds + HALF_NOISE_SECONDS)) ** 0.5
+
+
+class _Level(NamedTuple):
+    """The clusters before a merge."""
+
+    likeness: float  # of the two that merge
+    clusters: list[list[Piece]]
+    seconds: list[float]
+
+
+@dataclass(frozen=True)
+class Voice:
+    """What some pieces have in common."""
+
+    mean: np.ndarray  # of their embeddings, corrected for noise
+    narrowband_share: float
+    seconds: float
+
+    @classmethod
+    def of(cls, pieces: Sequence[Piece]) -> "Voice":
+        seconds = _seconds(pieces)
+        total = np.sum([piece.seconds / piece.reliability * piece.embedding for piece in pieces], axis=0)
+        return cls(total / seconds, _seconds([piece for piece in pieces if piece.is_narrowband]) / seconds, seconds)
+
+    def likeness(self, other: "Voice") -> float:
+        return float(self.mean @ other.mean) - NARROWBAND_LIKENESS * self.narrowband_share * other.narrowband_share
+
+
+def find_speakers(pieces: Sequence[Piece], fewest: int, most: int) -> np.ndarray:
+    """Return the centroids of from `fewest` to `most` speakers, as far as there are pieces: [speakers, dimensions]."""
+    seeds = [piece for piece in pieces if piece.seconds >= SEED_SECONDS]
+    clusters = [[piece] for piece in (seeds if len(seeds) >= fewest else pieces) if piece.embedding.any()]
+    while len(clusters) > BLOCK_CLUSTERS:
+        blocks = [clusters[first : first + BLOCK_CLUSTERS] for first in range(0, len(clusters), BLOCK_CLUSTERS)]
+        clusters = [cluster for block in blocks for cluster in _agglomerate(block)[len(block) // 2].clusters]
+    least_seconds = float(np.clip(FEWEST_SHARE * _seconds(pieces), *FEWEST_SECONDS))
+    speakers = _choose(_agglomerate(clusters), fewest, most, least_seconds)
+    labels = assign(pieces, _centroids(speakers))
+    return _centroids([list(compress(pieces, labels == label)) or own for label, own in enumerate(speakers)])
+
+
+def assign(pieces: Sequence[Piece], centroids: np.ndarray) -> np.ndarray:
+    """Return each piece's speaker. A doubtful piece stays with its neighbours, unless it was heard apart from them."""
+    reliabilities = np.array([piece.reliability for piece in pieces])[:, None]
+    cosines = np.array([piece.embedding for piece in pieces]) @ centroids.T  # [pieces, speakers]
+    scores = CONCENTRATION * reliabilities / (1.2 - reliabilities**2) * cosines
+    return viterbi(scores, [CHANGE_COST * _agreement(*pair) for pair in pairwise(pieces)])
+
+
+def may_be_mixed(pieces: Sequence[Piece], centroids: np.ndarray) -> list[Piece]:
+    """Return the pieces that may hold a change of speaker: those with a trace of another voice, or that touch one."""
+    labels = assign(pieces, centroids)
+    cosines = np.array([piece.embedding / piece.reliability for piece in pieces]) @ centroids.T  # [pieces, speakers]
+    explained = np.take_along_axis(cosines, labels[:, None], 1) * (centroids @ centroids.T)[labels]
+    is_mixed = (cosines - explained).max(1) > TRACE_OF_ANOTHER
+    for index, (piece, following) in enumerate(pairwise(pieces)):
+        if labels[index] != labels[index + 1] and following.first - piece.stop < TOUCHING_FRAMES:
+            is_mixed[index : index + 2] = True
+    return list(compress(pieces, is_mixed))
+
+
+def viterbi(scores: np.ndarray, change_costs: Sequence[float]) -> np.ndarray:
+    """Return the best label for each step, given [steps, labels] and what a change costs after each step."""
+    totals = scores.copy()
+    for step, cost in enumerate(change_costs):
+        totals[step + 1] += np.maximum(totals[step] - totals[step].max(), -cost)
+    labels = totals.argmax(1)
+    for step in reversed(range(len(change_costs))):
+        if totals[step, labels[step + 1]] >= totals[step].max() - change_costs[step]:
+            labels[step] = labels[step + 1]
+    return labels
+
+
+def _choose(levels: list[_Level], fewest: int, most: int, least_seconds: float) -> list[list[Piece]]:
+    """Return the large clusters at the threshold, or else at the nearest level that has an allowed number of them."""
+    natural = next(index for index, level in enumerate(levels) if level.likeness < SAME_SPEAKER)
+    counts = [sum(seconds >= least_seconds for seconds in level.seconds) for level in levels]
+    count = min(max(counts[natural], fewest), most)
+    fitting = [index for index in range(len(levels)) if counts[index] == count]
+    enough_clusters = min(natural, max(0, len(levels) - count))
+    chosen = min(fitting, key=lambda index: abs(index - natural), default=enough_clusters)
+    return sorted(levels[chosen].clusters, key=_seconds, reverse=True)[:count]
+
+
+def _centroids(clusters: Sequence[Sequence[Piece]]) -> np.ndarray:
+    return unit(np.array([np.sum([piece.seconds * piece.embedding for piece in own], axis=0) for own in clusters]))
+
+
+def _agreement(one: Piece, other: Piece) -> float:
+    """Return the share of the windows around both pieces that hear one speaker in them."""
+    windows = one.local_speakers.keys() & other.local_speakers.keys()
+    return sum(one.local_speakers[window] == other.local_speakers[window] for window in windows) / max(1, len(windows))
+
+
+def _seconds(pieces: Sequence[Piece]) -> float:
+    return sum(piece.seconds for piece in pieces)
+
+
+def _agglomerate(clusters: list[list[Piece]]) -> list[_Level]:
+    """Merge by average linkage until one cluster is left, and return every level on the way."""
+    voices = [Voice.of(cluster) for cluster in clusters]
+    seconds = np.array([voice.seconds for voice in voices])
+    means, shares = np.array([voice.mean for voice in voices]), [voice.narrowband_share for voice in voices]
+    # Sums over the pairs of pieces, so that a merge only adds rows: [3, clusters, clusters].
+    likeness = means @ means.T - NARROWBAND_LIKENESS * np.outer(shares, shares)
+    sums = np.stack([likeness * np.outer(seconds, seconds), *_shared_windows(clusters)])
+
+    def similarities_of(index: int) -> np.ndarray:
+        likeness, together, apart = sums[:, index]
+        return likeness / (seconds[index] * seconds) - HEARD_APART * apart / (together + 1)
+
+    similarities = np.array([similarities_of(index) for index in range(len(clusters))])
+    np.fill_diagonal(similarities, -np.inf)
+    remaining, levels = dict(enumerate(clusters)), []
+    while True:
+        kept, merged = divmod(int(similarities.argmax()), len(clusters))
+        levels.append(_Level(similarities[kept, merged], list(remaining.values()), seconds[list(remaining)].tolist()))
+        if len(remaining) == 1:
+            return levels
+        remaining[kept] = remaining[kept] + remaining.pop(merged)
+        seconds[kept] += seconds[merged]
+        sums[:, kept] += sums[:, merged]
+        sums[:, :, kept] += sums[:, :, merged]
+        similarities[merged] = similarities[:, merged] = -np.inf
+        row = np.where(np.isfinite(similarities[kept]), similarities_of(kept), -np.inf)
+        similarities[kept] = similarities[:, kept] = row
+
+
+def _shared_windows(clusters: list[list[Piece]]) -> np.ndarray:
+    """Count the pairs of pieces that share a window, and those of them that it hears apart: [2, clusters, clusters]."""
+    by_window: dict[int, list[tuple[int, int]]] = {}
+    for index, cluster in enumerate(clusters):
+        for piece in cluster:
+            for window, speaker in piece.local_speakers.items():
+                by_window.setdefault(window, []).append((index, speaker))
+    counts = np.zeros((2, len(clusters), len(clusters)))
+    for members in by_window.values():
+        for (one, one_speaker), (other, other_speaker) in combinations(members, 2):
+            counts[:, one, other] += 1, one_speaker != other_speaker
+    return counts + counts.transpose(0, 2, 1)

@@ -1,0 +1,99 @@
+"""Who speaks when in one channel: segment it, embed its pieces, cluster them, and look again where speakers change."""
+
+import asyncio
+import itertools
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from asr.audio import SAMPLE_RATE, Recording
+from asr.core.settings import Settings
+from asr.diarization import clustering
+from asr.diarization import segmentation as frames
+from asr.diarization.clustering import Piece
+from asr.diarization.excerpts import Bounds, map_excerpts
+from asr.diarization.models import DIMENSIONS, SpeakerModels
+from asr.diarization.segmentation import Segmentation
+from asr.diarization.timeline import Diarization, speaker_turns
+from asr.loading.speaker_files import find_speaker_models
+
+SHORTEST_EMBEDDED_FRAMES = 12
+PART_FRAMES = (22, 64)  # of a piece that is looked at again
+TELEPHONE_HERTZ = 4400
+NARROWBAND_SHARE = 3e-5  # of the power, above that frequency
+
+Opener = Callable[[], Recording]
+
+
+class Diarizer:
+    """Its models load when they are first needed. `beside` is a speech model's folder, by which they may lie."""
+
+    def __init__(self, settings: Settings, beside: Path | None) -> None:
+        self._settings, self._beside = settings, beside
+        self._models: SpeakerModels | None = None
+        self._loading = threading.Lock()
+
+    async def diarize(self, open_recording: Opener, start: float, fewest: int, most: int) -> Diarization:
+        """Find from `fewest` to `most` speakers, or none where nobody speaks. The recording is read three times."""
+        await asyncio.to_thread(self._load)
+        segmentation = await self._segment(open_recording, start)
+        pieces = await self._embed(open_recording, segmentation, frames.cut_pieces(segmentation))
+        if not any(piece.embedding.any() for piece in pieces):
+            return Diarization([], [])
+        centroids = await asyncio.to_thread(clustering.find_speakers, pieces, fewest, most)
+
+        mixed = await asyncio.to_thread(clustering.may_be_mixed, pieces, centroids)
+        cuts = [frames.cut_at_quiet_frames(segmentation.power, each.first, each.stop, PART_FRAMES) for each in mixed]
+        parts = [bounds for cut in cuts if len(cut) > 1 for bounds in cut]
+        by_first_frame = {each.first: each for each in pieces + await self._embed(open_recording, segmentation, parts)}
+        pieces = [by_first_frame[first] for first in sorted(by_first_frame)]
+
+        labels = await asyncio.to_thread(clustering.assign, pieces, centroids)
+        return await asyncio.to_thread(speaker_turns, segmentation.counts, pieces, labels, start)
+
+    def _load(self) -> SpeakerModels:
+        with self._loading:
+            self._models = self._models or SpeakerModels(*find_speaker_models(self._settings, self._beside))
+        return self._models
+
+    async def _segment(self, open_recording: Opener, start: float) -> Segmentation:
+        def classify(windows: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+            classes = self._load().classes(windows).astype(np.float16)
+            return list(zip(classes, map(frames.frame_power, windows), strict=True))
+
+        recording = await asyncio.to_thread(open_recording)
+        windows = ((first, first + frames.WINDOW_SAMPLES) for first in itertools.count(0, frames.STEP_SAMPLES))
+        results = await map_excerpts(classify, recording, windows, self._settings.thread_count)
+        classes, powers = zip(*(results[bounds] for bounds in sorted(results)), strict=True)
+        samples = round((recording.seconds - start) * SAMPLE_RATE)
+        return await asyncio.to_thread(frames.join_windows, classes, powers, samples)
+
+    async def _embed(self, open_recording: Opener, segmentation: Segmentation, cuts: Sequence[Bounds]) -> list[Piece]:
+        def embed(clips: np.ndarray) -> list[tuple[np.ndarray, bool]]:
+            return list(zip(self._load().embed(clips), map(_is_narrowband, clips), strict=True))
+
+        excerpts = {cut: _excerpt_of(*cut) for cut in cuts if cut[1] - cut[0] >= SHORTEST_EMBEDDED_FRAMES}
+        results = {}
+        if excerpts:
+            recording = await asyncio.to_thread(open_recording)
+            results = await map_excerpts(embed, recording, excerpts.values(), self._settings.thread_count)
+        unheard = np.zeros(DIMENSIONS, np.float32), False
+        return [
+            Piece(*cut, segmentation.local_speakers(*cut), *results.get(excerpts.get(cut, (0, 0)), unheard))
+            for cut in cuts
+        ]
+
+
+def _excerpt_of(first_frame: int, stop_frame: int) -> Bounds:
+    """Return the samples of a piece's middle, in one of a few lengths, so that pieces can be batched."""
+    length = stop_frame - first_frame
+    kept = length - length % (4 if length < 48 else 16)
+    first_frame += (length - kept) // 2
+    return frames.first_sample(first_frame), frames.first_sample(first_frame + kept)
+
+
+def _is_narrowband(clip: np.ndarray) -> bool:
+    power = np.abs(np.fft.rfft(clip * np.hanning(len(clip)))) ** 2
+    return bool(power[len(clip) * TELEPHONE_HERTZ // SAMPLE_RATE :].sum() < NARROWBAND_SHARE * power.sum())

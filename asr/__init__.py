@@ -15,6 +15,11 @@ if TYPE_CHECKING:
     from asr.audio.header import AudioHeader, read_header
     from asr.audio.separation import has_speaker_channels
     from asr.formats import FORMATS, SubtitleStyle, parse_transcript, read_transcript, rename_speakers, render
+    from asr.formats.phrase_list import read_hotwords
+    from asr.formats.script import parse_script, read_script
+    from asr.live.events import LiveEvent
+    from asr.live.session import LiveSession
+    from asr.live.settings import LiveSettings
     from asr.pooling.call import PoolingCall
     from asr.pooling.text_model import TextModel
     from asr.transcriber import Transcriber
@@ -26,6 +31,9 @@ __all__ = [
     "AudioHeader",
     "EngineStatus",
     "InputError",
+    "LiveEvent",
+    "LiveSession",
+    "LiveSettings",
     "MemoryBudgetError",
     "MemoryPlan",
     "ModelError",
@@ -48,8 +56,11 @@ __all__ = [
     "VoiceDetector",
     "Word",
     "has_speaker_channels",
+    "parse_script",
     "parse_transcript",
     "read_header",
+    "read_hotwords",
+    "read_script",
     "read_transcript",
     "rename_speakers",
     "render",
@@ -62,6 +73,12 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _ON_DEMAND = {
+    "parse_script": "formats.script",
+    "read_script": "formats.script",
+    "LiveEvent": "live.events",
+    "LiveSession": "live.session",
+    "LiveSettings": "live.settings",
+    "read_hotwords": "formats.phrase_list",
     "AudioHeader": "audio.header",
     "read_header": "audio.header",
     "has_speaker_channels": "audio.separation",

@@ -16,6 +16,8 @@ from typing import Any, BinaryIO, Self, TypeVar, cast, get_args
 
 from numpy.typing import ArrayLike
 
+from asr.alignment.run import AlignmentRun
+from asr.alignment.task import AlignmentTask, Text
 from asr.audio import Samples, as_samples
 from asr.core.errors import InputError, OptionError, SaysoError
 from asr.core.options import Options
@@ -23,6 +25,8 @@ from asr.core.results import EngineStatus, ModelInfo, Transcript
 from asr.core.settings import Settings
 from asr.core.threads import PriorityName
 from asr.diarization.diarizer import Diarizer
+from asr.live.session import LiveAudio, LiveSession
+from asr.live.settings import LiveSettings
 from asr.loading.catalogue import Catalogue, Source
 from asr.loading.device import with_device
 from asr.pipeline.admission import Admission
@@ -68,6 +72,13 @@ class Transcriber:
         """Return the whole transcript. The arguments are those of `stream`."""
         return self.stream(audio, options, **keywords).result()
 
+    def align(self, audio: Audio, text: Text, options: Options | None = None, **keywords: Any) -> Transcript:
+        """Return a given text with the times of its words. The other arguments are those of `stream`.
+
+        `text` is a `Transcript`, or plain text, SRT, WebVTT or JSON: as a str, as a file's bytes, or by a `Path`.
+        """
+        return self.stream(audio, options, text=text, **keywords).result()
+
     def stream(
         self,
         audio: Audio,
@@ -77,6 +88,7 @@ class Transcriber:
         name: str | None = None,
         sample_rate: int | None = None,
         earlier_text: str = "",
+        text: Text | None = None,
         priority: PriorityName | None = None,
         **changes: Any,
     ) -> Transcription:
@@ -85,22 +97,40 @@ class Transcriber:
         `audio` is a file's path, bytes or binary stream, or an array or tensor of samples at `sample_rate`, which
         is 16 kHz unless given. An `(array, rate)` pair and Hugging Face's audio dict bring their own rate.
         `earlier_text` is what was said just before, for a model that can be shown it. `name` is what messages call the
-        audio. By default, a recording's priority follows from its length.
+        audio. By default, a recording's priority follows from its length. A `text` is aligned, as by `align`.
         """
         model = self.speech_model(model).name
         if priority and priority.lower() not in get_args(PriorityName):
             raise OptionError(f"priority must be live, short, long or job, not {priority!r}", "priority")
-        self._runtime.check_usable()
-        options, catalogue = _changed(options or Options(), changes), self._catalogue
+        options = _changed(options or Options(), changes)
         if options.diarize and self.models[model].word_timestamps:  # speakers are given to words by their times
             options = replace(options, word_timestamps=True)
-        task = Task(self._runtime.engine, catalogue.families, model, catalogue.detectors[model], options)
+        task = self._task(model, options, text)
         task.continue_from(earlier_text)
         with ExitStack() as temporary_files:
             source, name = _as_source(audio, name, sample_rate, temporary_files)
             priority = cast(PriorityName, priority.lower()) if priority else None
-            run = Run(task, source, name, priority, self._admission, self._diarizer if options.diarize else None)
+            diarizer = self._diarizer if options.diarize else None
+            run = (Run if text is None else AlignmentRun)(task, source, name, priority, self._admission, diarizer)
             return Transcription(run, self._runtime, temporary_files.pop_all())
+
+    def live(
+        self,
+        audio: LiveAudio | None = None,
+        options: Options | None = None,
+        *,
+        model: str | None = None,
+        sample_rate: int | None = None,
+        settings: LiveSettings | None = None,
+        **changes: Any,
+    ) -> LiveSession:
+        """Return a session that gives words while they are spoken. Other keywords are fields of `Options`.
+
+        `audio` is an iterable or async iterable of chunks, as `LiveSession.feed` takes them. Or it is a binary stream
+        of a container, or with `sample_rate` of 16-bit mono PCM. Without it, the caller feeds the session.
+        """
+        options = _changed(options or Options(), changes)
+        return LiveSession(self._runtime, self._admission, self._task, audio, options, model, sample_rate, settings)
 
     def transcribe_many(
         self, audios: Iterable[Audio], options: Options | Iterable[Options] | None = None, **keywords: Any
@@ -154,6 +184,13 @@ class Transcriber:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _task(self, model: str | None, options: Options, text: Text | None = None) -> Task:
+        self._runtime.check_usable()
+        name, engine, catalogue = self.speech_model(model).name, self._runtime.engine, self._catalogue
+        if text is not None:
+            return AlignmentTask(engine, name, catalogue.aligners[name], options, text)
+        return Task(engine, catalogue.families, name, catalogue.detectors[name], options, catalogue.word_timers[name])
 
 
 def _check_names(kind: type, names: Iterable[str]) -> None:

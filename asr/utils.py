@@ -5,7 +5,14 @@ from asr.core.files import remove_abandoned_partials, write_atomically
 from asr.core.languages import NAMES as LANGUAGE_NAMES
 from asr.core.languages import parse_language
 from asr.core.memory import PeakMemory
-from asr.core.options import MAX_BEAMS, MAX_HINT_CHARACTERS, SPEAKER_COUNTS, split_at_commas
+from asr.core.options import (
+    MAX_BEAMS,
+    MAX_HINT_CHARACTERS,
+    MAX_HOTWORD_CHARACTERS,
+    MAX_HOTWORDS,
+    SPEAKER_COUNTS,
+    split_at_commas,
+)
 from asr.core.settings import DEFAULT_DETECTOR, parse_bytes
 from asr.core.threads import PriorityThreadPools, use_threads_of
 
@@ -14,6 +21,8 @@ __all__ = [
     "LANGUAGE_NAMES",
     "MAX_BEAMS",
     "MAX_HINT_CHARACTERS",
+    "MAX_HOTWORDS",
+    "MAX_HOTWORD_CHARACTERS",
     "SPEAKER_COUNTS",
     "PeakMemory",
     "PriorityThreadPools",

@@ -1,5 +1,6 @@
 """What to do with one recording. Every front door builds one of these."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -10,6 +11,8 @@ from asr.core.languages import parse_language
 
 MAX_BEAMS = 16
 MAX_HINT_CHARACTERS = 100_000
+MAX_HOTWORDS = 20_000
+MAX_HOTWORD_CHARACTERS = 1_000_000  # of all together
 MAX_SECONDS = 10**7
 MAX_SPEAKERS = 100
 MAX_NAME_CHARACTERS = 100
@@ -180,9 +183,11 @@ class Options:
             check_range(name, getattr(self, name), low, high)
         for name, high in _POSITIVE_UP_TO.items():
             check_range(name, getattr(self, name), 0, high, above=True)
-        for name, hint in (("prompt", self.prompt or ""), ("hotwords", "".join(self.hotwords))):
-            if len(hint) > MAX_HINT_CHARACTERS:
-                raise OptionError(f"{name} may have at most {MAX_HINT_CHARACTERS:,} characters", name)
+        if len(self.prompt or "") > MAX_HINT_CHARACTERS:
+            raise OptionError(f"prompt may have at most {MAX_HINT_CHARACTERS:,} characters", "prompt")
+        if len(self.hotwords) > MAX_HOTWORDS or sum(map(len, self.hotwords)) > MAX_HOTWORD_CHARACTERS:
+            limit = f"{MAX_HOTWORDS:,} phrases, of {MAX_HOTWORD_CHARACTERS:,} characters in all"
+            raise OptionError(f"hotwords may have at most {limit}", "hotwords")
         for language in filter(None, (self.language, *self.languages)):
             parse_language(language)
         if self.language and self.language_per_window:
@@ -242,4 +247,5 @@ def split_known_speaker(text: str) -> tuple[str, str]:
 
 
 def split_at_commas(text: str) -> list[str]:
-    return [part.strip() for part in text.replace("，", ",").split(",") if part.strip()]
+    """Return a list's items. A line's end parts them too, since the text may be a file's."""
+    return [part.strip() for part in re.split("[,，\r\n\ufeff]", text) if part.strip()]

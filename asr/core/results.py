@@ -25,6 +25,7 @@ class Segment:
     language: str | None = None
     speaker: str | None = None
     words: tuple[Word, ...] = ()
+    is_cue: bool = field(default=False, compare=False)  # read from subtitles, so they keep it whole where it fits
     tokens: tuple[int, ...] = ()
     # Each text token's UTF-8 and log-probability. These are not saved with a transcript.
     token_logprobs: tuple[tuple[bytes, float], ...] = field(default=(), compare=False, repr=False)

@@ -9,7 +9,19 @@ from cyclopts.config import Env
 
 from asr import OptionError
 from asr.utils import split_at_commas
-from serving.cli import batch, evaluate, models, profile, render, search, serve, transcribe, whisper_flags
+from serving.cli import (
+    align,
+    batch,
+    evaluate,
+    listen,
+    models,
+    profile,
+    render,
+    search,
+    serve,
+    transcribe,
+    whisper_flags,
+)
 
 _SYNONYMS = {"--known-speaker": "--known-speakers"}  # given once for each person
 _LISTS_OF_TEXTS = ("--hotwords", "--channel-names")
@@ -32,8 +44,10 @@ app = App(
     result_action="return_value",
 )
 app.default(transcribe.transcribe)
+app.command(align.align)
 app.command(batch.batch)
 app.command(evaluate.evaluate, name="eval")
+app.command(listen.listen)
 app.command(models.models)
 app.command(profile.profile)
 app.command(render.render)

@@ -10,7 +10,7 @@ from cyclopts import Parameter
 
 import asr
 from serving.cli.outputs import Overwrite
-from serving.cli.shared import OptionFlags, SettingFlags, report, report_model
+from serving.cli.shared import HotwordsFile, OptionFlags, SettingFlags, report, report_model, with_hotwords_file
 
 if TYPE_CHECKING:
     from serving.jobs.batch.output import OutputFolder
@@ -25,6 +25,7 @@ def batch(
     model: str | None = None,
     ray: str | None = None,
     overwrite: Overwrite = False,
+    hotwords_file: HotwordsFile = None,
     options: OptionFlags = None,
     settings: SettingFlags = None,
 ) -> int:
@@ -44,7 +45,7 @@ def batch(
     from serving.jobs.batch.inputs import list_entries
     from serving.jobs.batch.output import OutputFolder
 
-    options, settings = options or asr.Options(), settings or asr.Settings()
+    options, settings = with_hotwords_file(options, hotwords_file), settings or asr.Settings()
     _check_usage(input, output_dir, ray)
     with OutputFolder(output_dir, overwrite) as output:
         output.state.enter(list_entries(input, output.scratch), options)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import asr
 from serving.cli.outputs import Overwrite
-from serving.cli.shared import OptionFlags, SettingFlags, report
+from serving.cli.shared import HotwordsFile, OptionFlags, SettingFlags, report, with_hotwords_file
 from serving.manifest import Row, option_values
 from serving.provenance import Provenance
 
@@ -20,6 +20,7 @@ def evaluate(
     model: list[str] | None = None,
     save: Path | None = None,
     overwrite: Overwrite = False,
+    hotwords_file: HotwordsFile = None,
     options: OptionFlags = None,
     settings: SettingFlags = None,
 ) -> int:
@@ -44,7 +45,9 @@ def evaluate(
 
     references = References(manifest)
     rows = references.rows
-    options = replace(options or asr.Options(), diarize=True) if references.turns else options or asr.Options()
+    options = with_hotwords_file(options, hotwords_file)
+    if references.turns:
+        options = replace(options, diarize=True)
     row_options = [_options_for(row, options, manifest) for row in rows]
     if save:
         Provenance(save.parent, overwrite).check(save.name)

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
 SettingFlags = Annotated[Settings | None, Parameter(name="*", group="Engine")]
 OptionFlags = Annotated[Options | None, Parameter(name="*", group="Transcription")]
 StyleFlags = Annotated[SubtitleStyle | None, Parameter(name="*", group="Subtitles")]
+HotwordsFile = Annotated[
+    Path | None, Parameter(group="Transcription", help="A text or CSV file with one hotword or phrase on each line.")
+]
 
 SUBTITLE_FORMATS = {"srt", "vtt"}
 
@@ -51,6 +55,16 @@ def parse_formats(values: Sequence[str]) -> list[str]:
                 f"unknown output format {name!r}: choose from {', '.join(FORMATS)} or all", "output_format"
             )
     return list(FORMATS if "all" in names else dict.fromkeys(names))
+
+
+def with_hotwords_file(options: Options | None, path: Path | None) -> Options:
+    """Return the options, with the file's phrases after their own hotwords."""
+    options = options or Options()
+    if path is None:
+        return options
+    from asr import read_hotwords
+
+    return replace(options, hotwords=(*options.hotwords, *read_hotwords(path)))
 
 
 def with_word_times(options: Options, formats: Sequence[str], model_can: bool) -> Options:

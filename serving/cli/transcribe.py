@@ -6,7 +6,16 @@ from pathlib import Path
 
 import asr
 from serving.cli.outputs import STANDARD_INPUT, Destination, OutputDir, OutputFormat, Overwrite
-from serving.cli.shared import OptionFlags, SettingFlags, StyleFlags, open_transcriber, report, with_word_times
+from serving.cli.shared import (
+    HotwordsFile,
+    OptionFlags,
+    SettingFlags,
+    StyleFlags,
+    open_transcriber,
+    report,
+    with_hotwords_file,
+    with_word_times,
+)
 
 
 def transcribe(
@@ -18,6 +27,7 @@ def transcribe(
     output_format: OutputFormat = None,
     overwrite: Overwrite = False,
     verbose: bool = False,
+    hotwords_file: HotwordsFile = None,
     options: OptionFlags = None,
     style: StyleFlags = None,
     settings: SettingFlags = None,
@@ -33,7 +43,7 @@ def transcribe(
     verbose
         Print each segment with its times as it is finished, and log each decision of the checks.
     """
-    options, settings = options or asr.Options(), settings or asr.Settings()
+    options, settings = with_hotwords_file(options, hotwords_file), settings or asr.Settings()
     logging.getLogger("sayso.checks").setLevel(logging.DEBUG if verbose else logging.NOTSET)
     destination = Destination(files, output_dir, output_format, style, overwrite)
     if "rttm" in destination.formats and not options.split_channels:

@@ -1,18 +1,20 @@
 """Transcription and translation of an uploaded file."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request, Response
 
 from asr import Transcript
 from serving.http import openapi, recordings, replies
+from serving.http.alignment_request import parse_alignment
 from serving.http.service import Service, TheService
 from serving.http.slow_replies import SlowReply
 from serving.http.streaming import EventStream, OnSegment
-from serving.http.transcription_request import parse_request
+from serving.http.transcription_request import TranscriptionRequest, parse_request
 from serving.http.uploads import spool
 
 router = APIRouter(prefix="/v1/audio", tags=["Audio"])
@@ -30,20 +32,28 @@ UntilSent = Annotated[AsyncExitStack, Depends(_until_sent)]
 @router.post("/transcriptions", responses=openapi.AUDIO_REPLIES, openapi_extra=openapi.AUDIO_REQUEST)
 async def create_transcription(request: Request, service: TheService, until_sent: UntilSent) -> Response:
     """Write down what is said in a recording."""
-    return await _answer(request, service, until_sent, translate=False)
+    return await _answer(request, service, until_sent, parse_request)
 
 
 @router.post("/translations", responses=openapi.AUDIO_REPLIES, openapi_extra=openapi.AUDIO_REQUEST)
 async def create_translation(request: Request, service: TheService, until_sent: UntilSent) -> Response:
     """Write in English what is said in a recording."""
-    return await _answer(request, service, until_sent, translate=True)
+    return await _answer(request, service, until_sent, partial(parse_request, translate=True))
 
 
-async def _answer(request: Request, service: Service, until_sent: AsyncExitStack, translate: bool) -> Response:
+@router.post("/alignments", responses=openapi.AUDIO_REPLIES, openapi_extra=openapi.ALIGNMENT_REQUEST)
+async def create_alignment(request: Request, service: TheService, until_sent: UntilSent) -> Response:
+    """Time a given text in a recording."""
+    return await _answer(request, service, until_sent, parse_alignment)
+
+
+async def _answer(
+    request: Request, service: Service, until_sent: AsyncExitStack, parse: Callable[..., TranscriptionRequest]
+) -> Response:
     transcriber, settings = service.transcriber, service.settings
     place = until_sent.enter_context(service.place())
     upload = await until_sent.enter_async_context(spool(request, settings.max_upload_bytes, settings.idle_seconds))
-    asked = await asyncio.to_thread(parse_request, upload.fields, transcriber.models, translate=translate)
+    asked = await asyncio.to_thread(parse, upload.fields, transcriber.models)
     transcription = await recordings.open_transcription(service, upload, asked)
     place.is_active = lambda: transcription.queued_seconds is not None
 

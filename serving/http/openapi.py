@@ -24,9 +24,18 @@ def errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": ErrorReply, "description": _MEANINGS[status]} for status in statuses}
 
 
-def _body_with(name: str, audio: dict[str, Any]) -> dict[str, Any]:
-    properties = {name: audio, **RequestFields.model_json_schema()["properties"]}
-    return {"schema": {"type": "object", "required": [name], "properties": properties}}
+def _body_with(**required: dict[str, Any]) -> dict[str, Any]:
+    properties = required | RequestFields.model_json_schema()["properties"]
+    return {"schema": {"type": "object", "required": list(required), "properties": properties}}
+
+
+def _audio_request(**required: dict[str, Any]) -> dict[str, Any]:
+    content = {
+        "multipart/form-data": _body_with(file=_FILE, **required),
+        "application/json": _body_with(input_audio=_INPUT_AUDIO, **required),
+    }
+    description = "In a form, a list is one part for each item, named with or without `[]`."
+    return {"requestBody": {"required": True, "description": description, "content": content}}
 
 
 _FILE = {"type": "string", "format": "binary", "description": "Audio or video, in any format that FFmpeg reads."}
@@ -35,16 +44,10 @@ _INPUT_AUDIO = {
     "required": ["data"],
     "properties": {"data": {"type": "string", "contentEncoding": "base64"}, "format": {"type": "string"}},
 }
-AUDIO_REQUEST = {
-    "requestBody": {
-        "required": True,
-        "description": "In a form, a list is one part for each item, named with or without `[]`.",
-        "content": {
-            "multipart/form-data": _body_with("file", _FILE),
-            "application/json": _body_with("input_audio", _INPUT_AUDIO),
-        },
-    }
-}
+AUDIO_REQUEST = _audio_request()
+ALIGNMENT_REQUEST = _audio_request(
+    text={"type": "string", "description": "Plain text, SRT, WebVTT or a JSON transcript, as a field or a file."}
+)
 AUDIO_REPLIES = {
     200: {
         "model": schemas.TranscriptReply,

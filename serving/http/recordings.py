@@ -26,7 +26,13 @@ async def open_transcription(
     options = replace(options, end=min(options.end or math.inf, max_seconds + 0.001))
     stream = service.transcriber.stream
     return await asyncio.to_thread(
-        stream, audio.path, options, model=asked.model, name=audio.name, priority="job" if is_job else None
+        stream,
+        audio.path,
+        options,
+        model=asked.model,
+        name=audio.name,
+        text=asked.text,
+        priority="job" if is_job else None,
     )
 
 

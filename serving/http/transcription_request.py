@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
-from asr import ModelInfo, Notice, OptionError, Options, SubtitleStyle
-from asr.utils import MAX_BEAMS, MAX_HINT_CHARACTERS, check_range, parse_language
+from asr import ModelInfo, Notice, OptionError, Options, SubtitleStyle, Transcript
+from asr.utils import MAX_BEAMS, MAX_HINT_CHARACTERS, MAX_HOTWORD_CHARACTERS, MAX_HOTWORDS, check_range, parse_language
 from serving.http.errors import ApiError
 from serving.http.fields import ClientFields, RequestFields, ResponseFormat
 
@@ -29,6 +29,7 @@ class TranscriptionRequest:
     subtitles: bool  # within a JSON reply or the last event
     transcript: bool  # the saved JSON, likewise
     warnings: tuple[Notice, ...]
+    text: Transcript | None = None  # to be aligned
 
 
 def parse_request(
@@ -84,9 +85,10 @@ def fit_hints(given: dict[str, Any]) -> list[Notice]:
     if len(given.get("prompt") or "") > MAX_HINT_CHARACTERS:
         given["prompt"] = given["prompt"][-MAX_HINT_CHARACTERS:]  # the model takes far less, and says so itself
     if hotwords := given.get("hotwords"):
-        given["hotwords"] = hotwords[: sum(total <= MAX_HINT_CHARACTERS for total in accumulate(map(len, hotwords)))]
+        fitting = sum(total <= MAX_HOTWORD_CHARACTERS for total in accumulate(map(len, hotwords)))
+        given["hotwords"] = hotwords[: min(fitting, MAX_HOTWORDS)]
         if len(given["hotwords"]) < len(hotwords):
-            warnings.append(Notice("hint_trimmed", f"hotwords were cut to {MAX_HINT_CHARACTERS:,} characters"))
+            warnings.append(Notice("hint_trimmed", f"hotwords were cut to the first {len(given['hotwords']):,}"))
     if given.get("languages") and Options(language=given.get("language")).language:
         del given["languages"]
         warnings.append(Notice("hint_unused", "language is given, which leaves languages unused"))

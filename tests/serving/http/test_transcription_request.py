@@ -50,7 +50,7 @@ def test_every_option_is_a_form_field(field):
         ({"to_language": "de", "language": "German"}, Options(language="German")),
         ({"fallback_step": "None", "logprob_threshold": None}, Options(fallback_step=None, logprob_threshold=None)),
         ({"temperature": ["0.2", "0.4"], "seed": "", "prompt": None}, Options(temperature=0.4)),
-        ({"response_format": "diarized_json", "chunking_strategy": "auto"}, Options(split_channels=True)),
+        ({"response_format": "diarized_json", "chunking_strategy": "auto"}, Options()),
     ],
 )
 def test_dialects(fields, options):
@@ -63,7 +63,7 @@ def test_dialects(fields, options):
         ({"n": "3"}, "n without use_beam_search"),
         ({"chunking_strategy[type]": "server_vad", "chunking_strategy[threshold]": "0.9"}, "[threshold]"),
         ({"language": "en", "languages": ["de"]}, "languages unused"),
-        ({"keywords": ["x" * 60_000] * 2}, "hotwords were cut"),
+        ({"keywords": ["x" * 600_000] * 2}, "hotwords were cut"),
         ({"response_format": "text", "include": "logprobs"}, "logprobs with text"),
     ],
 )

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from asr.core.results import Transcript
 from asr.formats import breaks
-from asr.formats.pieces import LONG_PAUSE_MS, Piece, cut_pieces
+from asr.formats.pieces import LONG_PAUSE_MS, Piece, cut_pieces, may_share_cue
 from asr.formats.style import SubtitleStyle
 from asr.formats.text import label, milliseconds
 
@@ -47,12 +47,17 @@ def cut_cues(transcript: Transcript, style: SubtitleStyle) -> list[Cue]:
 def _passages(pieces: list[Piece]) -> Iterator[list[Piece]]:
     passage: list[Piece] = []
     for piece in pieces:
-        if passage and (piece.speaker != passage[-1].speaker or piece.start_ms - passage[-1].end_ms >= LONG_PAUSE_MS):
+        if passage and _must_part(passage[-1], piece):
             yield passage
             passage = []
         passage.append(piece)
     if passage:
         yield passage
+
+
+def _must_part(before: Piece, piece: Piece) -> bool:
+    is_long_pause = piece.start_ms - before.end_ms >= LONG_PAUSE_MS
+    return not may_share_cue(before, piece) or (is_long_pause and not piece.given_cue)
 
 
 class _Passage:
@@ -71,7 +76,9 @@ class _Passage:
         self.sentences = [0, *accumulate(int(cost == breaks.SENTENCE) for cost in self.break_costs)]
 
     def cues(self) -> Iterator[Cue]:
-        for first, stop in _cheapest_cuts(0, len(self.pieces), self._cue_reach, self._cue_cost):
+        count = len(self.pieces)
+        stays_whole = self.pieces[0].given_cue and self._cue_reach(0) >= count
+        for first, stop in [(0, count)] if stays_whole else _cheapest_cuts(0, count, self._cue_reach, self._cue_cost):
             start_ms = self.pieces[first].start_ms
             end_ms = min(self.ends_ms[stop - 1], start_ms + self.max_cue_ms)  # one piece alone may last longer
             yield Cue(start_ms, end_ms, self.pieces[first].speaker, self._lines(first, stop))
@@ -154,6 +161,8 @@ def _leave_time_to_read(cues: list[Cue], duration_ms: int, max_cue_ms: int) -> N
     """Lengthen hurried cues, but not into the next cue, far into a pause or past the recording's end."""
     starts_ms = [*(cue.start_ms for cue in cues), math.inf]
     for cue in cues:
+        if (given := cue.lines[0][0].given_cue) and not given.words:
+            continue  # its times are a person's choice
         columns = sum(piece.spaced + breaks.display_width(piece.text) for line in cue.lines for piece in line)
         wanted_ms = min(max(_MIN_CUE_MS, columns * _READING_MS_PER_COLUMN), max_cue_ms)
         room_ms = min(starts_ms[bisect_left(starts_ms, cue.end_ms)], cue.end_ms + _MAX_LINGER_MS, duration_ms)

@@ -24,6 +24,7 @@ class Piece:
     spaced: bool  # a space comes before it
     starts_word: bool
     starts_segment: bool
+    given_cue: Segment | None  # its segment, if that was read from subtitles
     break_cost: float = breaks.SENTENCE  # of a break before it
 
 
@@ -50,15 +51,19 @@ def cut_pieces(segments: Iterable[Segment], max_width: int) -> list[Piece]:
     return pieces
 
 
+def may_share_cue(before: Piece, piece: Piece) -> bool:
+    return before.speaker == piece.speaker and before.given_cue is piece.given_cue
+
+
 def _split(segment: Segment) -> Iterator[Piece]:
     characters = list(_time_characters(segment))
-    position = 0
+    position, cue = 0, segment if segment.is_cue else None
     for run in one_line(segment.text).split():
         spaced = position > 0 or segment.text[0].isspace()
         for text in breaks.split_unspaced(run):
             first, last = characters[position], characters[position + len(text) - 1]
             starts_word = spaced or first.starts_word
-            yield Piece(text, first.start_ms, last.end_ms, first.speaker, spaced, starts_word, position == 0)
+            yield Piece(text, first.start_ms, last.end_ms, first.speaker, spaced, starts_word, position == 0, cue)
             position += len(text)
             spaced = False
 
@@ -81,7 +86,7 @@ def _time_characters(segment: Segment) -> Iterator[_Character]:
 
 def _attach(before: Piece, piece: Piece, max_width: int) -> bool:
     """Make `piece` part of `before` if punctuation ties them together and a line holds both."""
-    if before.speaker != piece.speaker or not breaks.is_inseparable(before.text, piece.text, piece.spaced):
+    if not may_share_cue(before, piece) or not breaks.is_inseparable(before.text, piece.text, piece.spaced):
         return False
     text = before.text + " " * piece.spaced + piece.text
     if max(breaks.display_width(text), len(text)) > max_width:
@@ -107,7 +112,7 @@ def _put_times_in_order(pieces: list[Piece]) -> None:
 def _delay_stranded_words(pieces: list[Piece]) -> None:
     """Move an "and" or a "the" from before a long pause to after it, where its phrase is."""
     for after, piece in pairwise(reversed(pieces)):
-        is_stranded = after.break_cost == breaks.STRANDING and piece.speaker == after.speaker
+        is_stranded = after.break_cost == breaks.STRANDING and may_share_cue(piece, after)
         if is_stranded and LONG_PAUSE_MS <= after.start_ms - piece.end_ms <= _MAX_DELAY_MS:
             length_ms = min(piece.end_ms - piece.start_ms, _BREATH_MS)
             piece.start_ms, piece.end_ms = after.start_ms - length_ms, after.start_ms

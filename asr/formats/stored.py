@@ -73,6 +73,8 @@ def _segment_to_json(index: int, segment: Segment) -> dict[str, Any]:
         "compression_ratio": _finite(segment.compression_ratio),
         "no_speech_prob": _finite(segment.no_speech_prob),
     }
+    if segment.is_cue:
+        document["is_cue"] = True
     if segment.words:
         document["words"] = [_word_to_json(word) for word in fit_words_to_text(segment).words]
     return document
@@ -112,6 +114,9 @@ class _Object:
 
     def number(self, key: str, default: Any = _REQUIRED) -> Any:
         return self._get(key, (int, float), "a number", default)
+
+    def flag(self, key: str) -> bool:
+        return self._get(key, (bool,), "true or false", False)
 
     def seconds(self, key: str, default: Any = _REQUIRED) -> Any:
         value = self.number(key, default)
@@ -172,6 +177,7 @@ def _read_segment(segment: _Object) -> Segment:
         language=segment.text("language", None),
         speaker=segment.text("speaker", None),
         words=tuple(map(_read_word, segment.objects("words", ()))),
+        is_cue=segment.flag("is_cue"),
         tokens=segment.integers("tokens"),
         confidence=segment.number("confidence", math.exp(min(avg_logprob, 0.0))),
         temperature=segment.number("temperature", 0.0),

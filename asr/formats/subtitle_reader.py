@@ -202,7 +202,7 @@ def _segments(cue: _Cue, names: set[str]) -> Iterator[Segment]:
     for speaker, text in parts:
         position += len(text)
         end = round(cue.start + (cue.end - cue.start) * position / length, 3)
-        yield Segment(start=start, end=end, text=f" {text}", speaker=speaker)
+        yield Segment(start=start, end=end, text=f" {text}", speaker=speaker, is_cue=True)
         start = end
 
 

@@ -160,6 +160,13 @@ def test_saysos_own_subtitles_read_back(name, highlight_words, text):
     assert parse_transcript(written.encode()).segments == (replace(segment, words=()),)
 
 
+def test_a_persons_cues_and_times_are_kept_unless_the_style_forbids_them():
+    written = srt("Yes. It was the", "best day of all, she said to me.\nNobody else had thought so.", "!")
+    through_json = parse_transcript(render(parse_transcript(written.encode()), "json").encode())
+    assert render(through_json, "srt") == written
+    assert render(through_json, "srt", SubtitleStyle(max_line_count=1)).count("-->") == 4
+
+
 def test_a_script_has_a_segment_a_line_as_it_was_written():
     script = from_lines("\ufeff[Music]\r\n\r\nANNA: <b> &amp; me\r\n")
     assert [(each.speaker, each.text) for each in script.segments] == [(None, " [Music]"), ("ANNA", " <b> &amp; me")]

@@ -1,6 +1,7 @@
 """A live session, for callers on any thread or event loop."""
 
 import asyncio
+import io
 import threading
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import CancelledError
@@ -24,7 +25,7 @@ from asr.runtime import CLOSED, Runtime
 
 T = TypeVar("T")
 LiveAudio = Iterable[Any] | AsyncIterable[Any] | BinaryIO
-FILE_OPTIONS = ("start", "end", "audio_track", "split_channels")
+FILE_OPTIONS = ("start", "end", "audio_track", "split_channels", "diarize")
 
 
 class LiveSession:
@@ -47,15 +48,15 @@ class LiveSession:
         is_stream = hasattr(audio, "read") or isinstance(audio, Iterable | AsyncIterable)
         if audio is not None and (not is_stream or isinstance(audio, str | bytes) or hasattr(audio, "__array__")):
             raise InputError(f"live audio is an iterable of chunks or a binary stream, not {type(audio).__name__}")
+        if isinstance(audio, io.TextIOBase):
+            raise InputError("a stream of live audio must be open in binary mode, as sys.stdin.buffer is")
         as_samples(np.zeros(0), sample_rate)  # refuses a wrong rate now
         self._runtime, self._make_task, self._source, self._sample_rate = runtime, make_task, audio, sample_rate
-        self._stream = LiveStream(self._task(model, options), settings or LiveSettings(), admission)
+        task = self._task(model, options)
+        self._stream = LiveStream(task, settings or LiveSettings(), admission)
+        # Of the hints that the model cannot use. Those of the audio come with each turn's transcript.
+        self.warnings: tuple[Notice, ...] = tuple(task.warnings)
         self._half_sample = b""  # a chunk of bytes may end in the middle of one
-
-    @property
-    def warnings(self) -> tuple[Notice, ...]:
-        """Of the hints that the model cannot use. Those of the audio come with each turn's transcript."""
-        return tuple(self._stream.cutter.current.task.warnings)
 
     @property
     def is_in_a_turn(self) -> bool:
@@ -74,7 +75,7 @@ class LiveSession:
         await self._await(self._stream.feed(self._samples(chunk, sample_rate)))
 
     def commit(self) -> bool:
-        """End the turn. Returns False if there is none: no audio since a commit, or no speech since silence ended one."""
+        """End the turn. False if there is none: no audio since a commit, or no speech since silence ended one."""
         self._half_sample = b""
         return self._wait(self._stream.commit())
 
@@ -89,7 +90,9 @@ class LiveSession:
 
     def update(self, options: Options, *, model: str | None = None, settings: LiveSettings | None = None) -> None:
         """Replace the options, model and settings, from the turn in progress on. If it raises, nothing changes."""
-        self._runtime.call(self._stream.update(self._task(model, options), settings or LiveSettings()))
+        task = self._task(model, options)
+        self._runtime.call(self._stream.update(task, settings or LiveSettings()))
+        self.warnings = tuple(task.warnings)
 
     def end(self) -> None:
         """Say that no more audio will come. The events end after the last words."""
@@ -151,7 +154,7 @@ class LiveSession:
         if isinstance(chunk, bytes | bytearray | memoryview):
             data = self._half_sample + bytes(chunk)
             chunk, self._half_sample = np.frombuffer(data, "<i2", len(data) // 2), data[len(data) // 2 * 2 :]
-        samples = as_samples(chunk, sample_rate or (None if isinstance(chunk, tuple) else self._sample_rate), "a chunk")
+        samples = as_samples(chunk, self._sample_rate if sample_rate is None else sample_rate, "a chunk")
         if samples.array.dtype.kind == "f" and samples.full_scale != 1:
             raise InputError("a chunk: float samples must be from -1 to 1")  # each chunk would get a scale of its own
         return samples

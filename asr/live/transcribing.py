@@ -54,7 +54,7 @@ class TurnTranscriber:
         self._finals: list[Segment] = []  # a word each
         self._passed = 0  # how many of those lie before the window
         self._tentative: list[Segment] = []
-        self._shown_text = ""
+        self._shown_text: str | None = ""  # None once final words have overtaken it
         self._drafted_until = turn.start
         self._failed_drafts = 0  # in a row
         self._warnings: list[Notice] = []
@@ -154,7 +154,7 @@ class TurnTranscriber:
         if words:
             segment = joined(self._finals[count:])
             self._emit(LiveEvent("final", self._turn.number, segment.text, segment.start, segment.end, segment))
-            self._shown_text = ""
+            self._shown_text = None if self._shown_text else self._shown_text
 
     def _warn(self, notice: Notice, since: float, until: float) -> None:
         if notice.start is not None and notice.end is not None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import importlib.util
 import ipaddress
 import signal
 import socket
@@ -9,13 +10,13 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, ExitStack
 
 import numpy as np
 import uvicorn
 from fastapi import FastAPI
 
-from asr import SAMPLE_RATE, SaysoError, Transcriber
+from asr import SAMPLE_RATE, OptionError, SaysoError, Transcriber
 from asr.utils import PriorityThreadPools
 from serving.http.app import create_app
 from serving.http.batches.runner import run_jobs
@@ -25,15 +26,23 @@ from serving.http.service import Service
 from serving.http.settings import ServerSettings
 
 WORKER_THREADS = 4  # of each priority, for writing uploads, decoding live audio and formatting replies
+MAX_MESSAGE_BYTES = 21 * 2**20  # OpenAI's realtime protocol allows 15 MiB of audio in one, as base64
 KEEP_CONNECTION_SECONDS = 75  # longer than clients and proxies keep theirs, or one would be closed as it is reused
 
 
 class DrainingServer(uvicorn.Server):
     """Lets live turns finish before it shuts down. uvicorn alone would close their sockets at once."""
 
-    def __init__(self, config: uvicorn.Config, service: Service) -> None:
+    def __init__(self, config: uvicorn.Config, service: Service, wyoming_listener: socket.socket | None) -> None:
         super().__init__(config)
-        self._service = service
+        self._service, self._wyoming_listener = service, wyoming_listener
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        if self._wyoming_listener:
+            from serving.http import wyoming
+
+            self.servers.append(await wyoming.start(self._service, self._wyoming_listener))
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         for listener in self.servers:
@@ -57,6 +66,7 @@ def run_server(settings: ServerSettings, open_transcriber: Callable[[], Transcri
         log_level="warning",
         access_log=False,
         server_header=False,
+        ws_max_size=MAX_MESSAGE_BYTES,
         ws_per_message_deflate=False,
         ws_ping_timeout=None,  # a pong can be stuck behind audio that is held back; idle_seconds finds dead clients
         timeout_keep_alive=KEEP_CONNECTION_SECONDS,
@@ -65,23 +75,40 @@ def run_server(settings: ServerSettings, open_transcriber: Callable[[], Transcri
     config.load()  # its imports count towards the memory budget only if they come before the models
     # Having drained, uvicorn raises the signal again. That must not end the process before the engine is closed.
     signal.signal(signal.SIGTERM, lambda *_: None)
-    with _listen(settings) as listener:
-        asyncio.run(_serve(DrainingServer(config, service), listener, app, open_transcriber))
+    with ExitStack() as listeners:
+        listener = listeners.enter_context(_listen_for_http(settings))
+        wyoming = None if settings.wyoming_port is None else listeners.enter_context(_listen_for_wyoming(settings))
+        asyncio.run(_serve(DrainingServer(config, service, wyoming), listener, app, open_transcriber))
 
 
-def _listen(settings: ServerSettings) -> socket.socket:
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+def _listen_for_http(settings: ServerSettings) -> socket.socket:
+    listener = _listen(settings.host, settings.port, "Listening on http")
+    if warning := exposure_warning(listener.getsockname()[0], settings):
+        log.warning(warning)
+    return listener
+
+
+def _listen_for_wyoming(settings: ServerSettings) -> socket.socket:
+    if not importlib.util.find_spec("wyoming"):
+        raise OptionError("--wyoming-port needs an extra: pip install 'sayso[wyoming]'", "wyoming_port")
+    listener = _listen(settings.host, settings.wyoming_port or 0, "Wyoming is on tcp")
+    address, port = listener.getsockname()[:2]
+    if settings.api_key or not ipaddress.ip_address(address).is_loopback:
+        log.warning("warning: Wyoming has no key, so anyone who can reach %s port %d can transcribe", address, port)
+    return listener
+
+
+def _listen(host: str, port: int, announcement: str) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((settings.host, settings.port), family=family)
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
         reason = str(error.strerror).partition(" (while")[0]
-        raise SaysoError(f"cannot listen on {settings.host} port {settings.port}: {reason}") from None
+        raise SaysoError(f"cannot listen on {host} port {port}: {reason}") from None
     # Accepted sockets inherit this. Without it, a reply's body waits 40 ms for its headers to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     address, port = listener.getsockname()[:2]
-    log.info("Listening on http://%s:%d", f"[{address}]" if family == socket.AF_INET6 else address, port)
-    if warning := exposure_warning(address, settings):
-        log.warning(warning)
+    log.info("%s://%s:%d", announcement, f"[{address}]" if family == socket.AF_INET6 else address, port)
     return listener
 
 

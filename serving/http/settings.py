@@ -8,6 +8,7 @@ from asr.utils import check_fields, check_range, parse_bytes
 
 _RANGES = {
     "port": (0, 65535),
+    "wyoming_port": (0, 65535),
     "max_audio_seconds": (1, 10**6),
     "max_queued": (0, 10**5),
     "max_sockets": (0, 10**4),
@@ -27,6 +28,8 @@ class ServerSettings:
         The address to listen on. 0.0.0.0 is every interface.
     port
         0 takes any free port.
+    wyoming_port
+        Also speak Home Assistant's Wyoming protocol on this port, usually 10300. That protocol has no key.
     root_path
         The path under which a proxy shows the server, such as /speech.
     api_key
@@ -46,7 +49,7 @@ class ServerSettings:
     max_queued
         Requests that may be uploading or waiting, beyond max_active. The next one gets 429.
     max_sockets
-        Realtime connections at once.
+        Realtime and Wyoming connections at once.
     max_buffer_seconds
         Audio of one realtime connection that may wait to be transcribed. Beyond that, the socket is not read.
     idle_seconds
@@ -61,6 +64,7 @@ class ServerSettings:
 
     host: str = "127.0.0.1"
     port: int = 8000
+    wyoming_port: int | None = None
     root_path: str = ""
     api_key: str | None = field(default=None, repr=False)
     require_key: bool = False

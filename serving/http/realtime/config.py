@@ -6,13 +6,14 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
-from asr import ModelInfo, Notice, Options
+from asr import LiveSettings, ModelInfo, Notice, Options
+from serving.http.realtime import g711
+from serving.http.settings import ServerSettings
 from serving.http.transcription_request import choose_model, fit_hints
 
 LOGPROBS = "item.input_audio_transcription.logprobs"
-G711_RATE = 8000
-# OpenAI's models of these names detect no turns, so their clients commit by hand without saying so.
-MANUAL_MODELS = ("gpt-live-transcribe", "gpt-realtime-whisper")
+# OpenAI's models of these names write during a turn but detect none, so their clients commit without saying so.
+LIVE_MODELS = ("gpt-live-transcribe", "gpt-realtime-whisper")
 SILENCE_MS_BY_EAGERNESS = {"low": 1200, "medium": 700, "auto": 700, "high": 400}
 
 
@@ -22,7 +23,7 @@ class AudioFormat(BaseModel):
 
     @property
     def samples_per_second(self) -> int:
-        return self.rate if self.type == "audio/pcm" else G711_RATE
+        return self.rate if self.type == "audio/pcm" else g711.RATE
 
 
 class ServerVad(BaseModel):
@@ -75,10 +76,25 @@ class Config:
     vad: ServerVad | None = None
     is_vad_chosen: bool = False  # by the client itself, and not by way of a model's name
     logprobs: bool = False
+    has_live_name: bool = False  # the model was asked for as one of LIVE_MODELS
+    tentative: bool = False
 
     @classmethod
-    def for_model(cls, name: str, models: Mapping[str, ModelInfo]) -> Self:
-        return cls(choose_model(name, models).name, vad=_usual_vad(name))
+    def for_model(cls, name: str, models: Mapping[str, ModelInfo], tentative: bool) -> Self:
+        is_live = name.startswith(LIVE_MODELS)
+        return cls(choose_model(name, models).name, vad=_usual_vad(name), has_live_name=is_live, tentative=tentative)
+
+    def live_settings(self, server: ServerSettings) -> LiveSettings:
+        vad = self.vad or ServerVad()
+        return LiveSettings(
+            detect_turns=self.vad is not None,
+            threshold=vad.threshold,
+            prefix_seconds=vad.prefix_padding_ms / 1000,
+            silence_seconds=vad.silence_duration_ms / 1000,
+            ignore_background=True,
+            incremental=self.vad is not None or self.has_live_name or self.tentative,
+            max_buffer_seconds=server.max_buffer_seconds,
+        )
 
     def changed(self, change: SessionChange, models: Mapping[str, ModelInfo]) -> tuple[Self, list[Notice]]:
         """Return the new settings, and warnings of the hints that have no part in them."""
@@ -88,7 +104,8 @@ class Config:
             config, warnings = replace(config, options=options), warnings + mended
             if name := asked.transcription.model:
                 vad = self.vad if self.is_vad_chosen else _usual_vad(name)
-                config = replace(config, model=choose_model(name, models).name, vad=vad)
+                model, is_live = choose_model(name, models).name, name.startswith(LIVE_MODELS)
+                config = replace(config, model=model, vad=vad, has_live_name=is_live)
         elif "transcription" in asked.model_fields_set:
             config = replace(config, options=Options())
         if "turn_detection" in asked.model_fields_set:
@@ -117,7 +134,7 @@ class Config:
 
 
 def _usual_vad(model_name: str) -> ServerVad | None:
-    return None if model_name.startswith(MANUAL_MODELS) else ServerVad()
+    return None if model_name.startswith(LIVE_MODELS) else ServerVad()
 
 
 def _changed_options(options: Options, change: TranscriptionChange) -> tuple[Options, list[Notice]]:

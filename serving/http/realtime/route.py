@@ -15,10 +15,10 @@ router = APIRouter()
 
 
 @router.websocket("/v1/realtime")
-async def realtime(socket: WebSocket, service: TheService, model: str = "") -> None:
+async def realtime(socket: WebSocket, service: TheService, model: str = "", tentative: bool = False) -> None:
     use_threads_of("live")
     try:
-        config = Config.for_model(model, service.transcriber.models)
+        config = Config.for_model(model, service.transcriber.models, tentative)
         if service.queue.sockets >= service.settings.max_sockets:
             raise overloaded(f"the server has its limit of {service.settings.max_sockets} realtime connections")
     except ApiError as refusal:

@@ -4,19 +4,16 @@ import asyncio
 import json
 import time
 from base64 import b64decode
-from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
 from serving.http import replies
 from serving.http.errors import ApiError, as_api_error
 from serving.http.hangups import first_to_end
+from serving.http.realtime import g711
 from serving.http.realtime.config import Config, SessionChange
-from serving.http.realtime.decoding import Decoder
-from serving.http.realtime.live_transcription import LiveTranscription, Turn
-from serving.http.realtime.turns import LiveEvent, Part, SpeechStarted, SpeechStopped, TurnCutter
+from serving.http.realtime.events import EventTranslator
 from serving.http.request_log import new_id
 from serving.http.service import Service
 
@@ -30,16 +27,14 @@ class Session:
     def __init__(self, socket: WebSocket, service: Service, config: Config) -> None:
         self._socket, self._service, self._config = socket, service, config
         self._id = new_id("sess")
-        self._decoder = Decoder(config.format)
-        self._cutter = TurnCutter(config.vad)
-        self._transcription = LiveTranscription(service, self._send)
-        self._turn = Turn()
-        self._previous_turn_id: str | None = None
-        self._turn_ended_at = 0.0
+        self._live = service.transcriber.live(model=config.model, settings=config.live_settings(service.settings))
+        self._translator = EventTranslator(service.metrics, config.tentative)
+        self._has_had_audio = False
 
     async def run(self) -> None:
         await self._send_settings("session.created")
-        await first_to_end(self._listen(), self._transcription.run())
+        with self._live:
+            await first_to_end(self._listen(), self._forward_events())
         # With no error event, which clients take for fatal: after a plain close, they reconnect.
         if self._service.draining_since:
             await self._socket.close(SERVICE_RESTART, "the server is shutting down")
@@ -47,19 +42,23 @@ class Session:
             await self._socket.close(reason=f"idle for {self._service.settings.idle_seconds} s")
 
     async def _listen(self) -> None:
-        """Answer the client until it has gone idle, or until the server drains and the last turn is transcribed."""
+        """Answer the client until it has gone idle. If the server drains, end the audio, and so the events."""
         active_at = time.monotonic()
         while not self._has_drained():
             message = await self._next_message()
             if message is not None:
                 await self._answer(message)
-            if message is not None or self._transcription.is_busy:
+            if message is not None or self._live.is_busy:
                 active_at = time.monotonic()
             elif time.monotonic() - active_at > self._service.settings.idle_seconds:
                 return
-        if self._cutter.is_in_a_turn:
-            await self._commit()
-        await self._transcription.finish()
+        self._live.end()
+        await asyncio.Future()
+
+    async def _forward_events(self) -> None:
+        async for event in self._live.events_and_failures():
+            for kind, fields in self._translator.translate(event):
+                await self._send(kind, **fields)
 
     async def _next_message(self) -> str | bytes | None:
         try:
@@ -79,7 +78,7 @@ class Session:
         waited_seconds = time.monotonic() - since
         if waited_seconds > min(LONGEST_DRAINED_TURN_SECONDS, self._service.settings.drain_seconds / 2):
             return True
-        has_finished = self._turn_ended_at > since or not self._cutter.is_in_a_turn
+        has_finished = self._translator.last_committed_at > since or not self._live.is_in_a_turn
         return has_finished and waited_seconds > DRAIN_GRACE_SECONDS
 
     async def _answer(self, text: str | bytes) -> None:
@@ -92,7 +91,7 @@ class Session:
                 case "input_audio_buffer.commit":
                     await self._commit()
                 case "input_audio_buffer.clear":
-                    await self._clear()
+                    self._clear()
                 case "session.update":
                     await self._update(SessionChange.model_validate(event.get("session")))
                 case other:
@@ -106,64 +105,29 @@ class Session:
             await self._send("error", error={**as_api_error(error).body["error"], "event_id": event_id})
 
     async def _append(self, data: bytes) -> None:
-        def hear(piece: bytes) -> list[LiveEvent]:
-            return self._cutter.add(self._decoder.decode(piece))
-
-        step = self._decoder.bytes_per_second  # one message can hold minutes, more than may be buffered
-        for start in range(0, len(data), step):
-            await self._announce(await asyncio.to_thread(hear, data[start : start + step]))
+        format = self._config.format
+        if format.type in g711.CODECS:
+            data = await asyncio.to_thread(g711.decode, data, format.type)
+        self._has_had_audio |= bool(data)
+        await self._live.afeed(data, format.samples_per_second)
 
     async def _commit(self) -> None:
-        await self._flush_decoder()
-        if self._cutter.follows_automatic_commit:
-            return  # the client's own voice detector has ended the same turn
-        if not self._cutter.is_empty:
-            await self._announce(self._cutter.commit())
-        elif self._previous_turn_id is None:  # later, it is LiveKit's detector catching up with audio already committed
+        # After any audio, a commit with no turn to end is the client's own voice detector catching up with ours.
+        if not (await self._live.acommit() or self._has_had_audio):
             raise ApiError(400, "there is no audio to commit", code="input_audio_buffer_commit_empty")
 
-    async def _clear(self) -> None:
-        self._turn.is_abandoned, self._turn = True, Turn()
-        await asyncio.to_thread(self._cutter.add, self._decoder.flush())  # it counts on the clock
-        self._cutter.clear()
-        await self._send("input_audio_buffer.cleared")
+    def _clear(self) -> None:
+        self._has_had_audio = self._translator.previous_item_id is not None or self._live.is_busy
+        self._live.clear()
 
     async def _update(self, change: SessionChange) -> None:
-        transcriber = self._service.transcriber
-        config, warnings = await asyncio.to_thread(self._config.changed, change, transcriber.models)
-        # Never started: it only has the model refuse now what it would refuse at the first turn.
-        trial = await asyncio.to_thread(transcriber.stream, np.zeros(0), config.options, model=config.model)
-        if config.format != self._config.format:
-            await self._flush_decoder()
-            self._decoder = Decoder(config.format)
-        self._config, self._cutter.vad = config, config.vad
-        await self._send_settings("session.updated", warnings=[*map(replies.warning, [*warnings, *trial.warnings])])
-
-    async def _flush_decoder(self) -> None:
-        await self._announce(await asyncio.to_thread(self._cutter.add, self._decoder.flush()))
-
-    async def _announce(self, events: Iterable[LiveEvent]) -> None:
-        for event in events:
-            turn = self._turn
-            match event:
-                case SpeechStarted(ms):
-                    await self._send("input_audio_buffer.speech_started", item_id=turn.id, audio_start_ms=ms)
-                case SpeechStopped(ms):
-                    await self._send("input_audio_buffer.speech_stopped", item_id=turn.id, audio_end_ms=ms)
-                case Part():
-                    if event.ends_turn:
-                        await self._close_turn()
-                    await self._transcription.add(turn, event, self._config)
-
-    async def _close_turn(self) -> None:
-        turn_id, previous_id = self._turn.id, self._previous_turn_id
-        self._turn, self._previous_turn_id = Turn(), turn_id
-        self._turn_ended_at = time.monotonic()
-        item = {"id": turn_id, "object": "realtime.item", "type": "message", "status": "completed", "role": "user"}
-        content = [{"type": "input_audio", "transcript": None}]
-        await self._send("input_audio_buffer.committed", item_id=turn_id, previous_item_id=previous_id)
-        for kind in ("conversation.item.added", "conversation.item.done"):
-            await self._send(kind, item=item | {"content": content}, previous_item_id=previous_id)
+        config, warnings = await asyncio.to_thread(self._config.changed, change, self._service.transcriber.models)
+        settings = config.live_settings(self._service.settings)
+        await asyncio.to_thread(self._live.update, config.options, model=config.model, settings=settings)
+        self._config, self._translator.sends_logprobs = config, config.logprobs
+        await self._send_settings(
+            "session.updated", warnings=[*map(replies.warning, [*warnings, *self._live.warnings])]
+        )
 
     async def _send_settings(self, kind: str, **fields: Any) -> None:
         identity = {"id": self._id, "object": "realtime.transcription_session"}

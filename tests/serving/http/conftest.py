@@ -7,7 +7,7 @@ from tests.servers import Server
 @pytest.fixture(scope="session")
 def server():
     """With a key, and room for everything but the tests of limits."""
-    flags = ("--model", "tiny", "--model", "team/second=tiny", "--root-path", "/speech")
+    flags = ("--model", "tiny", "--model", "team/second=tiny", "--root-path", "/speech", "--wyoming-port", 0)
     with Server(*flags, api_key="sk-open-sesame") as server:
         yield server
 

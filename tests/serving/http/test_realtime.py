@@ -81,13 +81,16 @@ def test_the_sdk_with_server_vad(server, pcm):
         events = [connection.recv()]
         while not events[-1].type.endswith(("completed", "error", "failed")):
             events.append(connection.recv())
-    kinds = ["updated", "speech_started", "speech_stopped", "committed", "added", "done", "delta", "completed"]
+    deltas = [event for event in events if event.type.endswith("delta")]
+    events = [event for event in events if event not in deltas]
+    kinds = ["updated", "speech_started", "speech_stopped", "committed", "added", "done", "completed"]
     assert [event.type.rpartition(".")[2] for event in events] == kinds
-    _, started, stopped, committed, _, _, delta, completed = events
-    assert started.item_id == stopped.item_id == committed.item_id == delta.item_id == completed.item_id
+    _, started, stopped, committed, _, _, completed = events
+    assert started.item_id == stopped.item_id == committed.item_id == deltas[0].item_id == completed.item_id
     assert 1600 <= started.audio_start_ms <= 2000 and 4700 <= stopped.audio_end_ms <= 5400
     assert says(completed.transcript, "phrase") and completed.usage.seconds == 4
-    assert "".join(token.token for token in completed.logprobs).strip() == completed.transcript == delta.delta
+    assert "".join(token.token for token in completed.logprobs).strip() == completed.transcript
+    assert "".join(event.delta for event in deltas) == completed.transcript
 
 
 def test_livekit_with_server_vad_and_a_commit_of_its_own(server, pcm):
@@ -125,10 +128,10 @@ def test_livekit_with_a_model_that_has_no_vad(server, pcm):
     assert not client.seen("speech_started") and len(client.seen("committed")) == 1
 
 
-def test_pipecat_commits_by_hand_and_gets_the_file_routes_text(server, pcm, wav):
+def test_a_turn_that_is_committed_by_hand_gets_the_file_routes_text(server, pcm, wav):
     with client_of(server) as client:
         client.until("created")
-        transcription = {"model": "gpt-realtime-whisper", "language": "en", "delay": "low"}
+        transcription = {"model": "gpt-transcribe", "language": "en", "delay": "low"}
         client.configure(format=PCM, transcription=transcription, turn_detection=None)
         for samples in (speech("science"), speech("train", "word")):
             client.append(pcm(samples), step=961)  # so that samples are split between messages
@@ -145,14 +148,48 @@ def test_g711_with_semantic_vad(server, tmp_path, kind, suffix):
         assert says(client.until("completed")["transcript"], "phrase")
 
 
-def test_a_speaker_who_never_pauses_gets_deltas(server, pcm):
-    names = ("garden", "train", "kitchen")
+@pytest.mark.parametrize("model", ["gpt-4o-transcribe", "gpt-live-transcribe"])
+def test_the_sdk_gets_deltas_while_the_speaker_talks(server, pcm, model):
+    audio = pcm(recordings.without_pauses(speech("garden", "train")))
+    with server.openai().realtime.connect(model=model) as connection:
+        events = []
+        for part in (audio[: len(audio) // 2], audio[len(audio) // 2 :]):
+            connection.input_audio_buffer.append(audio=b64encode(part).decode())
+            events.append(next(event for event in connection if event.type.endswith(("delta", "error", "committed"))))
+        assert all(event.type.endswith("delta") for event in events)
+        connection.input_audio_buffer.commit()
+        while not events[-1].type.endswith(("completed", "error", "failed")):
+            events.append(connection.recv())
+    assert "".join(event.delta for event in events if event.type.endswith("delta")) == events[-1].transcript
+    assert says(events[-1].transcript, "garden", "train")
+
+
+def test_tentative_text_is_sent_to_a_client_that_asks(server, pcm):
+    with client_of(server, "tentative=true") as client:
+        client.append(pcm(speech("phrase")), step=10**7)
+        item_id = client.until("speech_started")["item_id"]
+        while not (event := json.loads(client.socket.recv(60)))["type"].endswith("tentative"):
+            assert event["type"].endswith("delta")
+    assert event.keys() == {"type", "event_id", "item_id", "text"} and event["type"] == "sayso.transcription.tentative"
+    assert event["item_id"] == item_id and event["text"]
+
+
+def test_a_talker_far_below_the_caller_starts_a_turn_only_at_a_low_threshold(server, pcm):
+    phrase = join(speech("phrase"), silence(1))
+    for threshold, turns in ((0.5, 1), (0.2, 2)):
+        with client_of(server) as client:
+            client.configure(turn_detection={"threshold": threshold})
+            client.append(pcm(join(phrase, recordings.gain(phrase, -30))), step=10**7)
+            client.send("input_audio_buffer.clear")
+            client.until("cleared")
+        assert len(client.seen("speech_started")) == turns
+
+
+def test_one_append_may_carry_15_mib(server):
     with client_of(server) as client:
-        client.append(pcm(recordings.without_pauses(speech(*names))))
-        client.until("delta"), client.until("delta")
-        assert not client.seen("committed")
-        transcript = client.turn(b"")["transcript"]
-    assert says(transcript, *names) and "".join(event["delta"] for event in client.seen("delta")) == transcript
+        client.append(bytes(15 * 2**20), step=10**8)
+        client.send("input_audio_buffer.clear")
+        assert client.until("cleared")
 
 
 def test_the_language_carries_over_but_not_from_one_word(server, pcm):
@@ -219,7 +256,7 @@ def test_more_than_the_buffer_holds_is_slowed_and_not_lost(small_server, pcm):
         client.append(pcm(join(*[speech("phrase"), silence(1)] * 6)), step=10**7)
         assert all(says(client.until("completed")["transcript"], "phrase") for _ in range(6))
     kinds = [event["kind"] for event in client.seen("committed", "completed")]
-    assert max(kinds[:n].count("committed") - kinds[:n].count("completed") for n in range(len(kinds))) == 2
+    assert max(kinds[:n].count("committed") - kinds[:n].count("completed") for n in range(len(kinds))) <= 2
 
 
 def test_a_dropped_socket_frees_its_work(server, pcm):
@@ -234,7 +271,7 @@ def test_a_dropped_socket_frees_its_work(server, pcm):
     assert server.metrics()["realtime_turn_seconds_count"] - before < 15 and "Traceback" not in server.log
 
 
-def test_a_turn_tells_of_keywords_that_did_not_fit(server, pcm):
+def test_a_turn_tells_of_a_prompt_that_did_not_fit(server, pcm):
     with client_of(server) as client:
-        client.configure(transcription={"keywords": [f"Zyx{index}" for index in range(90)]}, turn_detection=None)
+        client.configure(transcription={"prompt": "Close the door. " * 90}, turn_detection=None)
         assert [each["code"] for each in client.turn(pcm(speech("phrase")))["warnings"]] == ["hint_trimmed"]

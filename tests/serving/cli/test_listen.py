@@ -1,0 +1,119 @@
+"""`transcribe listen`: from pipes as a process of its own, and from a fake microphone."""
+
+import array
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+import miniaudio
+import pytest
+from rich.console import Console
+from rich.live import Live
+
+import asr
+from serving.cli import live_views, microphone
+from tests import recordings
+from tests.recordings import join, silence, speech
+from tests.servers import ROOT, SERVE
+from tests.serving.http.calls import says
+
+TINY = ("listen", "--model", "tiny", "--language", "en")
+
+
+def pcm(samples):
+    return (samples * 2**15).astype("<i2").tobytes()
+
+
+def test_a_pipe_gets_events_as_audio_arrives_and_ctrl_c_finishes_the_words(tmp_path):
+    wav = recordings.write(tmp_path / "a.wav", speech("train"), rate=22_050).read_bytes()
+    command = [*SERVE[:-1], *TINY, "-", "-f", "jsonl,srt,json", "-o", tmp_path]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, cwd=ROOT, **pipes) as process:
+        watchdog = threading.Timer(240, process.kill)
+        watchdog.start()
+        try:
+            process.stdin.write(wav), process.stdin.flush()  # and it stays open
+            events = []
+            while not (events and "summer" in events[-1]["text"]):
+                events.append(json.loads(process.stdout.readline()))
+            process.send_signal(signal.SIGINT)
+            events += map(json.loads, process.stdout)
+            assert process.wait() == 0, process.stderr.read()
+        finally:
+            watchdog.cancel(), process.kill()
+    assert {event["type"] for event in events} == {"tentative", "final"}
+    text = "".join(event["text"] for event in events if event["type"] == "final").strip()
+    assert says(text, "train") and asr.read_transcript(tmp_path / "stdin.json").text == text
+    assert "summer" in (tmp_path / "stdin.srt").read_text()
+
+
+def test_raw_pcm_gives_a_line_of_final_text_for_each_turn(command, tmp_path):
+    (tmp_path / "raw").write_bytes(pcm(join(speech("phrase"), silence(1.5))) * 2)
+    outcome = command(*TINY, tmp_path / "raw", "--rate", 16_000)
+    assert outcome.status == 0 and [says(line, "phrase") for line in outcome.out.splitlines()] == [True, True]
+
+
+@pytest.fixture
+def fake_device(monkeypatch):
+    """miniaudio's own null device, which records silence at the natural pace. Speech is put in its place."""
+    speech_left = io.BytesIO(pcm(speech("phrase")))
+    start = miniaudio.CaptureDevice.start
+
+    def speaking(receiver):
+        while data := speech_left.read(4 * len(bytes((yield)))):
+            receiver.send(array.array("h", data))
+        for _ in range(10):  # time for the last chunks to be read
+            receiver.send((yield))
+
+    def start_speaking(device, receiver):
+        next(relay := speaking(receiver))
+        start(device, relay)
+
+    monkeypatch.setattr(microphone, "_backends", lambda: [miniaudio.Backend.NULL])
+    monkeypatch.setattr(miniaudio.CaptureDevice, "start", start_speaking)
+
+
+def test_the_microphone_until_it_is_unplugged(command, fake_device, monkeypatch, tmp_path):
+    monkeypatch.setattr(microphone, "STALLED_SECONDS", 2)
+    outcome = command(*TINY, "--input-device", "null", "-o", tmp_path, "-f", "txt")
+    assert (outcome.status, outcome.errors) == (1, ["error: the microphone has stopped sending audio"])
+    [file] = tmp_path.glob("microphone-*.txt")
+    assert says(outcome.out, "phrase") and says(file.read_text(), "phrase")
+
+
+def test_devices_are_listed_and_chosen(command, fake_device):
+    assert command("listen", "--list-devices").out == "0  NULL Capture Device\n"
+    assert "there are 0 (NULL Capture Device)" in command("listen", "--input-device", "headset").errors[0]
+
+
+def test_a_missing_extra_is_named(command, monkeypatch):
+    monkeypatch.setitem(sys.modules, "miniaudio", None)
+    assert "sayso[microphone]" in command("listen").errors[0]
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--rate", 8000], "raw PCM"),
+        (["-", "-f", "srt"], "--output-dir"),
+        (["-", "--threshold", 2], "threshold"),
+        ([os.devnull, "--input-device", 0], "no source"),
+    ],
+)
+def test_wrong_usage(command, flags, cause):
+    outcome = command("listen", *flags)
+    assert outcome.status == 2 and cause in outcome.errors[0]
+
+
+def test_a_terminal_shows_tentative_text_dimmed_and_in_place():
+    console = Console(file=io.StringIO(), force_terminal=True, color_system="standard", width=20, _environ={})
+    with Live(console=console, auto_refresh=False) as live:
+        view = live_views.TerminalView(live)
+        for kind, text in (("tentative", " The [b]lost"), ("final", " The last train left the"), ("tentative", " sta")):
+            view.show(asr.LiveEvent(kind, 0, text))
+    shown, dim, erase = console.file.getvalue(), "\x1b[2m", "\x1b[2K"
+    assert f"{dim}The [b]lost" in shown and f"{erase}The last train left\n" in shown and f"the{dim} sta" in shown

@@ -1,0 +1,94 @@
+"""The Wyoming port of a real server, with the `wyoming` package's client."""
+
+import asyncio
+import re
+
+import numpy as np
+import pytest
+from wyoming.asr import Transcribe
+from wyoming.audio import AudioChunk, AudioStart, AudioStop
+from wyoming.client import AsyncTcpClient
+from wyoming.event import Event
+from wyoming.info import Describe, Info
+
+from tests.recordings import RATE, speech
+from tests.servers import wait_for
+from tests.serving.http.calls import says
+
+
+def converse(server, script):
+    async def run():
+        port = int(re.search(r"Wyoming is on tcp://127.0.0.1:(\d+)", server.log)[1])
+        async with asyncio.timeout(120), AsyncTcpClient("127.0.0.1", port) as client:
+            return await script(client)
+
+    return asyncio.run(run())
+
+
+async def speak(client, sample, channels=1, **asked):
+    await client.write_event(Transcribe(**asked).event())
+    await client.write_event(AudioStart(RATE, 2, channels).event())
+    for chunk in np.array_split((speech(sample) * 2**15).astype("<i2"), 40):
+        await client.write_event(AudioChunk(RATE, 2, channels, chunk.repeat(channels).tobytes()).event())
+
+
+async def until(client, kind):
+    events = [await client.read_event()]
+    while events[-1].type != kind:
+        events.append(await client.read_event())
+    return events
+
+
+def test_describe_lists_the_models_and_the_log_says_that_there_is_no_key(server):
+    async def script(client):
+        await client.write_event(Describe().event())
+        return Info.from_event(await client.read_event())
+
+    [program] = converse(server, script).asr
+    assert [model.name for model in program.models] == ["tiny", "team/second"]
+    assert program.installed and program.models[0].installed and {"en", "de"} <= {*program.models[0].languages}
+    assert "Wyoming has no key" in server.log
+
+
+def test_text_comes_while_audio_arrives_and_a_connection_can_be_used_again(server):
+    async def script(client):
+        await speak(client, "train", language="en-GB")
+        events = await until(client, "transcript-chunk")
+        await client.write_event(AudioStop().event())
+        events += await until(client, "transcript-stop")
+        await speak(client, "phrase", channels=2, name="team/second", transcript_names=["Zyx"])
+        await client.write_event(AudioStop().event())
+        second = await until(client, "transcript-stop")
+        await client.write_event(AudioStop().event())
+        return events, second, await until(client, "transcript-stop")
+
+    first, second, empty = converse(server, script)
+    assert (first[0].type, first[-2].type) == ("transcript-start", "transcript")
+    assert says(first[-2].data["text"], "train") and says(second[-2].data["text"], "phrase")
+    assert second[-2].data["language"] == "en" and empty[-2].data["text"] == ""
+
+
+@pytest.mark.parametrize(
+    ("events", "cause"),
+    [
+        ([Transcribe(language="xx").event(), AudioStart(RATE, 2, 1).event()], "language"),
+        ([Transcribe(name="huge").event(), AudioStart(RATE, 2, 1).event()], "not loaded"),
+        ([AudioChunk(RATE, 3, 1, bytes(6)).event()], "width"),
+        ([AudioChunk(0, 2, 1, bytes(6)).event()], "sample_rate"),
+        ([Event("audio-chunk", {}, bytes(6))], "lacks a field"),
+        ([AudioChunk(RATE, 2, 1, bytes(17 * 2**20)).event()], "16 MiB"),
+    ],
+)
+def test_a_wrong_event_gets_an_error(server, events, cause):
+    async def script(client):
+        for event in events:
+            await client.write_event(event)
+        return (await until(client, "error"))[-1]
+
+    assert cause in converse(server, script).data["text"] and "Traceback" not in server.log
+
+
+def test_a_client_that_leaves_frees_its_work(server):
+    converse(server, lambda client: speak(client, "train"))
+    wait_for(server.is_idle)
+    assert "Traceback" not in server.log

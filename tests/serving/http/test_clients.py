@@ -84,7 +84,8 @@ def test_pipecat(server, encoded):
     reply = create(file=file, model="gpt-transcribe", language="en", include=["logprobs"])
     assert says(reply.text, "phrase") and reply.logprobs
     assert create(file=file, model="whisper-1", response_format="verbose_json").segments[0].avg_logprob < 0
-    stereo = encoded(".wav", recordings.channels(recordings.silence(1), recordings.speech("phrase")))
+    answer = recordings.join(recordings.silence(4), recordings.speech("phrase"))
+    stereo = encoded(".wav", recordings.channels(answer, recordings.speech("phrase")))
     diarize = {"model": "gpt-4o-transcribe-diarize", "response_format": "diarized_json", "chunking_strategy": "auto"}
     assert create(file=("audio.wav", stereo), **diarize).segments[0].speaker == "B"
 

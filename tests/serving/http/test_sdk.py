@@ -76,11 +76,13 @@ def test_channels_are_speakers_in_every_format(transcribe, call):
         assert re.search("agent.*customer.*agent", getattr(reply, "text", reply), re.DOTALL), response_format
 
 
-def test_speakers_on_one_channel_are_refused_by_name(transcribe, call):
-    with pytest.raises(openai.BadRequestError, match=r"one channel.*diarized_json"):
-        transcribe(response_format="diarized_json")
-    with pytest.raises(openai.BadRequestError, match="known_speaker_references"):
-        transcribe(call, known_speaker_names=["Ann"], known_speaker_references=["data:audio/wav;base64," + "A" * 3**14])
+def test_a_known_speaker_is_never_a_file_of_the_server(transcribe):
+    path = str(recordings.path("garden"))
+    for references in ([path], []):
+        with pytest.raises(openai.BadRequestError, match="one data URL for each"):
+            transcribe(known_speaker_names=["Ann"], known_speaker_references=references)
+    reply = transcribe(extra_body={"known_speakers": f"Ann={path}"})
+    assert "no effect here: known_speakers" in reply.warnings[0]["message"] and "Ann" not in reply.text
 
 
 def test_deltas_add_up_to_the_text(transcribe, tmp_path):

@@ -1,0 +1,182 @@
+"""Diarization: its error rate beside sherpa-onnx's, words' speakers, the time that it adds, and an hour's recording.
+
+python -m benchmarks.speakers SPEECH_FOLDER --speaker-model CAMPPLUS.onnx --trials der words time hour
+
+The peer needs `pip install sherpa-onnx`. `tests.speaker_weights.export` makes an export that both can read.
+"""
+
+import argparse
+import asyncio
+import tempfile
+import time
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import soundfile
+from scipy.optimize import linear_sum_assignment
+
+import asr
+from asr.audio import SAMPLE_RATE, Recording
+from asr.diarization.diarizer import Diarizer
+from asr.loading.speaker_files import find_speaker_models
+from asr.utils import PeakMemory
+from benchmarks import conversations
+from benchmarks.conversations import Conversation, Readers
+from serving import der
+from serving.manifest import read_manifest
+
+CONVERSATIONS = 9
+ABSENT_MINUTES = (5, 57)  # of the hour, for the speaker who returns
+
+
+def error_rates(speech: Path, settings: asr.Settings) -> None:
+    import sherpa_onnx as sherpa
+
+    segmentation, embedding = map(str, find_speaker_models(settings))
+    with tempfile.TemporaryDirectory() as folder:
+        pyannote = sherpa.OfflineSpeakerSegmentationPyannoteModelConfig(model=_for_the_peer(segmentation, folder))
+        peer = sherpa.OfflineSpeakerDiarization(
+            sherpa.OfflineSpeakerDiarizationConfig(
+                segmentation=sherpa.OfflineSpeakerSegmentationModelConfig(pyannote=pyannote),
+                embedding=sherpa.SpeakerEmbeddingExtractorConfig(model=embedding),
+            )
+        )
+    diarizer = Diarizer(settings, None)
+
+    def ours(audio: Path) -> list[asr.Turn]:
+        turns = asyncio.run(diarizer.diarize(partial(Recording, audio), 0, 1, 100)).turns
+        return [asr.Turn(start, end, str(speaker)) for start, end, speaker in turns]
+
+    def theirs(audio: Path) -> list[asr.Turn]:
+        turns = peer.process(np.concatenate(list(Recording(audio).blocks()))).sort_by_start_time()
+        return [asr.Turn(turn.start, turn.end, str(turn.speaker)) for turn in turns]
+
+    rows = list(read_manifest(speech / "speakers.jsonl"))
+    references = [der.read_rttm(speech / row.fields["rttm"], row.audio.stem) for row in rows]
+    for name, system in (("Sayso", ours), ("sherpa-onnx", theirs)):
+        heard = [system(row.audio) for row in rows]
+        errors = list(map(der.count_speaker_errors, references, heard))
+        right = sum(
+            len({t.speaker for t in turns}) == row.fields["speakers"] for turns, row in zip(heard, rows, strict=True)
+        )
+        print(f"{name}: DER {der.error_rate(errors):.1f}, the count right in {right} of {len(rows)}")
+        for source in dict.fromkeys(row.fields["source"] for row in rows):
+            own = [each for each, row in zip(errors, rows, strict=True) if row.fields["source"] == source]
+            print(f"  {source}: {der.error_rate(own):.1f}")
+
+
+def _for_the_peer(segmentation: str, folder: str) -> str:
+    """Return a copy of the segmentation model with the facts that sherpa-onnx reads from its metadata."""
+    import onnx
+
+    facts = {"sample_rate": 16_000, "window_size": 160_000, "receptive_field_size": 991, "receptive_field_shift": 270}
+    facts |= {"num_speakers": 3, "powerset_max_classes": 2, "num_classes": 7}
+    model = onnx.load(segmentation)
+    onnx.helper.set_model_props(model, {name: str(value) for name, value in facts.items()})
+    onnx.save(model, path := f"{folder}/segmentation.onnx")
+    return path
+
+
+def words_by_speaker(transcript: asr.Transcript, truth: Conversation) -> Counter[tuple[str, str]]:
+    """Count the words by who speaks in their last tenth of a second or so, and by the speaker whom they were given."""
+    words = [word for segment in transcript.segments for word in segment.words]
+    return Counter((truth.speaker_at(max((w.start + w.end) / 2, w.end - 0.15)), w.speaker or "") for w in words)
+
+
+def right_words(counts: Counter[tuple[str, str]]) -> int:
+    true, given = ({pair[side] for pair in counts} for side in (0, 1))
+    table = np.array([[counts[one, other] for other in given] for one in true])
+    return int(table[linear_sum_assignment(table, maximize=True)].sum())
+
+
+def word_speakers(readers: Readers, transcriber: asr.Transcriber) -> None:
+    for name, turns, quick in (("whole clips", 8, False), ("turns of 0.5 to 4 s", 24, True)):
+        right = total = right_counts = same_texts = 0
+        for seed in range(CONVERSATIONS):
+            truth = conversations.conversation(readers, speakers := 2 + seed % 3, turns, seed, quick)
+            transcript = transcriber.transcribe(truth.samples, language="en", diarize=True)
+            counts = words_by_speaker(transcript, truth)
+            right, total = right + right_words(counts), total + counts.total()
+            right_counts += len({segment.speaker for segment in transcript.segments}) == speakers
+            same_texts += transcript.text == transcriber.transcribe(truth.samples, language="en").text
+        print(f"{name}: {100 * right / total:.1f}% of {total} words right;", end=" ")
+        print(f"of {CONVERSATIONS}, {right_counts} have the right count and {same_texts} the same text as without")
+
+
+def added_time(speech: Path, readers: Readers, transcriber: asr.Transcriber) -> None:
+    talk = conversations.conversation(readers, 4, 40, seed=0).samples
+    files = [row.audio for row in read_manifest(speech / "long.jsonl")]
+    transcriber.transcribe(talk[: 20 * SAMPLE_RATE], diarize=True)
+    for name, audios in (("long.jsonl", files), (f"a conversation of {len(talk) / SAMPLE_RATE:.0f} s", [talk])):
+        seconds = {False: 0.0, True: 0.0}
+        for audio in audios:
+            for diarize in seconds:
+                started = time.perf_counter()
+                transcriber.transcribe(audio, language="en", diarize=diarize)
+                seconds[diarize] += time.perf_counter() - started
+        print(
+            f"{name}: {seconds[False]:.1f} s without, {seconds[True]:.1f} s with: {seconds[True] / seconds[False] - 1:+.0%}"
+        )
+
+
+def hour(readers: Readers, transcriber: asr.Transcriber) -> None:
+    """The readers' clips come round again and again, except that the one who returns says new ones."""
+    generator = np.random.default_rng(0)
+    returning, *others = sorted(readers, key=lambda name: -len(readers[name]))[:5]
+    spoken, seconds = [], 0.0
+    while seconds < 3600:
+        is_away = ABSENT_MINUTES[0] < seconds / 60 < ABSENT_MINUTES[1]
+        name = str(generator.choice(others if is_away else [returning, *others]))
+        clips = readers[name][seconds > 1800 :: 2] if name == returning else readers[name]
+        spoken.append((name, clips[generator.integers(len(clips))]))
+        seconds += len(spoken[-1][1]) / SAMPLE_RATE + 0.275
+    truth = conversations.splice(spoken, generator)
+    with tempfile.TemporaryDirectory() as folder:
+        soundfile.write(path := Path(folder) / "hour.flac", truth.samples, SAMPLE_RATE)
+        truth = Conversation(truth.samples[:0].copy(), truth.turns)
+        for end in (600, None):
+            with PeakMemory(every_seconds=0.05) as peak:
+                started = time.perf_counter()
+                transcript = transcriber.transcribe(path, language="en", diarize=True, end=end)
+            print(
+                f"{transcript.duration / 60:.0f} min: {time.perf_counter() - started:.0f} s, peak {peak.bytes / 1e6:.0f} MB"
+            )
+    counts = words_by_speaker(transcript, truth)
+    print(
+        f"{len({turn.speaker for turn in transcript.turns})} speakers of 5; {right_words(counts) / counts.total():.1%} of words"
+    )
+    for name, is_late in (("at first", False), ("on returning", True)):
+        segments = [each for each in transcript.segments if (each.start > 1800) == is_late]
+        labels = Counter(
+            each.speaker for each in segments if truth.speaker_at((each.start + each.end) / 2) == returning
+        )
+        print(f"the labels of the one who returns, {name}: {dict(labels)}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("speech", type=Path)
+    parser.add_argument("--speaker-model")
+    parser.add_argument("--model", default="small")
+    parser.add_argument(
+        "--trials", nargs="+", choices=["der", "words", "time", "hour"], default=["der", "words", "time"]
+    )
+    given = parser.parse_args()
+    settings = asr.Settings(speaker_model=given.speaker_model)
+    if "der" in given.trials:
+        error_rates(given.speech, settings)
+    if {*given.trials} - {"der"}:
+        readers = conversations.read_readers(given.speech / "short.jsonl")
+        with asr.Transcriber(given.model, settings) as transcriber:
+            if "words" in given.trials:
+                word_speakers(readers, transcriber)
+            if "time" in given.trials:
+                added_time(given.speech, readers, transcriber)
+            if "hour" in given.trials:
+                hour(readers, transcriber)
+
+
+if __name__ == "__main__":
+    main()

@@ -25,6 +25,7 @@ def unheard(words: Sequence[Segment], finals: Sequence[Segment]) -> list[Segment
     ending = "".join(map(_letters, finals))[-COMPARED_LETTERS:]
     spellings = list(map(_letters, words))
     edits = _edits_to_end_at(ending, "".join(spellings))[np.cumsum([0, *map(len, spellings)])]  # [words + 1]
+    edits = edits.clip(max=len(ending) // 2)  # any less of a resemblance is chance
     # Text alone cannot place a repeated word, and times alone are too rough.
     lateness = np.array([(word.start + word.end) / 2 for word in words]) - finals[-1].end
     misfit = np.append(0, lateness).clip(min=0) + np.append(-lateness, 0).clip(min=0)

@@ -26,7 +26,7 @@ PAUSE_FRAMES = frames(0.9)  # within a turn, this makes every word before it fin
 # A window that has grown to this length is cut, so that it keeps the last few seconds of final words as context.
 TRIM_FRAMES = frames(9)
 LEAST_CONTEXT_SECONDS, MOST_CONTEXT_SECONDS = 2.0, 5.0
-EARLIER_WORDS = 30  # of those before the window, for a model that can be shown them
+EARLIER_WORDS = 30  # are shown to the model after a cut that leaves it no audio as context
 # A window that is longer still has its first part decoded as a file.
 BEHIND_FRAMES = frames(20)
 UNTIMED_FRAMES = frames(6)  # words with no times become final in no other way
@@ -53,6 +53,7 @@ class TurnTranscriber:
         self._on_progress = on_progress  # the window may have shrunk, or the turn proved to be speech
         self._finals: list[Segment] = []  # a word each
         self._passed = 0  # how many of those lie before the window
+        self._earlier_text = ""
         self._tentative: list[Segment] = []
         self._shown_text: str | None = ""  # None once final words have overtaken it
         self._drafted_until = turn.start
@@ -136,6 +137,7 @@ class TurnTranscriber:
         self._show([word for word in self._tentative if word.start >= window.end and turn.is_open])
         turn.drop(cut)
         self._passed, self._failed_drafts = len(self._finals), 0
+        self._earlier_text = "".join(word.text for word in self._finals[-EARLIER_WORDS:])
 
     def _accept(self, decode: Decode) -> bool:
         """Whether a decode is of speech. The first that is shows the turn to be real."""
@@ -180,13 +182,12 @@ class TurnTranscriber:
         if len(window.voice) < TRIM_FRAMES or stop < 2 * MARGIN_FRAMES:
             return
         self._turn.drop(window.best_cut(max(first, MARGIN_FRAMES), stop))
-        start = self._turn.window.start
+        start, self._earlier_text = self._turn.window.start, ""
         self._passed += sum(word.start + word.end < 2 * start for word in self._finals[self._passed :])
 
     def _task(self) -> Task:
         task = self._turn.task
-        earlier = self._finals[max(0, self._passed - EARLIER_WORDS) : self._passed]
-        return continuing(task, self._languages.choose(task, self._turn.window), "".join(word.text for word in earlier))
+        return continuing(task, self._languages.choose(task, self._turn.window), self._earlier_text)
 
 
 async def _unless(event: asyncio.Event, work: asyncio.Task[None]) -> None:

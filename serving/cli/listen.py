@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,7 +15,15 @@ from cyclopts import Parameter
 import asr
 from asr import LiveSettings, OptionError
 from serving.cli.outputs import STANDARD_INPUT, Destination
-from serving.cli.shared import OptionFlags, SettingFlags, StyleFlags, open_transcriber, parse_formats, report
+from serving.cli.shared import (
+    HotwordsFile,
+    OptionFlags,
+    SettingFlags,
+    StyleFlags,
+    open_transcriber,
+    report,
+    with_hotwords_file,
+)
 
 if TYPE_CHECKING:
     from serving.cli.live_views import View
@@ -34,6 +43,7 @@ def listen(
     output_dir: Annotated[Path | None, Parameter(alias="-o")] = None,
     output_format: Annotated[list[str] | None, Parameter(alias="-f")] = None,
     overwrite: Annotated[bool, Parameter(negative=())] = False,
+    hotwords_file: HotwordsFile = None,
     live: LiveFlags = None,
     options: OptionFlags = None,
     style: StyleFlags = None,
@@ -58,7 +68,7 @@ def listen(
     output_format
         jsonl prints an event a line in place of the text. The others are the formats for --output-dir, by default all.
     overwrite
-        Also replace files that have been edited, or that Sayso did not write.
+        Replace files of the same name. Without this, the new ones get a number.
     """
     from serving.cli import live_views, microphone
 
@@ -69,10 +79,10 @@ def listen(
     if rate is not None and not source:
         raise OptionError("--rate is for raw PCM from a pipe; give - as the source", "rate")
     prints_events, formats = _split_formats(output_format or [], output_dir)
-    stem = _stem(source)
+    stem = _stem(source) if overwrite else _unused(_stem(source), output_dir)
     destination = Destination([source] if source else [], output_dir, formats, style, overwrite)
     destination.check(stem)
-    options, settings = options or asr.Options(), settings or asr.Settings()
+    options, settings = with_hotwords_file(options, hotwords_file), settings or asr.Settings()
     if options.language and settings.detector is None:
         settings = replace(settings, detector="none")
 
@@ -109,7 +119,7 @@ def _follow(session: "asr.LiveSession", view: "View", turns: list[asr.Transcript
 def _split_formats(values: list[str], folder: Path | None) -> tuple[bool, list[str]]:
     """Return whether to print events, and the formats of the files."""
     names = [name.strip().lower() for value in values for name in value.split(",")]
-    formats = parse_formats([name for name in names if name != EVENTS_FORMAT])
+    formats = [name for name in names if name != EVENTS_FORMAT]
     if not folder and formats not in ([], ["txt"]):
         raise OptionError("listen prints txt or jsonl; other formats need --output-dir", "output_format")
     return EVENTS_FORMAT in names, formats
@@ -119,6 +129,13 @@ def _stem(source: Path | None) -> str:
     if source is None:
         return time.strftime("microphone-%Y-%m-%d-%H%M%S")
     return "stdin" if source == STANDARD_INPUT else source.stem
+
+
+def _unused(stem: str, folder: Path | None) -> str:
+    """Return the stem, with a number if an earlier session has it. That one's audio cannot be heard again."""
+    taken = {path.stem.casefold() for path in folder.glob("*.*")} if folder else set()
+    stems = chain([stem], (f"{stem}-{number}" for number in count(2)))
+    return next(each for each in stems if each.casefold() not in taken)
 
 
 def _open_pipe(source: Path) -> Any:

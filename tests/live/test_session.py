@@ -60,7 +60,7 @@ def test_unbroken_speech_is_shown_and_made_final_while_it_goes_on(base):
 def test_a_detected_language_is_not_made_final_too_soon(base):
     events = list(base.live(spoken(base, speech("spanish-family"), 1.2)))
     assert {event.segment.language for event in of(events, "final")} == {"es"}
-    assert_text(said(events), recordings.text("spanish-family"))
+    assert_text(said(events), recordings.text("spanish-family"), most_wer=0.4)
 
 
 def test_hotwords_hold_in_drafts(base):

@@ -29,8 +29,8 @@ def pcm(samples):
 
 
 def test_a_pipe_gets_events_as_audio_arrives_and_ctrl_c_finishes_the_words(tmp_path):
-    wav = recordings.write(tmp_path / "a.wav", speech("train"), rate=22_050).read_bytes()
-    command = [*SERVE[:-1], *TINY, "-", "-f", "jsonl,srt,json", "-o", tmp_path]
+    wav = recordings.write(tmp_path / "a.wav", join(speech("train"), silence(0.45)), rate=22_050).read_bytes()
+    command = [*SERVE[:-1], *TINY, "-", "-f", "jsonl,srt,json", "--silence-seconds", "30", "-o", tmp_path]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(command, cwd=ROOT, **pipes) as process:
         watchdog = threading.Timer(240, process.kill)
@@ -53,7 +53,9 @@ def test_a_pipe_gets_events_as_audio_arrives_and_ctrl_c_finishes_the_words(tmp_p
 
 def test_raw_pcm_gives_a_line_of_final_text_for_each_turn(command, tmp_path):
     (tmp_path / "raw").write_bytes(pcm(join(speech("phrase"), silence(1.5))) * 2)
-    outcome = command(*TINY, tmp_path / "raw", "--rate", 16_000)
+    (tmp_path / "raw.txt").write_text("an earlier session")
+    outcome = command(*TINY, tmp_path / "raw", "--rate", 16_000, "-o", tmp_path)
+    assert (tmp_path / "raw.txt").read_text() == "an earlier session" and (tmp_path / "raw-2.txt").exists()
     assert outcome.status == 0 and [says(line, "phrase") for line in outcome.out.splitlines()] == [True, True]
 
 

@@ -65,6 +65,11 @@ def is_unspaced(before: str, after: str) -> bool:
     return bool(_UNSPACED.match(before[-1]) or _UNSPACED.match(after[0]))
 
 
+def is_within_unspaced(before: str, after: str) -> bool:
+    """Whether both sides are in such a script."""
+    return bool(_UNSPACED.match(before[-1]) and _UNSPACED.match(after[0]))
+
+
 def has_letters(text: str) -> bool:
     return any(map(str.isalnum, text))
 
@@ -98,7 +103,7 @@ def break_cost(before: str, after: str, spaced: bool) -> float:
         return CLAUSE
     if not spaced:
         return _cost_between_characters(before[-1], after[0])
-    if _UNSPACED.match(before[-1]) and _UNSPACED.match(after[0]):  # these scripts use a space as others use a comma
+    if is_within_unspaced(before, after):  # these scripts use a space as others use a comma
         return CLAUSE
     if _NEEDS_NEXT_WORD.fullmatch(before):
         return STRANDING

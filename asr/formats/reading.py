@@ -36,7 +36,9 @@ def parse_transcript(content: bytes, name: str = "transcript") -> Transcript:
         if is_json(content, name):
             return from_json(content, name)
         text = decode_text(content, name)
-        if text.strip() and not has_cues(text):
+        if not text.strip():  # as the SRT of a silent recording is
+            log.warning("warning: %s is empty", name)
+        elif not has_cues(text):
             raise InputError("not a transcript: it is not JSON, and it has no SRT or WebVTT cue")
         return from_subtitles(text)
     except InputError as error:

@@ -72,7 +72,7 @@ def from_lines(text: str) -> Transcript:
 def _transcript(segments: list[Segment]) -> Transcript:
     """Gather the segments. Each starts with a space, which scripts that have none do not need between cues."""
     for index, (before, segment) in enumerate(pairwise(segments), start=1):
-        if before.speaker == segment.speaker and breaks.is_unspaced(before.text, segment.text[1:]):
+        if before.speaker == segment.speaker and breaks.is_within_unspaced(before.text, segment.text[1:]):
             segments[index] = replace(segment, text=segment.text[1:])
     duration = max((segment.end for segment in segments), default=0.0)
     return Transcript(segments=tuple(segments), language=None, duration=duration)
@@ -195,7 +195,7 @@ def _segments(cue: _Cue, names: set[str]) -> Iterator[Segment]:
     for speaker, text in _attributed_lines(cue.lines, names):
         if parts and parts[-1][0] == speaker:
             before = parts.pop()[1]
-            text = before + " " * (not breaks.is_unspaced(before, text)) + text
+            text = before + " " * (not breaks.is_within_unspaced(before, text)) + text
         parts.append((speaker, text))
     length, position = sum(len(text) for _, text in parts), 0
     start = cue.start

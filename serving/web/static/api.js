@@ -2,6 +2,7 @@
 
 const UNREACHABLE = "The server cannot be reached. Check that it is running, and try again.";
 const LOST = "The connection to the server was lost before the end.";
+const MAX_NAME_CHARACTERS = 200;
 
 export class ApiError extends Error {
   constructor(message, status) {
@@ -38,9 +39,15 @@ export class Api {
     throw new ApiError(LOST);
   }
 
+  /** Returns a JSON, SRT or VTT transcript in another format, with times that fit its text. */
+  async render(body, format, name) {
+    const query = new URLSearchParams({ format, name: name.slice(-MAX_NAME_CHARACTERS) });
+    return (await this.#fetch(`v1/render?${query}`, { method: "POST", body })).text().catch(refuse(LOST));
+  }
+
   /** Opens a realtime session, and returns a function that sends it 16-bit samples. */
   listen({ rate, transcription, onEvent, onLost, signal }) {
-    const url = new URL("v1/realtime?intent=transcription", location.href.replace(/^http/, "ws"));
+    const url = new URL("v1/realtime?intent=transcription&tentative=true", location.href.replace(/^http/, "ws"));
     const escapedKey = this.key.replace(/[^\w.-]/g, (character) => `%${character.charCodeAt(0).toString(16)}`);
     const socket = new WebSocket(url, ["realtime", ...(this.key ? [`sayso-escaped-api-key.${escapedKey}`] : [])]);
     const input = { format: { type: "audio/pcm", rate }, transcription };
@@ -77,4 +84,18 @@ async function* blocksOf(reply) {
     unfinished = blocks.pop();
     yield* blocks;
   }
+}
+
+/** Returns a delta event as a segment. Its words come without their spaces, and its text may open with a name. */
+export function segmentOf({ delta, start, end, words = [] }) {
+  const speaker = words[0]?.speaker ?? null;
+  const label = `${speaker}: `;
+  const text = speaker && delta.trimStart().startsWith(label) ? delta.trimStart().slice(label.length) : delta;
+  let position = 0;
+  const spaced = words.map((word) => {
+    const from = position;
+    position = text.indexOf(word.word, from) + word.word.length;
+    return { ...word, word: text.slice(from, position) };
+  });
+  return { start, end, text, speaker, words: spaced };
 }

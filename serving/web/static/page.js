@@ -1,25 +1,26 @@
 // The page's controls, and its two jobs: a file, and the microphone.
 
-import { Api } from "./api.js";
+import { Api, segmentOf } from "./api.js";
+import { clock, complain, element, onFilesChosen, ui } from "./dom.js";
+import { download } from "./downloads.js";
+import { Draft } from "./draft.js";
+import { liveText } from "./live.js";
 import { Microphone } from "./microphone.js";
+import { isAudioOf, pairFiles } from "./pairing.js";
+import { refreshResult, showResult } from "./result.js";
 import { Take } from "./takes.js";
-import { TranscriptView, clock, element } from "./transcript.js";
 
 const RETRY_MS = 2000;
+const MAX_LISTED_SPEAKERS = 12;
 
-const ui = Object.fromEntries([...document.querySelectorAll("[id]")].map((node) => [node.id, node]));
 const api = new Api();
 const languageNames = new Intl.DisplayNames("en", { type: "language" });
-const view = new TranscriptView(ui.transcript, ui.player, () => {
-  ui.player.play().catch((error) => error.name === "AbortError" || complain("This browser cannot play this file."));
-});
 const takes = [];
 let models = [];
 let shown = null; // the take on the page. The job, if there is one, is about it
 let job = null;
 let isOpeningMicrophone = false;
 
-const complain = (message) => (ui.problem.textContent = message);
 const chosenModel = () => models[ui.model.selectedIndex];
 const isRecording = () => Boolean(job) && !shown.file;
 
@@ -37,13 +38,18 @@ async function connect() {
   ui.model.replaceChildren(...models.map(({ id }) => new Option(id, id, false, id === ui.model.value)));
   listLanguages();
   ui.source.disabled = false;
-  if (api.key) (shown ? ui.retry : ui.choose).focus();
+  if (api.key) (shown && !ui.retry.hidden ? ui.retry : ui.choose).focus();
 }
 
 function askForKey(message) {
   complain(message);
   ui["key-form"].hidden = false;
   ui.key.focus();
+}
+
+function reportFailure(error) {
+  if (error.status === 401) askForKey("Enter this server's key, and try again.");
+  else complain(error.message);
 }
 
 function listLanguages() {
@@ -55,50 +61,53 @@ function listLanguages() {
 // Showing a take
 
 function show(take) {
-  if (!takes.includes(take)) takes.push(take);
+  if (take && !takes.includes(take)) takes.push(take);
   shown = take;
+  history.replaceState(take?.id, ""); // which a reload keeps
   complain("");
-  view.clear();
-  if (take.showsLiveText) take.turns.forEach(({ start, text }) => view.addText(text, start));
-  else take.segments.forEach((segment) => view.addSegment(segment));
-  const buttons = takes.filter((other) => other !== take).map(buttonFor);
-  ui.others.replaceChildren(...buttons);
-  ui.earlier.hidden = !buttons.length;
+  showResult(take);
+  listOthers();
   refresh();
 }
 
-function buttonFor(take) {
-  const onclick = () => {
-    endJob("Stopped");
-    show(take);
-  };
-  return element("button", { onclick }, take.name);
+function listOthers() {
+  const buttons = takes.filter((take) => take !== shown).map(buttonFor);
+  ui.others.replaceChildren(...buttons.reverse());
+  ui.earlier.hidden = !buttons.length;
 }
 
-/** Brings everything but the transcript into line with the take. */
+function buttonFor(take) {
+  return element("button", { onclick: () => switchTo(take).then(() => ui.title.focus(), reportFailure) }, take.name);
+}
+
+async function switchTo(take) {
+  await take.load();
+  endJob("Stopped");
+  show(take);
+}
+
 function refresh() {
-  const { name, file, status, progress, result } = shown;
-  ui.result.hidden = false;
-  ui.title.textContent = name;
-  ui.status.textContent = status;
-  ui.progress.hidden = ui.cancel.hidden = !job || isRecording();
-  if (progress === null) ui.progress.removeAttribute("value");
-  else ui.progress.value = progress;
-  ui.retry.hidden = Boolean(job || result);
-  ui.legend.hidden = shown.showsLiveText || !shown.segments.length;
   ui.record.textContent = isRecording() ? "Stop" : "Record";
   ui.record.classList.toggle("recording", isRecording());
-  ui.stop.hidden = !isRecording();
-  ui.player.hidden = !file;
-  if (!file) ui.player.pause();
-  else if (ui.player.src !== shown.urlOf(file)) ui.player.src = shown.urlOf(file);
-  for (const [suffix, content] of Object.entries(shown.downloads)) {
-    ui[suffix].hidden = !content || (Boolean(job) && suffix !== "wav");
-    if (ui[suffix].hidden) continue;
-    Object.assign(ui[suffix], { href: shown.urlOf(content), download: `${name.replace(/\.[^.]*$/, "")}.${suffix}` });
-  }
-  const warnings = (result?.warnings ?? []).map(({ message, start }) => (start === null ? message : `${clock(start)}: ${message}`));
-  ui.warnings.replaceChildren(...warnings.map((text) => element("li", {}, text)));
+  refreshResult({ isBusy: Boolean(job), isRecording: isRecording() });
+}
+
+/** Brings back what the browser has saved, and shows what was on the page before a reload. */
+async function restore() {
+  takes.unshift(...(await Take.restore()));
+  listOthers();
+  const lastShown = takes.find(({ id }) => id === history.state);
+  await lastShown?.load();
+  if (lastShown && !shown) show(lastShown);
+}
+
+async function removeShown() {
+  const take = shown;
+  if (take.hasNoCopy && !confirm(`${take.name} has work that you have not downloaded. Remove it from this browser?`)) return;
+  takes.splice(takes.indexOf(take), 1);
+  show(null);
+  ui.choose.focus();
+  await take.remove();
 }
 
 // The jobs
@@ -116,38 +125,36 @@ async function transcribe(take) {
   endJob("Stopped");
   const { signal } = (job = new AbortController());
   const activity = take.turns.length ? "Timing the words…" : "Transcribing…";
-  Object.assign(take, { segments: [], status: "Uploading…", progress: null });
+  Object.assign(take, { draft: new Draft(), status: "Uploading…", progress: null });
   show(take);
   const { id: model, word_timestamps } = chosenModel();
-  const fields = { model, word_timestamps, language: ui.language.value, include: "subtitles" };
+  const speakers = ui.diarize.checked ? { diarize: true, speakers: ui["speaker-count"].value } : {};
+  const fields = { model, word_timestamps, language: ui.language.value, include: "transcript", ...speakers };
   try {
     for await (const event of api.transcribe(take.file, fields, signal)) {
       if (event.type === "transcript.text.done") return finish(take, event);
       if (event.type === "progress") {
         take.progress = event.duration ? event.done / event.duration : null;
         take.status = `${activity} ${clock(event.done)}${event.duration ? ` of ${clock(event.duration)}` : ""}`;
-      } else {
-        take.segments.push(event);
-        if (!take.showsLiveText) view.addSegment(event);
+      } else if (event.type === "transcript.text.delta") {
+        take.draft.append(segmentOf(event));
       }
       refresh();
     }
   } catch (error) {
     if (signal.aborted) return;
     endJob("Stopped");
-    if (error.status === 401) askForKey("The server's key has changed. Enter the new one, and try again.");
-    else complain(error.message);
+    reportFailure(error);
   }
 }
 
-function finish(take, result) {
-  const hadLiveText = take.showsLiveText;
-  const facts = ["Done", ...result.languages.map(({ code }) => languageNames.of(code))];
-  take.result = result;
-  endJob(result.text ? facts.join(" · ") : "No speech was found");
-  if (!hadLiveText) return;
-  view.clear();
-  take.segments.forEach((segment) => view.addSegment(segment));
+function finish(take, { transcript, languages, warnings, text }) {
+  const facts = ["Done", ...languages.map(({ code }) => languageNames.of(code))];
+  take.finish({ ...transcript, warnings });
+  endJob(text ? facts.join(" · ") : "No speech was found");
+  showResult(take);
+  refresh();
+  take.keep();
 }
 
 /** What is on the page stays there until the microphone is really on. */
@@ -162,8 +169,11 @@ async function record() {
   endJob("Stopped");
   job = recording;
   const count = takes.filter((take) => take.isRecording).length;
-  const take = Object.assign(new Take(`recording${count ? `-${count + 1}` : ""}.wav`), { status: "Listening…" });
-  signal.addEventListener("abort", () => (take.file = microphone.toFile(take.name)));
+  const take = new Take(`recording${count ? `-${count + 1}` : ""}.wav`, { isRecording: true, hasNoCopy: true, status: "Listening…" });
+  signal.addEventListener("abort", () => {
+    take.file = microphone.toFile(take.name);
+    take.keep();
+  });
   show(take);
   const send = api.listen({
     rate: microphone.rate,
@@ -186,27 +196,34 @@ async function record() {
   });
 }
 
-/** A handler of realtime events, which gives each turn a passage. */
-function liveText(take) {
-  const turns = new Map();
-  return ({ type, item_id, audio_start_ms, delta, error }) => {
-    if (error) complain(error.message);
-    if (type.endsWith(".speech_started")) turns.set(item_id, { start: audio_start_ms / 1000, text: "" });
-    if (!type.endsWith(".delta")) return;
-    const turn = turns.get(item_id);
-    if (!turn.text) take.turns.push(turn);
-    view.addText(delta, turn.text ? null : turn.start);
-    turn.text += delta;
-  };
+/** Opens each saved transcript beside its audio. Without any, it transcribes the first file. */
+async function openFiles(files) {
+  if (!files.length || ui.source.disabled) return;
+  const lacksAudio = shown?.isDone && !shown.file;
+  const { pairs, others } = pairFiles(files);
+  if (lacksAudio && others.length === 1 && !pairs.length && isAudioOf(others[0].name, shown.name)) return addAudio(others[0]);
+  const waiting = others.map((file) => new Take(file.name, { file, status: "Not transcribed yet" }));
+  takes.push(...waiting);
+  listOthers();
+  if (!pairs.length) transcribe(waiting.shift());
+  for (const { saved, audio } of pairs) await openSaved(saved, audio);
+  if (waiting.length) complain("Files are transcribed one at a time. The rest are listed under “Other files”.");
 }
 
-function openFiles([file, ...others]) {
-  if (!file || ui.source.disabled) return;
-  transcribe(new Take(file.name, file));
-  if (!others.length) return;
-  takes.push(...others.map((other) => Object.assign(new Take(other.name, other), { status: "Not transcribed yet" })));
-  show(shown);
-  complain("Files are transcribed one at a time. The others are listed under “Also on this page”.");
+async function openSaved(saved, audio) {
+  const transcript = JSON.parse(await api.render(saved, "json", saved.name));
+  const namesake = takes.findLast((take) => isAudioOf(take.name, saved.name));
+  await namesake?.load();
+  const take = new Take(saved.name, { file: audio ?? namesake?.file ?? null, status: "Opened" });
+  take.finish(transcript);
+  await switchTo(take);
+  take.keep();
+}
+
+function addAudio(file) {
+  shown.file = file;
+  shown.keep();
+  refresh();
 }
 
 // The controls
@@ -218,11 +235,10 @@ ui["key-form"].addEventListener("submit", (event) => {
   else complain("That key is wrong.");
 });
 ui.model.addEventListener("change", listLanguages);
-ui.choose.addEventListener("click", () => ui.file.click());
-ui.file.addEventListener("change", () => {
-  openFiles(ui.file.files);
-  ui.file.value = ""; // so that the same file can be chosen again
-});
+ui.diarize.addEventListener("change", () => (ui["speaker-count"].hidden = !ui.diarize.checked));
+for (let count = 2; count <= MAX_LISTED_SPEAKERS; count++) ui["speaker-count"].add(new Option(`${count} people`, count));
+onFilesChosen(ui.choose, ui.file, (files) => openFiles(files).catch(reportFailure));
+onFilesChosen(ui["add-audio"], ui.audio, ([file]) => addAudio(file));
 for (const button of [ui.record, ui.stop]) {
   button.addEventListener("click", ({ detail: clicks }) => {
     if (clicks > 1 || isOpeningMicrophone) return;
@@ -236,12 +252,15 @@ ui.cancel.addEventListener("click", ({ detail: clicks }) => {
   ui.retry.focus();
 });
 ui.retry.addEventListener("click", ({ detail: clicks }) => clicks > 1 || transcribe(shown));
-ui.downloads.addEventListener("click", ({ target }) => (shown.isSaved ||= target.matches("a")));
+ui.remove.addEventListener("click", ({ detail: clicks }) => clicks > 1 || removeShown().catch(reportFailure));
+ui.downloads.addEventListener("click", ({ target }) => {
+  if (target.matches("button")) download(api, shown, target.value).then(() => complain(""), reportFailure);
+});
 for (const type of ["dragover", "dragleave", "drop"]) {
   document.addEventListener(type, (event) => {
     event.preventDefault();
     document.body.classList.toggle("dragging", type === "dragover");
-    if (type === "drop") openFiles(event.dataTransfer.files);
+    if (type === "drop") openFiles([...event.dataTransfer.files]).catch(reportFailure);
   });
 }
 addEventListener("beforeunload", (event) => {
@@ -249,3 +268,4 @@ addEventListener("beforeunload", (event) => {
 });
 
 connect();
+restore().catch(() => {}); // a browser that has no storage starts empty, and each take says that it is not saved

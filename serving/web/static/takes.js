@@ -1,44 +1,121 @@
-// A take is one file or recording, with whatever is known of its text. The page keeps them all until it is closed.
+// A take is one file or recording, with whatever is known of its text. The browser keeps it until it is removed.
 
-export class Take {
+import { Draft } from "./draft.js";
+import * as store from "./store.js";
+
+const MAX_KEPT_FILE_BYTES = 500e6; // a larger file is asked for again after a reload
+
+export const stemOf = (name) => name.replace(/\.[^.]*$/, "");
+
+export class Take extends EventTarget {
+  id = `${Date.now()}-${Math.random().toString(36).slice(2)}`;
   file = null; // of a recording, once it has stopped
-  turns = []; // live text: { start, text }
-  segments = [];
-  result = null; // the stream's last event
+  turns = []; // live text: { start, text, tentative }
+  draft = new Draft();
   status = "";
   progress = null; // from 0 to 1 while it is transcribed
-  isSaved = false;
-  #urls = new Map();
+  hasNoCopy = false; // it holds corrections or a recording, and has not been downloaded since
+  keeping = "no"; // or "writing", "yes" or "failed": whether the browser has it
+  #kept = {}; // the file, names and paragraphs that the browser has
+  #writes = 0;
+  #isLoaded = true;
+  #isRemoved = false;
 
-  constructor(name, file = null) {
-    Object.assign(this, { name, file, isRecording: !file });
+  constructor(name, properties) {
+    super();
+    Object.assign(this, { name, isRecording: false }, properties);
+  }
+
+  /** Returns the takes that the browser has, oldest first. Each needs `load` before it is shown. */
+  static async restore() {
+    return (await store.listTakes()).map((record) => {
+      const take = new Take(record.name, { ...record, keeping: "yes" });
+      take.#isLoaded = false;
+      return take;
+    });
+  }
+
+  async load() {
+    if (this.#isLoaded) return;
+    const [file = null, draft, paragraphs] = await store.readParts(this.id);
+    if (this.#isLoaded) return;
+    this.#isLoaded = true;
+    this.file = file;
+    this.#kept = { file, names: draft?.names, paragraphs };
+    if (draft) this.#adopt(new Draft({ ...draft, paragraphs }));
+  }
+
+  get isDone() {
+    return Boolean(this.draft.head);
   }
 
   /** Live text stays until the timed text is whole. */
   get showsLiveText() {
-    return this.turns.length > 0 && !this.result;
+    return this.turns.length > 0 && !this.isDone;
   }
 
   get text() {
-    if (this.showsLiveText) return this.turns.map(({ text }) => text).join(" ");
-    return this.result?.text ?? this.segments.map(({ delta }) => delta).join("");
+    return this.showsLiveText ? this.turns.map(({ text, tentative }) => text + tentative).join(" ").trim() : this.draft.text;
   }
 
-  /** Whether closing the page would lose something that the user has no copy of. */
+  /** Whether closing the page would lose something. */
   get isAtRisk() {
-    return !this.isSaved && (this.isRecording || Boolean(this.text));
+    const lacksAudio = this.isRecording && this.#isLoaded && this.hasNoCopy && !this.#kept.file;
+    return lacksAudio || (this.keeping !== "yes" && (this.hasNoCopy || Boolean(this.text)));
   }
 
-  /** What can be downloaded, by suffix. */
-  get downloads() {
-    const subtitles = this.result?.text ? this.result : {};
-    const wav = this.isRecording && this.file;
-    return { srt: subtitles.srt, vtt: subtitles.vtt, txt: this.text && `${this.text}\n`, wav };
+  /** Takes a whole transcript, in the JSON format. */
+  finish(transcript) {
+    this.#adopt(Draft.of(transcript));
+    this.turns = [];
   }
 
-  urlOf(content) {
-    const blob = content instanceof Blob ? content : new Blob([content], { type: "application/octet-stream" });
-    if (!this.#urls.has(content)) this.#urls.set(content, URL.createObjectURL(blob));
-    return this.#urls.get(content);
+  #adopt(draft) {
+    this.draft = draft;
+    draft.addEventListener("change", () => {
+      this.hasNoCopy = true;
+      this.keep();
+    });
+  }
+
+  /** Gives the browser what has changed. The audio goes by itself, so that a full disk does not cost the text. */
+  async keep() {
+    const { id, name, isRecording, turns, hasNoCopy, file, draft } = this;
+    if (this.#isRemoved) return;
+    const record = { id, name, isRecording, turns, hasNoCopy, status: this.isDone ? this.status : "Not transcribed yet" };
+    const changed = [];
+    if (this.isDone) {
+      const { head, names, paragraphs } = draft;
+      if (names !== this.#kept.names) changed.push(["draft", { head, names }]);
+      changed.push(...[...paragraphs.entries()].filter(([index, each]) => each !== this.#kept.paragraphs?.[index]));
+      Object.assign(this.#kept, { names, paragraphs });
+    }
+    await this.#write(record, changed);
+    if (!file || file === this.#kept.file || file.size > MAX_KEPT_FILE_BYTES || this.#isRemoved) return;
+    this.#kept.file = file;
+    await store.writeFile(id, file).catch(() => (this.#kept.file = null));
+  }
+
+  async #write(record, changed) {
+    const turn = ++this.#writes;
+    if (this.keeping !== "failed") this.#report("writing");
+    try {
+      await store.write(record, changed);
+      const isWhole = !this.isDone || this.#kept.paragraphs;
+      if (turn === this.#writes && isWhole) this.#report("yes");
+    } catch {
+      this.#kept = { file: this.#kept.file }; // so that the next change writes everything again
+      this.#report("failed");
+    }
+  }
+
+  #report(keeping) {
+    this.keeping = keeping;
+    this.dispatchEvent(new Event("keeping"));
+  }
+
+  async remove() {
+    this.#isRemoved = true;
+    if (this.keeping !== "no") await store.remove(this.id);
   }
 }

@@ -1,111 +1,140 @@
-// The transcript on the page. Whatever comes from the server goes in as text, never as markup.
+// A draft on the page. Each paragraph is one text node, and marks are highlights laid over it,
+// so that typing, input methods and spelling checkers work as in any text field.
 
-const UNSURE_BELOW = 0.5;
-const PASSAGE_PAUSE_SECONDS = 1.5;
-const PASSAGE_CHARACTERS = 240; // a passage ends at the first full stop after this many
-const FOLLOW_PIXELS = 48;
+import { clock, element, passage, ui } from "./dom.js";
+import { isUnsure, lettersOf, placesOf, textOf } from "./paragraphs.js";
 
-export function clock(seconds) {
-  return new Date(seconds * 1000).toISOString().slice(11, 19).replace(/^00:0?|^0/, "");
-}
+const SPEAKER_COLOURS = 6;
+const MARKS = ["unsure", "playing", "found", "chosen"]; // each is drawn over those before it
+const MARGIN_PIXELS = 80; // kept free around a place that is scrolled to
 
-export function element(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
-}
+export const colourOf = (draft, speaker) => `speaker-${draft.speakers.indexOf(speaker) % SPEAKER_COLOURS}`;
 
-export class TranscriptView {
-  #words = []; // { node, start, end }, in order
-  #passage = null;
-  #end = 0;
-  #focused = 0;
-  #playing = null;
+export class TranscriptView extends EventTarget {
+  draft = null;
+  rows = []; // { node, field, label, paragraph, unsure }
+  #watching = new AbortController();
 
-  constructor(root, player, onPlay) {
-    this.root = root;
-    const play = (index) => {
-      this.#focus(index);
-      player.currentTime = this.#words[index].start;
-      onPlay();
-    };
-    root.addEventListener("click", ({ target }) => {
-      if (target.dataset.index && getSelection().isCollapsed) play(Number(target.dataset.index));
-    });
+  constructor() {
+    super();
+    MARKS.forEach((name, priority) => CSS.highlights.set(name, Object.assign(new Highlight(), { priority })));
     // The transcript is one stop for Tab, and the arrows move within it.
-    root.addEventListener("keydown", (event) => {
-      const last = this.#words.length - 1;
-      const next = { ArrowLeft: this.#focused - 1, ArrowRight: this.#focused + 1, Home: 0, End: last }[event.key];
-      if (event.altKey || event.ctrlKey || event.metaKey) return;
-      if (next !== undefined) this.#focus(Math.max(0, Math.min(last, next)));
-      else if (event.key === " " && !player.paused) player.pause();
-      else if (event.key === " " || event.key === "Enter") play(this.#focused);
-      else return;
-      event.preventDefault();
+    ui.transcript.addEventListener("focusin", ({ target }) => {
+      for (const { field } of this.rows) if (field.tabIndex === 0) field.tabIndex = -1;
+      target.tabIndex = 0;
     });
-    const follow = () => {
-      this.#highlight(player.currentTime);
-      if (!player.paused) requestAnimationFrame(follow);
+  }
+
+  show(draft) {
+    this.#watching.abort();
+    this.#watching = new AbortController();
+    ui.transcript.replaceChildren();
+    for (const name of MARKS) CSS.highlights.get(name).clear();
+    Object.assign(this, { draft, rows: [] });
+    draft.addEventListener("change", () => this.#update(), { signal: this.#watching.signal });
+    this.#update();
+  }
+
+  #update() {
+    const { draft } = this;
+    const colours = new Map(draft.speakers.map((speaker) => [speaker, colourOf(draft, speaker)]));
+    let previousName = null;
+    for (const [index, paragraph] of draft.paragraphs.entries()) {
+      const { speaker, start } = paragraph.segments[0];
+      const row = (this.rows[index] ??= this.#addRow(index, start, colours.get(speaker)));
+      if (row.paragraph !== paragraph) this.redraw(index);
+      const name = draft.nameOf(speaker) ?? "";
+      const label = name === previousName ? "" : name;
+      if (row.label.textContent !== label) row.label.textContent = label;
+      previousName = name;
+    }
+    this.dispatchEvent(new Event("update"));
+  }
+
+  #addRow(index, start, colour = "") {
+    const label = element("b", { className: `speaker ${colour}`, dir: "auto" });
+    const field = element("p", { dir: "auto", tabIndex: index ? -1 : 0, spellcheck: false });
+    if (this.draft.head) Object.assign(field, { contentEditable: "plaintext-only", role: "textbox", ariaLabel: `From ${clock(start)}` });
+    field.dataset.index = label.dataset.index = index;
+    const node = passage(start, label, field);
+    ui.transcript.append(node);
+    return { node, field, label, unsure: [] };
+  }
+
+  /** Leaves a text node that is already right as it is, and with it the caret. */
+  redraw(index) {
+    const row = this.rows[index];
+    row.paragraph = this.draft.paragraphs[index];
+    const text = textOf(row.paragraph);
+    if (row.field.childNodes.length !== 1 || row.field.firstChild.data !== text) row.field.replaceChildren(new Text(text));
+    const highlight = CSS.highlights.get("unsure");
+    row.unsure.forEach(({ range }) => highlight.delete(range));
+    row.unsure = [...placesOf(row.paragraph)].filter(({ piece }) => isUnsure(piece)).map((found) => {
+      const place = { index, ...lettersOf(found) };
+      return { ...place, piece: found.piece, range: this.#staticRange(place) };
+    });
+    row.unsure.forEach(({ range }) => highlight.add(range));
+  }
+
+  get unsure() {
+    return this.rows.flatMap((row) => row.unsure);
+  }
+
+  mark(name, places) {
+    const highlight = CSS.highlights.get(name);
+    highlight.clear();
+    for (const place of places) highlight.add(this.#staticRange(place));
+  }
+
+  #staticRange({ index, from, to }) {
+    const text = this.rows[index].field.firstChild;
+    return new StaticRange({ startContainer: text, startOffset: from, endContainer: text, endOffset: to });
+  }
+
+  /** The place that is selected, or null if the selection is elsewhere. */
+  get selected() {
+    const selection = getSelection();
+    if (!selection.rangeCount) return null;
+    const { startContainer, startOffset, endContainer, endOffset } = selection.getRangeAt(0);
+    const field = (startContainer.closest ? startContainer : startContainer.parentElement).closest("p[data-index]");
+    if (!field?.contains(endContainer)) return null;
+    const offsetOf = (node, offset) => {
+      const before = new Range();
+      before.setStart(field, 0);
+      before.setEnd(node, offset);
+      return before.toString().length;
     };
-    player.addEventListener("play", follow);
-    player.addEventListener("seeked", () => this.#highlight(player.currentTime));
+    return { index: Number(field.dataset.index), from: offsetOf(startContainer, startOffset), to: offsetOf(endContainer, endOffset) };
   }
 
-  clear() {
-    this.root.replaceChildren();
-    [this.#words, this.#passage, this.#focused] = [[], null, 0];
+  select({ index, from, to }) {
+    const { field } = this.rows[index];
+    const text = field.firstChild;
+    field.focus({ preventScroll: true });
+    getSelection().setBaseAndExtent(text, Math.min(from, text.length), text, Math.min(to, text.length));
+    this.reveal({ index, from, to });
   }
 
-  #startPassage(seconds) {
-    this.#passage = element("p", { dir: "auto" });
-    this.root.append(element("div", { className: "passage" }, element("time", {}, clock(seconds)), this.#passage));
+  /** The piece at the start of a place. After a word's last letter, that is still the word. */
+  pieceAt({ index, from, to }) {
+    const places = [...placesOf(this.draft.paragraphs[index])];
+    return (places.find((place) => place.piece.text && from + (from < to) <= place.to) ?? places[0]).piece;
   }
 
-  /** Live text. With `start`, it begins a passage. The page follows it, unless the reader has scrolled up. */
-  addText(text, start) {
-    const isAtEnd = (this.#passage?.getBoundingClientRect().bottom ?? 0) < innerHeight + FOLLOW_PIXELS;
-    if (start !== null) this.#startPassage(start);
-    this.#passage.append(text);
-    const hiddenPixels = this.#passage.getBoundingClientRect().bottom + FOLLOW_PIXELS - innerHeight;
-    if (isAtEnd && hiddenPixels > 0) scrollBy(0, hiddenPixels);
+  boxOf({ index, from, to }) {
+    const { field } = this.rows[index];
+    const range = new Range();
+    range.setStart(field.firstChild, Math.min(from, field.firstChild.length));
+    range.setEnd(field.firstChild, Math.min(to, field.firstChild.length));
+    return range.getClientRects()[0] ?? field.getBoundingClientRect();
   }
 
-  /** From a model with no word times, the whole segment counts as one word. */
-  addSegment({ delta, start, end, words }) {
-    const text = this.#passage?.textContent ?? "";
-    const isFull = text.length > PASSAGE_CHARACTERS && /[.?!。？！]$/.test(text);
-    if (!text || isFull || start - this.#end > PASSAGE_PAUSE_SECONDS) this.#startPassage(start);
-    this.#end = end;
-    let position = 0;
-    for (const word of words?.length ? words : [{ word: delta.trim(), start, end }]) {
-      const found = delta.indexOf(word.word, position);
-      this.#passage.append(delta.slice(position, found), this.#wordNode(word));
-      position = found + word.word.length;
-    }
+  isInView(place) {
+    const { top, bottom } = this.boxOf(place);
+    return top >= ui.controls.getBoundingClientRect().bottom && bottom <= innerHeight - ui.legend.offsetHeight;
   }
 
-  #wordNode({ word, start, end, probability }) {
-    const index = this.#words.length;
-    const node = element("span", { className: "word", role: "button", tabIndex: index ? -1 : 0 }, word);
-    node.dataset.index = index;
-    if (probability < UNSURE_BELOW) {
-      node.classList.add("unsure");
-      node.title = `Unsure: ${Math.round(100 * probability)}% likely`;
-    }
-    this.#words.push({ node, start, end });
-    return node;
-  }
-
-  #focus(index) {
-    this.#words[this.#focused].node.tabIndex = -1;
-    this.#focused = index;
-    Object.assign(this.#words[index].node, { tabIndex: 0 }).focus();
-  }
-
-  #highlight(seconds) {
-    const heard = seconds + 0.01; // a seek can land just short of its word
-    this.#playing?.classList.remove("playing");
-    this.#playing = this.#words.find(({ start, end }) => start <= heard && heard < end)?.node;
-    this.#playing?.classList.add("playing");
+  reveal(place) {
+    if (!this.isInView(place)) scrollBy(0, this.boxOf(place).top - ui.controls.offsetHeight - MARGIN_PIXELS);
   }
 }

@@ -1,70 +1,16 @@
-"""The page in headless Chromium, against a real server."""
+"""The page: files, the microphone and failures."""
 
 import json
 import re
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests import recordings
-from tests.servers import Server
 from tests.serving.http.calls import post, says
+from tests.serving.web.browsing import click_word, downloaded, drop, marked, reload, text_on, wait_until_playing
 
 pytestmark = pytest.mark.system
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def server():
-    with Server("--model", "tiny", api_key="sk/page=") as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    """Its microphone says one phrase."""
-    spoken = recordings.join(recordings.silence(1.5), recordings.speech("phrase"), recordings.silence(2))
-    voice = recordings.write(tmp_path_factory.mktemp("microphone") / "voice.wav", spoken, rate=48_000)
-    flags = ["--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"]
-    flags += [f"--use-file-for-fake-audio-capture={voice}%noloop"]
-    chromium = shutil.which("chromium")
-    assert chromium, "chromium must be on PATH"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=flags)
-
-
-@pytest.fixture
-def page(browser, server):
-    """On a narrow screen, with the key typed in. It must raise no error and ask no other host."""
-    with browser.new_page(viewport={"width": 340, "height": 700}) as page:
-        errors, urls = [], []
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("request", lambda request: urls.append(request.url.removeprefix("blob:")))
-        page.on("filechooser", lambda _: None)  # listening takes a moment to begin, and a key press does not wait
-        page.goto(server.url)
-        for key in ("wrong", server.api_key):
-            expect(page.get_by_label("API key")).to_be_focused()
-            page.get_by_label("API key").fill(key)
-            page.keyboard.press("Enter")
-            expect(page.locator("#problem")).to_have_text("That key is wrong." if key == "wrong" else "")
-        expect(page.get_by_role("button", name="Choose a file")).to_be_focused()
-        yield page
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-        assert not errors and all(url.startswith((server.url, "data:")) for url in urls)
-
-
-def drop(page, name, content):
-    script = """([name, bytes]) => {
-        const dataTransfer = new DataTransfer();
-        dataTransfer.items.add(new File([Uint8Array.from(bytes)], name));
-        document.querySelector(".drop").dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
-    }"""
-    page.evaluate(script, [name, list(content)])
-
-
-def text_on(page):
-    return " ".join(page.locator(".passage p").all_inner_texts())
 
 
 def test_a_file_by_keyboard_and_by_mouse(page, server):
@@ -77,11 +23,12 @@ def test_a_file_by_keyboard_and_by_mouse(page, server):
 
     words = post(server, file.read_bytes(), word_timestamps="true").json()["words"]
     page.evaluate("() => { window.starts = []; player.play = async () => starts.push(player.currentTime) }")
-    page.get_by_role("button", name=words[9]["word"], exact=True).click()
-    for key in ("ArrowRight", "ArrowRight", "Enter"):
+    click_word(page, "recording")
+    for key in ("Control+ArrowRight", "Control+ArrowRight", "Enter"):
         page.keyboard.press(key)
-    assert page.evaluate("starts") == pytest.approx([words[9]["start"], words[11]["start"]], abs=0.01)
-    expect(page.locator(".playing")).to_have_text(words[11]["word"])
+    clicked = [word["word"] for word in words].index("recording")
+    assert page.evaluate("starts") == pytest.approx([word["start"] for word in words[clicked : clicked + 2]], abs=0.01)
+    wait_until_playing(page, words[clicked + 1]["word"])
 
     for subtitles in ("srt", "vtt"):
         with page.expect_download() as download:
@@ -90,27 +37,49 @@ def test_a_file_by_keyboard_and_by_mouse(page, server):
         assert download.value.path().read_text() == post(server, file.read_bytes(), response_format=subtitles).text
 
 
+def wait_for_the_phrase(page):
+    expect(page.locator("#transcript")).to_contain_text("leave")
+    expect(page.locator(".tentative", has_text=re.compile(r"\S"))).to_have_count(0)
+
+
 def test_the_microphone(page):
     page.get_by_role("button", name="Record").press("Enter")
-    expect(page.locator("#transcript")).to_contain_text("leave")
+    wait_for_the_phrase(page)
     expect(page.get_by_role("status")).to_have_text("Listening…")
     assert says(text_on(page), "phrase")
     page.keyboard.press("Enter")
     expect(page.get_by_label("Download SRT")).to_be_visible()
     assert says(text_on(page), "phrase")
-    page.get_by_role("button", name="window").click()
-    expect(page.locator(".playing")).to_have_text(re.compile("before|you|leave"))  # it really plays on
+    click_word(page, "window")
+    wait_until_playing(page, "before", "you", "leave")  # it really plays on
+
+
+def test_tentative_text_is_dimmed_until_it_is_final(page, server):
+    sockets = []
+    page.route_web_socket("**/realtime?*", lambda socket: sockets.append(socket))
+    reload(page, server)  # sockets are routed from the next load on
+    page.get_by_role("button", name="Record").click()
+    expect(page.get_by_role("status")).to_have_text("Listening…")
+    while not sockets:
+        page.wait_for_timeout(20)
+    assert "tentative=true" in sockets[0].url
+
+    def send(kind, expected=None, **fields):
+        sockets[0].send(json.dumps({"type": kind, "item_id": "one", **fields}))
+        if expected:
+            expect(page.locator(".passage p")).to_have_text("".join(expected))
+            expect(page.locator(".tentative")).to_have_text(expected[1])
+
+    send("input_audio_buffer.speech_started", audio_start_ms=0)
+    send("sayso.transcription.tentative", ("", "Please clothes"), text="Please clothes")
+    send("conversation.item.input_audio_transcription.delta", ("Please", " clothes"), delta="Please")
+    send("sayso.transcription.tentative", ("Please", " <b>close"), text=" <b>close")
+    send("conversation.item.input_audio_transcription.completed", ("Please", ""), transcript="Please")
 
 
 def record_a_phrase(page):
     page.get_by_role("button", name="Record", exact=True).click()
-    expect(page.locator("#transcript")).to_contain_text("leave")
-
-
-def downloaded(page, label):
-    with page.expect_download() as download:
-        page.get_by_label(label).click()
-    return download.value.path().read_bytes()
+    wait_for_the_phrase(page)
 
 
 def test_a_recording_survives_a_double_click_a_refused_microphone_and_another_file(page, server):
@@ -122,13 +91,14 @@ def test_a_recording_survives_a_double_click_a_refused_microphone_and_another_fi
     expect(page.get_by_role("alert")).to_contain_text("microphone is blocked")
     assert says(text_on(page), "phrase")
 
-    drop(page, "notes.txt", b"plain words")
+    drop(page, {"notes.txt": b"plain words"})
     page.get_by_role("button", name="recording.wav").click()
+    expect(page.get_by_role("heading", name="recording.wav")).to_be_focused()
     assert says(text_on(page), "phrase")
     assert says(post(server, downloaded(page, "Download the recording")).json()["text"], "phrase")
 
 
-def test_a_recording_survives_a_reload_a_cancel_and_a_stopped_server(page):
+def test_a_recording_survives_a_reload_a_cancel_and_a_stopped_server(page, server):
     record_a_phrase(page)
     with page.expect_event("dialog") as question:
         page.evaluate("setTimeout(() => location.reload())")
@@ -137,6 +107,7 @@ def test_a_recording_survives_a_reload_a_cancel_and_a_stopped_server(page):
     page.route("**/transcriptions", lambda route: None)
     page.get_by_role("button", name="Stop").click()
     page.get_by_role("button", name="Cancel").click()
+    reload(page, server)
     assert says(downloaded(page, "Download text").decode(), "phrase")
 
     page.route("**/transcriptions", lambda route: route.abort(), times=1)
@@ -166,7 +137,7 @@ def test_recording_goes_on_without_the_socket_and_ends_with_the_microphone(page)
 
 def test_a_changed_key_is_asked_for(page):
     page.route("**/transcriptions", lambda route: route.fulfill(status=401, json={}))
-    drop(page, "a.wav", b"")
+    drop(page, {"a.wav": b""})
     expect(page.get_by_label("API key")).to_be_focused()
 
 
@@ -174,7 +145,7 @@ def test_progress_shows_and_the_player_and_errors_stay_in_view(page):
     deltas = [{"type": "transcript.text.delta", "delta": " Words.", "start": 9 * n, "end": 9 * n} for n in range(80)]
     body = ': progress {"done": 30, "duration": 120}\n\n' + "".join(f"data: {json.dumps(each)}\n\n" for each in deltas)
     page.route("**/transcriptions", lambda route: route.fulfill(body=body))
-    drop(page, "a.wav", b"")
+    drop(page, {"a.wav": b""})
     expect(page.get_by_role("alert")).to_contain_text("lost before the end")
     assert page.evaluate("progress.value") == 0.25
     page.locator(".passage").last.scroll_into_view_if_needed()
@@ -183,7 +154,7 @@ def test_progress_shows_and_the_player_and_errors_stay_in_view(page):
 
 
 def test_a_dropped_file_that_is_not_audio_is_explained(page):
-    drop(page, "<b>notes.txt", b"plain words")
+    drop(page, {"<b>notes.txt": b"plain words"})
     expect(page.get_by_role("alert")).to_contain_text("<b>notes.txt: not audio")
 
 
@@ -198,7 +169,7 @@ def test_text_stays_text_and_unsure_words_are_marked(page):
         **times,
     }
     page.route("**/transcriptions", lambda route: route.fulfill(body=f": keep-alive\n\ndata: {json.dumps(delta)}\n\n"))
-    drop(page, "a.wav", b"")
+    drop(page, {"a.wav": b""})
     expect(page.get_by_role("alert")).to_contain_text("lost before the end")
     assert text_on(page) == delta["delta"] and page.locator("#transcript img").count() == 0
-    assert page.locator("#transcript .unsure").all_inner_texts() == ["perhaps"]
+    assert marked(page, "unsure") == ["perhaps"]

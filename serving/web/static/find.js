@@ -1,0 +1,104 @@
+// Find and replace. What is looked for is plain text, never a pattern.
+
+import { counted, ui } from "./dom.js";
+import { textOf } from "./paragraphs.js";
+
+const MAX_MARKS = 1000; // around the chosen match. More would slow typing, and they are all still replaced
+const LETTER = String.raw`[[\p{L}\p{N}\p{M}]--[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]]`; // of spaced scripts
+
+export const isBefore = (one, other) => (one.index - other.index || one.from - other.from) < 0;
+
+export class Finder {
+  #view;
+  #matches = [];
+  #anchor = { index: 0, from: 0 }; // the chosen match is the first from here on
+
+  constructor(view) {
+    this.#view = view;
+    view.addEventListener("update", () => this.#search());
+    ui.finder.addEventListener("input", ({ target }) => target === ui.replacement || this.#go(this.#anchor));
+    ui.finder.addEventListener("keydown", (event) => this.#onKey(event));
+    ui.find.addEventListener("click", () => (ui.finder.hidden ? this.open() : this.close()));
+    ui["next-match"].addEventListener("click", () => this.#step(1));
+    ui["previous-match"].addEventListener("click", () => this.#step(-1));
+    ui["replace-one"].addEventListener("click", () => this.#replaceOne());
+    ui["replace-all"].addEventListener("click", () => this.#replaceAll());
+  }
+
+  open() {
+    const place = this.#view.selected;
+    if (place && place.from < place.to) ui.query.value = getSelection().toString();
+    this.#setOpen(true);
+    ui.query.focus();
+    ui.query.select();
+    this.#go(place ?? this.#anchor);
+  }
+
+  close() {
+    const chosen = this.#chosen;
+    this.#setOpen(false);
+    this.#search();
+    if (chosen) this.#view.select(chosen);
+    else ui.find.focus();
+  }
+
+  #setOpen(isOpen) {
+    ui.finder.hidden = !isOpen;
+    ui.find.ariaExpanded = isOpen;
+  }
+
+  #onKey(event) {
+    if (event.isComposing) return;
+    if (event.key === "Escape") this.close();
+    else if (event.key !== "Enter") return;
+    else if (event.target === ui.query) this.#step(event.shiftKey ? -1 : 1);
+    else if (event.target !== ui.replacement) return;
+    else if (event.ctrlKey || event.metaKey) this.#replaceAll();
+    else this.#replaceOne();
+    event.preventDefault();
+  }
+
+  get #chosen() {
+    return this.#matches.find((match) => !isBefore(match, this.#anchor)) ?? this.#matches[0];
+  }
+
+  #search() {
+    if (!this.#view.draft.head) this.#setOpen(false);
+    const query = ui.finder.hidden ? "" : ui.query.value;
+    const literal = query.replace(/[$()*+.?[\\\]^{|}/]/g, "\\$&").replace(/['’]/g, "['’]");
+    const source = ui["whole-words"].checked ? `(?<!${LETTER})${literal}(?!${LETTER})` : literal;
+    const pattern = new RegExp(source, ui["match-case"].checked ? "gv" : "giv");
+    this.#matches = (query ? this.#view.draft.paragraphs : []).flatMap((paragraph, index) =>
+      [...textOf(paragraph).matchAll(pattern)].map((match) => ({ index, from: match.index, to: match.index + match[0].length })),
+    );
+    const position = this.#matches.indexOf(this.#chosen);
+    const firstMarked = Math.max(0, position - MAX_MARKS / 2);
+    this.#view.mark("found", this.#matches.slice(firstMarked, firstMarked + MAX_MARKS));
+    this.#view.mark("chosen", position < 0 ? [] : [this.#chosen]);
+    ui.matches.textContent = position >= 0 ? `${position + 1} of ${this.#matches.length}` : query ? "Not found" : "";
+  }
+
+  #go(anchor) {
+    this.#anchor = anchor;
+    this.#search();
+    if (this.#chosen) this.#view.reveal(this.#chosen);
+  }
+
+  #step(direction) {
+    if (this.#chosen) this.#go(this.#matches.at((this.#matches.indexOf(this.#chosen) + direction) % this.#matches.length));
+  }
+
+  #replaceOne() {
+    const chosen = this.#chosen;
+    if (!chosen) return;
+    this.#view.draft.replace([chosen], ui.replacement.value);
+    this.#go({ index: chosen.index, from: chosen.from + ui.replacement.value.length });
+  }
+
+  #replaceAll() {
+    const { length } = this.#matches;
+    if (!length) return;
+    this.#view.draft.replace(this.#matches, ui.replacement.value);
+    ui.matches.textContent = counted(length, "change");
+  }
+}

@@ -1,0 +1,91 @@
+// A paragraph holds its segments as they were transcribed, and its present text as pieces: one for each of their words.
+// A correction changes only the pieces' text, and makes a new paragraph. The server fits times to it on download.
+
+const UNSURE_BELOW = 0.5;
+const SILENCE_SECONDS = 4; // ends a paragraph even in the middle of a sentence
+const PAUSE_SECONDS = 1.5; // ends one after a sentence
+const FULL_CHARACTERS = 300; // a paragraph ends with the first sentence after this many
+const OVERFULL_CHARACTERS = 1000; // or else with the first segment
+
+export const textOf = ({ pieces }) => pieces.map(({ text }) => text).join("");
+export const isUnsure = (piece) => piece.probability < UNSURE_BELOW && Boolean(piece.text.trim());
+export const oneLine = (text) => text.replace(/[\t\n\r\u2028\u2029]/g, " ");
+
+/** Whether the segment continues the paragraph. One with no word times stands alone, so that its own times hold. */
+export function continues(paragraph, segment) {
+  const last = paragraph.segments.at(-1);
+  if (!last.words?.length || !segment.words?.length || last.speaker !== segment.speaker) return false;
+  const endsSentence = /[.?!…。？！؟।]["”’»」]?$/.test(last.text);
+  if (segment.start - last.end >= (endsSentence ? PAUSE_SECONDS : SILENCE_SECONDS)) return false;
+  return textOf(paragraph).length < (endsSentence ? FULL_CHARACTERS : OVERFULL_CHARACTERS);
+}
+
+export function withSegment(paragraph, segment) {
+  const { segments, pieces } = paragraph ?? { segments: [], pieces: [] };
+  const words = segment.words?.length ? segment.words : [{ word: segment.text, start: segment.start, end: segment.end }];
+  const added = words.map(({ word, start, end, probability }) => {
+    return { text: oneLine(word), start, end, probability: probability ?? 1, segment: segments.length };
+  });
+  added[0].text = (paragraph && /^\s/.test(segment.text) ? " " : "") + added[0].text.trimStart();
+  return { segments: [...segments, segment], pieces: [...pieces, ...added] };
+}
+
+/** Yields each piece, and where its text is in the paragraph's. */
+export function* placesOf({ pieces }) {
+  let from = 0;
+  for (const piece of pieces) {
+    yield { piece, from, to: from + piece.text.length };
+    from += piece.text.length;
+  }
+}
+
+/** Narrows a piece's place to its letters, without the space and punctuation around them. */
+export function lettersOf({ piece, from }) {
+  const letters = /[\p{L}\p{N}](.*[\p{L}\p{N}\p{M}])?/u.exec(piece.text) ?? /\S+|$/.exec(piece.text);
+  return { from: from + letters.index, to: from + letters.index + letters[0].length };
+}
+
+/** Returns the paragraph with `text` in place of what lay between `from` and `to`. */
+export function replaced(paragraph, from, to, text) {
+  const places = [...placesOf(paragraph)];
+  // Typing refills a word that was just deleted, or else goes on with the word before it.
+  const target =
+    from < to
+      ? places.find((place) => from < place.to)
+      : (places.find((place) => place.from === from && place.to === from) ?? places.find((place) => from <= place.to));
+  const pieces = places.map((place) => {
+    const { piece } = place;
+    if (place !== target && (place.to <= from || to <= place.from)) return piece;
+    const [head, tail] = [piece.text.slice(0, Math.max(0, from - place.from)), piece.text.slice(to - place.from)];
+    const changed = { ...piece, text: head + (place === target ? text : "") + tail };
+    if (changed.text.trim() !== piece.text.trim()) changed.probability = 1;
+    return from < place.from ? { ...changed, isJoined: true } : changed;
+  });
+  return { ...paragraph, pieces };
+}
+
+/** Returns the paragraph with that piece no longer in doubt. */
+export function confirmed(paragraph, piece) {
+  return { ...paragraph, pieces: paragraph.pieces.map((each) => (each === piece ? { ...each, probability: 1 } : each)) };
+}
+
+/** Returns the segments with their corrected text and their old words. A correction across two makes them one. */
+export function correctedSegments({ segments, pieces }) {
+  const corrected = [];
+  for (const [index, { text_checksum, ...segment }] of segments.entries()) {
+    const own = pieces.filter((piece) => piece.segment === index);
+    const text = textOf({ pieces: own });
+    const words = (segment.words ?? []).map((word, at) => ({ ...word, probability: own[at].probability }));
+    const lostSpace = /^\s/.test(segment.text) && /^\S/.test(text);
+    const last = corrected.at(-1);
+    if (last && (own[0].isJoined || (lostSpace && /\S$/.test(last.text)))) {
+      Object.assign(last, { end: segment.end, text: last.text + text, words: [...last.words, ...words] });
+    } else {
+      corrected.push({ ...segment, text: (lostSpace || /\s$/.test(last?.text ?? "") ? " " : "") + text, words });
+    }
+  }
+  const needsSpace = /^\s/.test(segments[0].text); // whichever segment now comes first
+  return corrected
+    .filter(({ text }) => text.trim())
+    .map((each, index) => ({ ...each, text: `${needsSpace && !index ? " " : ""}${each.text}`.replace(/\s+/g, " ").trimEnd() }));
+}

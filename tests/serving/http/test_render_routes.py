@@ -1,0 +1,40 @@
+import json
+
+import pytest
+
+from asr import SubtitleStyle, parse_transcript, render
+from tests.serving.http.calls import error_of, post
+
+
+def render_over_http(server, content, **query):
+    return server.http.post("/v1/render", content=content, params=query)
+
+
+def test_a_corrected_transcript_keeps_its_times(server):
+    transcript = post(server, include="transcript", word_timestamps="true").json()["transcript"]
+    [before] = [word for word in transcript["segments"][0]["words"] if word["word"] == " window"]
+    transcript["segments"][0]["text"] = transcript["segments"][0]["text"].replace("window", "café")
+    content = json.dumps(transcript).encode()
+    assert before | {"word": " café"} in render_over_http(server, content).json()["segments"][0]["words"]
+
+    reply = render_over_http(server, content, format="vtt", max_line_width=12)
+    assert reply.headers["content-type"] == "text/vtt; charset=utf-8"
+    assert reply.text == render(parse_transcript(content), "vtt", SubtitleStyle(max_line_width=12))
+
+
+@pytest.mark.parametrize(
+    ("content", "query", "cause"),
+    [
+        (b"words", {"name": "notes.srt"}, "notes.srt: not a transcript"),
+        (b"WEBVTT", {"format": "docx"}, "format: "),
+        (b"WEBVTT", {"max_line_width": 0}, "max_line_width must be"),
+        (b"00:01.000 --> 00:02.000\nHi.", {"format": "rttm"}, "needs a transcript with speakers"),
+    ],
+)
+def test_a_fault_is_named(server, content, query, cause):
+    assert cause in error_of(render_over_http(server, content, **query), 400)["message"]
+
+
+def test_it_has_the_key_and_the_limit_of_other_routes(server, small_server):
+    error_of(server.http.post("/v1/render", content=b"WEBVTT", headers={"Authorization": "Bearer wrong"}), 401)
+    error_of(render_over_http(small_server, b" " * 4_000_000), 413)

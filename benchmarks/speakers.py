@@ -41,6 +41,7 @@ def error_rates(speech: Path, settings: asr.Settings) -> None:
             sherpa.OfflineSpeakerDiarizationConfig(
                 segmentation=sherpa.OfflineSpeakerSegmentationModelConfig(pyannote=pyannote),
                 embedding=sherpa.SpeakerEmbeddingExtractorConfig(model=embedding),
+                clustering=sherpa.FastClusteringConfig(),
             )
         )
     diarizer = Diarizer(settings, None)
@@ -116,9 +117,8 @@ def added_time(speech: Path, readers: Readers, transcriber: asr.Transcriber) -> 
                 started = time.perf_counter()
                 transcriber.transcribe(audio, language="en", diarize=diarize)
                 seconds[diarize] += time.perf_counter() - started
-        print(
-            f"{name}: {seconds[False]:.1f} s without, {seconds[True]:.1f} s with: {seconds[True] / seconds[False] - 1:+.0%}"
-        )
+        plain, diarized = seconds.values()
+        print(f"{name}: {plain:.1f} s without, {diarized:.1f} s with: {diarized / plain - 1:+.0%}")
 
 
 def hour(readers: Readers, transcriber: asr.Transcriber) -> None:
@@ -140,13 +140,11 @@ def hour(readers: Readers, transcriber: asr.Transcriber) -> None:
             with PeakMemory(every_seconds=0.05) as peak:
                 started = time.perf_counter()
                 transcript = transcriber.transcribe(path, language="en", diarize=True, end=end)
-            print(
-                f"{transcript.duration / 60:.0f} min: {time.perf_counter() - started:.0f} s, peak {peak.bytes / 1e6:.0f} MB"
-            )
+            seconds = time.perf_counter() - started
+            print(f"{transcript.duration / 60:.0f} min: {seconds:.0f} s, peak {peak.bytes / 1e6:.0f} MB")
     counts = words_by_speaker(transcript, truth)
-    print(
-        f"{len({turn.speaker for turn in transcript.turns})} speakers of 5; {right_words(counts) / counts.total():.1%} of words"
-    )
+    found = {turn.speaker for turn in transcript.turns}
+    print(f"{len(found)} speakers of 5; {right_words(counts) / counts.total():.1%} of words right")
     for name, is_late in (("at first", False), ("on returning", True)):
         segments = [each for each in transcript.segments if (each.start > 1800) == is_late]
         labels = Counter(

@@ -15,6 +15,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -89,7 +90,8 @@ def report(name: str, rows: Sequence[Row], texts: Sequence[str], listed: Iterabl
 def sayso(model: str, beam_size: int, weight: float) -> Iterator[Transcribe]:
     with asr.Transcriber(model, device="cpu", detector="none", encoder_cache=0) as transcriber:
         options = asr.Options(language="en", beam_size=beam_size if beam_size > 1 else None, hotword_weight=weight)
-        yield lambda row, hotwords: transcriber.transcribe(row.audio, options, hotwords=hotwords).text
+        with_list = cache(lambda hotwords: replace(options, hotwords=hotwords))  # once for all files, as a command does
+        yield lambda row, hotwords: transcriber.transcribe(row.audio, with_list(tuple(hotwords))).text
 
 
 def faster_whisper(model: str, beam_size: int) -> Transcribe:

@@ -16,6 +16,9 @@ from asr.sampling.search import SampledSearch, Search
 from asr.sampling.transfers import Picks, TopTokens
 
 OFFERED_TOKENS = 4
+# How far behind a trial may be. Each is a row in the batch, and where the model is sure, few come to anything.
+HEAD_START = 0.15  # of the full bonus
+HEAD_START_PER_DOUBT = 3.0  # and of the surprise of the model's own token
 
 
 def offer_tokens(hotwords: Hotwords, match: Match, logprobs: Tensor) -> Picks:
@@ -48,7 +51,7 @@ class HotwordSearch(Search):
         candidates = sorted(self._candidates(top), key=lambda candidate: -candidate.score)
         settled = [each for each in candidates if not each.match.is_trial]
         best_score = max((each.score - each.match.unearned for each in [*settled, *self.finished]), default=-torch.inf)
-        trials = self._promising([each for each in candidates if each.match.is_trial], settled[:1], best_score)
+        trials = self._promising(candidates, best_score)
         return self._select(settled, best_score) + trials, False
 
     def best(self) -> Hypothesis:
@@ -90,17 +93,17 @@ class HotwordSearch(Search):
             return [each for each in kept if each.token == self.params.rules.end_token] or kept[:1]
         return settled[:places] or [each for each in settled[:1] if each.score >= best_score]
 
-    def _promising(
-        self, trials: Sequence[Candidate], leaders: Sequence[Candidate], best_score: float
-    ) -> list[Candidate]:
+    def _promising(self, candidates: Sequence[Candidate], best_score: float) -> list[Candidate]:
         """Return the best trials. Of those that have spelled the same, in whichever case, one will do."""
-        kept, spelled = [], {each.match.prefixes for each in leaders}
-        for trial in trials:
-            if trial.match.prefixes not in spelled and self.hotwords.may_catch_up(
-                trial.match, best_score - trial.score
-            ):
-                spelled.add(trial.match.prefixes)
-                kept.append(trial)
+        leader = next((each for each in candidates if not each.match.is_trial), None)
+        doubt = -leader.logprob if leader else self.hotwords.full_bonus
+        head_start = HEAD_START * self.hotwords.full_bonus + HEAD_START_PER_DOUBT * doubt
+        kept, spelled = [], {leader.match.prefixes if leader else ()}
+        for each in candidates:
+            is_new_trial = each.match.is_trial and each.match.prefixes not in spelled
+            if is_new_trial and self.hotwords.may_catch_up(each.match, best_score - each.score, head_start):
+                spelled.add(each.match.prefixes)
+                kept.append(each)
         return kept[:MAX_TRIALS]
 
 

@@ -11,6 +11,7 @@ from asr.sampling.params import MAX_TRIALS
 from asr.sampling.transducer import Choice, GreedyTransducerSearch
 from asr.sampling.transfers import TopTokens
 
+HEAD_START = 0.6  # of the full bonus: how far behind a trial may be. Beside the encoder, trials cost little
 MAX_SETTLED_WALKS = 3
 MEETING_ROWS = 1  # walks this close are at the same place
 
@@ -74,10 +75,11 @@ class HotwordWalks:
 
     def _promising(self, trials: Sequence[Walk]) -> list[Walk]:
         best_score = max(_score(walk) - walk.match.unearned for walk in self.settled)
+        head_start = HEAD_START * self.hotwords.full_bonus
         kept: list[Walk] = []
         for trial in trials:
             is_known = any(_meet(trial, each) for each in (*self.settled, *kept))
-            if not is_known and self.hotwords.may_catch_up(trial.match, best_score - _score(trial)):
+            if not is_known and self.hotwords.may_catch_up(trial.match, best_score - _score(trial), head_start):
                 kept.append(trial)
         return kept[:MAX_TRIALS]
 

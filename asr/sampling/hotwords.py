@@ -14,7 +14,6 @@ from torch import Tensor
 
 FULL_LENGTH = 8  # in letters. A shorter phrase sounds like many other words, and earns only its share of the bonus
 WIDE_LETTERS = 3  # what a Chinese character, a kana or a Korean syllable counts for
-HEAD_START = 0.6  # of the full bonus: how far a phrase's first letters may fall behind
 MAX_TOKEN_BYTES = 24  # longer tokens are not proposed
 CACHED_PREFIXES = 4096
 
@@ -87,9 +86,12 @@ class Hotwords:
         match = self._after(match, b"")
         return match._replace(prefixes=(), bonus=match.earned)
 
-    def may_catch_up(self, match: Match, nats_behind: float) -> bool:
-        """Whether a trial is worth going on with. `nats_behind` counts its own unearned bonus, but not the leader's."""
-        return nats_behind < min(self.full_bonus - match.unearned, HEAD_START * self.full_bonus)
+    def may_catch_up(self, match: Match, nats_behind: float, head_start: float) -> bool:
+        """Whether a trial is worth going on with: it is behind by less than its head start, and can still win.
+
+        `nats_behind` counts its own unearned bonus, but not the leader's.
+        """
+        return nats_behind < min(head_start, self.full_bonus - match.unearned)
 
     def _after(self, match: Match, piece: bytes) -> Match:
         prefixes, earned, _, in_word, is_trial = match

@@ -24,7 +24,7 @@ class Parakeet(TransducerFamily):
     short_names = {"parakeet": "nvidia/parakeet-tdt-0.6b-v3"}  # noqa: RUF012
     needs_detector = True
     int8_by_default = True
-    thresholds = Thresholds(logprob_scale=4)  # it is that much surer of its words, also of those it invents
+    thresholds = Thresholds(logprob_scale=4, hotword_nats=8)  # it is surer of its words, also of those it invents
 
     @classmethod
     def recognises(cls, checkpoint: Checkpoint) -> bool:

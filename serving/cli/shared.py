@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from asr import OptionError, Options, Settings, SubtitleStyle
+from asr import Options, Settings, SubtitleStyle
 from serving.urls import without_secrets
 
 if TYPE_CHECKING:
@@ -42,19 +42,6 @@ def open_transcriber(models: str | Mapping[str, str] | None, settings: Settings 
 
 def report_model(name: str, backend: str, threads: int) -> None:
     report(f"Model {name}, {backend}, {threads} thread{'s' * (threads > 1)}")
-
-
-def parse_formats(values: Sequence[str]) -> list[str]:
-    """Parse formats as the user lists them: repeated, with commas, or `all`."""
-    from asr import FORMATS
-
-    names = [name.strip().lower() for value in values for name in value.split(",")]
-    for name in names:
-        if name not in (*FORMATS, "all"):
-            raise OptionError(
-                f"unknown output format {name!r}: choose from {', '.join(FORMATS)} or all", "output_format"
-            )
-    return list(FORMATS if "all" in names else dict.fromkeys(names))
 
 
 def with_hotwords_file(options: Options | None, path: Path | None) -> Options:

@@ -68,7 +68,7 @@ class TimedText:
                 )
 
     def _add_unheard(self, texts: Sequence[TextWord], recording_start: float, room_end: float) -> None:
-        """Give words their usual length, or what room there is. Those that open a sentence stay with its other words."""
+        """Give words their usual length, or what room there is. The start of a sentence stays with its rest."""
         first, room_start = len(self.words), self.words[-1].end if self.words else round(recording_start, 3)
         room_seconds = max(0.0, room_end - room_start)
         edges = list(accumulate((len(word.text) for word in texts), initial=0))

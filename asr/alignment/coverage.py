@@ -39,9 +39,8 @@ class Speech:
 
     def without_text(self, placements: Sequence[Placement]) -> Iterator[Notice]:
         edges = np.array(self._edges)
-        gaps = np.array([0, *(time for each in placements for time in (each.start, each.end)), edges[-1]]).reshape(
-            -1, 2
-        )
+        word_edges = [seconds for each in placements for seconds in (each.start, each.end)]
+        gaps = np.array([0, *word_edges, edges[-1]]).reshape(-1, 2)
         spoken_seconds = np.diff(np.interp(gaps, edges, self._totals))[:, 0]
         for start, end in gaps[spoken_seconds >= EXTRA_SPEECH_SECONDS].tolist():
             # An odd number of edges before a time means that it lies in a pause.

@@ -8,7 +8,7 @@ import asyncio
 import logging
 import math
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
@@ -28,8 +28,10 @@ log = logging.getLogger("sayso.checks")
 
 # Reading ahead.
 USUAL_LETTERS_PER_SECOND = 14.0  # of speech
-SPARE_SHARE = 1.2
+SLOWEST_LETTERS_PER_SECOND = 9.0
+SPARE_SHARES = (1.15, 2.5)  # of the expected letters, that are read at the first and at the second try
 SPARE_LETTERS = 20
+LAST_WORDS = 2  # of those read. A window that seems to end among them may hold more
 UNSPOKEN_LOGPROB = -3.5  # a token that is said is mostly likelier than this, and one that is not is less likely
 LEAST_END_LOGPROB = -1.5
 MOST_SHORTFALL = 14.0  # below `UNSPOKEN_LOGPROB`, over any run of words. A rare name stays within it
@@ -76,35 +78,33 @@ class Follower:
     async def _read_ahead(self, clip: Clip, window: Window, language: str | None) -> bool:
         """Place the text's next words, if they are clearly all that is said in the window."""
         speech_seconds = window.speech_seconds(threshold=MAYBE_SPEECH)
-        for spare_share in (SPARE_SHARE, 2 * SPARE_SHARE):
+        for spare_share in SPARE_SHARES:
             letter_count = spare_share * self._letters_per_second * speech_seconds + SPARE_LETTERS
             words = self.script.words_from(self._cursor, letter_count)
             reading = await attention.read(self.task, clip, window, language, self._texts(words))
             if reading is None:
                 return False
-            gains = np.array([(own - UNSPOKEN_LOGPROB).sum() for own in reading.word_logprobs()])
-            end_logprobs = reading.end_logprobs()
-            count = int((gains.cumsum() + end_logprobs).argmax()) + 1
-            if _worst_shortfall(gains[:count]) > MOST_SHORTFALL:
-                return False
-            if end_logprobs[count - 1] >= LEAST_END_LOGPROB and gains[:count].sum() > 0:
+            count, fits = _spoken_count(reading)
+            may_go_on = count > len(words) - LAST_WORDS and words.stop < len(self.script.words)
+            if not may_go_on:
                 break
-            if count < len(words) - 3 or words.stop == len(self.script.words):  # more words would not help
-                return False
-        else:
+        if not fits:
             return False
-
         timings = await asyncio.to_thread(reading.timings, count)
-        longest_seconds = clip.model.thresholds.longest_word_seconds
-        bounds = [0.0, *(timing.start for timing in timings[1:]), window.seconds]
-        for word, start, end in zip(words, bounds, bounds[1:], strict=False):
-            if window.clear_seconds(start, end) > longest_seconds * max(1, len(self.script.words[word].letters) / 12):
-                return False  # it has speech in it that the text lacks
-        self._letters_per_second = fmean(
-            [self._letters_per_second, self._length(words[:count]) / max(speech_seconds, 1)]
-        )
+        if self._hides_speech(window, words[:count], timings):
+            return False
+        self._letters_per_second = (self._letters_per_second + self._length(words[:count]) / max(speech_seconds, 1)) / 2
         self._add([self._placement(word, timing, window) for word, timing in zip(words, timings, strict=False)])
         return True
+
+    def _hides_speech(self, window: Window, words: range, timings: Sequence[Timing]) -> bool:
+        """Whether a word has more speech up to the next one than it can take to say."""
+        longest_seconds = self.task.model.thresholds.longest_word_seconds
+        edges = [0.0, *(timing.start for timing in timings[1:]), window.seconds]
+        return any(
+            window.clear_seconds(*span) > max(longest_seconds, self._length([word]) / SLOWEST_LETTERS_PER_SECOND)
+            for word, span in zip(words, pairwise(edges), strict=True)
+        )
 
     async def _match(self, clip: Clip, window: Window, language: str | None, text: str) -> None:
         """Place the words of the text that correspond to a transcript of the window."""
@@ -157,7 +157,10 @@ class Follower:
         return sum(len(self.script.words[word].letters) for word in words)
 
 
-def _worst_shortfall(gains: np.ndarray) -> float:
-    """Return the most that any run of the gains loses."""
-    totals = np.cumsum([0, *gains])
-    return float((np.maximum.accumulate(totals) - totals).max())
+def _spoken_count(reading: attention.Reading) -> tuple[int, bool]:
+    """Return how many of the words most likely lie in the window, and whether they are clearly what is said there."""
+    totals = np.cumsum([0, *((own - UNSPOKEN_LOGPROB).sum() for own in reading.word_logprobs())])
+    end_logprobs = reading.end_logprobs()
+    count = int((totals[1:] + end_logprobs).argmax()) + 1
+    shortfall = (np.maximum.accumulate(totals) - totals)[: count + 1].max()
+    return count, totals[count] > 0 and shortfall <= MOST_SHORTFALL and end_logprobs[count - 1] >= LEAST_END_LOGPROB

@@ -79,7 +79,7 @@ class Matcher:
     def _matching_letters(
         self, letters: np.ndarray, expected: range, nearby: range, distant: range
     ) -> list[tuple[int, int]]:
-        """Return the heard letters that match, each with its letter of the text, in the nearby and then distant words."""
+        """Return the heard letters that match, each with its letter of the nearby or the distant words."""
         edges = self.script.edges
         columns = np.concatenate([np.arange(edges[part.start], edges[part.stop]) for part in (nearby, distant)])
         costs = np.concatenate([self._edge_costs(nearby), self._edge_costs(distant)[1:] + DISTANT_COST])

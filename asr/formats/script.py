@@ -54,6 +54,4 @@ def _from_text(content: bytes, name: str) -> Transcript:
 
 def _check_length(text: str, name: str) -> None:
     if len(text) > MAX_SCRIPT_CHARACTERS:
-        raise InputError(
-            f"{name}: it has {len(text):,} characters, and at most {MAX_SCRIPT_CHARACTERS:,} can be aligned"
-        )
+        raise InputError(f"{name}: it has {len(text):,} characters, and the limit is {MAX_SCRIPT_CHARACTERS:,}")

@@ -113,7 +113,7 @@ class Catalogue:
         return detector
 
     def _aligner_for(self, name: str, folder: Path) -> Aligner | None:
-        """Return the aligner of the settings, or else one that is loaded anyway. A model with no word times gets one."""
+        """Return the aligner of the settings, or one that is loaded anyway. A model with no word times gets one."""
         source, model, detector = self.settings.aligner, self.families[name], self.detectors[name]
         if source and source.lower() != "none":
             return self._load_aligner(source, find_model(source, beside=folder))

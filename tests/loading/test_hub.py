@@ -202,7 +202,7 @@ def test_every_model_is_listed_with_no_download(hub, capsys):
     assert "ar de el en es fr it ja ko nl pl pt vi zh" in listed["cohere"]
     assert "needs --language or a detector" in listed["cohere"]
     assert "writes no punctuation, word times" in listed["firered-aed"]
-    assert "writes no punctuation, no word times" in listed["firered-aed-v1"]
+    assert "writes no punctuation, word times by an aligner" in listed["firered-aed-v1"]
     assert "translates" in listed["small"] and "translates" not in listed["turbo"]
 
 

@@ -14,7 +14,8 @@ from asr.audio import SAMPLE_RATE
 from asr.contract.family import AlignmentProbe, DecoderFamily, Family, Instruction
 from asr.engine.requests import Clip, ScoreRequest, StepBudget
 from asr.engine.sizes import MAX_SEQUENCES, MAX_STEP_TOKENS
-from asr.pipeline.alignment import follow_attention, within_speech
+from asr.pipeline.alignment import dtw
+from asr.pipeline.forcing.borders import fit_to_sound
 from asr.pipeline.forcing.timing import Timing, spoken_part
 from asr.pipeline.task import Task
 from asr.pipeline.window import Window
@@ -86,11 +87,10 @@ class Reading:
         tokens = int(np.searchsorted(self.token_edges, places[-1].stop))
         rows = max(1, len(self.window.samples) // self.probe.row_samples)
         # Each position looks at the audio of the token that it predicts, so the first is the last of the prompt.
-        scores = self.attention[:, : before + tokens + 1, :rows]
-        first_rows = follow_attention(scores, slice(before - 1, before + tokens))
+        first_rows = _follow(self.attention[:, before - 1 : before + tokens, :rows])
         edge_seconds = first_rows * self.probe.row_samples / SAMPLE_RATE
         times = np.interp([place[:2] for place in places], self.token_edges[: tokens + 1], edge_seconds)
-        spoken = within_speech(self.window, times.tolist())
+        spoken = fit_to_sound(self.window, times).tolist()
         return [Timing(*each, math.exp(own.mean())) for each, own in zip(spoken, self.word_logprobs(), strict=False)]
 
 
@@ -118,6 +118,17 @@ async def force(
     if reading is None or len(reading.places) < len(words):
         return None
     return await asyncio.to_thread(reading.timings, len(words))
+
+
+def _follow(scores: Tensor) -> np.ndarray:
+    """[heads, tokens, rows] -> the row at which each token's attention begins.
+
+    Each row is shared out among the tokens. That finds borders closer than Whisper's own smoothing does.
+    """
+    weights = torch.zeros_like(scores[0])
+    for head in scores:  # one at a time: there may be hundreds
+        weights += head.softmax(1)
+    return dtw(-(weights / weights.norm(dim=0).clamp(min=1e-30)).double().numpy())
 
 
 async def _detect_language(task: Task, clip: Clip) -> str | None:

@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import Sequence
-from itertools import groupby, islice
+from itertools import groupby, islice, pairwise
 
 import numpy as np
 import torch
@@ -21,9 +21,9 @@ WILDCARD_LETTER_COST = 2.0  # so that a real letter keeps its own row
 WILDCARD_BLANK_COST = 0.01  # so that it takes no pause at its edges
 MOST_UNKNOWN_SHARE = 0.5  # of the letters. Beyond it, the text is in a script that the model does not know
 # A letter's row comes a little after its sound begins, and a word's last sound outlasts its last letter.
-LEAD_SECONDS = 0.04
-TRAIL_SECONDS = 0.06
-SHORTEST_PAUSE_SECONDS = 0.1
+LEAD_SECONDS = 0.07
+TRAIL_SECONDS = 0.09
+FLUENT_SECONDS = 0.22  # between the letters of two words that have no pause between them
 
 
 async def emissions(task: Task, clip: Clip) -> Tensor:
@@ -92,9 +92,8 @@ def _spell(model: CtcFamily, word: str) -> list[int]:
 def _widened(timings: Sequence[Timing], window: Window) -> list[Timing]:
     """Return the times of the words' sounds, from those of their letters."""
     starts = [max(0.0, timing.start - LEAD_SECONDS) for timing in timings]
-    widened = []
-    for timing, start, next_start in zip(timings, starts, [*starts[1:], math.inf], strict=True):
-        end = timing.end + TRAIL_SECONDS
-        end = next_start if next_start - end < SHORTEST_PAUSE_SECONDS else min(end, window.seconds)
-        widened.append(timing._replace(start=start, end=end))
-    return widened
+    ends = [min(window.seconds, timing.end + TRAIL_SECONDS) for timing in timings]
+    for index, (timing, following) in enumerate(pairwise(timings)):
+        if following.start - timing.end <= FLUENT_SECONDS:
+            ends[index] = starts[index + 1] = (timing.end + following.start) / 2
+    return [Timing(start, end, timing.probability) for start, end, timing in zip(starts, ends, timings, strict=True)]

@@ -1,0 +1,69 @@
+"""Fitting the borders between words, as attention gives them, to the level of the sound."""
+
+import numpy as np
+
+from asr.audio import SAMPLE_RATE
+from asr.pipeline.window import FRAME_SAMPLES, MAYBE_SPEECH, Window, runs
+
+STEP_SAMPLES = 128
+STEP_SECONDS = STEP_SAMPLES / SAMPLE_RATE
+SHIFTS_SECONDS = np.arange(-0.1, 0.125, 0.01)  # together less than a syllable, or another dip would fit as well
+USUAL_SHIFT_SECONDS = 0.06
+SHIFT_COST = 25.0  # in log power, for each second from the usual shift. It decides where there are few words
+DEEPEST_DIP = 7e-3  # as a ratio of power to the speech, so that a pause counts for no more than a consonant
+SHORTEST_PAUSE_SECONDS = 0.09
+REACH_SECONDS = 0.25  # a pause that is further from any border lies within a word, such as a long number
+SHORTEST_WORD_SECONDS = 0.06
+MOST_BORDERS = 2  # in one pause. With more, it is speech that is faint or sung
+# Ratios of power. A step is quiet up to some way above the noise floor, but always well below the speech.
+ABOVE_FLOOR = 4.0
+BELOW_SPEECH = (1e-3, 3e-2)
+
+
+def fit_to_sound(window: Window, times: np.ndarray) -> np.ndarray:
+    """[words, 2] -> the same, shifted to the sound, and with no pause inside a word."""
+    samples = np.pad(window.samples, (0, len(window.voice) * FRAME_SAMPLES - len(window.samples)))
+    power = np.convolve(samples.reshape(-1, STEP_SAMPLES).var(axis=1), np.ones(3) / 3, "same")  # [steps]
+    shifted = times + _shift(power, times[1:, 0])
+    return _around_pauses(shifted, _pauses(window, power), window.seconds)
+
+
+def _shift(power: np.ndarray, borders: np.ndarray) -> float:
+    """Return the shift that puts the borders where it is quietest. Each model's attention has its own lead or lag."""
+    levels = np.log(np.maximum(power, DEEPEST_DIP * np.percentile(power, 90) + 1e-20))
+    step_middles = (np.arange(len(levels)) + 0.5) * STEP_SECONDS
+    totals = np.interp(SHIFTS_SECONDS[:, None] + borders, step_middles, levels).sum(axis=1)  # [shifts]
+    return float(SHIFTS_SECONDS[(totals + SHIFT_COST * np.abs(SHIFTS_SECONDS - USUAL_SHIFT_SECONDS)).argmin()])
+
+
+def _pauses(window: Window, power: np.ndarray) -> list[tuple[float, float]]:
+    """Return where it is quiet, or where the sound is no voice."""
+    floor, speech = np.percentile(power, [3, 90])
+    lowest, highest = (speech * ratio for ratio in BELOW_SPEECH)
+    is_quiet = power <= np.clip(ABOVE_FLOOR * floor, lowest, highest)
+    # Voice activity rises a frame or two late.
+    voice = np.max([np.pad(window.voice, (0, ahead))[ahead:] for ahead in range(3)], axis=0)
+    is_pause = is_quiet | np.repeat(voice < MAYBE_SPEECH, FRAME_SAMPLES // STEP_SAMPLES)
+    found = [(first * STEP_SECONDS, stop * STEP_SECONDS) for first, stop in runs(is_pause)]
+    return [(start, end) for start, end in found if end - start >= SHORTEST_PAUSE_SECONDS or start == 0]
+
+
+def _around_pauses(times: np.ndarray, pauses: list[tuple[float, float]], seconds: float) -> np.ndarray:
+    """Widen the nearest border to each pause. Attention gives every moment to some word."""
+    # Border i lies from the end of word i - 1 to the start of word i.
+    borders = np.concatenate([times[:1, 0], times.ravel(), times[-1:, 1]]).reshape(-1, 2)
+    borders[0, 0] = 0
+    by_border: dict[int, tuple[float, float]] = {}
+    for start, end in pauses:
+        distances = np.maximum(0, np.maximum(start - borders[:, 1], borders[:, 0] - end))
+        # Of equals the first: a word that was put into a pause is far more often said after it than before.
+        nearest = int(distances.argmin()) if end < seconds - SHORTEST_WORD_SECONDS else len(times)
+        # A short pause far from a border is the silence in a stop consonant.
+        is_near = distances[nearest] <= min(REACH_SECONDS, end - start)
+        if is_near and np.count_nonzero(distances == 0) <= MOST_BORDERS:
+            by_border[nearest] = by_border.get(nearest, (start, end))[0], end
+    for border, (start, end) in by_border.items():
+        borders[border] = start, end
+        if border < len(times):
+            borders[border + 1] = np.maximum(borders[border + 1], end + SHORTEST_WORD_SECONDS)
+    return np.maximum.accumulate(borders.ravel()[1:-1]).clip(0, seconds).reshape(-1, 2)

@@ -35,6 +35,14 @@ def test_other_ways_to_decode_say_the_same(capsys, model, flags):
     assert said == SENTENCES["mandarin"]
 
 
+def test_by_default_a_small_whisper_times_the_words(capsys, model, base):
+    printed = transcribe(capsys, "mandarin", model, "--word-timestamps", "--output-format", "json")
+    words = [word for segment in json.loads(printed)["segments"] for word in segment["words"]]
+    assert "".join(word["word"] for word in words).strip() == SENTENCES["mandarin"]
+    segments = base.transcribe(SAMPLES / "mandarin.flac").segments
+    assert (words[0]["start"], words[-1]["end"]) == pytest.approx((segments[0].start, segments[-1].end), abs=0.6)
+
+
 def test_by_default_a_small_whisper_tells_the_language(capsys, model):
     transcript = json.loads(transcribe(capsys, "mandarin", model, "--output-format", "json"))
     assert (transcript["language"], transcript["text"]) == ("zh", SENTENCES["mandarin"])
@@ -62,7 +70,7 @@ def test_a_long_recording_gets_times_from_its_pauses(capsys, model, tmp_path):
     [
         ([], "cannot detect the language"),
         (["--language", "sv"], "does not know Swedish"),
-        (["--language", "en", "--word-timestamps"], "cannot give word_timestamps"),
+        (["--language", "en", "--word-timestamps", "--aligner", "none"], "cannot give word_timestamps"),
     ],
 )
 def test_what_it_cannot_do_is_refused(capsys, model, flags, reason):

@@ -60,8 +60,13 @@ def test_the_detector_serves_several_models_at_once(transcriber):
     assert [each.language for each in transcripts[:2] + transcripts[-2:]] == ["en", "en", "zh", "zh"]
 
 
+def test_the_aligner_times_the_words_of_the_first_version(transcriber):
+    segments = transcriber.transcribe(sample("phrase"), model="v1", word_timestamps=True).segments
+    words = [word for segment in segments for word in segment.words]
+    assert [word.word.strip() for word in words] == LESSONS["phrase"].split()
+    assert all(word.start < word.end for word in words)
+
+
 def test_what_they_cannot_do_is_refused(transcriber):
-    with pytest.raises(OptionError, match="v1 cannot give word_timestamps"):
-        transcriber.transcribe(sample("word"), model="v1", word_timestamps=True)
     with pytest.raises(OptionError, match="lid only tells languages"):
         transcriber.transcribe(sample("word"), model="lid")

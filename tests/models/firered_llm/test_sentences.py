@@ -26,6 +26,13 @@ def test_int8_says_the_same(capsys, folders):
     assert transcribe(capsys, "phrase", folders["original"], "--dtype", "int8") == LESSONS["phrase"]
 
 
+def test_the_aligner_times_its_words(capsys, folders):
+    printed = transcribe(capsys, "phrase", folders["merged"], "--word-timestamps", "--output-format", "json")
+    words = [word for segment in json.loads(printed)["segments"] for word in segment["words"]]
+    assert [word["word"].strip() for word in words] == LESSONS["phrase"].split()
+    assert all(word["start"] < word["end"] for word in words)
+
+
 def test_a_prompt_is_reported_as_unused(capsys, folders):
     printed = transcribe(capsys, "word", folders["merged"], "--prompt", "Jess", "--output-format", "json")
     assert "takes no prompt" in json.dumps(json.loads(printed)["warnings"])

@@ -51,7 +51,8 @@ def test_the_ctc_head_times_every_word(capsys, folders, name, sentence):
 
 
 @pytest.mark.parametrize(
-    ("flags", "reason"), [(["--word-timestamps"], "word_timestamps"), (["--language", "ko"], "Korean")]
+    ("flags", "reason"),
+    [(["--word-timestamps", "--aligner", "none"], "word_timestamps"), (["--language", "ko"], "Korean")],
 )
 def test_what_it_cannot_do_is_refused(capsys, folders, flags, reason):
     assert main([str(SAMPLES / "word.flac"), "--model", str(folders["native"]), *flags]) == 2

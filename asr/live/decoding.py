@@ -4,12 +4,12 @@ import copy
 import math
 from collections.abc import Iterable
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from asr.audio import SAMPLE_RATE, Samples
-from asr.core.results import Notice, Segment
+from asr.core.results import Notice, Segment, Span
 from asr.engine.requests import Priority
-from asr.live.words import split_into_words
+from asr.live.words import joined, split_into_words
 from asr.pipeline.admission import Admission
 from asr.pipeline.diagnosis import SHORTEST_WORD_SECONDS, Diagnosis
 from asr.pipeline.fallback import WindowDecoder
@@ -19,9 +19,11 @@ from asr.pipeline.segments import draft_segments, to_segment
 from asr.pipeline.spans import SpanRecord, warnings_for
 from asr.pipeline.task import Task
 from asr.pipeline.window import Window
+from asr.sampling.params import Hypothesis
 
 NEWEST_SECONDS = 1.0  # speech may have no text yet for this long, since its words are unfinished
 SKIPPED_SECONDS = 0.5  # of clear voice with no text
+AMPLE_VOICE_SECONDS = 1.0  # with this much clear voice, the pipeline's own checks are enough
 EVEN_ODDS = 0.5
 
 
@@ -33,6 +35,7 @@ class Decode:
     words: list[Segment]
     warnings: list[Notice]
     needs_retry: bool = False  # a draft that loops, or skips speech
+    openings: list[Hypothesis] = field(default_factory=list)  # of a draft: for each word, the tokens up to its end
 
     def is_speech(self, task: Task) -> bool:
         """Whether these are words, and not a noise that voice activity took for one.
@@ -46,8 +49,13 @@ class Decode:
         most_no_speech = options.no_speech_threshold if has_voice else EVEN_ODDS
         hears_speech = min(word.no_speech_prob for word in self.words) <= most_no_speech
         least_confidence = math.exp(options.logprob_threshold / task.model.thresholds.logprob_scale)
-        is_confident = max(word.confidence for word in self.words) >= least_confidence
-        return has_voice + hears_speech + is_confident >= 2
+        is_confident = joined(self.words).confidence >= least_confidence
+        return has_voice + hears_speech + is_confident >= 2 or self.window.clear_seconds() >= AMPLE_VOICE_SECONDS
+
+    def warnings_if_rejected(self) -> list[Notice]:
+        text = "".join(word.text for word in self.words).strip()
+        spans = [Span(self.window.start, self.window.end, "rejected", "hallucination", text)] if text else []
+        return [*self.warnings, *warnings_for(spans)]
 
 
 def continuing(task: Task, language: str | None, earlier_text: str) -> Task:
@@ -67,8 +75,13 @@ async def decode_as_a_file(task: Task, window: Window, admission: Admission) -> 
     return Decode(window, words, shifted(run.warnings, window.start))
 
 
-async def decode_draft(task: Task, window: Window, final_until: float) -> Decode:
-    """Decode once, and judge the text after `final_until`. More audio soon mends most faults, so nothing is retried."""
+async def decode_draft(task: Task, window: Window, final_until: float, opening: Hypothesis | None) -> Decode:
+    """Decode once, and judge the text after `final_until`. More audio soon mends most faults, so nothing is retried.
+
+    `opening` is how an earlier draft from the same start began. The model reads it, which is quicker than writing it.
+    """
+    if opening and not task.candidates:  # or else the window may prove to be in other languages
+        task.params = replace(task.params, opening=opening)
     decoders: list[WindowDecoder] = []
 
     def open_window(part: Window) -> WindowDecoder:
@@ -76,6 +89,7 @@ async def decode_draft(task: Task, window: Window, final_until: float) -> Decode
         return decoders[-1]
 
     words: list[Segment] = []
+    openings: list[Hypothesis] = []
     record, needs_retry = SpanRecord(0, window.start), False
     try:
         tracker = LanguageTracker(task, open_window)
@@ -83,13 +97,15 @@ async def decode_draft(task: Task, window: Window, final_until: float) -> Decode
             part = await decoder.first_attempt(task.with_earlier_text(task.instruction(language), task.earlier_tokens))
             for draft in await draft_segments(task, part):
                 words += split_into_words(to_segment(draft, None, words[-1].end if words else 0), 0)
+                openings += [part.attempt.before(word.tokens[-1].position + 1).hypothesis for word in draft.words]
             record.add(part)
             needs_retry |= _needs_retry(part, final_until)
     finally:
         for decoder in decoders:
             task.engine.release(decoder.clip, keep=False)  # this very audio will not come again
             decoder.close()
-    return Decode(window, words, [*task.warnings, *warnings_for(record.spans)], needs_retry)
+    unended = [each._replace(ended=False) for each in openings] if len(openings) == len(words) else []
+    return Decode(window, words, [*task.warnings, *warnings_for(record.spans)], needs_retry, unended)
 
 
 def shifted(notices: Iterable[Notice], seconds: float) -> list[Notice]:

@@ -15,7 +15,8 @@ from asr.live.words import joined, retimed, sentences
 from asr.pipeline.admission import Admission
 from asr.pipeline.cutter import MARGIN_FRAMES
 from asr.pipeline.task import Task
-from asr.pipeline.window import MAYBE_SPEECH, SPEECH, frames
+from asr.pipeline.window import MAYBE_SPEECH, SPEECH, Window, frames
+from asr.sampling.params import Hypothesis
 
 # New audio that a draft waits for. A busy engine gets only the drafts that making words final needs.
 STEP_SECONDS = 0.3
@@ -26,6 +27,7 @@ PAUSE_FRAMES = frames(0.9)  # within a turn, this makes every word before it fin
 # A window that has grown to this length is cut, so that it keeps the last few seconds of final words as context.
 TRIM_FRAMES = frames(9)
 LEAST_CONTEXT_SECONDS, MOST_CONTEXT_SECONDS = 2.0, 5.0
+REWRITTEN_WORDS = 2  # of the final ones, in each draft, so that a hotword of several words is followed from its start
 EARLIER_WORDS = 30  # are shown to the model after a cut that leaves it no audio as context
 # A window that is longer still has its first part decoded as a file.
 BEHIND_FRAMES = frames(20)
@@ -57,6 +59,7 @@ class TurnTranscriber:
         self._tentative: list[Segment] = []
         self._shown_text: str | None = ""  # None once final words have overtaken it
         self._drafted_until = turn.start
+        self._last_draft: tuple[Task, Decode] | None = None
         self._failed_drafts = 0  # in a row
         self._warnings: list[Notice] = []
 
@@ -105,14 +108,15 @@ class TurnTranscriber:
         return new_seconds >= BUSY_STEP_SECONDS or not (engine.running_requests or engine.waiting_requests)
 
     async def _draft(self) -> None:
-        window, task = self._turn.window, self._task()
+        window, asked, task = self._turn.window, self._turn.task, self._task()
         if self._failed_drafts < 2:
-            decode = await decode_draft(task, window, self._final_until)
+            decode = await decode_draft(task, window, self._final_until, self._opening(window))
         else:
             decode = await decode_as_a_file(task, window, self._admission)
         self._drafted_until = window.end
         self._failed_drafts = self._failed_drafts + 1 if decode.needs_retry else 0
         if decode.needs_retry or not self._accept(decode):
+            self._last_draft = None
             return
         self._languages.note(self._turn.task, decode, SETTLING_SECONDS)
         words = agreement.unheard(decode.words, self._finals[self._passed :])
@@ -121,7 +125,17 @@ class TurnTranscriber:
         count = agreement.count_final(words, self._tentative, window.end) if can_be_final else 0
         self._make_final(words[:count], decode, words[count - 1].end if count else 0)
         self._show(words[count:])
+        self._last_draft = asked, decode
         self._trim()
+
+    def _opening(self, window: Window) -> Hypothesis | None:
+        """Return the last draft's tokens for its final words, but for the last few, if they hold for this window."""
+        if self._last_draft is None:
+            return None
+        task, draft = self._last_draft
+        count = len(draft.openings) - len(self._tentative) - REWRITTEN_WORDS
+        holds = task is self._turn.task and draft.window.start == window.start
+        return draft.openings[count - 1] if holds and count > 0 else None
 
     async def _finish_until(self, cut: int) -> None:
         """Make everything before this frame final, with every check and retry, and let go of its audio."""
@@ -134,6 +148,8 @@ class TurnTranscriber:
                 self._languages.note(turn.task, decode, TELLING_SECONDS)
                 words = agreement.unheard(decode.words, self._finals[self._passed :])
                 self._make_final(words, decode, math.inf)
+            else:
+                self._warnings += decode.warnings_if_rejected()
         self._show([word for word in self._tentative if word.start >= window.end and turn.is_open])
         turn.drop(cut)
         self._passed, self._failed_drafts = len(self._finals), 0

@@ -36,7 +36,13 @@ class EventsView(View):
     def show(self, event: LiveEvent) -> None:
         if event.type not in ("tentative", "final"):
             return
-        line = {"type": event.type, "text": event.text, "start": event.start, "end": event.end, "turn": event.turn}
+        line: dict[str, object] = {
+            "type": event.type,
+            "text": event.text,
+            "start": event.start,
+            "end": event.end,
+            "turn": event.turn,
+        }
         if event.segment:
             fields = ("word", "start", "end", "probability")
             words = [{name: getattr(word, name) for name in fields} for word in event.words]

@@ -145,7 +145,8 @@ class GenerateRequest(SpeechRequest):
     search: Search
 
     def __init__(self, clip: Clip, prompt: Prompt, params: SamplingParams, is_retry: bool = False) -> None:
-        super().__init__(clip, prompt.tokens, prompt.no_speech[:1] if prompt.no_speech else ())
+        tokens = [*prompt.tokens, *params.opening.tokens]
+        super().__init__(clip, tokens, prompt.no_speech[:1] if prompt.no_speech else ())
         self.no_speech = prompt.no_speech
         self.search = (HotwordSearch if params.hotword_bias else Search).start(params)
         self.max_sequences = params.max_sequences

@@ -5,6 +5,7 @@ import io
 import os
 import re
 import unicodedata
+from collections.abc import Iterable
 from pathlib import Path
 
 from asr.core.errors import InputError
@@ -14,13 +15,14 @@ MAX_LIST_BYTES = 8 * 2**20
 
 _TABLE_SUFFIXES = (".csv", ".tsv")
 _HEADING = re.compile(r"(hot ?word|key ?word|word|phrase|term|name)s?|vocabulary|glossary", re.IGNORECASE)
-_BULLET = re.compile(r"^[-*•]\s+")
-_INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\u2060\xad\x1a]")
+_BULLET = re.compile(r"^\s*[-*•]\s+")
+_NO_PHRASE = re.compile(r"\s*($|# |```|sep=.$)")  # an empty line, a comment, a code fence, or Excel's hint
+_INVISIBLE = re.compile(r"[\ufeff\u200b\u200e\u200f\u2060\xad\x1a\0]|\x1b\[[\d;]*m")
 _NOT_PLAIN_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf", b"%PDF")  # Office's two formats, RTF and PDF
 
 
 def read_hotwords(path: str | os.PathLike[str]) -> tuple[str, ...]:
-    """Return the phrases in a text file with one on each line, or in a spreadsheet's one column."""
+    """Return the phrases in a text file with one on each line, or in one column of a spreadsheet."""
     try:
         with Path(path).open("rb") as file:
             content = file.read(MAX_LIST_BYTES + 1)
@@ -32,30 +34,31 @@ def read_hotwords(path: str | os.PathLike[str]) -> tuple[str, ...]:
         return _phrases(text, is_table=Path(path).suffix.lower() in _TABLE_SUFFIXES)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    except InputError as error:
+    except (InputError, csv.Error) as error:
         raise InputError(f"{path}: {error}") from None
 
 
 def _phrases(text: str, is_table: bool) -> tuple[str, ...]:
-    stripped = (_BULLET.sub("", line.strip()) for line in io.StringIO(text, newline=None))
-    lines = {number: line for number, line in enumerate(stripped, 1) if line and not line.startswith(("# ", "sep="))}
-    # A table has its delimiter in every row. In any other list, a comma is part of its phrase.
-    delimiters = (each for each in ";," if is_table and all(each in line for line in lines.values()))
-    delimiter = next(delimiters, "\t")
-    phrases = list(dict.fromkeys(filter(None, (_phrase(number, line, delimiter) for number, line in lines.items()))))
-    if phrases and _HEADING.fullmatch(phrases[0]):
-        del phrases[0]
-    if not phrases:
+    lines = [_BULLET.sub("", line) for line in io.StringIO(text, newline=None) if not _NO_PHRASE.match(line)]
+    rows = [row for row in _rows(lines, is_table) if any(row)]
+    column = next((index for row in rows[:1] for index, cell in enumerate(row) if _HEADING.fullmatch(cell)), None)
+    if column is not None:
+        rows = [row[column : column + 1] for row in rows[1:]]
+    for row in rows:
+        if len(filled := [*filter(None, row)]) > 1:
+            cells = " | ".join(filled)
+            raise InputError(f"a row has several columns ({cells:.60}); head the one to be read with the word Phrase")
+    if not (phrases := tuple(dict.fromkeys(cell for row in rows for cell in row if cell))):
         raise InputError("it lists no phrases")
-    return tuple(phrases)
+    return phrases
 
 
-def _phrase(number: int, line: str, delimiter: str) -> str:
-    """Return a line's phrase. A spreadsheet quotes some cells, and pads its rows with empty ones."""
-    try:
-        cells = [cell for cell in next(csv.reader([line.strip(",; ")], delimiter=delimiter)) if cell.strip()]
-    except csv.Error as error:
-        raise InputError(f"line {number}: {error}") from None
-    if len(cells) > 1:
-        raise InputError(f"line {number} has several columns ({line:.60}); save only the column of phrases")
-    return " ".join("".join(cells).split())
+def _rows(lines: list[str], is_table: bool) -> list[list[str]]:
+    """Return each row's cells. A table has its delimiter in every row; in any other list, a comma is just text."""
+    readings = (_tidy(csv.reader(lines, delimiter=delimiter)) for delimiter in "\t;," if is_table)
+    table = next((rows for rows in readings if all(len(row) > 1 for row in rows)), None)
+    return table or _tidy(next(csv.reader([line.strip().strip(",;")], delimiter="\t")) for line in lines)
+
+
+def _tidy(rows: Iterable[list[str]]) -> list[list[str]]:
+    return [[" ".join(cell.split()) for cell in row] for row in rows]

@@ -5,6 +5,7 @@ So the search goes on as usual, and beside it run a few trials: hypotheses that 
 phrase. A trial that finishes its phrase competes with the others, with the phrase's bonus. Any other is dropped.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 
 import torch
@@ -38,6 +39,8 @@ class HotwordSearch(Search):
         self.has_beams = params.beam_size > 1 and not params.temperature
         self.top_tokens = params.beam_size + 1 if self.has_beams else 1
         self.offered: TopTokens = []  # for each live hypothesis, what `offer` found
+        match = functools.reduce(self.hotwords.follow, params.opening.tokens, Match())  # a phrase may have begun there
+        self.live = [params.opening._replace(score=params.opening.score + match.bonus, match=match)]
 
     @staticmethod
     def start(params: SamplingParams) -> "Search":

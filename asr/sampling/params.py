@@ -87,6 +87,7 @@ class SamplingParams:
     presence_penalty: float = 0.0
     frequency_penalty: float = 0.0
     hotword_bias: Hotwords | None = None
+    opening: Hypothesis = Hypothesis()  # noqa: RUF009  # taken as generated, and read in one step. Not by a transducer
 
     @property
     def width(self) -> int:

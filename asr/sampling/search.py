@@ -19,7 +19,7 @@ class Search(ABC):
         assert params.beam_policy
         self.params = params
         self.beam_policy = params.beam_policy
-        self.live = [Hypothesis()]
+        self.live = [params.opening]
         self.finished: list[Hypothesis] = []
         self.parents = [0]
 

@@ -18,6 +18,7 @@ SAVED = {
     "bullets.md": "".join(f"- {phrase}\n" for phrase in PHRASES).encode(),
     "joined.txt": CLEAN.replace("Team", "\ufeffTeam").encode(),
     "excel.csv": ("Phrases,,\r\n" + QUOTED.replace("\n", ",,\r\n") + ",,\r\n").encode("utf-8-sig"),
+    "glossary.csv": ("Id,Term,Notes\n" + "".join(f'7,"{each}","two\nlines"\n' for each in PHRASES)).encode(),
     "excel-europe.csv": ("sep=;\n" + CLEAN.replace("\n", ";;\n")).encode(),
     "excel-europe-one-column.csv": CLEAN.encode(),
     "excel-unicode.txt": QUOTED.replace("\n", "\t\r\n").encode("utf-16"),
@@ -33,8 +34,8 @@ def test_a_list_reads_the_same_however_it_was_saved(tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.csv", b"name,team\nAnn,Sales\n", "line 1 has several columns"),
-        ("a.txt", b"Ann\nBo\tSales\n", "line 2 has several columns"),
+        ("a.csv", b"first,last\nAnn,Lee\n", "several columns .first . last"),
+        ("a.txt", b"Ann\nBo\tSales\n", "several columns .Bo . Sales"),
         ("a.txt", b"\n \n", "no phrases"),
         ("a.txt", b"", "no phrases"),
         ("a.xlsx", b"PK\x03\x04\0\0", "save the list as text or CSV"),

@@ -12,7 +12,7 @@ from asr.models.whisper.decoding import WhisperBeams
 from asr.sampling.hotword_search import HotwordSearch, offer_tokens
 from asr.sampling.hotword_transducer import HotwordWalks
 from asr.sampling.hotwords import Hotwords, Match, TokenIndex
-from asr.sampling.params import SamplingParams
+from asr.sampling.params import Hypothesis, SamplingParams
 from asr.sampling.sampler import Sampler
 from asr.sampling.transducer import Choice, GreedyTransducerSearch
 from asr.sampling.transfers import read_tokens
@@ -44,7 +44,7 @@ def text_of(tokens):
     return "".join(PIECES[token] for token in tokens)
 
 
-def decode(texts, listed, **settings):
+def decode(texts, listed, device="cpu", **settings):
     """`texts` has the chance of everything that the model may write, with a | between tokens."""
     paths = {(*map(PIECES.index, text.split("|")), END): chance for text, chance in texts.items()}
 
@@ -60,7 +60,8 @@ def decode(texts, listed, **settings):
     sampler = Sampler(search.params.max_sequences, len(PIECES))
     while search.live:
         assert len(search.live) <= search.params.max_sequences
-        assert not sampler.step(torch.stack([next_logprobs(each.tokens) for each in search.live]), [search])
+        logprobs = torch.stack([next_logprobs(each.tokens) for each in search.live])
+        assert not sampler.step(logprobs.to(device), [search])
     return search.best()
 
 
@@ -84,6 +85,12 @@ class TestDecoder:
     def test_a_phrase_that_was_not_said_leaves_no_trace(self, settings, other, chance):
         best = decode({" we| met| today|.": 1 - chance, other: chance}, hotwords("Sheppard"), **settings)
         assert text_of(best.tokens) == " we met today."
+
+
+def test_a_phrase_may_begin_in_the_opening():
+    opening = Hypothesis((PIECES.index(" New"),), (0.0,))
+    best = decode({" New| met": 0.9, " New| York": 0.1}, hotwords("New York"), opening=opening)
+    assert text_of(best.tokens) == " New York" and best.score == pytest.approx(math.log(0.1))
 
 
 def test_a_phrase_needs_no_spaces_in_chinese():

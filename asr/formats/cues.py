@@ -10,7 +10,7 @@ from asr.core.results import Transcript
 from asr.formats import breaks
 from asr.formats.pieces import LONG_PAUSE_MS, Piece, cut_pieces, may_share_cue
 from asr.formats.style import SubtitleStyle
-from asr.formats.text import label, milliseconds
+from asr.formats.text import label, milliseconds, split_between
 
 # Costs, on the scale of `breaks`.
 _CUE_COST = 0.5
@@ -38,21 +38,10 @@ class Cue:
 def cut_cues(transcript: Transcript, style: SubtitleStyle) -> list[Cue]:
     """Return the cues by their start. Only those of different speakers can overlap."""
     pieces = cut_pieces(transcript.segments, style.max_line_width)
-    cues = [cue for passage in _passages(pieces) for cue in _Passage(passage, style).cues()]
+    cues = [cue for passage in split_between(pieces, _must_part) for cue in _Passage(passage, style).cues()]
     cues.sort(key=lambda cue: cue.start_ms)
     _leave_time_to_read(cues, milliseconds(transcript.duration), milliseconds(style.max_cue_seconds))
     return cues
-
-
-def _passages(pieces: list[Piece]) -> Iterator[list[Piece]]:
-    passage: list[Piece] = []
-    for piece in pieces:
-        if passage and _must_part(passage[-1], piece):
-            yield passage
-            passage = []
-        passage.append(piece)
-    if passage:
-        yield passage
 
 
 def _must_part(before: Piece, piece: Piece) -> bool:

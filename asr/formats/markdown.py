@@ -7,8 +7,8 @@ from asr.formats.edits import with_leading_space
 from asr.formats.paragraphs import cut_paragraphs
 from asr.formats.text import one_line
 
-# Every line starts with its time, so only markup that works inside a line matters. $ is mathematics on GitHub.
-_MARKUP = re.compile(r"[\\`*\[\]<>~|$]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)")
+# Every line starts with its time, so only markup that works inside a line matters. On GitHub a $ may end a formula.
+_MARKUP = re.compile(r"[\\`*\[\]<>~|]|\$(?!\d)|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)")
 # Many sites render Markdown with HTML allowed, and not all of them know the backslash before these.
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from asr.core.results import Segment
 from asr.formats import breaks
 from asr.formats.edits import fit_words_to_text, spelling
-from asr.formats.text import one_line
+from asr.formats.text import one_line, split_between
 
 _SILENCE_SECONDS = 4.0  # ends a paragraph even in the middle of a sentence
 _PAUSE_SECONDS = 1.5  # ends one after a sentence
@@ -17,7 +17,7 @@ _SHORTEST_COLUMNS = 200  # of the parts of such a cut
 def cut_paragraphs(segments: Sequence[Segment]) -> list[list[Segment]]:
     """Return each paragraph's segments. A segment with word times may be cut in two, after a sentence."""
     sentences = [part for segment in segments if one_line(segment.text) for part in _sentences(segment)]
-    return [paragraph for passage in _passages(sentences) for paragraph in _divide(passage)]
+    return [paragraph for passage in split_between(sentences, _must_part) for paragraph in _divide(passage)]
 
 
 def _sentences(segment: Segment) -> Iterator[Segment]:
@@ -36,17 +36,6 @@ def _ends_sentence(before: str, after: str) -> bool:
     return breaks.break_cost(last_word, first_word, spaced=True) == breaks.SENTENCE
 
 
-def _passages(sentences: Sequence[Segment]) -> Iterator[list[Segment]]:
-    passage: list[Segment] = []
-    for sentence in sentences:
-        if passage and _must_part(passage[-1], sentence):
-            yield passage
-            passage = []
-        passage.append(sentence)
-    if passage:
-        yield passage
-
-
 def _must_part(before: Segment, after: Segment) -> bool:
     longest_seconds = _PAUSE_SECONDS if _ends_sentence(before.text, after.text) else _SILENCE_SECONDS
     return before.speaker != after.speaker or after.start - before.end >= longest_seconds
@@ -57,7 +46,8 @@ def _divide(passage: list[Segment]) -> Iterator[list[Segment]]:
     widths = [breaks.display_width(one_line(sentence.text)) + 1 for sentence in passage]
     first, columns_left = 0, sum(widths)
     while columns_left > _FULL_COLUMNS:
-        stops, columns = [], 0
+        stops: list[int] = []
+        columns = 0
         for stop in range(first + 1, len(passage)):
             columns += widths[stop - 1]
             if (stops and columns > _FULL_COLUMNS) or columns_left - columns < _SHORTEST_COLUMNS:

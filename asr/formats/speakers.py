@@ -10,8 +10,10 @@ from asr.formats.text import milliseconds, one_line
 
 def speakers_of(transcript: Transcript) -> list[str]:
     """Return the speakers, in the order in which they first speak."""
-    parts = [part for segment in transcript.segments for part in (segment, *segment.words)]
-    return list(dict.fromkeys(part.speaker for part in (*parts, *transcript.turns) if part.speaker))
+    names = [segment.speaker for segment in transcript.segments]
+    names += [word.speaker for segment in transcript.segments for word in segment.words]
+    names += [turn.speaker for turn in transcript.turns]
+    return list(dict.fromkeys(filter(None, names)))
 
 
 def rename_speakers(transcript: Transcript, names: Mapping[str, str]) -> Transcript:

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from asr.core.errors import InputError
 from asr.core.results import Segment, Transcript
@@ -31,7 +31,7 @@ _RUBY_TEXT = re.compile(r"<rt>[^<]*(?:</rt>)?")
 _WORD_TIME = re.compile(r"<\d[\d:]*\.\d+>")
 _LINE_BREAK = re.compile(r"<br ?/?>|\\N", re.IGNORECASE)
 _TEXT_IN_VTT = str.maketrans({"{": "&#123;", "\\": "&#92;"})  # in SRT these start style codes
-_ENTITY = re.compile(r"&#?\w+;")
+_ENTITY = re.compile(r"&#?\w{1,32};")
 _INVISIBLE = re.compile("[\u2060\u202a-\u202c\ufeff]")  # with those that `subtitles` writes
 _VOICE = re.compile(r"<v(?:\.[^ <>]*)? ([^<>]*)>")
 _LABEL = re.compile(r"(?:>> ?|- ?)?(?:\[(?P<bracketed>[^\[\]]{1,40})\]|(?P<name>[^\W_][\w .'’()#-]{0,39}?)) ?: (?=\S)")
@@ -191,12 +191,8 @@ def _split_label(text: str, names: set[str]) -> tuple[str | None, str]:
 
 def _segments(cue: _Cue, names: set[str]) -> Iterator[Segment]:
     """Yield the cue as a segment. If several people speak in it, they share its time by the length of their text."""
-    parts: list[tuple[str | None, str]] = []
-    for speaker, text in _attributed_lines(cue.lines, names):
-        if parts and parts[-1][0] == speaker:
-            before = parts.pop()[1]
-            text = before + " " * (not breaks.is_within_unspaced(before, text)) + text
-        parts.append((speaker, text))
+    by_speaker = groupby(_attributed_lines(cue.lines, names), key=lambda line: line[0])
+    parts = [(speaker, _join([text for _, text in lines])) for speaker, lines in by_speaker]
     length, position = sum(len(text) for _, text in parts), 0
     start = cue.start
     for speaker, text in parts:
@@ -204,6 +200,11 @@ def _segments(cue: _Cue, names: set[str]) -> Iterator[Segment]:
         end = round(cue.start + (cue.end - cue.start) * position / length, 3)
         yield Segment(start=start, end=end, text=f" {text}", speaker=speaker, is_cue=True)
         start = end
+
+
+def _join(lines: Sequence[str]) -> str:
+    rest = (line if breaks.is_within_unspaced(before, line) else f" {line}" for before, line in pairwise(lines))
+    return lines[0] + "".join(rest)
 
 
 def _attributed_lines(lines: Sequence[str], names: set[str]) -> Iterator[tuple[str | None, str]]:

@@ -1,6 +1,11 @@
 """What the line-based formats share: text that stays on its line, speakers' labels and whole milliseconds."""
 
 import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import TypeVar
+
+T = TypeVar("T")
 
 _BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]+")
 
@@ -21,3 +26,9 @@ def label(speaker: str | None) -> str:
 
 def milliseconds(seconds: float) -> int:
     return max(0, round(seconds * 1000))
+
+
+def split_between(items: Sequence[T], must_part: Callable[[T, T], bool]) -> Iterator[list[T]]:
+    """Yield the runs of items, cut wherever two neighbours must part."""
+    starts = [index for index in range(len(items)) if not index or must_part(items[index - 1], items[index])]
+    return (list(items[first:stop]) for first, stop in pairwise([*starts, len(items)]))

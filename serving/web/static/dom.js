@@ -11,7 +11,10 @@ export function element(tag, properties, ...children) {
 }
 
 export function clock(seconds) {
-  return new Date(seconds * 1000).toISOString().slice(11, 19).replace(/^00:0?|^0/, "");
+  return new Date(seconds * 1000)
+    .toISOString()
+    .slice(11, 19)
+    .replace(/^00:0?|^0/, "");
 }
 
 /** A paragraph with its time in the margin. */

@@ -8,7 +8,11 @@ const URL_LIFETIME_MS = 60_000;
 export function showDownloads(take, isBusy) {
   const hasText = !isBusy && Boolean(take?.text);
   const isWhole = hasText && take.isDone;
-  const offered = { txt: hasText, rttm: isWhole && take.draft.speakers.length > 0, wav: take.isRecording && Boolean(take.file) };
+  const offered = {
+    txt: hasText,
+    rttm: isWhole && take.draft.speakers.length > 0,
+    wav: take.isRecording && Boolean(take.file),
+  };
   const buttons = [...ui.downloads.querySelectorAll("button")];
   for (const button of buttons) button.hidden = !(offered[button.value] ?? isWhole);
   ui.downloads.hidden = buttons.every(({ hidden }) => hidden);

@@ -45,7 +45,9 @@ export class Draft extends EventTarget {
 
   toTranscript() {
     const renamed = (part) => ({ ...part, speaker: this.nameOf(part.speaker) });
-    const segments = this.paragraphs.flatMap(correctedSegments).map((each) => ({ ...renamed(each), words: each.words.map(renamed) }));
+    const segments = this.paragraphs
+      .flatMap(correctedSegments)
+      .map((each) => ({ ...renamed(each), words: each.words.map(renamed) }));
     return { ...this.head, segments, turns: this.head.turns?.map(renamed) };
   }
 
@@ -60,12 +62,16 @@ export class Draft extends EventTarget {
   /** Puts `text` in each of the places, which are in order, as one step. */
   replace(places, text, goesOn = false) {
     const paragraphs = [...this.paragraphs];
-    for (const { index, from, to } of places.toReversed()) paragraphs[index] = replaced(paragraphs[index], from, to, text);
+    for (const { index, from, to } of places.toReversed())
+      paragraphs[index] = replaced(paragraphs[index], from, to, text);
     this.#change({ paragraphs }, places[0], goesOn);
   }
 
   confirm(place, piece) {
-    this.#change({ paragraphs: this.paragraphs.with(place.index, confirmed(this.paragraphs[place.index], piece)) }, place);
+    this.#change(
+      { paragraphs: this.paragraphs.with(place.index, confirmed(this.paragraphs[place.index], piece)) },
+      place,
+    );
   }
 
   rename(speaker, name) {

@@ -72,7 +72,7 @@ export class Editor {
     const place = this.#view.selected;
     if (event.inputType === "historyUndo") this.#undo();
     else if (event.inputType === "historyRedo") this.#redo();
-    else if (place && event.cancelable && text !== oneLine(text)) this.#insert(place, oneLine(text.replaceAll("\r\n", "\n")));
+    else if (place && event.cancelable && text !== oneLine(text)) this.#insert(place, oneLine(text));
     else if (!["insertParagraph", "insertLineBreak"].includes(event.inputType)) return;
     event.preventDefault();
   }
@@ -92,7 +92,8 @@ export class Editor {
     const change = difference(old, typed, caret);
     if (typed === old) this.#view.redraw(index);
     else this.#draft.type({ index, ...change }, change.text);
-    if (field.firstChild !== textNode && field === document.activeElement) this.#view.select({ index, from: caret, to: caret });
+    if (field.firstChild !== textNode && field === document.activeElement)
+      this.#view.select({ index, from: caret, to: caret });
   }
 
   #undo() {
@@ -131,15 +132,15 @@ export class Editor {
     const { length } = textOf(this.#draft.paragraphs[index]);
     const goTo = (index, offset) => rows[index] && (() => this.#view.select({ index, from: offset, to: offset }));
     const [back, forward] = [goTo(index - 1, Infinity), goTo(index + 1, 0)];
-    const isOnLineOf = (offset) => Math.abs(this.#view.boxOf({ index, from: offset, to: offset }).top - this.#view.boxOf(place).top) < 4;
+    const topOf = (offset) => Math.round(this.#view.boxOf({ index, from: offset, to: offset }).top);
     const isRightToLeft = rows[index].field.matches(":dir(rtl)");
     run(event, {
       Enter: () => this.#listening.playFrom(this.#view.pieceAt(place).start),
       "Ctrl+Enter": () => this.#accept(),
       "Ctrl+Home": goTo(0, 0),
       "Ctrl+End": goTo(rows.length - 1, Infinity),
-      ArrowUp: isOnLineOf(0) && back,
-      ArrowDown: isOnLineOf(length) && forward,
+      ArrowUp: topOf(from) === topOf(0) && back,
+      ArrowDown: topOf(to) === topOf(length) && forward,
       [isRightToLeft ? "ArrowRight" : "ArrowLeft"]: to === 0 && back,
       [isRightToLeft ? "ArrowLeft" : "ArrowRight"]: from === length && forward,
     });
@@ -188,7 +189,12 @@ export class Editor {
 
   #nameField(draft, speaker) {
     const properties = { className: colourOf(draft, speaker), maxLength: MAX_NAME_CHARACTERS, autocomplete: "off" };
-    const field = element("input", { ...properties, ariaLabel: `Name of speaker ${speaker}`, placeholder: speaker, dir: "auto" });
+    const field = element("input", {
+      ...properties,
+      ariaLabel: `Name of speaker ${speaker}`,
+      placeholder: speaker,
+      dir: "auto",
+    });
     field.dataset.speaker = speaker;
     field.addEventListener("change", () => draft.rename(speaker, field.value.trim() || speaker));
     return field;
@@ -200,7 +206,10 @@ function run(event, commands) {
   const modifiers = { Ctrl: event.ctrlKey || event.metaKey, Alt: event.altKey, Shift: event.shiftKey };
   const isOtherAlphabet = /^[^\0-\x7f]$/.test(event.key) && event.code.startsWith("Key");
   const key = isOtherAlphabet ? event.code.slice("Key".length) : (event.key ?? "");
-  const parts = [...Object.keys(modifiers).filter((name) => modifiers[name]), key.length === 1 ? key.toLowerCase() : key];
+  const parts = [
+    ...Object.keys(modifiers).filter((name) => modifiers[name]),
+    key.length === 1 ? key.toLowerCase() : key,
+  ];
   const command = commands[parts.join("+")];
   if (!command) return;
   event.preventDefault();

@@ -69,7 +69,11 @@ export class Finder {
     const source = ui["whole-words"].checked ? `(?<!${LETTER})${literal}(?!${LETTER})` : literal;
     const pattern = new RegExp(source, ui["match-case"].checked ? "gv" : "giv");
     this.#matches = (query ? this.#view.draft.paragraphs : []).flatMap((paragraph, index) =>
-      [...textOf(paragraph).matchAll(pattern)].map((match) => ({ index, from: match.index, to: match.index + match[0].length })),
+      [...textOf(paragraph).matchAll(pattern)].map((match) => ({
+        index,
+        from: match.index,
+        to: match.index + match[0].length,
+      })),
     );
     const position = this.#matches.indexOf(this.#chosen);
     const firstMarked = Math.max(0, position - MAX_MARKS / 2);
@@ -85,7 +89,8 @@ export class Finder {
   }
 
   #step(direction) {
-    if (this.#chosen) this.#go(this.#matches.at((this.#matches.indexOf(this.#chosen) + direction) % this.#matches.length));
+    if (this.#chosen)
+      this.#go(this.#matches.at((this.#matches.indexOf(this.#chosen) + direction) % this.#matches.length));
   }
 
   #replaceOne() {

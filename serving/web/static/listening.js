@@ -62,7 +62,8 @@ export class Listening {
   #placeAt(seconds) {
     const { paragraphs } = this.#view.draft;
     const index = paragraphs.findLastIndex(({ pieces }) => pieces[0].start <= seconds && seconds < pieces.at(-1).end);
-    const found = index >= 0 && [...placesOf(paragraphs[index])].findLast(({ piece }) => piece.text && piece.start <= seconds);
+    const found =
+      index >= 0 && [...placesOf(paragraphs[index])].findLast(({ piece }) => piece.text && piece.start <= seconds);
     return found ? { index, piece: found.piece, ...lettersOf(found) } : null;
   }
 }

@@ -54,7 +54,9 @@ function reportFailure(error) {
 
 function listLanguages() {
   const chosen = ui.language.value;
-  const options = chosenModel().languages.map((code) => new Option(languageNames.of(code), code, false, code === chosen));
+  const options = chosenModel().languages.map(
+    (code) => new Option(languageNames.of(code), code, false, code === chosen),
+  );
   ui.language.replaceChildren(new Option("Detect", ""), ...options.sort((a, b) => a.text.localeCompare(b.text)));
 }
 
@@ -103,7 +105,8 @@ async function restore() {
 
 async function removeShown() {
   const take = shown;
-  if (take.hasNoCopy && !confirm(`${take.name} has work that you have not downloaded. Remove it from this browser?`)) return;
+  if (take.hasNoCopy && !confirm(`${take.name} has work that you have not downloaded. Remove it from this browser?`))
+    return;
   takes.splice(takes.indexOf(take), 1);
   show(null);
   ui.choose.focus();
@@ -169,7 +172,11 @@ async function record() {
   endJob("Stopped");
   job = recording;
   const count = takes.filter((take) => take.isRecording).length;
-  const take = new Take(`recording${count ? `-${count + 1}` : ""}.wav`, { isRecording: true, hasNoCopy: true, status: "Listening…" });
+  const take = new Take(`recording${count ? `-${count + 1}` : ""}.wav`, {
+    isRecording: true,
+    hasNoCopy: true,
+    status: "Listening…",
+  });
   signal.addEventListener("abort", () => {
     take.file = microphone.toFile(take.name);
     take.keep();
@@ -201,7 +208,8 @@ async function openFiles(files) {
   if (!files.length || ui.source.disabled) return;
   const lacksAudio = shown?.isDone && !shown.file;
   const { pairs, others } = pairFiles(files);
-  if (lacksAudio && others.length === 1 && !pairs.length && isAudioOf(others[0].name, shown.name)) return addAudio(others[0]);
+  if (lacksAudio && others.length === 1 && !pairs.length && isAudioOf(others[0].name, shown.name))
+    return addAudio(others[0]);
   const waiting = others.map((file) => new Take(file.name, { file, status: "Not transcribed yet" }));
   takes.push(...waiting);
   listOthers();
@@ -236,7 +244,8 @@ ui["key-form"].addEventListener("submit", (event) => {
 });
 ui.model.addEventListener("change", listLanguages);
 ui.diarize.addEventListener("change", () => (ui["speaker-count"].hidden = !ui.diarize.checked));
-for (let count = 2; count <= MAX_LISTED_SPEAKERS; count++) ui["speaker-count"].add(new Option(`${count} people`, count));
+for (let count = 2; count <= MAX_LISTED_SPEAKERS; count++)
+  ui["speaker-count"].add(new Option(`${count} people`, count));
 onFilesChosen(ui.choose, ui.file, (files) => openFiles(files).catch(reportFailure));
 onFilesChosen(ui["add-audio"], ui.audio, ([file]) => addAudio(file));
 for (const button of [ui.record, ui.stop]) {

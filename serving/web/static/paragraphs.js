@@ -9,7 +9,7 @@ const OVERFULL_CHARACTERS = 1000; // or else with the first segment
 
 export const textOf = ({ pieces }) => pieces.map(({ text }) => text).join("");
 export const isUnsure = (piece) => piece.probability < UNSURE_BELOW && Boolean(piece.text.trim());
-export const oneLine = (text) => text.replace(/[\t\n\r\u2028\u2029]/g, " ");
+export const oneLine = (text) => text.replace(/\r\n|[\t\n\r\u2028\u2029]/g, " ");
 
 /** Whether the segment continues the paragraph. One with no word times stands alone, so that its own times hold. */
 export function continues(paragraph, segment) {
@@ -22,7 +22,9 @@ export function continues(paragraph, segment) {
 
 export function withSegment(paragraph, segment) {
   const { segments, pieces } = paragraph ?? { segments: [], pieces: [] };
-  const words = segment.words?.length ? segment.words : [{ word: segment.text, start: segment.start, end: segment.end }];
+  const words = segment.words?.length
+    ? segment.words
+    : [{ word: segment.text, start: segment.start, end: segment.end }];
   const added = words.map(({ word, start, end, probability }) => {
     return { text: oneLine(word), start, end, probability: probability ?? 1, segment: segments.length };
   });
@@ -66,7 +68,10 @@ export function replaced(paragraph, from, to, text) {
 
 /** Returns the paragraph with that piece no longer in doubt. */
 export function confirmed(paragraph, piece) {
-  return { ...paragraph, pieces: paragraph.pieces.map((each) => (each === piece ? { ...each, probability: 1 } : each)) };
+  return {
+    ...paragraph,
+    pieces: paragraph.pieces.map((each) => (each === piece ? { ...each, probability: 1 } : each)),
+  };
 }
 
 /** Returns the segments with their corrected text and their old words. A correction across two makes them one. */
@@ -87,5 +92,8 @@ export function correctedSegments({ segments, pieces }) {
   const needsSpace = /^\s/.test(segments[0].text); // whichever segment now comes first
   return corrected
     .filter(({ text }) => text.trim())
-    .map((each, index) => ({ ...each, text: `${needsSpace && !index ? " " : ""}${each.text}`.replace(/\s+/g, " ").trimEnd() }));
+    .map((each, index) => ({
+      ...each,
+      text: `${needsSpace && !index ? " " : ""}${each.text}`.replace(/\s+/g, " ").trimEnd(),
+    }));
 }

@@ -36,13 +36,15 @@ export function refreshResult({ isBusy, isRecording }) {
   ui.progress.hidden = ui.cancel.hidden = !isBusy || isRecording;
   if (progress === null) ui.progress.removeAttribute("value");
   else ui.progress.value = progress;
-  ui.stop.hidden = !isRecording;
+  ui.stop.hidden = ui["live-note"].hidden = !isRecording;
   ui.retry.hidden = isBusy || isDone || !file;
   ui["add-audio"].hidden = isBusy || Boolean(file);
   ui.remove.hidden = isBusy;
   showKeeping();
   showDownloads(take, isBusy);
-  const warnings = (draft.head?.warnings ?? []).map(({ message, start }) => (start === null ? message : `${clock(start)}: ${message}`));
+  const warnings = (draft.head?.warnings ?? []).map(({ message, start }) =>
+    start === null ? message : `${clock(start)}: ${message}`,
+  );
   ui.warnings.replaceChildren(...warnings.map((text) => element("li", {}, text)));
 }
 

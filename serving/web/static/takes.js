@@ -55,7 +55,12 @@ export class Take extends EventTarget {
   }
 
   get text() {
-    return this.showsLiveText ? this.turns.map(({ text, tentative }) => text + tentative).join(" ").trim() : this.draft.text;
+    return this.showsLiveText
+      ? this.turns
+          .map(({ text, tentative }) => text + tentative)
+          .join(" ")
+          .trim()
+      : this.draft.text;
   }
 
   /** Whether closing the page would lose something. */
@@ -82,7 +87,14 @@ export class Take extends EventTarget {
   async keep() {
     const { id, name, isRecording, turns, hasNoCopy, file, draft } = this;
     if (this.#isRemoved) return;
-    const record = { id, name, isRecording, turns, hasNoCopy, status: this.isDone ? this.status : "Not transcribed yet" };
+    const record = {
+      id,
+      name,
+      isRecording,
+      turns,
+      hasNoCopy,
+      status: this.isDone ? this.status : "Not transcribed yet",
+    };
     const changed = [];
     if (this.isDone) {
       const { head, names, paragraphs } = draft;

@@ -54,7 +54,8 @@ export class TranscriptView extends EventTarget {
   #addRow(index, start, colour = "") {
     const label = element("b", { className: `speaker ${colour}`, dir: "auto" });
     const field = element("p", { dir: "auto", tabIndex: index ? -1 : 0, spellcheck: false });
-    if (this.draft.head) Object.assign(field, { contentEditable: "plaintext-only", role: "textbox", ariaLabel: `From ${clock(start)}` });
+    if (this.draft.head)
+      Object.assign(field, { contentEditable: "plaintext-only", role: "textbox", ariaLabel: `From ${clock(start)}` });
     field.dataset.index = label.dataset.index = index;
     const node = passage(start, label, field);
     ui.transcript.append(node);
@@ -66,13 +67,16 @@ export class TranscriptView extends EventTarget {
     const row = this.rows[index];
     row.paragraph = this.draft.paragraphs[index];
     const text = textOf(row.paragraph);
-    if (row.field.childNodes.length !== 1 || row.field.firstChild.data !== text) row.field.replaceChildren(new Text(text));
+    if (row.field.childNodes.length !== 1 || row.field.firstChild.data !== text)
+      row.field.replaceChildren(new Text(text));
     const highlight = CSS.highlights.get("unsure");
     row.unsure.forEach(({ range }) => highlight.delete(range));
-    row.unsure = [...placesOf(row.paragraph)].filter(({ piece }) => isUnsure(piece)).map((found) => {
-      const place = { index, ...lettersOf(found) };
-      return { ...place, piece: found.piece, range: this.#staticRange(place) };
-    });
+    row.unsure = [...placesOf(row.paragraph)]
+      .filter(({ piece }) => isUnsure(piece))
+      .map((found) => {
+        const place = { index, ...lettersOf(found) };
+        return { ...place, piece: found.piece, range: this.#staticRange(place) };
+      });
     row.unsure.forEach(({ range }) => highlight.add(range));
   }
 
@@ -104,7 +108,11 @@ export class TranscriptView extends EventTarget {
       before.setEnd(node, offset);
       return before.toString().length;
     };
-    return { index: Number(field.dataset.index), from: offsetOf(startContainer, startOffset), to: offsetOf(endContainer, endOffset) };
+    return {
+      index: Number(field.dataset.index),
+      from: offsetOf(startContainer, startOffset),
+      to: offsetOf(endContainer, endOffset),
+    };
   }
 
   select({ index, from, to }) {

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.system
 AUDIO = recordings.path("hello").read_bytes()
 SAID = [("A", "We met Jon at the peer."), ("A", "Say so runs there."), ("B", "Did jon see Jonathan?")]
 UNSURE = (" Jon", " peer.", " see")
+LATER_WORDS = ("at", "the", "peer", "Say", "so", "runs", "there", "Did", "jon", "see", "Jonathan")
 PARAGRAPHS = ["We met Jon at the peer. Say so runs there.", "Did jon see Jonathan?"]
 
 
@@ -90,10 +91,10 @@ def test_the_keyboard_reaches_every_paragraph_and_the_player(editor):
         press(editor, *keys)
         expect(field).to_be_focused()
     press(editor, "ArrowUp", "Control+Home", "Enter")
-    wait_until_playing(editor, "met", "Jon", "at", "the", "peer")
+    wait_until_playing(editor, "met", *LATER_WORDS)
     editor.keyboard.type("So: ")
     assert not editor.evaluate("player.paused") or editor.evaluate("player.ended")
-    editor.evaluate("player.play()")
+    editor.evaluate("() => { player.loop = true; return player.play() }")
     press(editor, "Escape")
     assert editor.evaluate("player.paused") and paragraphs_on(editor)[0] == f"So: {PARAGRAPHS[0]}"
     press(editor, "Shift+Tab")
@@ -191,7 +192,7 @@ def test_work_survives_a_reload_until_it_is_removed(editor, server):
     expect(editor.locator(".speaker")).to_have_text(["Ada", "B"])
     assert paragraphs_on(editor)[0].startswith("We met John at") and marked(editor, "unsure") == ["peer", "see"]
     click_word(editor, "John")
-    wait_until_playing(editor, "at", "the", "peer")
+    wait_until_playing(editor, *LATER_WORDS)
 
     editor.once("dialog", lambda question: question.dismiss())
     editor.get_by_role("button", name="Remove").click()

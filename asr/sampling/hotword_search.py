@@ -53,7 +53,8 @@ class HotwordSearch(Search):
     def choose(self, top: TopTokens) -> tuple[list[Candidate], bool]:
         candidates = sorted(self._candidates(top), key=lambda candidate: -candidate.score)
         settled = [each for each in candidates if not each.match.is_trial]
-        best_score = max((each.score - each.match.unearned for each in [*settled, *self.finished]), default=-torch.inf)
+        rivals: list[Candidate | Hypothesis] = [*settled, *self.finished]
+        best_score = max((each.score - each.match.unearned for each in rivals), default=-torch.inf)
         trials = self._promising(candidates, best_score)
         return self._select(settled, best_score) + trials, False
 

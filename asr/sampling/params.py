@@ -87,7 +87,8 @@ class SamplingParams:
     presence_penalty: float = 0.0
     frequency_penalty: float = 0.0
     hotword_bias: Hotwords | None = None
-    opening: Hypothesis = Hypothesis()  # noqa: RUF009  # taken as generated, and read in one step. Not by a transducer
+    # A decoder takes these tokens as generated, and reads them in one step.
+    opening: Hypothesis = Hypothesis()  # noqa: RUF009
 
     @property
     def width(self) -> int:

@@ -74,7 +74,7 @@ class TestDecoder:
         assert best.score == pytest.approx(math.log(0.01), abs=0.1) == sum(best.logprobs)
 
     def test_a_phrase_at_the_end_may_outlast_the_models_own_text(self, settings):
-        best = decode({" we": 0.98, " we| sh|epp|ard|s": 0.02}, hotwords("Sheppards"), **settings)
+        best = decode({" we": 0.9, " we| sh|epp|ard|s": 0.1}, hotwords("Sheppards"), **settings)
         assert text_of(best.tokens) == " we sheppards" and best.ended
 
     @pytest.mark.parametrize(

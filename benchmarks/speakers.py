@@ -21,11 +21,11 @@ import asr
 from asr.audio import SAMPLE_RATE, Recording
 from asr.diarization.diarizer import Diarizer
 from asr.loading.speaker_files import find_speaker_models
-from asr.utils import PeakMemory
 from benchmarks import conversations
 from benchmarks.conversations import Conversation, Readers
 from serving import der
-from serving.manifest import read_manifest
+from serving.cli.trial import run_trial
+from serving.manifest import Row, read_manifest
 
 CONVERSATIONS = 9
 ABSENT_MINUTES = (5, 57)  # of the hour, for the speaker who returns
@@ -121,7 +121,7 @@ def added_time(speech: Path, readers: Readers, transcriber: asr.Transcriber) -> 
         print(f"{name}: {plain:.1f} s without, {diarized:.1f} s with: {diarized / plain - 1:+.0%}")
 
 
-def hour(readers: Readers, transcriber: asr.Transcriber) -> None:
+def hour(readers: Readers, model: str, settings: asr.Settings) -> None:
     """The readers' clips come round again and again, except that the one who returns says new ones."""
     generator = np.random.default_rng(0)
     returning, *others = sorted(readers, key=lambda name: -len(readers[name]))[:5]
@@ -135,13 +135,10 @@ def hour(readers: Readers, transcriber: asr.Transcriber) -> None:
     truth = conversations.splice(spoken, generator)
     with tempfile.TemporaryDirectory() as folder:
         soundfile.write(path := Path(folder) / "hour.flac", truth.samples, SAMPLE_RATE)
-        truth = Conversation(truth.samples[:0].copy(), truth.turns)
         for end in (600, None):
-            with PeakMemory(every_seconds=0.05) as peak:
-                started = time.perf_counter()
-                transcript = transcriber.transcribe(path, language="en", diarize=True, end=end)
-            seconds = time.perf_counter() - started
-            print(f"{transcript.duration / 60:.0f} min: {seconds:.0f} s, peak {peak.bytes / 1e6:.0f} MB")
+            trial = run_trial(model, settings, [Row(1, path, {})], [asr.Options(language="en", diarize=True, end=end)])
+            [transcript] = trial.outcomes
+            print(f"{transcript.duration / 60:.0f} min: {trial.seconds:.0f} s, peak {trial.peak_bytes / 1e6:.0f} MB")
     counts = words_by_speaker(transcript, truth)
     found = {turn.speaker for turn in transcript.turns}
     print(f"{len(found)} speakers of 5; {right_words(counts) / counts.total():.1%} of words right")
@@ -165,15 +162,15 @@ def main() -> None:
     settings = asr.Settings(speaker_model=given.speaker_model)
     if "der" in given.trials:
         error_rates(given.speech, settings)
-    if {*given.trials} - {"der"}:
-        readers = conversations.read_readers(given.speech / "short.jsonl")
+    readers = conversations.read_readers(given.speech / "short.jsonl")
+    if "hour" in given.trials:
+        hour(readers, given.model, settings)
+    if {*given.trials} & {"words", "time"}:
         with asr.Transcriber(given.model, settings) as transcriber:
             if "words" in given.trials:
                 word_speakers(readers, transcriber)
             if "time" in given.trials:
                 added_time(given.speech, readers, transcriber)
-            if "hour" in given.trials:
-                hour(readers, transcriber)
 
 
 if __name__ == "__main__":

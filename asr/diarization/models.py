@@ -59,6 +59,7 @@ def _onnx_network(path: Path) -> Network:
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1  # batches run side by side instead
+    options.enable_mem_pattern = False  # it would keep a plan and a buffer for every shape of batch
     options.log_severity_level = 4
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     return lambda batch: session.run(None, {session.get_inputs()[0].name: batch})[0]

@@ -93,7 +93,8 @@ def _streams(manifest: Path, shape: str) -> list[Stream]:
             waiting.append(segment)
             if segment["end"] - waiting[0]["start"] >= 0.9 * seconds:
                 part = samples[round(waiting[0]["start"] * SAMPLE_RATE) : round(segment["end"] * SAMPLE_RATE)]
-                stretches.append(Stream(part, " ".join(each["text"] for each in waiting), row.fields["language"]))
+                if len(part) <= 1.15 * seconds * SAMPLE_RATE:  # or it would run on after the others have ended
+                    stretches.append(Stream(part, " ".join(each["text"] for each in waiting), row.fields["language"]))
                 waiting = []
         by_recording.append(stretches)
     streams = [stream for group in zip_longest(*by_recording) for stream in group if stream]

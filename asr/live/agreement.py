@@ -8,10 +8,10 @@ import numpy as np
 from asr.core.results import Segment
 
 # How much audio must follow a word for it to become final.
-SURE_SECONDS = 0.6  # if two decodes agree on it, and the model is sure
-DOUBTFUL_SECONDS = 1.4  # if they agree
+SURE_SECONDS = 0.8  # if two decodes agree on it, and the model is sure
+DOUBTFUL_SECONDS = 1.6  # if they agree
 LATEST_SECONDS = 2.0  # even if they do not
-SURE_PROBABILITY = 0.7
+SURE_PROBABILITY = 0.8
 
 COMPARED_LETTERS = 24
 LETTERS_PER_SECOND = 8.0  # what a misfit in time counts for

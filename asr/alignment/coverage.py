@@ -10,7 +10,8 @@ from asr.core.results import Notice
 from asr.pipeline.window import CLEAR_VOICE, FRAME_SECONDS, Window, runs
 
 LEAST_MATCHING_SHARE = 0.25  # of the text or of the speech, since either may be a small part of the other
-EXTRA_SPEECH_SECONDS = 1.0  # between two words, from which it is reported
+EXTRA_SPEECH_SECONDS = 0.8  # between two words, from which it is reported
+FADE_SECONDS = 0.25  # for which voice activity outlasts a word
 
 
 class Speech:
@@ -39,7 +40,7 @@ class Speech:
 
     def without_text(self, placements: Sequence[Placement]) -> Iterator[Notice]:
         edges = np.array(self._edges)
-        word_edges = [seconds for each in placements for seconds in (each.start, each.end)]
+        word_edges = [seconds for each in placements for seconds in (each.start, each.end + FADE_SECONDS)]
         gaps = np.array([0, *word_edges, edges[-1]]).reshape(-1, 2)
         spoken_seconds = np.diff(np.interp(gaps, edges, self._totals))[:, 0]
         for start, end in gaps[spoken_seconds >= EXTRA_SPEECH_SECONDS].tolist():

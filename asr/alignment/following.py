@@ -6,10 +6,9 @@ the first two steps, which take longest: it reads the text's next words, and its
 
 import asyncio
 import logging
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import groupby, pairwise
-from statistics import fmean
+from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +35,7 @@ UNSPOKEN_LOGPROB = -3.5  # a token that is said is mostly likelier than this, an
 LEAST_END_LOGPROB = -1.5
 MOST_SHORTFALL = 14.0  # below `UNSPOKEN_LOGPROB`, over any run of words. A rare name stays within it
 # Judging forced words.
-SURE_PROBABILITY = 0.1
+SURE_PROBABILITY = 0.03
 UNHEARD_PROBABILITY = 0.01
 PASSAGE_LETTERS = 24  # a run of unlikely words this long is other speech, not a name that the model does not know
 FASTEST_LETTERS_PER_SECOND = 30.0
@@ -94,7 +93,8 @@ class Follower:
         if self._hides_speech(window, words[:count], timings):
             return False
         self._letters_per_second = (self._letters_per_second + self._length(words[:count]) / max(speech_seconds, 1)) / 2
-        self._add([self._placement(word, timing, window) for word, timing in zip(words, timings, strict=False)])
+        timed = dict(zip(words, timings, strict=False))
+        self._add(window, timed, {word for word, timing in timed.items() if timing.probability >= SURE_PROBABILITY})
         return True
 
     def _hides_speech(self, window: Window, words: range, timings: Sequence[Timing]) -> bool:
@@ -116,44 +116,38 @@ class Follower:
             return
         texts = [step if isinstance(step, str) else self.script.words[step].text for step in steps]
         timings = await force(self.task, clip, window, language, texts) or []
-        anchored = {anchor.word for anchor in anchors}
-        self._add(
-            [
-                self._placement(step, timing, window, step in anchored)
-                for step, timing in zip(steps, timings, strict=False)
-                if isinstance(step, int)
-            ]
-        )
+        timed = {step: timing for step, timing in zip(steps, timings, strict=False) if isinstance(step, int)}
+        self._add(window, timed, {anchor.word for anchor in anchors})
 
-    def _add(self, placements: Sequence[Placement]) -> None:
-        if not placements:
-            return
+    def _add(self, window: Window, timed: Mapping[int, Timing], recognised: Container[int]) -> None:
+        """Place the forced words that were heard, and move on past all of them."""
+        words = list(timed)
         # Words that were only guessed at the end of the window before may have been found now.
-        while self.placements and not self.placements[-1].is_sure and self.placements[-1].word >= placements[0].word:
+        while words and self.placements and not self.placements[-1].is_sure and self.placements[-1].word >= words[0]:
             self.placements.pop()
-        self.placements += self._without_unheard(placements)
-        self._cursor = placements[-1].word + 1
-        last_sure = next((each.word + 1 for each in reversed(placements) if each.is_sure), self._sure_cursor)
-        self._sure_cursor = min(max(last_sure, self._cursor - MOST_GUESSED_WORDS), self._cursor)
+        for is_recognised, group in groupby(words, recognised.__contains__):
+            run = {word: timed[word] for word in group}
+            # A decoder finds some words of any sentence likely, so only a whole run's probability tells.
+            probability = geometric_mean(timing.probability + 1e-30 for timing in run.values())
+            is_sure = is_recognised or probability >= SURE_PROBABILITY
+            if is_sure or probability >= UNHEARD_PROBABILITY or self._may_be_misheard(run):
+                self.placements += [
+                    Placement(word, window.start + start, window.start + end, own_probability, is_sure)
+                    for word, (start, end, own_probability) in run.items()
+                ]
+            self._cursor = list(run)[-1] + 1
+            self._sure_cursor = self._cursor if is_sure else self._sure_cursor
+        self._sure_cursor = min(max(self._sure_cursor, self._cursor - MOST_GUESSED_WORDS), self._cursor)
 
-    def _without_unheard(self, placements: Sequence[Placement]) -> Iterator[Placement]:
-        """Drop each run of unlikely words that has no time to be said in, or that is too long to be a slip."""
-        for is_sure, group in groupby(placements, lambda each: each.is_sure):
-            run = list(group)
-            letter_count = self._length([each.word for each in run])
-            is_unlikely = fmean(math.log(each.probability + 1e-30) for each in run) < math.log(UNHEARD_PROBABILITY)
-            is_squeezed = letter_count > FASTEST_LETTERS_PER_SECOND * sum(each.end - each.start for each in run)
-            if is_sure or not (is_unlikely and (is_squeezed or letter_count >= PASSAGE_LETTERS)):
-                yield from run
-
-    def _placement(self, word: int, timing: Timing, window: Window, is_anchor: bool = False) -> Placement:
-        start, end = window.start + timing.start, window.start + timing.end
-        return Placement(word, start, end, timing.probability, is_anchor or timing.probability >= SURE_PROBABILITY)
+    def _may_be_misheard(self, run: Mapping[int, Timing]) -> bool:
+        """Whether unlikely words are few, as a name is, and have the time to be said in."""
+        letter_count, seconds = self._length(run), sum(timing.end - timing.start for timing in run.values())
+        return letter_count < PASSAGE_LETTERS and letter_count <= FASTEST_LETTERS_PER_SECOND * seconds
 
     def _texts(self, words: range) -> list[str]:
         return [self.script.words[word].text for word in words]
 
-    def _length(self, words: Sequence[int]) -> int:
+    def _length(self, words: Iterable[int]) -> int:
         return sum(len(self.script.words[word].letters) for word in words)
 
 

@@ -11,8 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from asr.alignment.script import Script, TextWord, letter_codes
+from asr.pipeline.forcing.timing import is_figure
 
 # Scores are in letters: one that matches gains 1, and any other costs 1. A jump pays for each of its two ends.
+FIGURE_COST = 1 / 8  # the other side may spell it out. A power of two, so that sums are exact
 SENTENCE_EDGE_COST = 3
 WORD_EDGE_COST = 5
 INNER_EDGE_COST = 7
@@ -24,7 +26,7 @@ UNEXPLAINED_LETTERS = 24  # at the end of what was heard, from which the whole t
 GRAM_LETTERS = 8
 NEAREST_OCCURRENCES = 4  # of a gram, on each side of the expected place
 VOTE_LETTERS = 128  # the width of the places that grams vote for
-NEVER = -(10**6)
+NEVER = -(10**5)
 
 
 class Anchor(NamedTuple):
@@ -84,15 +86,14 @@ class Matcher:
         columns = np.concatenate([np.arange(edges[part.start], edges[part.stop]) for part in (nearby, distant)])
         costs = np.concatenate([self._edge_costs(nearby), self._edge_costs(distant)[1:] + DISTANT_COST])
         origins = edges[expected.start : expected.stop] - edges[nearby.start]
-        table = _score_paths(letters, self.script.letters[columns], costs, origins)
-        pairs = _trace_back(table, letters, self.script.letters[columns], costs)
+        pairs = _Paths(letters, self.script.letters[columns], costs, origins).matches()
         return [(row, int(columns[column])) for row, column in pairs]
 
     def _edge_costs(self, words: range) -> np.ndarray:
         """Return what it costs to jump from or to each place between these words' letters: [letters + 1]."""
         bounds = slice(words.start, words.stop + 1)
         edges = self.script.edges[bounds] - self.script.edges[words.start]
-        costs = np.full(edges[-1] + 1, INNER_EDGE_COST, np.int32)
+        costs = np.full(edges[-1] + 1, INNER_EDGE_COST, np.float32)
         costs[edges] = np.where(self.script.starts_sentence[bounds], SENTENCE_EDGE_COST, WORD_EDGE_COST)
         return costs
 
@@ -105,43 +106,51 @@ def _gram_hashes(letters: np.ndarray) -> np.ndarray:
     return hashes
 
 
-def _score_paths(heard: np.ndarray, text: np.ndarray, costs: np.ndarray, origins: np.ndarray) -> np.ndarray:
-    """Return [heard + 1, text + 1]: the best score of a path from one of `origins` that has used so many of each."""
-    table = np.full((len(heard) + 1, len(text) + 1), NEVER, np.int32)
-    table[0, origins] = 0
-    steps = np.arange(len(text) + 1, dtype=np.int32)
-    take_offs = np.full(len(text) + 1, NEVER, np.int32)  # the best start of a jump, up to each column
-    for row, scores in enumerate(table):
-        if row:
-            above = table[row - 1]
-            scores[:] = above - 1
-            np.maximum(scores[1:], above[:-1] + np.where(text == heard[row - 1], 1, -1), out=scores[1:])
-        np.maximum(take_offs, np.maximum.accumulate(scores - costs), out=take_offs)
-        np.maximum(scores, take_offs - costs, out=scores)
-        scores[:] = np.maximum.accumulate(scores + steps) - steps  # letters of the text that were not heard
-    return table
+class _Paths:
+    """The best paths through heard letters (rows) and letters of the text (columns), from one of the `origins`."""
+
+    def __init__(self, heard: np.ndarray, text: np.ndarray, jump_costs: np.ndarray, origins: np.ndarray) -> None:
+        self._heard, self._text, self._jump_costs = heard, text, jump_costs
+        self._row_costs, self._column_costs = _step_costs(heard), _step_costs(text)
+        self._scores = np.full((len(heard) + 1, len(text) + 1), NEVER, np.float32)  # by the letters used of each
+        self._scores[0, origins] = 0
+        take_offs = np.full(len(text) + 1, NEVER, np.float32)  # the best start of a jump, up to each column
+        for row, scores in enumerate(self._scores):
+            costs = np.minimum(self._column_costs, self._row_costs[row])
+            if row:
+                above = self._scores[row - 1]
+                scores[:] = above - costs
+                np.maximum(scores[1:], above[:-1] + np.where(text == heard[row - 1], 1, -costs[1:]), out=scores[1:])
+            np.maximum(take_offs, np.maximum.accumulate(scores - jump_costs), out=take_offs)
+            np.maximum(scores, take_offs - jump_costs, out=scores)
+            along = costs.cumsum()  # letters of the text that were not heard
+            scores[:] = np.maximum.accumulate(scores + along) - along
+
+    def matches(self) -> list[tuple[int, int]]:
+        """Return the matching letters on the best path, but not those of a run that may be chance."""
+        scores = self._scores
+        row, column = divmod(int(scores.argmax()), scores.shape[1])
+        pairs: list[tuple[int, int]] = []
+        run_start, run_end_score = 0, scores[row, column]
+        while row or scores[row, column]:
+            score, cost = scores[row, column], min(self._row_costs[row], self._column_costs[column])
+            is_match = row and column and self._heard[row - 1] == self._text[column - 1]
+            if row and column and score == scores[row - 1, column - 1] + (1 if is_match else -cost):
+                row, column = row - 1, column - 1
+                pairs += [(row, column)] if is_match else []
+            elif row and score == scores[row - 1, column] - cost:
+                row -= 1
+            elif column and score == scores[row, column - 1] - cost:
+                column -= 1
+            else:
+                if run_end_score - score < LEAST_RUN_SCORE:
+                    del pairs[run_start:]
+                take_offs = scores[: row + 1, : column + 1] - self._jump_costs[: column + 1]
+                row, column = divmod(int(take_offs.argmax()), column + 1)
+                run_start, run_end_score = len(pairs), scores[row, column]
+        return pairs[::-1]
 
 
-def _trace_back(table: np.ndarray, heard: np.ndarray, text: np.ndarray, costs: np.ndarray) -> list[tuple[int, int]]:
-    """Return the matching letters on the best path, but not those of a run that may be chance."""
-    row, column = divmod(int(table.argmax()), table.shape[1])
-    pairs: list[tuple[int, int]] = []
-    run_length, run_end_score = 0, table[row, column]
-    while row or table[row, column]:
-        score, is_match = table[row, column], row and column and heard[row - 1] == text[column - 1]
-        if row and column and score == table[row - 1, column - 1] + (1 if is_match else -1):
-            row, column = row - 1, column - 1
-            if is_match:
-                pairs.append((row, column))
-                run_length += 1
-        elif row and score == table[row - 1, column] - 1:
-            row -= 1
-        elif column and score == table[row, column - 1] - 1:
-            column -= 1
-        else:
-            if run_end_score - score < LEAST_RUN_SCORE:
-                del pairs[len(pairs) - run_length :]
-            take_offs = table[: row + 1, : column + 1] - costs[: column + 1]
-            row, column = divmod(int(take_offs.argmax()), column + 1)
-            run_length, run_end_score = 0, table[row, column]
-    return pairs[::-1]
+def _step_costs(letters: np.ndarray) -> np.ndarray:
+    """Return what a step that does not match costs, before the first letter and after each one: [letters + 1]."""
+    return np.array([1, *(FIGURE_COST if is_figure(chr(code)) else 1 for code in letters.tolist())], np.float32)

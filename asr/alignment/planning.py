@@ -11,7 +11,7 @@ SLACK_LETTERS = 14
 SLACK_SHARE = 0.25
 SLACK_PER_FIGURE = 6  # "7" may be "seven hundred and"
 SHORTEST_EXTRA_LETTERS = 5  # of speech that the text lacks. Less is as likely to be part of a word beside it
-LONGEST_GUESS_LETTERS = 40  # of speech after the last anchor, which is taken for the text's next words
+LONGEST_GUESS_LETTERS = 60  # of speech after the last anchor, which is taken for the text's next words
 
 # The index of a word of the text, or a heard word that the text lacks. That is forced too, to take up its own time.
 Step = int | str

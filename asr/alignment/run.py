@@ -13,6 +13,7 @@ from asr.alignment.script import Script
 from asr.alignment.task import AlignmentTask
 from asr.audio import Recording, Samples
 from asr.core.errors import InputError
+from asr.core.languages import english_name
 from asr.core.results import Notice, Segment, Span
 from asr.engine.requests import EncodeRequest, Priority
 from asr.pipeline.admission import Admission
@@ -78,10 +79,14 @@ class _AlignedChannel(Channel):
     def _assemble(self) -> list[Segment]:
         script, placements = self._follower.script, in_text_order(self._follower.placements)
         if reason := self._speech.mismatch(script, placements):
-            raise InputError(f"{self.recording.name}: {reason}")
+            raise InputError(f"{self.recording.name}: {reason}{self._language_advice()}")
         timed = TimedText(script, placements, self.task.options.start, self.recording.seconds)
         self.task.warnings += [*timed.warnings, *self._speech.without_text(placements)]
         return [replace(segment, language=self._language_at(segment.start)) for segment in timed.segments()]
+
+    def _language_advice(self) -> str:
+        detected = self._language_at(0) if self.task.candidates and self._languages else None
+        return f"; if the language is not {english_name(detected)}, give it" if detected else ""
 
     def _language_at(self, seconds: float) -> str | None:
         index = bisect_right(self._languages, seconds, key=lambda each: each[0])

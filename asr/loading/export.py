@@ -9,6 +9,7 @@ from pathlib import Path
 from asr.contract.family import Family
 from asr.core.errors import ModelError
 from asr.core.files import remove_abandoned_partials, write_atomically
+from asr.core.settings import DEFAULT_ALIGNER
 from asr.layers.checkpoint import Checkpoint
 from asr.loading.checkpoints import BORROWED_FILES, SOURCE_FILE, open_checkpoint
 from asr.loading.hub import find_model, model_files
@@ -21,7 +22,8 @@ COPY_BYTES = 2**24
 def export_models(names: Iterable[str], destination: Path, detector: str | None) -> Iterator[Path]:
     """Yield each model's new folder within `destination`, once it is whole.
 
-    An adapter brings its base, and a model that needs `detector` brings that.
+    An adapter brings its base, a model that needs `detector` brings that, and one that is known to have no word times
+    brings the default aligner.
     """
     wanted = list(dict.fromkeys(names))
     for name in wanted:
@@ -30,6 +32,9 @@ def export_models(names: Iterable[str], destination: Path, detector: str | None)
         family = family_of(checkpoint)
         if detector and detector not in wanted and issubclass(family, Family) and family.needs_detector:
             wanted.append(detector)
+        if name in short_names() and issubclass(family, Family) and DEFAULT_ALIGNER not in wanted:
+            can = family.published_capabilities(name)
+            wanted += [DEFAULT_ALIGNER] if can.transcribes and not can.word_times else []
         if peft.recognises(source) and peft.base_name(source) not in wanted:
             wanted.append(peft.base_name(source))
         files = _files_of(source, checkpoint)

@@ -5,12 +5,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from asr import InputError, ModelInfo, parse_script
+from asr import InputError, ModelInfo, Options, parse_script
+from serving.http.defaults import for_alignment
 from serving.http.errors import ApiError
 from serving.http.transcription_request import TranscriptionRequest, parse_request
 
 
-def parse_alignment(sent: Mapping[str, Any], models: Mapping[str, ModelInfo]) -> TranscriptionRequest:
+def parse_alignment(
+    sent: Mapping[str, Any], models: Mapping[str, ModelInfo], defaults: Options
+) -> TranscriptionRequest:
     """Parse a form's parts or JSON values. The reply is verbose_json by default, and any JSON has the words."""
     fields = dict(sent)
     text = fields.pop("text", None)
@@ -26,4 +29,4 @@ def parse_alignment(sent: Mapping[str, Any], models: Mapping[str, ModelInfo]) ->
     except InputError as error:
         raise ApiError(400, str(error), param="text") from None
     fields["response_format"] = fields.get("response_format") or "verbose_json"
-    return replace(parse_request(fields, models), text=script, words=True)
+    return replace(parse_request(fields, models, for_alignment(defaults)), text=script, words=True)

@@ -7,7 +7,7 @@ from asr.pipeline.window import FRAME_SAMPLES, MAYBE_SPEECH, Window, runs
 
 STEP_SAMPLES = 128
 STEP_SECONDS = STEP_SAMPLES / SAMPLE_RATE
-SHIFTS_SECONDS = np.arange(-0.1, 0.125, 0.01)  # together less than a syllable, or another dip would fit as well
+SHIFTS_SECONDS = np.linspace(-0.06, 0.1, 17)  # together less than a syllable, or another dip would fit as well
 USUAL_SHIFT_SECONDS = 0.06
 SHIFT_COST = 25.0  # in log power, for each second from the usual shift. It decides where there are few words
 DEEPEST_DIP = 7e-3  # as a ratio of power to the speech, so that a pause counts for no more than a consonant
@@ -25,6 +25,7 @@ def fit_to_sound(window: Window, times: np.ndarray) -> np.ndarray:
     samples = np.pad(window.samples, (0, len(window.voice) * FRAME_SAMPLES - len(window.samples)))
     power = np.convolve(samples.reshape(-1, STEP_SAMPLES).var(axis=1), np.ones(3) / 3, "same")  # [steps]
     shifted = times + _shift(power, times[1:, 0])
+    shifted[0, 0] = min(max(0, times[0, 0]), shifted[0, 1])
     return _around_pauses(shifted, _pauses(window, power), window.seconds)
 
 
@@ -52,7 +53,6 @@ def _around_pauses(times: np.ndarray, pauses: list[tuple[float, float]], seconds
     """Widen the nearest border to each pause. Attention gives every moment to some word."""
     # Border i lies from the end of word i - 1 to the start of word i.
     borders = np.concatenate([times[:1, 0], times.ravel(), times[-1:, 1]]).reshape(-1, 2)
-    borders[0, 0] = 0
     by_border: dict[int, tuple[float, float]] = {}
     for start, end in pauses:
         distances = np.maximum(0, np.maximum(start - borders[:, 1], borders[:, 0] - end))

@@ -12,6 +12,7 @@ from asr.core.options import (
     MAX_HOTWORDS,
     SPEAKER_COUNTS,
     split_at_commas,
+    split_known_speaker,
 )
 from asr.core.settings import DEFAULT_DETECTOR, parse_bytes
 from asr.core.threads import PriorityThreadPools, use_threads_of
@@ -32,6 +33,7 @@ __all__ = [
     "parse_language",
     "remove_abandoned_partials",
     "split_at_commas",
+    "split_known_speaker",
     "use_threads_of",
     "write_atomically",
 ]

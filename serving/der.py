@@ -12,6 +12,7 @@ from scipy.optimize import linear_sum_assignment
 from asr import InputError, Turn
 
 METHOD = "DER counts missed, false and confused speech, with overlap scored and no collar."
+LINE = "SPEAKER FILE 1 START SECONDS <NA> <NA> NAME <NA> <NA>"
 OTHER_RECORDS = {"SPKR-INFO", "LEXEME", "NON-LEX", "NON-SPEECH", "SEGMENT", "NOSCORE", "NO_RT_METADATA"}
 
 
@@ -57,7 +58,7 @@ def read_rttm(path: Path, recording: str) -> list[Turn]:
     for number, fields in enumerate(map(str.split, lines), 1):
         if fields and not (fields[0].upper() in OTHER_RECORDS or fields[0].startswith((";", "#"))):
             if not (turn := _turn(fields)):
-                raise InputError(f"{path}, line {number}: expected SPEAKER FILE 1 START SECONDS <NA> <NA> NAME")
+                raise InputError(f"{path}, line {number}: expected {LINE}, with no space inside a field")
             turns.setdefault(fields[1], []).append(turn)
     if len(turns) > 1 and recording not in turns:
         raise InputError(f"{path} describes {len(turns)} recordings, and none is named {recording}")
@@ -69,5 +70,6 @@ def _turn(fields: list[str]) -> Turn | None:
         start, seconds, speaker = float(fields[3]), float(fields[4]), fields[7]
     except (IndexError, ValueError):
         return None
-    is_sound = fields[0].upper() == "SPEAKER" and 0 <= start < math.inf and 0 <= seconds < math.inf
-    return Turn(start, start + seconds, speaker) if is_sound else None
+    has_its_fields = fields[0].upper() == "SPEAKER" and len(fields) <= len(LINE.split()) and speaker != "<NA>"
+    has_times = 0 <= start < math.inf and 0 <= seconds < math.inf
+    return Turn(start, start + seconds, speaker) if has_its_fields and has_times else None

@@ -1,5 +1,6 @@
 """What to do with one recording. Every front door builds one of these."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ MAX_SPEAKERS = 100
 MAX_NAME_CHARACTERS = 100
 SPEAKER_COUNTS = ("speakers", "min_speakers", "max_speakers")
 
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _RANGES = {
     "start": (0, MAX_SECONDS),
     "audio_track": (0, 999),
@@ -211,8 +213,11 @@ class Options:
         if self.speaker_range[0] > self.speaker_range[1]:
             raise OptionError("min_speakers must not be above max_speakers", "min_speakers")
         names = [split_known_speaker(each)[0] for each in self.known_speakers]
-        if len(names) > MAX_SPEAKERS or len(set(names)) < len(names):
-            raise OptionError(f"known_speakers takes up to {MAX_SPEAKERS} different names", "known_speakers")
+        if len(names) > MAX_SPEAKERS:
+            raise OptionError(f"there may be at most {MAX_SPEAKERS} known_speakers", "known_speakers")
+        for index, name in enumerate(names):
+            if name in (*names[:index], *self.channel_names):
+                raise OptionError(f"{name!r} names more than one known speaker or channel", "known_speakers")
 
     def _normalise(self) -> None:
         """Take a list as any sequence, whose items stay whole, or as one text with commas."""
@@ -230,7 +235,9 @@ class Options:
             object.__setattr__(self, "split_channels", True)
         known: object = self.known_speakers
         if isinstance(known, Mapping):
-            known = [f"{name}={clip}" for name, clip in known.items()]
+            if any("=" in str(name) or not isinstance(clip, str | os.PathLike) for name, clip in known.items()):
+                raise OptionError("known_speakers maps names without = to the paths of files", "known_speakers")
+            known = [f"{name}={os.fspath(clip)}" for name, clip in known.items()]
         if isinstance(known, str | list):
             object.__setattr__(self, "known_speakers", (known,) if isinstance(known, str) else tuple(known))
         if self.known_speakers or any(getattr(self, name) for name in SPEAKER_COUNTS):
@@ -240,8 +247,8 @@ class Options:
 def split_known_speaker(text: str) -> tuple[str, str]:
     """Return the two parts of NAME=CLIP."""
     name, _, clip = (part.strip() for part in text.partition("="))
-    if not (clip and 0 < len(name) <= MAX_NAME_CHARACTERS and name.isprintable()):
-        message = f"a known speaker is NAME=CLIP, with a name of up to {MAX_NAME_CHARACTERS} characters"
+    if not (clip and 0 < len(name) <= MAX_NAME_CHARACTERS and not _CONTROL.search(name)):
+        message = f"a known speaker is NAME=CLIP, with a name of one line and up to {MAX_NAME_CHARACTERS} characters"
         raise OptionError(f"{message}, not {text[:60]!r}", "known_speakers")
     return name, clip
 

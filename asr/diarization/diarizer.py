@@ -4,15 +4,18 @@ import asyncio
 import itertools
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from asr.audio import SAMPLE_RATE, Recording
+from asr.core.errors import InputError
+from asr.core.options import MAX_SPEAKERS
 from asr.core.settings import Settings
 from asr.diarization import clustering
 from asr.diarization import segmentation as frames
-from asr.diarization.clustering import Piece
+from asr.diarization.clustering import Piece, Voice
 from asr.diarization.excerpts import Bounds, map_excerpts
 from asr.diarization.models import DIMENSIONS, SpeakerModels
 from asr.diarization.segmentation import Segmentation
@@ -21,6 +24,8 @@ from asr.loading.speaker_files import find_speaker_models
 
 SHORTEST_EMBEDDED_FRAMES = 12
 PART_FRAMES = (22, 64)  # of a piece that is looked at again
+CLIP_SECONDS = 60.0  # of a known speaker; the rest is not read
+CLIP_SPEAKERS = 4
 TELEPHONE_HERTZ = 4400
 NARROWBAND_SHARE = 3e-5  # of the power, above that frequency
 
@@ -34,6 +39,7 @@ class Diarizer:
         self._settings, self._beside = settings, beside
         self._models: SpeakerModels | None = None
         self._loading = threading.Lock()
+        self._voices: dict[tuple, Voice] = {}  # a batch asks for the same clips with every recording
 
     async def diarize(self, open_recording: Opener, start: float, fewest: int, most: int) -> Diarization:
         """Find from `fewest` to `most` speakers, or none where nobody speaks. The recording is read three times."""
@@ -52,6 +58,19 @@ class Diarizer:
 
         labels = await asyncio.to_thread(clustering.assign, pieces, centroids)
         return await asyncio.to_thread(speaker_turns, segmentation.counts, pieces, labels, start)
+
+    async def voice_in(self, clip: Path, name: str) -> Voice:
+        """Return the voice of the one who says most in a clip. `name` is what messages call the file."""
+        open_clip = partial(Recording, clip, name=name, end=CLIP_SECONDS)
+        (await asyncio.to_thread(open_clip)).close()  # its errors name the cause
+        status = clip.stat()
+        key = clip.absolute(), status.st_size, status.st_mtime_ns
+        if not (voice := self._voices.pop(key, None)):
+            if not (heard := (await self.diarize(open_clip, 0.0, 1, CLIP_SPEAKERS)).voices):
+                raise InputError(f"{name}: no speech was heard in it")
+            voice = max(heard, key=lambda each: each.seconds)
+        self._voices = dict([*self._voices.items(), (key, voice)][-MAX_SPEAKERS:])
+        return voice
 
     def _load(self) -> SpeakerModels:
         with self._loading:

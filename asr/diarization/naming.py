@@ -6,11 +6,9 @@ import string
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
-from asr.audio import Recording
-from asr.core.errors import InputError
+from asr.core.errors import InputError, OptionError
 from asr.core.options import split_known_speaker
 from asr.core.results import Turn
 from asr.diarization.clustering import Voice
@@ -19,19 +17,17 @@ from asr.diarization.timeline import Diarization
 
 # Above the clustering's threshold: a wrong name is worse than a letter.
 SAME_AS_KNOWN = 0.45
-CLIP_SECONDS = 60.0  # the rest is not read
 
 
 async def known_voices(diarizer: Diarizer, known_speakers: Sequence[str]) -> dict[str, Voice]:
-    """Return the voice of each NAME=CLIP. Where several people speak in a clip, it is that of the one who says most."""
+    """Return the voice of each NAME=CLIP."""
     voices = {}
     for name, clip in map(split_known_speaker, known_speakers):
-        with _as_file(clip, name) as path:
-            open_clip = partial(Recording, path, name=f"the clip of the known speaker {name}", end=CLIP_SECONDS)
-            heard = (await diarizer.diarize(open_clip, 0.0, 1, 4)).voices
-        if not heard:
-            raise InputError(f"the clip of the known speaker {name}: no speech was heard in it")
-        voices[name] = max(heard, key=lambda voice: voice.seconds)
+        try:
+            with _as_file(clip) as path:
+                voices[name] = await diarizer.voice_in(path, "its clip" if clip.startswith("data:") else clip)
+        except InputError as error:  # an option's fault, since it would fail every recording
+            raise OptionError(f"the known speaker {name}: {error}", "known_speakers") from error
     return voices
 
 
@@ -74,7 +70,7 @@ def _letters() -> Iterator[str]:
 
 
 @contextmanager
-def _as_file(clip: str, name: str) -> Iterator[Path]:
+def _as_file(clip: str) -> Iterator[Path]:
     if not clip.startswith("data:"):
         yield Path(clip).expanduser()
         return
@@ -82,5 +78,5 @@ def _as_file(clip: str, name: str) -> Iterator[Path]:
         try:
             (path := Path(folder) / "clip").write_bytes(base64.b64decode(clip.partition(",")[2]))
         except ValueError as error:
-            raise InputError(f"the clip of the known speaker {name}: its data URL is not base64 ({error})") from None
+            raise InputError(f"its data URL is not base64 ({error})") from None
         yield path

@@ -43,7 +43,8 @@ def to_rttm(transcript: Transcript, recording_name: str) -> str:
         Turn(each.start, each.end, each.speaker) for each in transcript.segments if each.speaker
     ]
     if transcript.text and not turns:
-        raise OptionError("rttm needs a transcript with speakers: use diarize or split_channels.", "output_format")
+        message = "rttm needs speakers: transcribe with diarize or split_channels, or give a text that names them"
+        raise OptionError(message, "output_format")
     lines = []
     for turn in sorted(turns, key=lambda turn: turn.start):
         start_ms, end_ms = milliseconds(turn.start), milliseconds(turn.end)

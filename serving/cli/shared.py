@@ -1,5 +1,6 @@
 """The flags and the start-up that the commands share."""
 
+import logging
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -41,7 +42,7 @@ def open_transcriber(models: str | Mapping[str, str] | None, settings: Settings 
 
 
 def report_model(name: str, backend: str, threads: int) -> None:
-    report(f"Model {name}, {backend}, {threads} thread{'s' * (threads > 1)}")
+    logging.getLogger("sayso").info("Model %s, %s, %d thread%s", name, backend, threads, "s" * (threads > 1))
 
 
 def with_hotwords_file(options: Options | None, path: Path | None) -> Options:

@@ -130,6 +130,7 @@ def test_a_call_is_told_from_ordinary_stereo(tmp_path):
 
 
 def test_counts_and_known_speakers_imply_diarization():
+    assert Options(known_speakers={"山田\u3000太郎": "a.wav"}).diarize
     assert Options(max_speakers=3).diarize and Options(max_speakers=3).speaker_range == (1, 3)
     assert Options(known_speakers={"Ada, MD": "a=b.wav"}) == Options(known_speakers="Ada, MD=a=b.wav", diarize=True)
 
@@ -141,7 +142,10 @@ def test_counts_and_known_speakers_imply_diarization():
         ({"speakers": 2, "max_speakers": 3}, "not both"),
         ({"min_speakers": 3, "max_speakers": 2}, "must not be above"),
         ({"known_speakers": ["ada.wav"]}, "NAME=CLIP"),
-        ({"known_speakers": ["Ada=a.wav", "Ada=b.wav"]}, "different names"),
+        ({"known_speakers": ["Ada=a.wav", "Ada=b.wav"]}, "'Ada' names more than one"),
+        ({"known_speakers": ["B=b.wav"], "channel_names": ["A", "B"]}, "'B' names more than one"),
+        ({"known_speakers": {"a=b": "a.wav"}}, "names without ="),
+        ({"known_speakers": {"Ada": b"RIFF"}}, "paths of files"),
     ],
 )
 def test_bad_options_are_refused(options, message):

@@ -88,8 +88,8 @@ def test_a_channel_may_hold_several_people(transcriber):
 
 def test_bad_clips_and_models_are_named(transcriber, talk, tmp_path, exported):
     quiet = recordings.write(tmp_path / "quiet.wav", recordings.silence(3))
-    for clip, cause in ((quiet, "no speech"), (tmp_path / "absent.wav", "")):
-        with pytest.raises(asr.InputError, match=f"known speaker Ada: {cause}"):
+    for clip, cause in ((quiet, "no speech"), (tmp_path / "absent.wav", "no such file")):
+        with pytest.raises(asr.OptionError, match=f"known speaker Ada: .*{clip.name}: {cause}"):
             transcriber.transcribe(talk, known_speakers={"Ada": clip})
     with pytest.raises(asr.ModelError, match="not a segmentation model"):
         SpeakerModels(*find_speaker_models(asr.Settings(speaker_model=exported, segmentation_model=exported)))

@@ -44,8 +44,11 @@ def test_rttm_is_read_as_it_is_saved(tmp_path, encoding):
         der.read_rttm(tmp_path / "all.rttm", "absent")
 
 
-def test_a_bad_line_is_named(tmp_path):
-    (tmp_path / "a.rttm").write_text(RTTM + "SPEAKER talk 1 4,5 1 <NA> <NA> Bo\n", "utf-8")
+@pytest.mark.parametrize(
+    "line", ["talk 1 4,5 1 <NA> <NA> Bo", "talk 1 4 1 <NA> <NA> Speaker 1 <NA> <NA>", "my talk 1 4 1 <NA> <NA> Bo"]
+)
+def test_a_bad_line_is_named(tmp_path, line):
+    (tmp_path / "a.rttm").write_text(RTTM + f"SPEAKER {line}\n", "utf-8")
     with pytest.raises(InputError, match="line 3"):
         der.read_rttm(tmp_path / "a.rttm", "talk")
 

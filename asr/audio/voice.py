@@ -2,6 +2,7 @@
 
 import importlib.util
 import threading
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,13 +25,21 @@ SPEECH_PROBABILITY = 0.5
 
 _session_lock = threading.Lock()
 
+Network = Callable[[np.ndarray, np.ndarray, np.ndarray], Sequence[np.ndarray]]
+
+
+def run_network(rows: np.ndarray, hidden: np.ndarray, cell: np.ndarray) -> Sequence[np.ndarray]:
+    """Return each row's probability of speech, and the new hidden and cell states."""
+    return _session().run(["speech_probs", "hn", "cn"], {"input": rows, "h": hidden, "c": cell})
+
 
 class VoiceDetector:
     """Follows one recording. The result does not depend on how its samples are split between calls."""
 
     FRAME_SAMPLES = 512
 
-    def __init__(self) -> None:
+    def __init__(self, network: Network = run_network) -> None:
+        self._network = network
         self._leveller = Leveller()
         self._context = np.zeros(CONTEXT_SAMPLES, np.float32)
         self._hidden = self._cell = _blank_state()
@@ -58,8 +67,7 @@ class VoiceDetector:
         return rows
 
     def _run(self, rows: np.ndarray) -> np.ndarray:
-        inputs = {"input": rows, "h": self._hidden, "c": self._cell}
-        probabilities, self._hidden, self._cell = _session().run(["speech_probs", "hn", "cn"], inputs)
+        probabilities, self._hidden, self._cell = self._network(rows, self._hidden, self._cell)
         self._period = np.concatenate([self._period, probabilities])
         if len(self._period) == PERIOD_FRAMES:
             if self._period[-QUIET_FRAMES:].max() < SPEECH_PROBABILITY:

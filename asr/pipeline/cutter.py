@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from asr.audio import Recording, VoiceDetector
+from asr.audio.voice import Network, run_network
 from asr.pipeline.window import FRAME_SAMPLES, MAYBE_SPEECH, Window, frames
 
 MARGIN_FRAMES = frames(0.5)  # kept on both sides of speech, for soft beginnings and endings
@@ -25,9 +26,11 @@ class CutRules:
     lead_in_frames: int = 0
 
 
-def cut_windows(recording: Recording, start: float, rules: CutRules) -> Iterator[list[Window]]:
+def cut_windows(
+    recording: Recording, start: float, rules: CutRules, network: Network = run_network
+) -> Iterator[list[Window]]:
     """Yield the windows that each block completes, which may be none."""
-    detector, cutter = VoiceDetector(), Cutter(start, rules)
+    detector, cutter = VoiceDetector(network), Cutter(start, rules)
     for block in recording.blocks():
         padded = np.pad(block, (0, -len(block) % FRAME_SAMPLES))  # only the last block can need it
         yield cutter.add(block, detector.probabilities(padded))

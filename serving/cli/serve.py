@@ -8,7 +8,8 @@ from cyclopts import App, ArgumentCollection, Parameter
 from cyclopts.config import Dict
 
 from asr import OptionError
-from serving.cli.shared import SettingFlags, open_transcriber
+from serving.cli.shared import HotwordsFile, OptionFlags, SettingFlags, open_transcriber, with_hotwords_file
+from serving.http.logs import configure_logs
 from serving.http.settings import ServerSettings
 
 ServerFlags = Annotated[ServerSettings | None, Parameter(name="*", group="Server")]
@@ -19,9 +20,11 @@ def serve(
     model: list[str] | None = None,
     config: Path | None = None,
     server: ServerFlags = None,
+    hotwords_file: HotwordsFile = None,
+    options: OptionFlags = None,
     settings: SettingFlags = None,
 ) -> None:
-    """Serve OpenAI's audio API, and a page to try it.
+    """Serve OpenAI's audio API, and a page to try it. Transcription options are the defaults of its requests.
 
     Parameters
     ----------
@@ -31,11 +34,13 @@ def serve(
     config
         A TOML file with any of these flags as its keys. Flags and the environment override it.
     """
-    models = name_models(model or [])
+    models, defaults = name_models(model or []), with_hotwords_file(options, hotwords_file)
+    server = server or ServerSettings()
+    configure_logs(server.log_level, server.log_format)
 
     from serving.http.server import run_server
 
-    run_server(server or ServerSettings(), lambda: open_transcriber(models, settings))
+    run_server(server, lambda: open_transcriber(models, settings), defaults)
 
 
 def name_models(values: list[str]) -> dict[str, str]:

@@ -16,10 +16,11 @@ import numpy as np
 import uvicorn
 from fastapi import FastAPI
 
-from asr import SAMPLE_RATE, OptionError, SaysoError, Transcriber
+from asr import SAMPLE_RATE, OptionError, Options, SaysoError, Transcriber
 from asr.utils import PriorityThreadPools
 from serving.http.app import create_app
 from serving.http.batches.runner import run_jobs
+from serving.http.defaults import NO_DEFAULTS
 from serving.http.errors import log
 from serving.http.memory import release_memory_when
 from serving.http.service import Service
@@ -55,9 +56,11 @@ class DrainingServer(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def run_server(settings: ServerSettings, open_transcriber: Callable[[], Transcriber]) -> None:
+def run_server(
+    settings: ServerSettings, open_transcriber: Callable[[], Transcriber], defaults: Options = NO_DEFAULTS
+) -> None:
     """Serve until SIGTERM. The port opens before the models load, so that /health can say that they are loading."""
-    service = Service(settings)
+    service = Service(settings, defaults)
     app = create_app(service)
     config = uvicorn.Config(
         app,
@@ -145,7 +148,7 @@ async def _load(app: FastAPI, open_transcriber: Callable[[], Transcriber], resou
     def open_and_warm() -> None:
         opened.set_running_or_notify_cancel()
         try:
-            opened.set_result(_warmed(open_transcriber()))
+            opened.set_result(_warmed(open_transcriber(), service.defaults))
         except BaseException as error:
             opened.set_exception(error)
 
@@ -158,9 +161,11 @@ async def _load(app: FastAPI, open_transcriber: Callable[[], Transcriber], resou
     log.info("Ready")
 
 
-def _warmed(transcriber: Transcriber) -> Transcriber:
+def _warmed(transcriber: Transcriber, defaults: Options) -> Transcriber:
     """Pay for what is loaded on first use, so that the first request does not."""
     hiss = np.random.default_rng(0).normal(0, 0.01, SAMPLE_RATE).astype(np.float32)
+    if transcriber.models:
+        transcriber.stream(hiss, defaults).close()  # raises now for a default that the model would refuse
     for model in transcriber.models.values():
         for vad in (True, False):
             transcriber.transcribe(

@@ -7,7 +7,8 @@ from typing import Annotated
 from fastapi import Depends
 from starlette.requests import HTTPConnection
 
-from asr import Transcriber
+from asr import Options, Transcriber
+from serving.http.defaults import NO_DEFAULTS
 from serving.http.errors import ApiError
 from serving.http.metrics import Metrics
 from serving.http.request_queue import Place, RequestQueue
@@ -15,8 +16,9 @@ from serving.http.settings import ServerSettings
 
 
 class Service:
-    def __init__(self, settings: ServerSettings) -> None:
+    def __init__(self, settings: ServerSettings, defaults: Options = NO_DEFAULTS) -> None:
         self.settings = settings
+        self.defaults = defaults  # of every request
         self.queue = RequestQueue()
         self.draining_since: float | None = None  # on the monotonic clock
         self.metrics = Metrics(self.queue, lambda: self.loaded)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import Literal
 
 from asr import OptionError
 from asr.utils import check_fields, check_range, parse_bytes
@@ -60,6 +61,10 @@ class ServerSettings:
         The folder for uploaded files and batches. Without one, the Files and Batches routes are off.
     allowed_media_domains
         Each HOST or HOST:PORT that a batch's file_url may be downloaded from. By default there is none.
+    log_level
+        warning leaves out the requests that succeed, and debug adds health checks and each decision of the checks.
+    log_format
+        json writes one object on each line.
     """
 
     host: str = "127.0.0.1"
@@ -80,6 +85,8 @@ class ServerSettings:
     drain_seconds: int = 120
     data_dir: str | None = None
     allowed_media_domains: tuple[str, ...] = ()
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["text", "json"] = "text"
 
     def __post_init__(self) -> None:
         check_fields(self)

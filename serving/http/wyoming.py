@@ -15,8 +15,9 @@ from wyoming.event import Event, Eventable, async_read_event, async_write_event
 from wyoming.info import AsrModel, AsrProgram, Attribution, Info
 from wyoming.ping import Ping, Pong
 
-from asr import LiveSession, LiveSettings, ModelInfo, Options
+from asr import LiveSession, LiveSettings, ModelInfo
 from asr.utils import use_threads_of
+from serving.http.defaults import for_live_audio, with_defaults
 from serving.http.errors import ApiError, as_api_error
 from serving.http.request_queue import overloaded
 from serving.http.service import Service
@@ -127,7 +128,8 @@ class Connection:
         if self._live is None:
             asked, transcriber = self._asked, self._service.transcriber
             hotwords = (*(asked.transcript_names or ()), *(asked.transcript_terms or ()))
-            options = Options(language=asked.language, hotwords=hotwords)
+            given = {name: value for name, value in (("language", asked.language), ("hotwords", hotwords)) if value}
+            options = with_defaults(for_live_audio(self._service.defaults), given)
             settings = LiveSettings(detect_turns=False, max_buffer_seconds=self._service.settings.max_buffer_seconds)
             self._live = await asyncio.to_thread(transcriber.live, None, options, model=asked.name, settings=settings)
             self._replying = asyncio.create_task(self._reply(self._live))

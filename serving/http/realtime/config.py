@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field
 
 from asr import LiveSettings, ModelInfo, Notice, Options
+from serving.http.defaults import NO_DEFAULTS
 from serving.http.realtime import g711
 from serving.http.settings import ServerSettings
 from serving.http.transcription_request import choose_model, fit_hints
@@ -71,7 +72,8 @@ class SessionChange(BaseModel):
 @dataclass(frozen=True)
 class Config:
     model: str
-    options: Options = field(default_factory=Options)
+    options: Options = NO_DEFAULTS
+    defaults: Options = NO_DEFAULTS  # the server's
     format: AudioFormat = field(default_factory=AudioFormat)
     vad: ServerVad | None = None
     is_vad_chosen: bool = False  # by the client itself, and not by way of a model's name
@@ -80,9 +82,9 @@ class Config:
     tentative: bool = False
 
     @classmethod
-    def for_model(cls, name: str, models: Mapping[str, ModelInfo], tentative: bool) -> Self:
-        is_live = name.startswith(LIVE_MODELS)
-        return cls(choose_model(name, models).name, vad=_usual_vad(name), has_live_name=is_live, tentative=tentative)
+    def for_model(cls, name: str, models: Mapping[str, ModelInfo], tentative: bool, defaults: Options) -> Self:
+        model, is_live = choose_model(name, models).name, name.startswith(LIVE_MODELS)
+        return cls(model, defaults, defaults, vad=_usual_vad(name), has_live_name=is_live, tentative=tentative)
 
     def live_settings(self, server: ServerSettings) -> LiveSettings:
         vad = self.vad or ServerVad()
@@ -100,14 +102,14 @@ class Config:
         """Return the new settings, and warnings of the hints that have no part in them."""
         config, asked, warnings = self, change.audio.input, _unused_hints(change)
         if asked.transcription:
-            options, mended = _changed_options(self.options, asked.transcription)
+            options, mended = _changed_options(self.options, asked.transcription, self.defaults)
             config, warnings = replace(config, options=options), warnings + mended
             if name := asked.transcription.model:
                 vad = self.vad if self.is_vad_chosen else _usual_vad(name)
                 model, is_live = choose_model(name, models).name, name.startswith(LIVE_MODELS)
                 config = replace(config, model=model, vad=vad, has_live_name=is_live)
         elif "transcription" in asked.model_fields_set:
-            config = replace(config, options=Options())
+            config = replace(config, options=self.defaults)
         if "turn_detection" in asked.model_fields_set:
             config = replace(config, vad=_changed_vad(self.vad, asked.turn_detection), is_vad_chosen=True)
         if "include" in change.model_fields_set:
@@ -137,14 +139,16 @@ def _usual_vad(model_name: str) -> ServerVad | None:
     return None if model_name.startswith(LIVE_MODELS) else ServerVad()
 
 
-def _changed_options(options: Options, change: TranscriptionChange) -> tuple[Options, list[Notice]]:
+def _changed_options(options: Options, change: TranscriptionChange, defaults: Options) -> tuple[Options, list[Notice]]:
+    """Return the options after a change, in which null goes back to the server's default."""
     given: dict[str, Any] = {}
     if change.model_fields_set & {"language", "languages"}:
-        given |= {"language": change.language, "languages": change.languages or ()}
+        own = {"language": change.language, "languages": change.languages or (), "language_per_window": False}
+        given |= own if any(own.values()) else {name: getattr(defaults, name) for name in own}
     if "prompt" in change.model_fields_set:
-        given["prompt"] = change.prompt
+        given["prompt"] = defaults.prompt if change.prompt is None else change.prompt
     if "keywords" in change.model_fields_set:
-        given["hotwords"] = change.keywords or ()
+        given["hotwords"] = defaults.hotwords if change.keywords is None else change.keywords
     warnings = fit_hints(given)
     return replace(options, **given), warnings
 

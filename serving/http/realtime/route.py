@@ -5,6 +5,7 @@ from contextlib import suppress
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
 from asr.utils import use_threads_of
+from serving.http.defaults import for_live_audio
 from serving.http.errors import ApiError
 from serving.http.realtime.config import Config
 from serving.http.realtime.session import Session
@@ -18,7 +19,7 @@ router = APIRouter()
 async def realtime(socket: WebSocket, service: TheService, model: str = "", tentative: bool = False) -> None:
     use_threads_of("live")
     try:
-        config = Config.for_model(model, service.transcriber.models, tentative)
+        config = Config.for_model(model, service.transcriber.models, tentative, for_live_audio(service.defaults))
         if service.queue.sockets >= service.settings.max_sockets:
             raise overloaded(f"the server has its limit of {service.settings.max_sockets} realtime connections")
     except ApiError as refusal:

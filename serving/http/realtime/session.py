@@ -27,7 +27,8 @@ class Session:
     def __init__(self, socket: WebSocket, service: Service, config: Config) -> None:
         self._socket, self._service, self._config = socket, service, config
         self._id = new_id("sess")
-        self._live = service.transcriber.live(model=config.model, settings=config.live_settings(service.settings))
+        settings = config.live_settings(service.settings)
+        self._live = service.transcriber.live(None, config.options, model=config.model, settings=settings)
         self._translator = EventTranslator(service.metrics, config.tentative)
         self._has_had_audio = False
 

@@ -4,6 +4,7 @@ import asyncio
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from itertools import accumulate, takewhile
 from typing import Any
 
@@ -15,6 +16,7 @@ from asr.core.results import Notice
 from asr.engine.engine import EngineThread
 from asr.engine.requests import Clip, GenerateOutput, Request
 from asr.engine.runners.speech import SpeechRunner
+from asr.pipeline.checkpoint import Checkpoint
 from asr.pipeline.cutter import CutRules
 from asr.pipeline.hotwords import compile_hotwords
 from asr.pipeline.window import FRAME_SAMPLES, FRAME_SECONDS, frames
@@ -53,6 +55,7 @@ class Task:
         self._models = models
         self.options = options = _as_trained(options, self.model.capabilities)
         self.warnings: list[Notice] = []
+        self.checkpoint = Checkpoint()
         self.earlier_tokens: list[int] = []
         self.language_probabilities: Mapping[str, float] = {}  # as first detected
 
@@ -83,7 +86,8 @@ class Task:
         """Decode a clip. The keywords change fields of the task's `SamplingParams`."""
         runner = self.engine.engine.runners[self.model]
         assert isinstance(runner, SpeechRunner)
-        return await self.ask(runner.request(clip, instruction, replace(self.params, **search), is_retry))
+        request = runner.request(clip, instruction, replace(self.params, **search), is_retry)
+        return await self.checkpoint.generation(clip, (instruction, search), partial(self.ask, request))
 
     def advice_for(self, language: str) -> str:
         """Return the end of a message that names the models which know this language, if any does."""

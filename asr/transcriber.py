@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import fields, replace
+from importlib.metadata import version
 from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO, Self, TypeVar, cast, get_args
@@ -38,6 +39,8 @@ from asr.transcription import RefusedTranscription, Transcription
 
 Audio = str | os.PathLike[str] | bytes | BinaryIO | ArrayLike | tuple[Any, Any] | Mapping[str, Any]
 T = TypeVar("T", Options, Settings)
+
+_SETTINGS_THAT_CHANGE_ANSWERS = ("dtype", "exact", "detector", "aligner", "speaker_model", "segmentation_model")
 
 
 class Transcriber:
@@ -90,6 +93,7 @@ class Transcriber:
         earlier_text: str = "",
         text: Text | None = None,
         priority: PriorityName | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
         **changes: Any,
     ) -> Transcription:
         """Return the segments as they become final. Other keywords are fields of `Options`, and are checked at once.
@@ -98,6 +102,9 @@ class Transcriber:
         is 16 kHz unless given. An `(array, rate)` pair and Hugging Face's audio dict bring their own rate.
         `earlier_text` is what was said just before, for a model that can be shown it. `name` is what messages call the
         audio. By default, a recording's priority follows from its length. A `text` is aligned, as by `align`.
+
+        `checkpoint` names a file in which a recording of over a minute keeps its progress. A later call with the same
+        audio, options and model resumes from it. Delete it once the transcript is saved.
         """
         model = self.speech_model(model).name
         if priority and priority.lower() not in get_args(PriorityName):
@@ -112,6 +119,8 @@ class Transcriber:
             priority = cast(PriorityName, priority.lower()) if priority else None
             diarizer = self._diarizer if options.diarize else None
             run = (Run if text is None else AlignmentRun)(task, source, name, priority, self._admission, diarizer)
+            if checkpoint is not None:
+                run.resume_with(Path(checkpoint), self._identity(model, options, earlier_text))
             return Transcription(run, self._runtime, temporary_files.pop_all())
 
     def live(
@@ -184,6 +193,11 @@ class Transcriber:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _identity(self, model: str, options: Options, earlier_text: str) -> str:
+        """Return a text that changes with whatever, apart from the audio, changes the models' answers."""
+        settings = [getattr(self.settings, name) for name in _SETTINGS_THAT_CHANGE_ANSWERS]
+        return repr((version("sayso"), self.models[model].revision, settings, options, earlier_text))
 
     def _task(self, model: str | None, options: Options, text: Text | None = None) -> Task:
         self._runtime.check_usable()

@@ -79,6 +79,10 @@ class Provenance:
             return True
         return _checksum(path) in {entry.checksum for entry in entries}
 
+    def holds(self, name: str, content: bytes) -> bool:
+        path = self._folder / name
+        return os.path.isfile(path) and os.path.getsize(path) == len(content) and path.read_bytes() == content
+
     def is_of_another_recording(self, name: str, origin: Origin) -> bool:
         last = self._last_entry(name)
         if last.place in (UNKNOWN, origin.place) or not os.path.exists(self._folder / name):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
 
 import jiwer
 import numpy as np
@@ -18,6 +19,7 @@ NORMALISER = (
 
 _RESAMPLES = 2000
 _SEED = 0
+_CONTEXT_UNITS = 3
 
 _HAN_AND_KANA = "\u3005-\u3007\u3040-\u30ff\u31f0-\u31ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _UNIT = re.compile(rf"[{_HAN_AND_KANA}]|[^\s{_HAN_AND_KANA}]+")
@@ -34,12 +36,42 @@ class Errors:
     units: int
 
 
+@dataclass(frozen=True)
+class Difference:
+    """A run of errors, in normalised words, between a few words of the reference."""
+
+    before: str
+    reference: str
+    heard: str
+    after: str
+
+
+class Comparison:
+    """Two texts, aligned. The language chooses the normaliser, and the script the unit, so mixed text is fair."""
+
+    def __init__(self, reference: str, hypothesis: str, language: str | None) -> None:
+        is_english = bool(language and parse_language(language).code == "en")
+        self.expected, self._heard = scored_units(reference, is_english), scored_units(hypothesis, is_english)
+        edits = jiwer.process_words(" ".join(self.expected), " ".join(self._heard))
+        self.errors = Errors(edits.substitutions + edits.deletions + edits.insertions, len(self.expected))
+        self._chunks = edits.alignments[0]
+
+    def differences(self) -> list[Difference]:
+        runs = [list(run) for is_equal, run in groupby(self._chunks, lambda each: each.type == "equal") if not is_equal]
+        return [self._difference(run[0], run[-1]) for run in runs]
+
+    def _difference(self, first: jiwer.AlignmentChunk, last: jiwer.AlignmentChunk) -> Difference:
+        start, stop = first.ref_start_idx, last.ref_end_idx
+        return Difference(
+            before=" ".join(self.expected[max(0, start - _CONTEXT_UNITS) : start]),
+            reference=" ".join(self.expected[start:stop]),
+            heard=" ".join(self._heard[first.hyp_start_idx : last.hyp_end_idx]),
+            after=" ".join(self.expected[stop : stop + _CONTEXT_UNITS]),
+        )
+
+
 def count_errors(reference: str, hypothesis: str, language: str | None) -> Errors:
-    """Count the errors. The language chooses the normaliser, and the script the unit, so mixed text is fair."""
-    is_english = bool(language and parse_language(language).code == "en")
-    expected, heard = scored_units(reference, is_english), scored_units(hypothesis, is_english)
-    edits = jiwer.process_words(" ".join(expected), " ".join(heard))
-    return Errors(edits.substitutions + edits.deletions + edits.insertions, len(expected))
+    return Comparison(reference, hypothesis, language).errors
 
 
 def scored_units(text: str, is_english: bool) -> list[str]:

@@ -45,7 +45,12 @@ class Run:
         self.expected_seconds: float | None = None
         self.queued_seconds: float | None = None  # once it has been admitted
         self._given_priority = priority
+        self._checkpoint: tuple[Path, str] | None = None
         self._sources: list[tuple[int | None, int | None]] = []  # each channel's track, and its index there
+
+    def resume_with(self, checkpoint: Path, identity: str) -> None:
+        """Keep a long recording's progress in this file. `identity` stands for the options and the models."""
+        self._checkpoint = checkpoint, identity
 
     async def segments(self) -> AsyncGenerator[Segment]:
         """Wait to be admitted, and then yield the segments of all channels in time order."""

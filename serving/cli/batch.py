@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,10 +10,20 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 import asr
-from serving.cli.outputs import Overwrite
-from serving.cli.shared import HotwordsFile, OptionFlags, SettingFlags, report, report_model, with_hotwords_file
+from serving.cli.outputs import Overwrite, parse_formats
+from serving.cli.shared import (
+    HotwordsFile,
+    OptionFlags,
+    SettingFlags,
+    StyleFlags,
+    report,
+    report_model,
+    with_hotwords_file,
+    with_word_times,
+)
 
 if TYPE_CHECKING:
+    from serving.cli.batch_formats import BatchFormats
     from serving.jobs.batch.output import OutputFolder
     from serving.jobs.batch.work import Outcome, Task, Workers
 
@@ -22,11 +33,15 @@ def batch(
     /,
     *,
     output_dir: Annotated[Path, Parameter(alias="-o")],
+    output_format: Annotated[list[str] | None, Parameter(alias="-f")] = None,
+    beside: Annotated[bool, Parameter(negative=())] = False,
+    csv: Annotated[bool, Parameter(negative=())] = False,
     model: str | None = None,
     ray: str | None = None,
     overwrite: Overwrite = False,
     hotwords_file: HotwordsFile = None,
     options: OptionFlags = None,
+    style: StyleFlags = None,
     settings: SettingFlags = None,
 ) -> int:
     """Transcribe a folder or a manifest. Run again, it does only what is missing, failed or changed.
@@ -37,37 +52,60 @@ def batch(
         A folder, or a list of paths, or JSON Lines or CSV with an audio column. It may be a URL such as s3://bucket/calls.
     output_dir
         The folder for results.jsonl and each file's JSON transcript.
+    output_format
+        Also write txt, srt, vtt, tsv, md, rttm, several with commas, or all. Adding one transcribes nothing again.
+    beside
+        Write those formats beside the recordings, and not in the output folder.
+    csv
+        Also write the results as results.csv, for a spreadsheet.
     model
         A short name such as base or turbo, a hub id, or a folder. The default is small, or turbo on a GPU.
     ray
         Do the work on the Ray cluster at this address, such as auto or 10.0.0.1:6379.
     """
+    from serving.cli.batch_formats import BatchFormats
     from serving.jobs.batch.inputs import list_entries
     from serving.jobs.batch.output import OutputFolder
 
     options, settings = with_hotwords_file(options, hotwords_file), settings or asr.Settings()
-    _check_usage(input, output_dir, ray)
+    formats = parse_formats(output_format or [])
+    if beside and not formats:
+        raise asr.OptionError("--beside needs the formats to write there, as in -f srt", "beside")
+    _check_usage(input, output_dir, ray, csv)
     with OutputFolder(output_dir, overwrite) as output:
         output.state.enter(list_entries(input, output.scratch), options)
         output.refuse_other_recordings()
+        if csv:
+            output.check_table()
+        extras = BatchFormats(output, formats, style, beside, overwrite)
         with _open_workers(model, settings, ray, output.scratch) as workers:
             output.state.compare(workers.model.revision, settings, output.has_transcript)
-            _do_what_is_left(output, workers, options)
+            extras.catch_up()
+            # The state has the options as they were given, so that a format never counts as a change.
+            options = with_word_times(
+                options, asr.FORMATS if "all" in formats else formats, workers.model.word_timestamps
+            )
+            _do_what_is_left(output, workers, options, extras, keeps_checkpoints=not ray)
+        if csv:
+            output.write_table()
         rows, _, rows_with_warnings = output.state.tally()
+    if formats:
+        left = f", {extras.counts['left']:,} left as they were" if extras.counts["left"] else ""
+        report(f"Files as {', '.join(formats)}: {extras.counts['written']:,} written{left}")
     warned = f" ({rows_with_warnings:,} with warnings)" if rows_with_warnings else ""
     report(f"{rows['finished']:,} finished{warned}, {rows['failed']:,} failed: {output.results_path}")
-    return int(rows["failed"] > 0)
+    return int(rows["failed"] + extras.counts["failed"] > 0)
 
 
-def _check_usage(source: str, output_dir: Path, ray: str | None) -> None:
-    from serving.jobs.batch.output import RESULTS_NAME
+def _check_usage(source: str, output_dir: Path, ray: str | None, csv: bool) -> None:
+    from serving.jobs.batch.output import RESULTS_NAME, TABLE_NAME
     from serving.jobs.batch.storage import is_url
 
     if ray and not find_spec("ray"):
         raise asr.OptionError("--ray needs the ray extra: in Sayso's folder, run pip install '.[ray]'")
     if len(output_dir.parts) > 1 and is_url(f"{output_dir.parts[0]}//"):
         raise asr.OptionError("--output-dir must be a folder on this machine or a mounted one, not a URL")
-    if Path(source).resolve() == (output_dir / RESULTS_NAME).resolve():
+    if Path(source).resolve() in [(output_dir / name).resolve() for name in [RESULTS_NAME] + [TABLE_NAME] * csv]:
         raise asr.OptionError(f"the results would overwrite the manifest {source}; choose another --output-dir")
     if not (is_url(source) or Path(source).exists()):
         raise asr.InputError(f"{source}: no such folder or manifest")
@@ -88,7 +126,9 @@ def _open_workers(model: str | None, settings: asr.Settings, ray: str | None, sc
             yield process
 
 
-def _do_what_is_left(output: "OutputFolder", workers: "Workers", options: asr.Options) -> None:
+def _do_what_is_left(
+    output: "OutputFolder", workers: "Workers", options: asr.Options, extras: "BatchFormats", keeps_checkpoints: bool
+) -> None:
     from serving.jobs.batch.progress import BatchProgress
     from serving.jobs.database import StorageError
 
@@ -100,14 +140,17 @@ def _do_what_is_left(output: "OutputFolder", workers: "Workers", options: asr.Op
     )
 
     def record(task: "Task", outcome: "Outcome") -> None:
-        progress.advance(task, *output.record(task, outcome, workers.model))
+        outcome, row_count = output.record(task, outcome, workers.model)
+        if isinstance(outcome, asr.Transcript):
+            extras.write(task)
+        progress.advance(task, outcome, row_count)
 
     def tasks_to_try() -> Iterator["Task"]:
         for task in output.state.tasks():
             if failure := output.obstacle(task):
                 record(task, failure)
             else:
-                yield task
+                yield replace(task, checkpoint=output.checkpoint_of(task)) if keeps_checkpoints else task
 
     try:
         output.begin_results()

@@ -7,7 +7,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import asr
-from serving.cli.outputs import Overwrite
+from asr.utils import check_range
+from serving.cli.differences import describe_mistakes
+from serving.cli.outputs import Overwrite, print_text
 from serving.cli.shared import HotwordsFile, OptionFlags, SettingFlags, report, with_hotwords_file
 from serving.manifest import Row, option_values
 from serving.provenance import Provenance
@@ -19,6 +21,7 @@ def evaluate(
     *,
     model: list[str] | None = None,
     save: Path | None = None,
+    differences: int = 20,
     overwrite: Overwrite = False,
     hotwords_file: HotwordsFile = None,
     options: OptionFlags = None,
@@ -34,7 +37,10 @@ def evaluate(
         Repeat it to compare models. The default is small, or turbo on a GPU.
     save
         Write each file's text and errors to this JSON Lines file.
+    differences
+        How many word-level differences to show, from the worst file on. 0 also hides the most-missed words.
     """
+    check_range("differences", differences, 0, 10**9)
     if not (find_spec("jiwer") and find_spec("whisper_normalizer") and find_spec("scipy")):
         raise asr.OptionError("eval needs the eval extra: in Sayso's folder, run pip install '.[eval]'")
     from rich.console import Console
@@ -53,6 +59,7 @@ def evaluate(
         Provenance(save.parent, overwrite).check(save.name)
     table = Table("Model", *references.headings, "x real time", "Peak MB", "Failed", box=None, pad_edge=False)
     lines, failed = [], False
+    mistakes: list[str] = []
     sources: Sequence[str | None] = model or (None,)
     for source in sources:
         trial = run_trial(source, settings, rows, row_options)
@@ -60,18 +67,20 @@ def evaluate(
         for error in errors:
             report(f"error: {error}")
         failed |= bool(errors)
-        cells, details = references.score(trial.outcomes, row_options)
+        cells, details, said = references.score(trial.outcomes, row_options)
+        mistakes += describe_mistakes(trial.model, details, said, differences)
         lines += [{"model": trial.model} | detail for detail in details]
         pairs = zip(trial.outcomes, row_options, strict=True)
         seconds = sum(outcome.duration - asked.start for outcome, asked in pairs if not isinstance(outcome, str))
         speed, megabytes = seconds / trial.seconds, trial.peak_bytes / 10**6
         table.add_row(trial.model, *cells, f"{speed:.1f}", f"{megabytes:,.0f}", str(len(errors)))
     Console(markup=False, highlight=False, width=200).print(table)
-    print(f"{len(rows)} files. {references.method}")
+    print(f"{len(rows)} files. {references.method}", flush=True)
     if save:
         save.parent.mkdir(parents=True, exist_ok=True)
         content = "".join(f"{json.dumps(line, ensure_ascii=False)}\n" for line in lines)
         Provenance(save.parent).write(save.name, content.encode(errors="replace"))
+    print_text("".join(f"{line}\n" for line in mistakes))
     return int(failed)
 
 

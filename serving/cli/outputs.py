@@ -51,7 +51,7 @@ def print_text(text: str) -> None:
     sys.stdout.buffer.flush()
 
 
-def _parse_formats(values: Sequence[str]) -> list[str]:
+def parse_formats(values: Sequence[str]) -> list[str]:
     """Return the formats that the user lists, repeated or with commas. `all` is one of them."""
     known = (*asr.FORMATS, "rttm")
     names = [name.strip().lower() for value in values for name in value.split(",")]
@@ -80,7 +80,7 @@ class Destination:
         overwrite: bool,
     ) -> None:
         self.folder = folder
-        self._named = _parse_formats(formats or ["all" if folder else "txt"])
+        self._named = parse_formats(formats or ["all" if folder else "txt"])
         names = (each for name in self._named for each in (asr.FORMATS if name == "all" else [name]))
         self.formats = list(dict.fromkeys(names))
         self.style = style or asr.SubtitleStyle()
@@ -107,9 +107,7 @@ class Destination:
     def write(self, transcript: asr.Transcript, stem: str, recording: Path | None = None) -> None:
         self.check(stem, recording)
         origin = _origin(recording)
-        formats = [*self.formats, "rttm"] if "all" in self._named and _has_speakers(transcript) else self.formats
-        texts = {name: asr.render(transcript, name, self.style, name=stem) for name in formats}
-        for name, text in texts.items():
+        for name, text in self._texts(transcript, stem).items():
             file_name = f"{stem}.{name}"
             if not self.folder:
                 print_text(_on_one_line(text) if name == "json" else text)
@@ -120,13 +118,29 @@ class Destination:
             else:
                 self._provenance.write(file_name, text.encode(errors="replace"), origin)
 
-    def _write_unless_protected(self, file_name: str, text: str, origin: Origin | None) -> None:
+    def update(self, transcript: asr.Transcript, stem: str, recording: Path | None, source: Path) -> Counter[str]:
+        """Bring each of a saved transcript's files up to date, or warn of it. Counts those written and those left."""
+        assert self.folder
+        origin, counts = _origin(recording), Counter[str]()
+        for name, text in self._texts(transcript, stem).items():
+            if name == "json" and self.folder.samefile(source.parent):  # a copy would pass for another recording's
+                continue
+            if not self._provenance.holds(f"{stem}.{name}", text.encode(errors="replace")):
+                counts["written" if self._write_unless_protected(f"{stem}.{name}", text, origin) else "left"] += 1
+        return counts
+
+    def _texts(self, transcript: asr.Transcript, stem: str) -> dict[str, str]:
+        formats = [*self.formats, "rttm"] if "all" in self._named and _has_speakers(transcript) else self.formats
+        return {name: asr.render(transcript, name, self.style, name=stem) for name in formats}
+
+    def _write_unless_protected(self, file_name: str, text: str, origin: Origin | None) -> bool:
         try:
             self._provenance.check(file_name, origin)
         except ProtectedFileError as error:
             report(f"warning: {error}")
-        else:
-            self._provenance.write(file_name, text.encode(errors="replace"), origin)
+            return False
+        self._provenance.write(file_name, text.encode(errors="replace"), origin)
+        return True
 
     def _is_optional(self, name: str) -> bool:
         """Whether a file that is in this format's way is just left alone, since only `all` asked for it."""

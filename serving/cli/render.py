@@ -1,15 +1,19 @@
 """`transcribe render`"""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 import asr
+from serving.cli.naming import player_stems
 from serving.cli.outputs import Destination, OutputDir, OutputFormat, Overwrite, output_stems
 from serving.cli.shared import StyleFlags, report
 from serving.provenance import ProtectedFileError
+from serving.transcript_files import json_files
 
 
 def render(
@@ -27,11 +31,16 @@ def render(
     Parameters
     ----------
     files
-        Transcripts saved as JSON, SRT or VTT.
+        Transcripts saved as JSON, SRT or VTT. Or one folder, whose JSON transcripts keep their places in --output-dir.
     rename
         Give a speaker another name, as in A=Ada. Repeat it for each speaker.
     """
     names = _parse_names(rename or [])
+    if any(path.is_dir() for path in files):
+        if len(files) > 1 or not output_dir:
+            raise asr.OptionError("a folder is rendered alone, and needs --output-dir, which may be that folder")
+        destination_in = lru_cache(1)(lambda folder: Destination([], folder, output_format, style, overwrite))
+        return _render_folder(files[0], output_dir, destination_in, names)
     destination = Destination(files, output_dir, output_format, style, overwrite)
     status = 0
     for path, stem in zip(files, output_stems(files), strict=True):
@@ -47,6 +56,31 @@ def render(
             report(f"error: {path}: {error}")  # the other files may have the speakers or word times that it lacks
             status = 1
     return status
+
+
+def _render_folder(
+    folder: Path, output_dir: Path, destination_in: Callable[[Path], Destination], names: dict[str, str]
+) -> int:
+    """Render a tree of transcripts. A batch's cam.MTS.json gives cam.srt."""
+    is_output_inside = folder.resolve() in output_dir.resolve().parents
+    sources = [
+        path for path in json_files(folder) if not (is_output_inside and output_dir.resolve() in path.resolve().parents)
+    ]
+    if not sources:
+        raise asr.InputError(f"{folder} has no JSON transcripts")
+    destination_in(output_dir)  # a wrong format or folder is told once
+    places = [str(output_dir / path.relative_to(folder).with_suffix("")) for path in sources]
+    counts: Counter[str] = Counter()
+    for path, stem in zip(sources, map(Path, player_stems([(place, place) for place in places])), strict=True):
+        try:
+            transcript = asr.read_transcript(path)
+            transcript = asr.rename_speakers(transcript, names) if names else transcript
+            counts += destination_in(stem.parent).update(transcript, stem.name, None, source=path)
+        except (asr.SaysoError, OSError) as error:
+            report(f"error: {error}" if isinstance(error, asr.InputError) else f"error: {path}: {error}")
+            counts["failed"] += 1
+    report(f"{len(sources):,} transcripts: {counts['written']:,} files written in {output_dir}")
+    return int(counts["failed"] + counts["left"] > 0)
 
 
 def _parse_names(pairs: Sequence[str]) -> dict[str, str]:

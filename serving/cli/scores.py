@@ -1,6 +1,7 @@
 """A manifest's reference texts and speaker turns, and a model's scores against them. Needs the `eval` extra."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -29,8 +30,12 @@ class References:
 
     def score(
         self, outcomes: Sequence[Transcript | str], options: Sequence[Options]
-    ) -> tuple[list[str], list[dict[str, Any]]]:
-        """Return a cell for each heading, and the details of each file. All of a failed file counts as lost."""
+    ) -> tuple[list[str], list[dict[str, Any]], Counter[str]]:
+        """Return a cell for each heading, the details of each file, and how often each word is said.
+
+        All of a failed file counts as lost.
+        """
+        said: Counter[str] = Counter()
         word_errors, speaker_errors, details = [], [], []
         for index, (row, outcome, asked) in enumerate(zip(self.rows, outcomes, options, strict=True)):
             detail: dict[str, Any] = {"audio": row.fields["audio"]}
@@ -39,8 +44,11 @@ class References:
             detail["text"] = outcome.text
             if self.has_texts:
                 language = "en" if asked.task == "translate" else asked.language or outcome.language
-                word_errors.append(scoring.count_errors(row.fields["text"], outcome.text, language))
+                comparison = scoring.Comparison(row.fields["text"], outcome.text, language)
+                word_errors.append(comparison.errors)
+                said.update(() if "error" in detail else comparison.expected)
                 detail |= {"reference": row.fields["text"], **vars(word_errors[-1])}
+                detail["differences"] = [vars(each) for each in comparison.differences()]
             if self.turns:
                 speaker_errors.append(der.count_speaker_errors(_within(self.turns[index], asked), outcome.turns))
                 detail |= vars(speaker_errors[-1])
@@ -53,7 +61,7 @@ class References:
             ]
         if self.turns:
             cells.append(f"{der.error_rate(speaker_errors):.2f}")
-        return cells, details
+        return cells, details, said
 
 
 def _within(turns: Sequence[Turn], options: Options) -> list[Turn]:

@@ -1,6 +1,7 @@
 """`transcribe search`"""
 
 import json
+import math
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +10,7 @@ from cyclopts import Parameter
 
 from asr import InputError, OptionError
 from asr.utils import check_range
-from serving.cli.shared import SettingFlags, open_transcriber
+from serving.cli.shared import SettingFlags, open_transcriber, report
 
 if TYPE_CHECKING:
     from asr import TextModel, Transcriber
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+DEFAULT_MIN_SCORE = -8.0  # a logit of that reranker, which gives unrelated text about -11
 MAX_TOP = 250
 MAX_QUERY_CHARACTERS = 1000
 
@@ -29,13 +31,15 @@ def search(
     /,
     *,
     top: int = 5,
+    every: Annotated[bool, Parameter(negative=())] = False,
+    min_score: float | None = None,
     as_json: Annotated[bool, Parameter(name="--json", negative=())] = False,
     embedder: str = DEFAULT_EMBEDDER,
     reranker: str = DEFAULT_RERANKER,
     rebuild: Annotated[bool, Parameter(negative=())] = False,
     settings: SettingFlags = None,
 ) -> None:
-    """Find the passages of saved transcripts that answer a query, with their files and times.
+    """Find the passages of saved transcripts that answer a query, with their recordings and times.
 
     Parameters
     ----------
@@ -45,8 +49,12 @@ def search(
         Its JSON transcripts are searched, in subfolders too. The index is kept there.
     top
         How many passages to show.
+    every
+        List every mention of these very words, whatever their case and punctuation. It loads no model.
+    min_score
+        A passage that the reranker scores lower is no match. The default is -8, and none with another reranker.
     as_json
-        Print a JSON list with each passage's file, start, end, score and text.
+        Print a JSON list with each passage's file, start, end, score, text, recording, at and is_match.
     embedder
         The model that picks the candidates: a hub id or a folder. The default models are for English.
     reranker
@@ -54,7 +62,7 @@ def search(
     rebuild
         Discard the index, and read every transcript again.
     """
-    from serving.search import finding, index, updating
+    from serving.search import finding, index, mentions, updating
 
     check_range("top", top, 1, MAX_TOP)
     if not 1 <= len(query.strip()) <= MAX_QUERY_CHARACTERS:
@@ -64,12 +72,29 @@ def search(
     if not updating.list_files(folder):
         raise InputError(f"{folder} has no JSON transcripts: write some with --output-format json --output-dir")
 
+    if every:
+        if not mentions.terms_of(query):
+            raise OptionError("with --every, the query must have a letter or a digit", "query")
+        hits = finding.every_mention(query, folder)
+        _print(hits, as_json)
+        return report(f"Mentions: {len(hits):,}. Transcripts with any: {len({hit.file for hit in hits}):,}")
+
+    if min_score is None:
+        min_score = DEFAULT_MIN_SCORE if reranker == DEFAULT_RERANKER else -math.inf
     with open_transcriber({embedder: embedder, reranker: reranker}, settings) as transcriber:
         models = _able(transcriber, embedder, "embed", "embedder"), _able(transcriber, reranker, "score", "reranker")
         if rebuild:
             (folder / index.FILE_NAME).unlink(missing_ok=True)
-        hits = finding.search(query.strip(), folder, *models, top)
-    print(_as_json(hits) if as_json else "\n\n".join(map(_as_text, hits)))
+        hits = finding.search(query.strip(), folder, *models, top, min_score)
+    _print(hits, as_json)
+    if not any(hit.is_match for hit in hits):
+        best = f"the best passage scores {hits[0].score:.1f}, below --min-score={min_score:g}"
+        report(f"Nothing matches well: {best}. To look for these very words, give --every")
+
+
+def _print(hits: "list[Hit]", as_json: bool) -> None:
+    if text := _as_json(hits) if as_json else "\n\n".join(_as_text(hit) for hit in hits if hit.is_match):
+        print(text)
 
 
 def _able(transcriber: "Transcriber", name: str, task: str, flag: str) -> "TextModel":
@@ -84,7 +109,8 @@ def _as_json(hits: "list[Hit]") -> str:
 
 
 def _as_text(hit: "Hit") -> str:
-    lines = f"{hit.file}  {_clock(hit.start)}-{_clock(hit.end)}", f"  {hit.text}"
+    place = f"{hit.file}  {_clock(hit.start)}-{_clock(hit.end)}"
+    lines = f"{hit.recording} at {_clock(hit.at)}  ({place})", f"  {hit.text}"
     # A transcript may come from anywhere, and must not steer the terminal.
     return "\n".join(_UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", line) for line in lines)
 

@@ -4,6 +4,9 @@ import asyncio
 import errno
 import logging
 from collections.abc import Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from http import HTTPStatus
 
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
@@ -32,6 +35,17 @@ class ErrorReply(TypedDict):
     error: ErrorDetail
 
 
+@dataclass
+class RequestNote:
+    """What a request's line in the log learns from deep inside it."""
+
+    request_id: str
+    failure: "ApiError | None" = None  # the last that its client was told of, maybe in a stream or a socket
+
+
+request_note: ContextVar[RequestNote | None] = ContextVar("request_note", default=None)
+
+
 class ApiError(Exception):
     def __init__(
         self,
@@ -50,12 +64,28 @@ class ApiError(Exception):
         kind = _TYPES.get(self.status, "invalid_request_error" if self.status < 500 else "server_error")
         return {"error": {"message": str(self), "type": kind, "param": self.param, "code": self.code}}
 
+    @property
+    def logged_code(self) -> str:
+        """Its code, or its status in words. Never its message, which may quote what the client sent."""
+        return self.code or ("hung_up" if self.status == HUNG_UP else HTTPStatus(self.status).name.lower())
+
+    def note(self) -> None:
+        if note := request_note.get():
+            note.failure = self
+
     def response(self) -> JSONResponse:
+        self.note()
         return JSONResponse(self.body, self.status, self.headers)
 
 
 def as_api_error(error: BaseException) -> ApiError:
     """Return what the client is told. A fault of our own is logged, and its details stay in the log."""
+    failure = _translated(error)
+    failure.note()
+    return failure
+
+
+def _translated(error: BaseException) -> ApiError:
     match error:
         case ApiError():
             return error
@@ -75,7 +105,8 @@ def as_api_error(error: BaseException) -> ApiError:
             return ApiError(503, "the server is shutting down", code="shutting_down")
         case OSError(errno=errno.ENOSPC | errno.EDQUOT):
             return ApiError(507, "the server has no disk space left", code="disk_full")
-    log.error("A request failed", exc_info=error)
+    note = request_note.get()
+    log.error("A request failed%s", f": {note.request_id}" if note else "", exc_info=error)
     return ApiError(500, str(error) if isinstance(error, SaysoError) else "the server failed; its log has the cause")
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from dataclasses import replace
+from pathlib import Path
 
 from asr import Options, Transcript, Transcription, has_speaker_channels, read_header
 from asr.utils import use_threads_of
@@ -15,9 +16,13 @@ QUICK_BYTES = 20 * 10**6  # looking for the end of a larger file may mean readin
 
 
 async def open_transcription(
-    service: Service, audio: Upload, asked: TranscriptionRequest, is_job: bool = False
+    service: Service, audio: Upload, asked: TranscriptionRequest, job_checkpoint: Path | None = None
 ) -> Transcription:
-    """Return the file's transcription, not yet begun. A file that cannot be served is refused before it waits."""
+    """Return the file's transcription, not yet begun. A file that cannot be served is refused before it waits.
+
+    A batch's line has a checkpoint, and gives way to requests.
+    """
+    is_job = job_checkpoint is not None
     max_seconds = service.settings.max_audio_seconds
     if not is_job and audio.path.stat().st_size > QUICK_BYTES:
         use_threads_of("long")
@@ -33,6 +38,7 @@ async def open_transcription(
         name=audio.name,
         text=asked.text,
         priority="job" if is_job else None,
+        checkpoint=job_checkpoint,
     )
 
 

@@ -1,6 +1,8 @@
 """Around every request and socket: its id, its error envelope, its line in the log and its place in the metrics."""
 
 import asyncio
+import ipaddress
+import logging
 import re
 import secrets
 import time
@@ -9,7 +11,7 @@ from http import HTTPStatus
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from serving.http.errors import as_api_error, log
+from serving.http.errors import RequestNote, as_api_error, log, request_note
 from serving.http.metrics import Metrics
 
 POLLED_ROUTES = ("/health", "/metrics")
@@ -29,6 +31,8 @@ class RequestLog:
         offered_id = Headers(scope=scope).get("x-request-id", "")
         request_id = offered_id if re.fullmatch(r"[\w.:-]{1,128}", offered_id, re.ASCII) else new_id("req")
         started_at, status = time.monotonic(), 0
+        note = RequestNote(request_id)
+        request_note.set(note)
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
@@ -45,12 +49,38 @@ class RequestLog:
                 await failure.response()(scope, receive, send_with_id)
             status = failure.status
         finally:
-            self._record(scope, request_id, status, time.monotonic() - started_at)
+            self._record(scope, note, status, time.monotonic() - started_at)
 
-    def _record(self, scope: Scope, request_id: str, status: int, seconds: float) -> None:
+    def _record(self, scope: Scope, note: RequestNote, status: int, seconds: float) -> None:
         # The route's pattern, and never the URL, which a client may fill with anything, even its key.
         route = getattr(scope.get("route"), "path_format", "other")
         self._metrics.requests.labels(route, status).inc()
         self._metrics.request_seconds.labels(route).observe(seconds)
-        if route not in POLLED_ROUTES:
-            log.info("%s %s %d %.3f s %s", scope.get("method", "GET"), route, status, seconds, request_id)
+        fields = {
+            "client": _client_address(scope),
+            "method": scope.get("method", "GET"),
+            "route": route,
+            "status": status,
+            "seconds": round(seconds, 3),
+            "request_id": note.request_id,
+            "code": note.failure.logged_code if note.failure else None,
+        }
+        line = "{client} {method} {route} {status} {seconds:.3f} s {request_id}" + " {code}" * bool(note.failure)
+        log.log(_level(route, note), "%s", line.format_map(fields), extra={"fields": fields})
+
+
+def _level(route: str, note: RequestNote) -> int:
+    if route in POLLED_ROUTES:
+        return logging.DEBUG
+    if note.failure is None:
+        return logging.INFO
+    return logging.ERROR if note.failure.status >= HTTPStatus.INTERNAL_SERVER_ERROR else logging.WARNING
+
+
+def _client_address(scope: Scope) -> str:
+    """Return an IP address or a dash. Behind a proxy it comes from a header, which may hold anything."""
+    host, _ = scope.get("client") or ("", 0)
+    try:
+        return str(ipaddress.ip_address(host.partition("%")[0]))
+    except ValueError:
+        return "-"

@@ -8,6 +8,7 @@ from typing import Any
 
 from asr import ModelInfo, Notice, OptionError, Options, SubtitleStyle, Transcript
 from asr.utils import MAX_BEAMS, MAX_HINT_CHARACTERS, MAX_HOTWORD_CHARACTERS, MAX_HOTWORDS, check_range, parse_language
+from serving.http.defaults import NO_DEFAULTS, with_defaults
 from serving.http.errors import ApiError
 from serving.http.fields import ClientFields, RequestFields, ResponseFormat
 
@@ -33,27 +34,35 @@ class TranscriptionRequest:
 
 
 def parse_request(
-    sent: Mapping[str, Any], models: Mapping[str, ModelInfo], *, translate: bool = False
+    sent: Mapping[str, Any],
+    models: Mapping[str, ModelInfo],
+    defaults: Options = NO_DEFAULTS,
+    *,
+    translate: bool = False,
 ) -> TranscriptionRequest:
     """Parse a form's texts or JSON values. `as_api_error` makes a 4xx of whatever this raises."""
     fields = RequestFields.model_validate(dict(sent))
     model = choose_model(fields.model, models)
     given: dict[str, Any] = _given(fields, Options) | _beams(fields)
     given |= {name: value for synonym, name in SYNONYMS.items() if (value := getattr(fields, synonym)) is not None}
-    given["hotwords"] = [*given.get("hotwords", ()), *fields.keywords]
-    if translate or _wants_english(fields.to_language, given.get("language")):
+    if fields.keywords:
+        given["hotwords"] = [*given.get("hotwords", ()), *fields.keywords]
+    if translate or _wants_english(fields.to_language, given.get("language", defaults.language)):
         given["task"] = "translate"
-    given["known_speakers"] = _known_speakers(fields)
+    elif fields.to_language:
+        given.setdefault("task", "transcribe")
+    if known_speakers := _known_speakers(fields):
+        given["known_speakers"] = known_speakers
 
     is_subtitle_file = fields.response_format in SUBTITLE_FORMATS
     subtitles = "subtitles" in fields.include or (is_subtitle_file and fields.stream)
-    words = "word" in fields.timestamp_granularities or given.get("word_timestamps", False)
+    words = "word" in fields.timestamp_granularities or given.get("word_timestamps", defaults.word_timestamps)
     # Subtitles are cut and timed by their words. Aligning those changes none of the text.
     given["word_timestamps"] = words or (model.word_timestamps and (subtitles or is_subtitle_file))
     warnings = [*fit_hints(given), *_unused(fields, words)]
     return TranscriptionRequest(
         model=model.name,
-        options=Options(**given),
+        options=with_defaults(defaults, given),
         style=SubtitleStyle(**_given(fields, SubtitleStyle)),
         response_format=fields.response_format,
         stream=fields.stream,
@@ -102,10 +111,11 @@ def _given(fields: ClientFields, options: type) -> dict[str, Any]:
     return {name: getattr(fields, name) for name in names}
 
 
-def _beams(fields: ClientFields) -> dict[str, int]:
+def _beams(fields: ClientFields) -> dict[str, int | None]:
     check_range("n", fields.n, 1, MAX_BEAMS)
     if not fields.use_beam_search:
-        return {}
+        is_turned_off = "use_beam_search" in fields.model_fields_set and "beam_size" not in fields.model_fields_set
+        return {"beam_size": None} if is_turned_off else {}
     return {"beam_size": fields.n or _given(fields, Options).get("beam_size", DEFAULT_BEAMS)}
 
 

@@ -1,6 +1,7 @@
 """A search: update the index, take the passages nearest to the query, and rerank them."""
 
 import logging
+import math
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -8,8 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from asr import InputError
 from serving.search.index import FILE_NAME, Index, UnusableIndexError
+from serving.search.mentions import find_mentions, time_of_keyword
 from serving.search.passages import Passage
-from serving.search.updating import embed, read_passages, update
+from serving.search.updating import embed, read_passages, read_segments, update
+from serving.transcript_files import json_files, recordings_of
 
 if TYPE_CHECKING:
     from asr import TextModel
@@ -26,25 +29,53 @@ class Hit(NamedTuple):
     file: Path
     start: float
     end: float
-    score: float  # the reranker's
+    score: float | None  # the reranker's
     text: str
+    recording: str = ""
+    at: float = 0.0  # when the words that were looked for are said
+    is_match: bool = True  # or else it is only the least bad
 
 
-def search(query: str, folder: Path, embedder: "TextModel", reranker: "TextModel", top: int) -> list[Hit]:
-    """Return the passages that answer the question, the best first."""
+def every_mention(phrase: str, folder: Path) -> list[Hit]:
+    """Return each mention of the phrase, in order of file and time. It needs no model and no index."""
+    hits = []
+    for file in json_files(folder):
+        for at, segments in find_mentions(phrase, read_segments(file)):
+            text = " ".join("".join(segment.text for segment in segments).split())
+            hits.append(Hit(file, segments[0].start, segments[-1].end, None, text, at=at))
+    return _with_recordings(hits)
+
+
+def search(
+    query: str, folder: Path, embedder: "TextModel", reranker: "TextModel", top: int, min_score: float = -math.inf
+) -> list[Hit]:
+    """Return the passages that answer the question, the best first. One that has its very words always matches."""
     candidates = _candidates(query, folder, embedder, max(CANDIDATES, CANDIDATES_PER_HIT * top))
     if not candidates:
         raise InputError(f"no JSON transcript in {folder} has any text")
     scores = reranker.score(query, [passage.text for _, passage in candidates], truncate="end").tolist()
     ranked = [
-        Hit(folder / name, passage.start, passage.end, score, passage.text)
-        for (name, passage), score in zip(candidates, scores, strict=True)
+        Hit(folder / name, passage.start, passage.end, score, passage.text, is_match=score >= min_score)
+        for score, (name, passage) in sorted(zip(scores, candidates, strict=True), key=lambda pair: -pair[0])
     ]
     hits: list[Hit] = []
-    for hit in sorted(ranked, key=lambda hit: -hit.score):
+    for hit in ranked:
         if not any(hit.file == better.file and hit.start < better.end and better.start < hit.end for better in hits):
             hits.append(hit)
-    return hits[:top]
+    return _with_recordings([_timed(hit, query) for hit in hits[:top]])
+
+
+def _timed(hit: Hit, query: str) -> Hit:
+    segments = read_segments(hit.file)
+    for mention in find_mentions(query, segments):
+        if hit.start <= mention.at < hit.end:
+            return hit._replace(at=mention.at, is_match=True)
+    return hit._replace(at=time_of_keyword(query, segments, hit.start, hit.end))
+
+
+def _with_recordings(hits: list[Hit]) -> list[Hit]:
+    recordings = recordings_of(hit.file for hit in hits)
+    return [hit._replace(recording=recordings[hit.file]) for hit in hits]
 
 
 def _candidates(query: str, folder: Path, embedder: "TextModel", count: int) -> list[tuple[str, Passage]]:

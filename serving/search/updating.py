@@ -1,7 +1,6 @@
 """Bringing an index up to date with its folder."""
 
 import logging
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,9 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xxhash
 
-from asr import InputError, read_transcript
+from asr import InputError, Segment, read_transcript
 from serving.search.index import Index, Seen
 from serving.search.passages import Passage, cut_passages
+from serving.transcript_files import json_files
 
 if TYPE_CHECKING:
     from asr import TextModel
@@ -22,15 +22,12 @@ EMBEDDED_AT_ONCE = 256
 
 
 def list_files(folder: Path) -> dict[str, str]:
-    """Return the stamp of each JSON file, by its path within the folder. Hidden files and folders are left out."""
+    """Return the stamp of each JSON file, by its path within the folder."""
     stamps = {}
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
-            if path.suffix.lower() == ".json" and path.is_file():
-                # The change time too, since copying tools put the modification time back.
-                stat = path.stat()
-                stamps[path.relative_to(folder).as_posix()] = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+    for path in json_files(folder):
+        # The change time too, since copying tools put the modification time back.
+        stat = path.stat()
+        stamps[path.relative_to(folder).as_posix()] = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
     return stamps
 
 
@@ -61,8 +58,12 @@ def embed(embedder: "TextModel", texts: Sequence[str], input_type: str) -> list[
 
 
 def read_passages(path: Path) -> list[Passage]:
+    return list(cut_passages(read_segments(path)))
+
+
+def read_segments(path: Path) -> Sequence[Segment]:
     try:
-        return list(cut_passages(read_transcript(path).segments))
+        return read_transcript(path).segments
     except InputError as error:
         log.warning("warning: skipping %s", error)
         return []

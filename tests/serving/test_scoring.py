@@ -1,10 +1,12 @@
 import math
 import random
 import statistics
+from collections import Counter
 
 import pytest
 
-from serving.scoring import Errors, count_errors, error_rate, interval, paired_interval
+from serving.cli.differences import describe_mistakes
+from serving.scoring import Comparison, Errors, count_errors, error_rate, interval, paired_interval
 
 
 @pytest.mark.parametrize(
@@ -61,3 +63,18 @@ def test_pairing_shows_a_difference_that_separate_intervals_hide(counts):
 def test_pairing_needs_the_same_files(counts):
     with pytest.raises(ValueError, match="same files"):
         paired_interval(counts, counts[1:])
+
+
+def test_differences_and_missed_words_are_shown():
+    comparison = Comparison(
+        "Ask Siobhan, then ask Siobhan again today.", "ask shove on then ask again today please", "en"
+    )
+    differences = [vars(each) for each in comparison.differences()]
+    details = [{"audio": "a.wav", "errors": comparison.errors.errors, "differences": differences}]
+    assert list(describe_mistakes("tiny", details, Counter(comparison.expected), 9))[1:] == [
+        "  siobhan 2/2",
+        "\nDifferences of tiny, as [reference -> heard], 3 of 3:",
+        "  a.wav: ask [siobhan -> shove on] then ask siobhan",
+        "  a.wav: siobhan then ask [siobhan -> ] again today",
+        "  a.wav: siobhan again today [ -> please]",
+    ]

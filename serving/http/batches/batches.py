@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sqlite3
 from contextlib import ExitStack
 from pathlib import Path
@@ -24,6 +25,9 @@ class Batches:
     def __init__(self, database: Database, files: Files) -> None:
         self._database = database
         self._files = files
+        self._checkpoints = database.path.parent / "checkpoints"
+        with database.explaining_errors():
+            self._checkpoints.mkdir(mode=0o700, exist_ok=True)
 
     def create(self, request: NewBatch) -> Batch:
         """Create a batch. Its lines are checked and copied now, so the input file may be deleted at once."""
@@ -97,6 +101,10 @@ class Batches:
     def line(self, batch_id: str, number: int) -> InputLine:
         return InputLine.model_validate_json(self._line_row(batch_id, number)["content"])
 
+    def checkpoint(self, batch_id: str, number: int) -> Path:
+        """Return where a long recording keeps its progress, until its line or its batch has ended."""
+        return self._checkpoints / batch_id / str(number)
+
     def record(self, batch_id: str, number: int, succeeded: bool, output: bytes) -> None:
         """Store a line's result, unless the batch has stopped and its files are being written."""
         with self._database.transaction() as sql:
@@ -107,10 +115,12 @@ class Batches:
             if sql.execute(query, [succeeded, not succeeded, batch_id, number]).rowcount:
                 query = "UPDATE lines SET succeeded = ?, content = ?, running = 0 WHERE batch_id = ? AND number = ?"
                 sql.execute(query, [succeeded, output, batch_id, number])
+        self.checkpoint(batch_id, number).unlink(missing_ok=True)
 
     def end(self, batch_id: str) -> None:
         """Write the results, with an error for each line that has not run."""
         self._move_on(batch_id, "finalizing")
+        shutil.rmtree(self._checkpoints / batch_id, ignore_errors=True)
         batch = self.get(batch_id)
         counts = batch.request_counts
         has_run = counts.completed + counts.failed == counts.total

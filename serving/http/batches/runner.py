@@ -30,7 +30,7 @@ ROUND_SECONDS = 10  # between looks for what has expired, and for batches that a
 
 @asynccontextmanager
 async def run_jobs(service: Service) -> AsyncIterator["Jobs | None"]:
-    """Run the batches meanwhile. Lines in progress at the end are dropped, and run again after the next start."""
+    """Run the batches meanwhile. Lines in progress at the end are stopped, and resume after the next start."""
     if not service.settings.data_dir:
         yield None
         return
@@ -108,12 +108,13 @@ class Jobs:
     async def _run_line(self, batch: Batch, waiting: WaitingLine) -> None:
         transcriber = self._service.transcriber
         line = await asyncio.to_thread(self.batches.line, batch.id, waiting.number)
+        checkpoint = self.batches.checkpoint(batch.id, waiting.number)
         try:
             if waiting.crashes >= MAX_CRASHES:
                 raise ApiError(500, f"the server died {waiting.crashes} times while this line ran", code="line_crashed")
             async with self._suspect if waiting.crashes else nullcontext():
                 await asyncio.to_thread(self.batches.mark_running, batch.id, waiting.number)
-                status, (body, warnings) = 200, await self._answer(batch.endpoint, line.body)
+                status, (body, warnings) = 200, await self._answer(batch.endpoint, line.body, checkpoint)
         except StorageError:
             raise
         except Exception as error:
@@ -121,14 +122,16 @@ class Jobs:
             if failure.status == HTTPStatus.INSUFFICIENT_STORAGE or not transcriber.status().alive:
                 raise  # the line is not at fault, so it waits
             status, body, warnings = failure.status, failure.body, []
+            fields = {"batch": batch.id, "line": waiting.number, "status": status, "code": failure.logged_code}
+            log.warning("Line %(line)d of %(batch)s failed: %(status)d %(code)s", fields, extra={"fields": fields})
         output = lines.answered(line, status, body, warnings)
         await asyncio.to_thread(self.batches.record, batch.id, waiting.number, status == 200, output)
 
-    async def _answer(self, endpoint: str, body: dict[str, Any]) -> tuple[Any, list[Any]]:
+    async def _answer(self, endpoint: str, body: dict[str, Any], checkpoint: Path) -> tuple[Any, list[Any]]:
         """Return the body that a live request would get, and the warnings that its header would hold."""
         if endpoint == "/v1/embeddings":
             return await self._embed(body), []
-        return await self._transcribe(body, endpoint.endswith("/translations"))
+        return await self._transcribe(body, endpoint.endswith("/translations"), checkpoint)
 
     async def _embed(self, body: dict[str, Any]) -> Any:
         context = await asyncio.to_thread(
@@ -141,14 +144,14 @@ class Jobs:
             raise ApiError(400, "a batch's line cannot hold bytes", param="encoding_format", code="unsupported_value")
         return json.loads(bytes(response.body))
 
-    async def _transcribe(self, body: dict[str, Any], translate: bool) -> tuple[Any, list[Any]]:
+    async def _transcribe(self, body: dict[str, Any], translate: bool, checkpoint: Path) -> tuple[Any, list[Any]]:
         service = self._service
         fields = {name: value for name, value in body.items() if name not in media.AUDIO_FIELDS}
         asked = await asyncio.to_thread(parse_request, fields, service.transcriber.models, translate=translate)
         if asked.stream:
             raise ApiError(400, "a batch's line cannot be streamed", param="stream", code="unsupported_value")
         async with media.audio_of(body, self.files, service.settings) as audio:
-            transcription = await recordings.open_transcription(service, audio, asked, is_job=True)
+            transcription = await recordings.open_transcription(service, audio, asked, checkpoint)
             transcript = await recordings.finish(service, audio, asked, transcription)
         warnings = [replies.warning(notice) for notice in asked.warnings + transcript.warnings]
         return await asyncio.to_thread(replies.reply_body, asked, transcript), warnings

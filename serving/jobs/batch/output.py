@@ -9,20 +9,24 @@ import itertools
 import logging
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
+import xxhash
+
 import asr
 from asr.utils import write_atomically
-from serving.jobs.batch import results
+from serving.jobs.batch import results, table
 from serving.jobs.batch.state import BatchState
 from serving.jobs.batch.work import Failure, Outcome, Task
 from serving.provenance import ProtectedFileError, Provenance
+from serving.transcript_files import RESULTS_NAME
 from serving.urls import without_secrets
 
 log = logging.getLogger("sayso")
 
-RESULTS_NAME = "results.jsonl"
+TABLE_NAME = "results.csv"
 STATE_NAME = "state.sqlite"
 # These are about one transcript's name. Any other error would hit every file.
 _BAD_NAME = {errno.ENAMETOOLONG, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.EINVAL, errno.EILSEQ}
@@ -35,6 +39,7 @@ class OutputFolder:
         self.folder = folder
         self.results_path = folder / RESULTS_NAME
         self.scratch = folder / ".sayso-scratch"  # downloads and half-written files, which a crash leaves behind
+        self._checkpoints = folder / ".sayso-checkpoints"
         self._provenance = Provenance(folder, overwrite)
         if not ((folder / STATE_NAME).exists() or self._provenance.knows(RESULTS_NAME)):
             self._provenance.check(RESULTS_NAME)
@@ -48,6 +53,8 @@ class OutputFolder:
 
     def __exit__(self, *exception: object) -> None:
         shutil.rmtree(self.scratch, ignore_errors=True)
+        with suppress(OSError):
+            self._checkpoints.rmdir()
         self.state.database.close()
 
     def refuse_other_recordings(self) -> None:
@@ -62,6 +69,9 @@ class OutputFolder:
             return os.path.getsize(f"{self.folder}/{transcript_path}") > 0
         except OSError:
             return False
+
+    def checkpoint_of(self, task: Task) -> Path:
+        return self._checkpoints / xxhash.xxh3_128_hexdigest(task.transcript_path.encode())
 
     def obstacle(self, task: Task, transcript: asr.Transcript | None = None) -> Failure | None:
         """Return why the task's transcript could not be saved, or None. It is asked before the work, and after."""
@@ -87,6 +97,18 @@ class OutputFolder:
         with self.state.database.explaining_errors():
             write_atomically(self.results_path, self.state.lines(), scratch=self.scratch)
             self._provenance.end_growing(RESULTS_NAME)
+        if not self.state.tally().rows["failed"]:
+            shutil.rmtree(self._checkpoints, ignore_errors=True)  # those of rows that have left the job
+
+    def check_table(self) -> None:
+        self._provenance.check(TABLE_NAME)
+
+    def write_table(self) -> None:
+        with self.state.database.explaining_errors():
+            self.check_table()
+            self._provenance.begin_growing(TABLE_NAME)
+            write_atomically(self.folder / TABLE_NAME, table.as_csv(self.state.lines), scratch=self.scratch)
+            self._provenance.end_growing(TABLE_NAME)
 
     def record(self, task: Task, outcome: Outcome, model: asr.ModelInfo) -> tuple[Outcome, int]:
         """Store an outcome. Returns it as it was recorded, and for how many rows."""
@@ -98,6 +120,7 @@ class OutputFolder:
                 lines = self.state.fail(task, results.failure(outcome.message))
             else:
                 lines = self.state.finish(task, results.success(outcome, model, task.transcript_path))
+                self.checkpoint_of(task).unlink(missing_ok=True)
             self._append(b"".join(lines))
         return outcome, len(lines)
 

@@ -6,7 +6,7 @@ from typing import Any
 import asr
 
 # Every key that this release writes. A manifest's column with one of these names gets a prefix.
-_OWN_KEYS = {"audio", "text", "error", "duration", "language", "warnings", "model", "revision", "transcript"}
+OWN_KEYS = ("audio", "text", "error", "duration", "language", "warnings", "model", "revision", "transcript")
 _PREFIX = "input_"
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -33,7 +33,7 @@ def line(audio: str, result: dict[str, Any], columns: dict[str, Any]) -> bytes:
     document = {"audio": audio, **result}
     for name, value in columns.items():
         key = name
-        while key in _OWN_KEYS or (key != name and key in columns):
+        while key in OWN_KEYS or (key != name and key in columns):
             key = _PREFIX + key
         document[key] = value
     # A file name that is not UTF-8 comes out as the JSON escapes that Python reads back as the same name.

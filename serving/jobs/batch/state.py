@@ -103,10 +103,15 @@ class BatchState:
         )
 
     def tasks(self) -> Iterator[Task]:
-        """Yield a task for each transcript still to be made, however many rows share it."""
-        query = """
+        """Yield a task for each transcript still to be made."""
+        return self.distinct_rows("missing", "changed")
+
+    def distinct_rows(self, *states: str) -> Iterator[Task]:
+        """Yield a task for each transcript in one of these states, or in any, however many rows share it."""
+        is_wanted = f"state IN ({', '.join(map(repr, states))})" if states else "TRUE"
+        query = f"""
             SELECT rowid, transcript, size_bytes, entry FROM rows
-            WHERE rowid > ? AND state IN ('missing', 'changed')
+            WHERE rowid > ? AND {is_wanted}
                 AND rowid = (SELECT min(rowid) FROM rows AS same WHERE same.transcript = rows.transcript)
             ORDER BY rowid LIMIT ?"""
         return map(_task, self._pages(query))
@@ -192,6 +197,7 @@ def _task(row: sqlite3.Row) -> Task:
         entry.options,
         origin,
         entry.fault,
+        entry.stem,
     )
 
 

@@ -28,6 +28,8 @@ class Task:
     options: dict[str, Any]  # the row's own
     origin: Origin | None = None
     fault: str | None = None  # why it cannot even be tried
+    stem: str = ""  # the audio's place in the output folder, which other tasks may share
+    checkpoint: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,9 @@ class LocalWorkers:
 
     def _transcribe(self, task: Task, path: Path, options: asr.Options) -> Outcome:
         try:
-            return self._transcriber.transcribe(path, options, name=task.audio, priority="job")
+            return self._transcriber.transcribe(
+                path, options, name=task.audio, priority="job", checkpoint=task.checkpoint
+            )
         except asr.InputError as error:
             return Failure(str(error))
         except asr.OptionError as error:

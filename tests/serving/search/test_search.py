@@ -87,8 +87,13 @@ def test_the_command_prints_file_time_and_text(folder, capsys):
 
     assert main(["search", "do bees sleep", str(folder), "--top", "1", "--rebuild", "--threads", "1"]) == 0
     printed = capsys.readouterr()
-    assert printed.out == f"{folder / 'late.json'}  0:00:00-1:06:40\n  Good evening. Bees sleep\ufffd[2J in winter.\n"
-    assert "Indexing bees.json" in printed.err
+    place, text = printed.out.splitlines()
+    assert place.startswith("late at ") and place.endswith(f"  ({folder / 'late.json'}  0:00:00-1:06:40)")
+    assert text == "  Good evening. Bees sleep\ufffd[2J in winter." and "Indexing bees.json" in printed.err
+
+    assert main(["search", "quantum chromodynamics", str(folder), "--threads", "1"]) == 0
+    printed = capsys.readouterr()
+    assert not printed.out and "Nothing matches well" in printed.err
 
 
 def test_only_what_changed_is_embedded_again(folder, find):

@@ -1,0 +1,39 @@
+"""The JSON transcripts in a folder, and the recordings that they are of."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from serving.manifest import MEDIA_SUFFIXES
+
+RESULTS_NAME = "results.jsonl"  # of a batch
+
+
+def json_files(folder: Path) -> Iterator[Path]:
+    """Yield each JSON file in the folder or below it, in order of name. Hidden files and folders are left out."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        paths = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+        yield from (path for path in paths if path.suffix.lower() == ".json" and path.is_file())
+
+
+def recordings_of(transcripts: Iterable[Path]) -> dict[Path, str]:
+    """Return each transcript's recording: as its batch names it, or a file of its name beside it, or else its stem."""
+    wanted = {Path(os.path.abspath(path)): path for path in set(transcripts)}
+    found = {}
+    for folder in sorted({folder for path in wanted for folder in path.parents}):  # the nearest batch comes last
+        found |= {wanted[path]: audio for path, audio in _batch_rows(folder) if path in wanted}
+    for folder in {path.parent for path in wanted.values() if path not in found}:
+        media = sorted(path for path in folder.iterdir() if path.suffix.lower() in MEDIA_SUFFIXES)
+        found = {folder / f"{name}.json": str(path) for path in media for name in (path.stem, path.name)} | found
+    return {path: found.get(path, path.stem) for path in wanted.values()}
+
+
+def _batch_rows(folder: Path) -> Iterator[tuple[Path, str]]:
+    with suppress(OSError), (folder / RESULTS_NAME).open("rb") as results:
+        for line in results:
+            with suppress(ValueError, LookupError, TypeError):  # a failed row, or another program's file
+                row = json.loads(line)
+                yield folder / row["transcript"], str(row["audio"])

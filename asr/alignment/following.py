@@ -87,7 +87,7 @@ class Follower:
             may_go_on = count > len(words) - LAST_WORDS and words.stop < len(self.script.words)
             if not may_go_on:
                 break
-        if not fits:
+        if not (reading and fits):
             return False
         timings = await asyncio.to_thread(reading.timings, count)
         if self._hides_speech(window, words[:count], timings):

@@ -22,19 +22,17 @@ COPY_BYTES = 2**24
 def export_models(names: Iterable[str], destination: Path, detector: str | None) -> Iterator[Path]:
     """Yield each model's new folder within `destination`, once it is whole.
 
-    An adapter brings its base, a model that needs `detector` brings that, and one that is known to have no word times
-    brings the default aligner.
+    An adapter brings its base, and a model that needs `detector` brings that. Unless there is no `detector`, another
+    that has no word times brings the default aligner.
     """
     wanted = list(dict.fromkeys(names))
     for name in wanted:
         source = find_model(name)
         checkpoint = open_checkpoint(source)
         family = family_of(checkpoint)
-        if detector and detector not in wanted and issubclass(family, Family) and family.needs_detector:
-            wanted.append(detector)
-        if name in short_names() and issubclass(family, Family) and DEFAULT_ALIGNER not in wanted:
-            can = family.published_capabilities(name)
-            wanted += [DEFAULT_ALIGNER] if can.transcribes and not can.word_times else []
+        if detector and issubclass(family, Family):
+            helper = detector if family.needs_detector else DEFAULT_ALIGNER if _lacks_word_times(family, name) else None
+            wanted += [helper] if helper and helper not in wanted else []
         if peft.recognises(source) and peft.base_name(source) not in wanted:
             wanted.append(peft.base_name(source))
         files = _files_of(source, checkpoint)
@@ -51,6 +49,12 @@ def export_models(names: Iterable[str], destination: Path, detector: str | None)
         except OSError as error:
             raise ModelError(f"cannot copy the model {name} to {target}: {error.strerror}") from error
         yield target
+
+
+def _lacks_word_times(family: type[Family], name: str) -> bool:
+    """Whether that is known without loading the model, as it is of a short name."""
+    can = family.published_capabilities(name) if name in family.short_names else None
+    return can is not None and can.transcribes and not can.word_times
 
 
 def copy_model(source: Path, target: Path) -> None:

@@ -91,7 +91,8 @@ class Reading:
         edge_seconds = first_rows * self.probe.row_samples / SAMPLE_RATE
         times = np.interp([place[:2] for place in places], self.token_edges[: tokens + 1], edge_seconds)
         spoken = fit_to_sound(self.window, times).tolist()
-        return [Timing(*each, math.exp(own.mean())) for each, own in zip(spoken, self.word_logprobs(), strict=False)]
+        probabilities = (math.exp(own.mean()) for own in self.word_logprobs())
+        return [Timing(start, end, each) for (start, end), each in zip(spoken, probabilities, strict=False)]
 
 
 async def read(task: Task, clip: Clip, window: Window, language: str | None, words: Sequence[str]) -> Reading | None:

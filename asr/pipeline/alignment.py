@@ -75,7 +75,11 @@ async def time_words(
     if attempt.hypothesis.times or not tokens:
         times = [attempt.hypothesis.times[token.position] for token in tokens]
     else:
-        times = await _time_tokens(task, attempt, [token.id for token in tokens], padding_samples)
+        ids = [token.id for token in tokens]
+        question = "token times", attempt.instruction, ids, len(attempt.window.samples), padding_samples
+        times = await task.checkpoint.answer(
+            attempt.clip, question, partial(_time_tokens, task, attempt, ids, padding_samples)
+        )
     if times is None:
         return None
     by_token = dict(zip(tokens, times, strict=True))

@@ -147,8 +147,13 @@ async def _times_by_aligner(task: Task, attempt: Attempt, words: list[TokenWord]
     if task.aligner is None or attempt.instruction.translate:
         return None
     clip = Clip(task.aligner, attempt.window.samples, priority=attempt.clip.priority)
+    language, texts = attempt.instruction.language, [word.text for word in words]
+
+    async def align() -> list[tuple[float, float]] | None:
+        timings = await force(task, clip, attempt.window, language, texts)
+        return None if timings is None else [(float(timing.start), float(timing.end)) for timing in timings]
+
     try:
-        timings = await force(task, clip, attempt.window, attempt.instruction.language, [word.text for word in words])
+        return await task.checkpoint.answer(clip, ("word times", attempt.window.start, language, texts), align)
     finally:
         task.engine.release(clip, keep=False)
-    return None if timings is None else [(timing.start, timing.end) for timing in timings]

@@ -160,12 +160,17 @@ class LanguageTracker:
         probe = task.detector.language_probe
         if task.detector is not task.model:
             clip = Clip(task.detector, clip.samples[: task.detector.encoder.max_samples], priority=clip.priority)
-        try:
+
+        async def detect() -> list[float]:
             scores = await task.ask(ScoreRequest(clip, probe.prompt, logits_at=[len(probe.prompt) - 1]))
+            return scores.logits[0][list(probe.tokens.values())].softmax(0).tolist()
+
+        try:
+            probabilities = await task.checkpoint.answer(clip, "language", detect)
         finally:
             if clip is not decoder.clip:
                 task.engine.release(clip, keep=False)
-        return _Heard(decoder, scores.logits[0][list(probe.tokens.values())].softmax(0))
+        return _Heard(decoder, torch.tensor(probabilities))
 
     def _shares(self, windows: Sequence[_Heard]) -> dict[str, float]:
         """Return each language's probability, with each window counting for as much speech as it holds."""

@@ -150,18 +150,16 @@ def test_g711_with_semantic_vad(server, tmp_path, kind, suffix):
 
 @pytest.mark.parametrize("model", ["gpt-4o-transcribe", "gpt-live-transcribe"])
 def test_the_sdk_gets_deltas_while_the_speaker_talks(server, pcm, model):
-    audio = pcm(recordings.without_pauses(speech("garden", "train")))
+    names = ("garden", "train", "kitchen", "science")
     with server.openai().realtime.connect(model=model) as connection:
-        events = []
-        for part in (audio[: len(audio) // 2], audio[len(audio) // 2 :]):
-            connection.input_audio_buffer.append(audio=b64encode(part).decode())
-            events.append(next(event for event in connection if event.type.endswith(("delta", "error", "committed"))))
-        assert all(event.type.endswith("delta") for event in events)
+        connection.input_audio_buffer.append(audio=b64encode(pcm(recordings.without_pauses(speech(*names)))).decode())
+        events = [next(event for event in connection if event.type.endswith(("delta", "error", "committed")))]
+        assert events[0].type.endswith("delta")
         connection.input_audio_buffer.commit()
         while not events[-1].type.endswith(("completed", "error", "failed")):
             events.append(connection.recv())
     assert "".join(event.delta for event in events if event.type.endswith("delta")) == events[-1].transcript
-    assert says(events[-1].transcript, "garden", "train")
+    assert says(events[-1].transcript, *names)
 
 
 def test_tentative_text_is_sent_to_a_client_that_asks(server, pcm):

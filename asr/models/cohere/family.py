@@ -1,6 +1,7 @@
 """Cohere's side of the contract."""
 
 from asr.contract.family import Capabilities, DecoderFamily, Instruction, Prompt
+from asr.contract.thresholds import Thresholds
 from asr.layers.checkpoint import WEIGHT_FILES, Checkpoint
 from asr.layers.weights import Weights
 from asr.models.cohere.decoder import CohereDecoder
@@ -21,6 +22,7 @@ class Cohere(DecoderFamily):
     short_names = {"cohere": "CohereLabs/cohere-transcribe-03-2026"}  # noqa: RUF012
     needs_detector = True
     beam_policy = TransformersBeams(length_penalty=1.0)
+    thresholds = Thresholds(window_seconds=30)  # what an aligner hears at once, so that loading one changes no text
     capabilities = Capabilities(
         languages=("ar", "de", "el", "en", "es", "fr", "it", "ja", "ko", "nl", "pl", "pt", "vi", "zh"),
         needs_language=True,

@@ -5,9 +5,11 @@ import threading
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 
 from asr.audio import Recording
+from asr.audio.voice import run_network
 from asr.core.results import Notice, Segment
 from asr.engine.requests import Priority
 from asr.pipeline import seams
@@ -136,7 +138,8 @@ class Channel:
             self.task.warnings.append(Notice("hint_unused", message, attempt.window.start, attempt.window.end))
 
     async def _windows_with_languages(self) -> AsyncGenerator[Labelled]:
-        blocks = cut_windows(self.recording, self.task.options.start, self.task.cut_rules())
+        network = partial(self.task.checkpoint.arrays, run_network)
+        blocks = cut_windows(self.recording, self.task.options.start, self.task.cut_rules(), network)
         tracker = LanguageTracker(self.task, self._open)
 
         def read_block() -> list[Window] | None:

@@ -1,18 +1,24 @@
 """A whole recording: its channels, merged in time order, and what is known about it at the end."""
 
 import asyncio
+import hashlib
 import math
 import time
 from collections import defaultdict
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, aclosing
+from dataclasses import astuple
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
 
 from asr.audio import Recording, Samples
 from asr.audio.tracks import choose_tracks
 from asr.core.errors import InputError
-from asr.core.results import Notice, Segment, Span, Transcript
+from asr.core.results import Notice, Segment, Span, Transcript, Turn
 from asr.core.threads import PriorityName, use_threads_of
 from asr.diarization import naming
 from asr.diarization.diarizer import Diarizer
@@ -64,6 +70,9 @@ class Run:
             stack.callback(slot.release)
             await slot.acquire()
             self.queued_seconds = time.monotonic() - queued_at
+            if self._checkpoint and is_long:
+                stack.callback(self.task.checkpoint.close)
+                await asyncio.to_thread(self._open_checkpoint, *self._checkpoint)
             self.channels = await asyncio.to_thread(self._open_channels, tracks, Priority[priority.upper()])
             if self.diarizer:
                 for channel in self.channels:
@@ -118,10 +127,31 @@ class Run:
         options = self.task.options
         known = await naming.known_voices(diarizer, options.known_speakers)
         openers = [partial(self._open, *source) for source in self._sources]
-        found = [await diarizer.diarize(opener, options.start, *options.speaker_range) for opener in openers]
-        labels = naming.label_speakers(found, options.channel_names, known)
-        for channel, diarization, own in zip(self.channels, found, labels, strict=True):
-            channel.timeline = SpeakerTimeline(naming.labelled_turns(diarization, own), own[0])
+
+        async def find_timelines() -> list[Any]:
+            found = [await diarizer.diarize(opener, options.start, *options.speaker_range) for opener in openers]
+            labels = naming.label_speakers(found, options.channel_names, known)
+            turns = map(naming.labelled_turns, found, labels)
+            return [
+                ([*map(astuple, each)], own[0], len(diarization.voices))
+                for each, own, diarization in zip(turns, labels, found, strict=True)
+            ]
+
+        question = "speakers", [voice.mean.tolist() for voice in known.values()]
+        timelines = await self.task.checkpoint.answer(None, question, find_timelines)
+        for channel, (turns, first_speaker, voice_count) in zip(self.channels, timelines, strict=True):
+            channel.timeline = SpeakerTimeline([Turn(*turn) for turn in turns], first_speaker)
+            if 0 < voice_count < (fewest := options.speaker_range[0]):
+                message = f"there is speech enough for only {voice_count} of {fewest} speakers"
+                self.task.warnings.append(Notice("hint_unused", message))
+
+    def _open_checkpoint(self, path: Path, identity: str) -> None:
+        if isinstance(self.source, Samples):
+            content = xxhash.xxh3_128(np.ascontiguousarray(self.source.array).data, self.source.rate)
+        else:
+            with self.source.open("rb") as file:
+                content = hashlib.file_digest(file, xxhash.xxh3_128)  # type: ignore[arg-type, assignment]
+        self.task.checkpoint.open(path, f"{content.hexdigest()} {identity}")
 
     def _doubt_the_rate(self, samples: Samples) -> None:
         """Speech at another rate than the assumed one comes out as nothing, or as doubtful text alone."""

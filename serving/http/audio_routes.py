@@ -8,7 +8,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from asr import Options, Transcript
+from asr import Transcript
 from serving.http import openapi, recordings, replies
 from serving.http.alignment_request import parse_alignment
 from serving.http.service import Service, TheService
@@ -53,7 +53,7 @@ async def _answer(
     transcriber, settings = service.transcriber, service.settings
     place = until_sent.enter_context(service.place())
     upload = await until_sent.enter_async_context(spool(request, settings.max_upload_bytes, settings.idle_seconds))
-    asked = await asyncio.to_thread(parse, upload.fields, transcriber.models, Options())
+    asked = await asyncio.to_thread(parse, upload.fields, transcriber.models, service.defaults)
     transcription = await recordings.open_transcription(service, upload, asked)
     place.is_active = lambda: transcription.queued_seconds is not None
 

@@ -53,6 +53,11 @@ def parse_request(
         given.setdefault("task", "transcribe")
     if known_speakers := _known_speakers(fields):
         given["known_speakers"] = known_speakers
+    if fields.response_format == "diarized_json":  # to turn off one way to its speakers asks for the other
+        if given.get("diarize") is False:
+            given["split_channels"] = True
+        elif given.get("split_channels") is False:
+            given["diarize"] = True
 
     is_subtitle_file = fields.response_format in SUBTITLE_FORMATS
     subtitles = "subtitles" in fields.include or (is_subtitle_file and fields.stream)

@@ -56,7 +56,8 @@ def test_a_batch_resumes_with_nothing_to_redo(tmp_path):
     (output / "results.jsonl").unlink()  # so that every line has to come from state.sqlite
     shutil.copy(recordings.path("phrase"), tmp_path / failed["audio"])
 
-    assert main(["batch", manifest, "--output-dir", str(output), "--model", "tiny"]) == 0
+    assert main(["batch", manifest, "--output-dir", str(output), "--model", "tiny", "-f", "srt", "--csv"]) == 0
+    assert "window" in (output / "phrase.srt").read_text() and len(list(output.glob("may/*.srt"))) == 2
     *kept, new = lines_of((output / "results.jsonl").read_bytes())
     assert known_part(kept, finished) == finished and "window" in new["text"]
     assert [path.stat().st_mtime_ns for path in transcripts] == written_at

@@ -122,3 +122,15 @@ def test_the_official_sdk_gets_named_speakers_whole_and_streamed(exported, talk)
         *events, done = create(file=talk, stream=True, **fields, **known)
         assert speakers_of(events[1::2]) == ["Lee, Ada", "A", "Lee, Ada"]
         assert "".join(event.delta for event in events[::2]) == done.text
+
+
+def test_too_little_speech_for_the_speakers_is_reported(transcriber):
+    warnings = transcriber.transcribe(recordings.speech("word"), speakers=4).warnings
+    assert any("of 4 speakers" in notice.message for notice in warnings)
+
+
+def test_a_checkpoint_keeps_the_speakers(transcriber, tmp_path, monkeypatch):
+    audio = recordings.join(recordings.speech("phrase"), recordings.silence(60))
+    whole = transcriber.transcribe(audio, diarize=True, checkpoint=tmp_path / "checkpoint")
+    monkeypatch.setattr("asr.diarization.diarizer.Diarizer.diarize", None)
+    assert whole.turns and transcriber.transcribe(audio, diarize=True, checkpoint=tmp_path / "checkpoint") == whole

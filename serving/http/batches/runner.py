@@ -147,7 +147,9 @@ class Jobs:
     async def _transcribe(self, body: dict[str, Any], translate: bool, checkpoint: Path) -> tuple[Any, list[Any]]:
         service = self._service
         fields = {name: value for name, value in body.items() if name not in media.AUDIO_FIELDS}
-        asked = await asyncio.to_thread(parse_request, fields, service.transcriber.models, translate=translate)
+        asked = await asyncio.to_thread(
+            parse_request, fields, service.transcriber.models, service.defaults, translate=translate
+        )
         if asked.stream:
             raise ApiError(400, "a batch's line cannot be streamed", param="stream", code="unsupported_value")
         async with media.audio_of(body, self.files, service.settings) as audio:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import xxhash
 
 import asr
+from asr.utils import split_known_speaker
 from serving.jobs.batch import results, storage
 from serving.jobs.batch.inputs import Entry
 from serving.jobs.batch.work import Task, row_changes
@@ -177,10 +178,21 @@ class BatchState:
 
 def _row(entry: Entry, flags: dict[str, Any]) -> tuple[str, str, str | None, int, bytes]:
     options = _non_default(flags | row_changes(entry.options))
-    inputs = _digest(entry.audio, entry.stamp, options) if entry.stamp else None
+    inputs = _digest(entry.audio, entry.stamp, options, *_clip_stamps(options)) if entry.stamp else None
     variant = _digest(entry.audio, entry.options)[:12]
     size_bytes = entry.stamp.size_bytes if entry.stamp else 0
     return f"{entry.stem}.json", variant, inputs, size_bytes, pickle.dumps(tuple(entry))
+
+
+def _clip_stamps(options: dict[str, Any]) -> list[storage.Stamp | None]:
+    """Return the stamps of the known speakers' clips, since another voice under one path changes the names."""
+    if "known_speakers" not in options:
+        return []
+    try:
+        known = asr.Options(known_speakers=options["known_speakers"]).known_speakers
+    except asr.OptionError:  # the row fails when it runs
+        return []
+    return [storage.stamp_of(split_known_speaker(each)[1]) for each in known]
 
 
 def _task(row: sqlite3.Row) -> Task:

@@ -35,7 +35,7 @@ def test_hanging_up_stops_the_work(small_server, long_mp3, stream):
         wait_for(lambda: small_server.metrics()["pages_used_bytes"])
     wait_for(small_server.is_idle)
     assert small_server.metrics().get("audio_seconds_total") == before.get("audio_seconds_total")  # it never finished
-    assert wait_for(lambda: small_server.log.splitlines()[-1].startswith(f"POST {TRANSCRIPTIONS} 499 "))
+    assert wait_for(lambda: f" POST {TRANSCRIPTIONS} 499 " in small_server.log.splitlines()[-1])
 
 
 def test_an_upload_goes_to_disk_and_is_dropped_when_it_stalls(small_server):

@@ -26,7 +26,11 @@ def order(**fields):
     return parse_request(fields, MODELS)
 
 
-@pytest.mark.parametrize("field", dataclasses.fields(Options), ids=lambda field: field.name)
+@pytest.mark.parametrize(
+    "field",
+    [field for field in dataclasses.fields(Options) if field.name != "known_speakers"],  # it names the server's files
+    ids=lambda field: field.name,
+)
 def test_every_option_is_a_form_field(field):
     by_type = not field.default if field.type is bool else 3 if "int" in str(field.type) else 0.5
     value = CHANGED.get(field.name, by_type)
@@ -39,6 +43,8 @@ def test_every_option_is_a_form_field(field):
     ("fields", "options"),
     [
         ({"use_beam_search": "true", "n": "4"}, Options(beam_size=4)),
+        ({"response_format": "diarized_json", "diarize": "false"}, Options(split_channels=True)),
+        ({"response_format": "diarized_json", "split_channels": "false"}, Options(diarize=True)),
         ({"use_beam_search": "True"}, Options(beam_size=5)),
         ({"max_completion_tokens": "9", "vad_filter": "false"}, Options(max_tokens=9, vad=False)),
         ({"hotwords": "a, b", "keywords": ["c", "d"]}, Options(hotwords=("a", "b", "c", "d"))),

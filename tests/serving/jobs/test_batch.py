@@ -109,6 +109,16 @@ def test_other_flags_settings_or_model_count_as_changes(batch, folder, transcrib
     assert "2 changed" in batch(folder, "--language", "en", "--exact")[1]
 
 
+def test_another_clip_of_a_known_speaker_counts_as_a_change(batch, folder, transcriber, tmp_path, monkeypatch):
+    transcript = transcriber.transcribe(folder / "b.flac", language="en")
+    monkeypatch.setattr(transcriber, "transcribe", lambda *_, **__: transcript)
+    clip = shutil.copy(folder / "a.flac", tmp_path / "ada.flac")
+    batch(folder, f"--known-speakers=Ada={clip}")
+    assert "0 changed, 2 already" in batch(folder, f"--known-speakers=Ada={clip}")[1]
+    shutil.copy(folder / "b.flac", clip)
+    assert "2 changed" in batch(folder, f"--known-speakers=Ada={clip}")[1]
+
+
 def test_work_is_not_lost_while_its_audio_or_row_is_away(batch, folder, output):
     batch(folder)
     before = results(output)

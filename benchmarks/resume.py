@@ -1,0 +1,84 @@
+"""Kill a batch of one long recording, and compare the run that resumes it with an unbroken one.
+
+python -m benchmarks.resume prepare MANIFEST FOLDER
+python -m benchmarks.resume kill FOLDER
+python -m benchmarks.resume measure FOLDER
+"""
+
+import shutil
+import subprocess
+import time
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+import psutil
+from cyclopts import App
+
+from asr import SAMPLE_RATE, read_transcript
+from asr.audio import Recording
+from serving.manifest import read_manifest
+from tests.servers import wait_for
+from tests.serving.jobs import batches
+
+RECORDING = "long.mp3"
+
+app = App()
+
+
+@app.command
+def prepare(manifest: Path, folder: Path, hours: float = 2) -> None:
+    """Join the recordings again and again, each time at another gain so that no window repeats. Needs ffmpeg."""
+    (folder / "audio").mkdir(parents=True)
+    parts = [np.concatenate(list(Recording(row.audio).blocks())) for row in read_manifest(manifest)]
+    source = f"-f f32le -ar {SAMPLE_RATE} -ac 1 -i - -t {hours * 3600}"
+    command = ["ffmpeg", *f"-v error {source} -ar 44100 -b:a 64k -compression_level 9".split()]
+    chance, seconds = np.random.default_rng(0), 0.0
+    with subprocess.Popen([*command, folder / "audio" / RECORDING], stdin=subprocess.PIPE) as encoder:
+        for part in cycle(parts):
+            part = part[: round((hours * 3600 - seconds) * SAMPLE_RATE)]
+            if not len(part):
+                break
+            encoder.stdin.write((part * chance.uniform(0.5, 1)).astype("<f4").tobytes())
+            seconds += len(part) / SAMPLE_RATE
+
+
+@app.command
+def kill(folder: Path, model: str = "base", share: float = 0.8) -> None:
+    """Kill a run once it has read this share of the file. The model is some windows behind that."""
+    recording, output = (folder / "audio" / RECORDING).resolve(), folder / "killed"
+    shutil.rmtree(output, ignore_errors=True)
+    with batches.start(folder / "audio", output, model=model, stderr=None) as process:
+        wait_for(lambda: any(output.glob(".sayso-checkpoints/*")), 600)
+        [engine] = psutil.Process(process.pid).children()
+        wanted = share * recording.stat().st_size
+        while not any(file.path == str(recording) and file.position >= wanted for file in engine.open_files()):
+            time.sleep(0.2)
+        process.kill()
+        engine.kill()
+    [checkpoint] = output.glob(".sayso-checkpoints/*")
+    print(f"killed at {share:.0%}, with a checkpoint of {checkpoint.stat().st_size / 10**6:.1f} MB")
+
+
+@app.command
+def measure(folder: Path, model: str = "base") -> None:
+    for name in ("whole", "resumed"):
+        shutil.rmtree(folder / name, ignore_errors=True)
+    shutil.copytree(folder / "killed", folder / "resumed")
+    resumed, whole = (_seconds_to_finish(folder / "audio", folder / name, model) for name in ("resumed", "whole"))
+    print(f"whole {whole:.1f} s, resumed {resumed:.1f} s: {resumed / whole:.2f} of the time")
+    paths = [folder / name / f"{RECORDING}.json" for name in ("whole", "resumed")]
+    first, second = map(read_transcript, paths)
+    print(f"{len(first.text.split()):,} words; same text: {first.text == second.text}")
+    print(f"same JSON, byte for byte: {paths[0].read_bytes() == paths[1].read_bytes()}")
+
+
+def _seconds_to_finish(audio: Path, output: Path, model: str) -> float:
+    started = time.monotonic()
+    with batches.start(audio, output, model=model, stderr=None) as process:
+        assert process.wait() == 0
+    return time.monotonic() - started
+
+
+if __name__ == "__main__":
+    app()

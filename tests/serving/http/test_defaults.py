@@ -1,0 +1,73 @@
+"""The server's default options, and its log."""
+
+import json
+import logging
+from datetime import datetime
+
+import pytest
+
+from asr import ModelInfo, Options
+from serving.http.logs import JsonFormatter
+from serving.http.transcription_request import parse_request
+from tests import recordings
+from tests.servers import Server, wait_for
+
+TRANSCRIPTIONS = "/v1/audio/transcriptions"
+ABILITIES = {"languages": ("en",), "translates": True, "word_timestamps": True}
+MODELS = {"tiny": ModelInfo(name="tiny", source="tiny", revision="", backend="", **ABILITIES)}
+
+
+@pytest.mark.parametrize(
+    ("defaults", "sent", "expected"),
+    [
+        ({"language": "de", "hotwords": "Ada"}, {"language": ""}, {"language": "de", "hotwords": "Ada"}),
+        ({"language": "de"}, {"language": "auto"}, {}),
+        ({"language": "de"}, {"languages": "fr,es"}, {"languages": "fr,es"}),
+        ({"language_per_window": True}, {"language": "fr"}, {"language": "fr"}),
+        ({"hotwords": "Ada"}, {"keywords": "Bo"}, {"hotwords": "Bo"}),
+        ({"beam_size": 5}, {"temperature": "0.4"}, {"temperature": 0.4}),
+        ({"beam_size": 5}, {"temperature": "0"}, {"beam_size": 5}),
+        ({"beam_size": 5}, {"use_beam_search": "false"}, {}),
+        ({"speakers": 2}, {"diarize": "false"}, {}),
+        ({"speakers": 2}, {"max_speakers": "4"}, {"max_speakers": 4}),
+        ({"vad": False}, {"vad_filter": "true"}, {}),
+        ({"word_timestamps": True}, {}, {"word_timestamps": True}),
+        ({"end": 60}, {"start": "90"}, {"start": 90}),
+    ],
+)
+def test_a_request_wins_over_the_defaults(defaults, sent, expected):
+    assert parse_request(sent, MODELS, Options(**defaults)).options == Options(**expected)
+
+
+def test_a_traceback_stays_on_its_json_line():
+    record = logging.LogRecord("sayso", logging.ERROR, "", 0, "A\nB", (), (ValueError, ValueError("why"), None))
+    line = JsonFormatter().format(record)
+    assert "\n" not in line and "why" in json.loads(line)["traceback"]
+
+
+def test_defaults_come_from_flags_variables_and_the_config_file_and_failures_are_logged(tmp_path):
+    (tmp_path / "serve.toml").write_text('language = "fr"\nword_timestamps = true\nhotwords = ["Sayso"]\n')
+    flags = "--model", "tiny", "--config", tmp_path / "serve.toml", "--log-level", "debug", "--log-format", "json"
+    audio = {"file": ("Zanzibar.flac", recordings.path("phrase").read_bytes())}
+    with Server(*flags, "--max-tokens", 30, api_key="sk-sesame", environment={"TRANSCRIBE_LANGUAGE": "de"}) as server:
+        usual = server.http.post(TRANSCRIPTIONS, files=audio, data={"response_format": "verbose_json"}).json()
+        own = server.http.post(TRANSCRIPTIONS, files=audio, data={"response_format": "verbose_json", "language": "en"})
+        with server.openai().realtime.connect(model="tiny") as socket:
+            session = socket.recv().session.model_dump(warnings=False)
+        server.http.post(TRANSCRIPTIONS, files={"file": ("Zanzibar.flac", b"no audio")})
+        server.http.get("/Zanzibar", headers={"X-Forwarded-For": "Zanzibar"})
+        server.http.get("/v1/models", headers={"Authorization": "Bearer Zanzibar"})
+        wait_for(lambda: '"status": 401' in server.log)
+        log = server.log
+    assert usual["language"] == "german" and own.json()["language"] == "english" and own.json()["words"]
+    assert session["audio"]["input"]["transcription"]["language"] == "de"
+
+    lines = [json.loads(line) for line in log.splitlines()]
+    assert all(datetime.fromisoformat(line["time"]).tzinfo for line in lines)
+    failures = [(line["client"], line["route"], line["code"]) for line in lines if line["level"] == "warning"]
+    assert failures == [
+        ("127.0.0.1", TRANSCRIPTIONS, "invalid_audio"),
+        ("-", "other", "not_found"),
+        ("127.0.0.1", "other", "invalid_api_key"),
+    ]
+    assert not [secret for secret in ("sesame", "Zanzibar", "close the window") if secret in log]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
-DEFAULT_MIN_SCORE = -8.0  # a logit of that reranker, which gives unrelated text about -11
+DEFAULT_MIN_SCORE = -7.0  # a logit of that reranker, which gives unrelated text about -11
 MAX_TOP = 250
 MAX_QUERY_CHARACTERS = 1000
 
@@ -52,7 +52,7 @@ def search(
     every
         List every mention of these very words, whatever their case and punctuation. It loads no model.
     min_score
-        A passage that the reranker scores lower is no match. The default is -8, and none with another reranker.
+        A passage that the reranker scores lower is no match. The default is -7, and none with another reranker.
     as_json
         Print a JSON list with each passage's file, start, end, score, text, recording, at and is_match.
     embedder

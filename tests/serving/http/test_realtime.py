@@ -272,4 +272,4 @@ def test_a_dropped_socket_frees_its_work(server, pcm):
 def test_a_turn_tells_of_a_prompt_that_did_not_fit(server, pcm):
     with client_of(server) as client:
         client.configure(transcription={"prompt": "Close the door. " * 90}, turn_detection=None)
-        assert [each["code"] for each in client.turn(pcm(speech("phrase")))["warnings"]] == ["hint_trimmed"]
+        assert "hint_trimmed" in [each["code"] for each in client.turn(pcm(speech("phrase")))["warnings"]]

@@ -62,7 +62,7 @@ def test_other_options_or_other_audio_take_nothing_from_it(tiny, finished, tmp_p
     checkpoint.write_bytes(content)
     other = recordings.join(recordings.speech("phrase"), recordings.silence(60))
     assert "window" in tiny.transcribe(other, word_timestamps=True, checkpoint=checkpoint).text
-    assert not set(checkpoint.read_bytes().splitlines()) & set(content.splitlines())
+    assert not any(line in content for line in checkpoint.read_bytes().splitlines() if line)
 
 
 def test_a_short_recording_keeps_none(tiny, tmp_path):

@@ -54,5 +54,5 @@ def test_a_killed_server_resumes_its_line(recording, transcriber, tmp_path):
         bodies = clients.bodies_of(server.openai(), clients.ended(server.openai(), job).output_file_id)
     assert bodies["long"]["text"] == transcriber.transcribe(recording, language="en").text
     added = kept.read_bytes().removeprefix(before).splitlines()
-    assert added and not set(added) & set(before.splitlines())  # nothing was asked twice
+    assert added and not any(line in before for line in added if line)  # nothing was asked twice
     assert not list(tmp_path.glob("checkpoints/*"))

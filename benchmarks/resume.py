@@ -1,8 +1,8 @@
 """Kill a batch of one long recording, and compare the run that resumes it with an unbroken one.
 
 python -m benchmarks.resume prepare MANIFEST FOLDER
-python -m benchmarks.resume kill FOLDER
-python -m benchmarks.resume measure FOLDER
+python -m benchmarks.resume whole FOLDER
+python -m benchmarks.resume resume FOLDER WHOLE_SECONDS
 """
 
 import shutil
@@ -12,13 +12,11 @@ from itertools import cycle
 from pathlib import Path
 
 import numpy as np
-import psutil
 from cyclopts import App
 
 from asr import SAMPLE_RATE, read_transcript
 from asr.audio import Recording
 from serving.manifest import read_manifest
-from tests.servers import wait_for
 from tests.serving.jobs import batches
 
 RECORDING = "long.mp3"
@@ -44,29 +42,24 @@ def prepare(manifest: Path, folder: Path, hours: float = 2) -> None:
 
 
 @app.command
-def kill(folder: Path, model: str = "base", share: float = 0.8) -> None:
-    """Kill a run once it has read this share of the file. The model is some windows behind that."""
-    recording, output = (folder / "audio" / RECORDING).resolve(), folder / "killed"
-    shutil.rmtree(output, ignore_errors=True)
-    with batches.start(folder / "audio", output, model=model, stderr=None) as process:
-        wait_for(lambda: any(output.glob(".sayso-checkpoints/*")), 600)
-        [engine] = psutil.Process(process.pid).children()
-        wanted = share * recording.stat().st_size
-        while not any(file.path == str(recording) and file.position >= wanted for file in engine.open_files()):
-            time.sleep(0.2)
-        process.kill()
-        engine.kill()
-    [checkpoint] = output.glob(".sayso-checkpoints/*")
-    print(f"killed at {share:.0%}, with a checkpoint of {checkpoint.stat().st_size / 10**6:.1f} MB")
+def whole(folder: Path, model: str = "base") -> None:
+    shutil.rmtree(folder / "whole", ignore_errors=True)
+    print(f"whole: {_seconds_to_finish(folder / 'audio', folder / 'whole', model):.1f} s")
 
 
 @app.command
-def measure(folder: Path, model: str = "base") -> None:
-    for name in ("whole", "resumed"):
-        shutil.rmtree(folder / name, ignore_errors=True)
-    shutil.copytree(folder / "killed", folder / "resumed")
-    resumed, whole = (_seconds_to_finish(folder / "audio", folder / name, model) for name in ("resumed", "whole"))
-    print(f"whole {whole:.1f} s, resumed {resumed:.1f} s: {resumed / whole:.2f} of the time")
+def resume(folder: Path, whole_seconds: float, model: str = "base", share: float = 0.8) -> None:
+    """Kill a run after this share of the whole one's time, and finish it."""
+    output = folder / "resumed"
+    shutil.rmtree(output, ignore_errors=True)
+    with batches.start(folder / "audio", output, model=model, stderr=None) as process:
+        time.sleep(share * whole_seconds)
+        assert process.poll() is None, "the run ended before the kill"
+        process.kill()
+    [checkpoint] = output.glob(".sayso-checkpoints/*")
+    print(f"killed at {share:.0%}, with a checkpoint of {checkpoint.stat().st_size / 10**6:.1f} MB")
+    seconds = _seconds_to_finish(folder / "audio", output, model)
+    print(f"resumed: {seconds:.1f} s, {seconds / whole_seconds:.2f} of the whole time")
     paths = [folder / name / f"{RECORDING}.json" for name in ("whole", "resumed")]
     first, second = map(read_transcript, paths)
     print(f"{len(first.text.split()):,} words; same text: {first.text == second.text}")

@@ -22,7 +22,7 @@ def json_files(folder: Path) -> Iterator[Path]:
 def recordings_of(transcripts: Iterable[Path]) -> dict[Path, str]:
     """Return each transcript's recording: as its batch names it, or a file of its name beside it, or else its stem."""
     wanted = {Path(os.path.abspath(path)): path for path in set(transcripts)}
-    found = {}
+    found: dict[Path, str] = {}
     for folder in sorted({folder for path in wanted for folder in path.parents}):  # the nearest batch comes last
         found |= {wanted[path]: audio for path, audio in _batch_rows(folder) if path in wanted}
     for folder in {path.parent for path in wanted.values() if path not in found}:

@@ -39,15 +39,17 @@ def test_a_request_wins_over_the_defaults(defaults, sent, expected):
     assert parse_request(sent, MODELS, Options(**defaults)).options == Options(**expected)
 
 
-def test_a_traceback_stays_on_its_json_line():
+def test_a_json_line_holds_its_fields_and_its_traceback():
     record = logging.LogRecord("sayso", logging.ERROR, "", 0, "A\nB", (), (ValueError, ValueError("why"), None))
+    record.fields = {"status": 500}
     line = JsonFormatter().format(record)
     assert "\n" not in line and "why" in json.loads(line)["traceback"]
+    assert {"level": "error", "message": "A\nB", "status": 500}.items() < json.loads(line).items()
 
 
 def test_defaults_come_from_flags_variables_and_the_config_file_and_failures_are_logged(tmp_path):
     (tmp_path / "serve.toml").write_text('language = "fr"\nword_timestamps = true\nhotwords = ["Sayso"]\n')
-    flags = "--model", "tiny", "--config", tmp_path / "serve.toml", "--log-level", "debug", "--log-format", "json"
+    flags = "--model", "tiny", "--config", tmp_path / "serve.toml", "--log-level", "debug"
     audio = {"file": ("Zanzibar.flac", recordings.path("phrase").read_bytes())}
     with Server(*flags, "--max-tokens", 30, api_key="sk-sesame", environment={"TRANSCRIBE_LANGUAGE": "de"}) as server:
         usual = server.http.post(TRANSCRIPTIONS, files=audio, data={"response_format": "verbose_json"}).json()
@@ -57,14 +59,14 @@ def test_defaults_come_from_flags_variables_and_the_config_file_and_failures_are
         server.http.post(TRANSCRIPTIONS, files={"file": ("Zanzibar.flac", b"no audio")})
         server.http.get("/Zanzibar", headers={"X-Forwarded-For": "Zanzibar"})
         server.http.get("/v1/models", headers={"Authorization": "Bearer Zanzibar"})
-        wait_for(lambda: '"status": 401' in server.log)
+        wait_for(lambda: " 401 " in server.log)
         log = server.log
     assert usual["language"] == "german" and own.json()["language"] == "english" and own.json()["words"]
     assert session["audio"]["input"]["transcription"]["language"] == "de"
 
-    lines = [json.loads(line) for line in log.splitlines()]
-    assert all(datetime.fromisoformat(line["time"]).tzinfo for line in lines)
-    failures = [(line["client"], line["route"], line["code"]) for line in lines if line["level"] == "warning"]
+    lines = [line.split() for line in log.splitlines()]
+    assert all(datetime.fromisoformat(line[0]).tzinfo for line in lines)
+    failures = [(line[2], line[4], line[-1]) for line in lines if line[1] == "WARNING"]
     assert failures == [
         ("127.0.0.1", TRANSCRIPTIONS, "invalid_audio"),
         ("-", "other", "not_found"),

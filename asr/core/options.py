@@ -254,5 +254,5 @@ def split_known_speaker(text: str) -> tuple[str, str]:
 
 
 def split_at_commas(text: str) -> list[str]:
-    """Return a list's items. A line's end parts them too, since the text may be a file's."""
-    return [part.strip() for part in re.split("[,，\r\n\ufeff]", text) if part.strip()]
+    """Return a list's items. A semicolon or a line's end parts them too, since the text may be a file's."""
+    return [part.strip() for part in re.split("[,，、;；\r\n\ufeff]", text) if part.strip()]

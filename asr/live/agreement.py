@@ -1,7 +1,9 @@
 """Which words of a new decode are already final, and which become so. Each word is a `Segment` of its own here."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,25 +17,50 @@ SURE_PROBABILITY = 0.8
 
 COMPARED_LETTERS = 24
 LETTERS_PER_SECOND = 8.0  # what a misfit in time counts for
+GUESSED_TIME_WEIGHT = 0.05  # a digit's time within its number only breaks ties
 SENTENCE_ENDS = (".", "?", "!", "。", "？", "！")
+_LATER_DIGIT = re.compile(r"(?<=\d)[-,.]?(\d)")
+
+
+class _Cut(NamedTuple):
+    word: int
+    character: int  # within that word
+    letters: int  # before it, in all the words
+    misfit_seconds: float
 
 
 def unheard(words: Sequence[Segment], finals: Sequence[Segment]) -> list[Segment]:
     """Return the words that come after the final ones, which the same audio holds, though perhaps spelt otherwise."""
     if not (finals and words):
         return list(words)
-    ending = "".join(map(_letters, finals))[-COMPARED_LETTERS:]
-    spellings = list(map(_letters, words))
-    edits = _edits_to_end_at(ending, "".join(spellings))[np.cumsum([0, *map(len, spellings)])]  # [words + 1]
-    edits = edits.clip(max=len(ending) // 2)  # any less of a resemblance is chance
+    ending = _letters("".join(word.text for word in finals))[-COMPARED_LETTERS:]
+    edits = _edits_to_end_at(ending, _letters("".join(word.text for word in words)))
+    edits = edits.clip(max=(len(ending) + 1) // 2)  # any less of a resemblance is chance
     # Text alone cannot place a repeated word, and times alone are too rough.
-    lateness = np.array([(word.start + word.end) / 2 for word in words]) - finals[-1].end
-    misfit = np.append(0, lateness).clip(min=0) + np.append(-lateness, 0).clip(min=0)
-    count = int((edits + LETTERS_PER_SECOND * misfit).argmin())
-    rest = list(words[count:])
-    if rest and count and ends_sentence(finals[-1]) and not ends_sentence(words[count - 1]):
+    cut = min(
+        _cuts(words, finals[-1].end), key=lambda cut: edits[cut.letters] + LETTERS_PER_SECOND * cut.misfit_seconds
+    )
+    rest = list(words[cut.word :])
+    if cut.character:
+        rest[0] = _from_character(rest[0], cut.character)
+    elif rest and cut.word and ends_sentence(finals[-1]) and not ends_sentence(words[cut.word - 1]):
         rest[0] = _capitalised(rest[0])
     return rest
+
+
+def _cuts(words: Sequence[Segment], seconds: float) -> Iterator[_Cut]:
+    """Yield where the final words may end: between words, and within a number, which can gather digits as it grows."""
+    letters, late_seconds = 0, 0.0
+    for index, word in enumerate(words):
+        middle = (word.start + word.end) / 2
+        tie_break = GUESSED_TIME_WEIGHT * max(0, seconds - word.start)
+        yield _Cut(index, 0, letters, late_seconds + max(0, seconds - middle) + tie_break)
+        for digit in _LATER_DIGIT.finditer(word.text):
+            guess = _time_at(word, digit.start(1))
+            misfit = max(0, word.start - seconds, seconds - word.end) + GUESSED_TIME_WEIGHT * abs(guess - seconds)
+            yield _Cut(index, digit.start(1), letters + len(_letters(word.text[: digit.start(1)])), misfit)
+        letters, late_seconds = letters + len(_letters(word.text)), max(0, middle - seconds)
+    yield _Cut(len(words), 0, letters, late_seconds)
 
 
 def count_final(words: Sequence[Segment], earlier_words: Sequence[Segment], audio_end: float) -> int:
@@ -63,8 +90,20 @@ def _edits_to_end_at(pattern: str, text: str) -> np.ndarray:
     return edits
 
 
-def _letters(word: Segment) -> str:
-    return "".join(filter(str.isalnum, word.text)).casefold()
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text)).casefold()
+
+
+def _time_at(word: Segment, character: int) -> float:
+    return word.start + (word.end - word.start) * len(_letters(word.text[:character])) / len(_letters(word.text))
+
+
+def _from_character(word: Segment, character: int) -> Segment:
+    """Return the end of a number as a word of its own. Its tokens do not divide there, so it counts as one."""
+    text, start = f" {word.text[character:]}", round(_time_at(word, character), 3)
+    words = tuple(replace(each, word=text, start=start) for each in word.words)
+    token = text.encode(), sum(logprob for _, logprob in word.token_logprobs)
+    return replace(word, text=text, start=start, words=words, token_logprobs=(token,))
 
 
 def _capitalised(word: Segment) -> Segment:

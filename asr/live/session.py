@@ -63,6 +63,11 @@ class LiveSession:
         return self._stream.cutter.current.is_open
 
     @property
+    def has_ended(self) -> bool:
+        """Whether it takes no more audio."""
+        return self._stream.has_ended
+
+    @property
     def is_busy(self) -> bool:
         """Whether a turn that has ended is still being transcribed."""
         return len(self._stream.cutter.turns) > self.is_in_a_turn

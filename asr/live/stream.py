@@ -33,7 +33,7 @@ class LiveStream:
         self._announced: dict[Turn, set[str]] = {}
         self._transcribing: asyncio.Task[None] | None = None  # the first of the cutter's turns
         self._worker: asyncio.Task[None] | None = None
-        self._has_ended = False
+        self.has_ended = False
         self._source_error: Exception | None = None
 
     async def feed(self, samples: Samples) -> None:
@@ -82,17 +82,17 @@ class LiveStream:
     async def end(self, error: Exception | None = None) -> None:
         """Finish the audio so far. An `error` of its source is raised to the reader after the last event."""
         async with self._input:
-            if self._has_ended:
+            if self.has_ended:
                 return
             await self._take(None)
-            self._has_ended, self._source_error = True, error
+            self.has_ended, self._source_error = True, error
             if (turn := self.cutter.current).is_open:
                 turn.is_committed = not turn.is_detected
                 self.cutter.close()
             self._announce()
 
     async def stop(self) -> None:
-        self._has_ended = True
+        self.has_ended = True
         if self._worker:
             self._worker.cancel()
             await asyncio.gather(self._worker, return_exceptions=True)
@@ -117,7 +117,7 @@ class LiveStream:
 
     async def _work(self) -> None:
         turns = self.cutter.turns
-        while turns or not self._has_ended:
+        while turns or not self.has_ended:
             if not turns:
                 await self._next_change()
                 continue
@@ -178,5 +178,5 @@ class LiveStream:
         await self._changed.wait()
 
     def _check_open(self) -> None:
-        if self._has_ended:
+        if self.has_ended:
             raise SaysoError(ENDED)

@@ -199,7 +199,10 @@ class TurnTranscriber:
             return
         self._turn.drop(window.best_cut(max(first, MARGIN_FRAMES), stop))
         start, self._earlier_text = self._turn.window.start, ""
-        self._passed += sum(word.start + word.end < 2 * start for word in self._finals[self._passed :])
+        self._passed += sum(
+            word.start + word.end < 2 * start and word.end < start + FADED_SECONDS
+            for word in self._finals[self._passed :]
+        )
 
     def _task(self) -> Task:
         task = self._turn.task

@@ -3,7 +3,7 @@
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import chain, count
@@ -90,30 +90,67 @@ def listen(
         audio: Any = stack.enter_context(_open_pipe(source) if source else microphone.record(input_device))
         transcriber = stack.enter_context(open_transcriber(model, settings))
         session = transcriber.live(audio, options, sample_rate=rate, settings=live)
-        stack.enter_context(_ending_on_signals(session))
+        stack.enter_context(_ending_on_signals(session.end if source else audio.stop))
         view = stack.enter_context(live_views.choose(prints_events))
         report("Listening; Ctrl-C ends it")
-        turns: list[asr.Transcript] = []
+        kept = _Kept(transcriber.speech_model().name)
         try:
-            _follow(session, view, turns if output_dir else None)
+            _follow(session, view, kept if output_dir else None)
         except BaseException:
-            if turns:  # what was said cannot be read again
-                destination.write(_joined(turns, transcriber.speech_model().name), stem)
+            if kept.segments:  # what was said cannot be heard again
+                destination.write(kept.transcript(), stem)
             raise
         if output_dir:
-            destination.write(_joined(turns, transcriber.speech_model().name), stem)
+            destination.write(kept.transcript(), stem)
 
 
-def _follow(session: "asr.LiveSession", view: "View", turns: list[asr.Transcript] | None) -> None:
+class _Kept:
+    """Every final word so far, also of a turn that may never be completed."""
+
+    def __init__(self, model: str) -> None:
+        self.segments: list[asr.Segment] = []
+        self._model, self._completed_segments, self._seconds = model, 0, 0.0
+        self._warnings: list[asr.Notice] = []
+
+    def add(self, event: "asr.LiveEvent") -> None:
+        self._seconds = max(self._seconds, event.end or 0)
+        if event.segment:
+            self.segments.append(event.segment)
+        elif event.transcript:  # the same words, by sentence
+            self.segments[self._completed_segments :] = event.transcript.segments
+            self._completed_segments = len(self.segments)
+            self._warnings += event.transcript.warnings
+
+    def transcript(self) -> asr.Transcript:
+        return asr.Transcript(
+            segments=tuple(self.segments),
+            language=self.segments[-1].language if self.segments else None,
+            duration=self._seconds,
+            warnings=tuple(dict.fromkeys(self._warnings)),
+            model=self._model,
+        )
+
+
+def _follow(session: "asr.LiveSession", view: "View", kept: _Kept | None) -> None:
+    """Show the events. If the output closes, the last words are still finished for the files."""
+    output_error = None
     for notice in session.warnings:
         view.warn(notice)
     for event in session:
-        if event.transcript and turns is not None:
-            turns.append(event.transcript)
-        view.show(event)
-        for notice in event.transcript.warnings if event.transcript else ():
-            if notice not in session.warnings:
-                view.warn(notice)
+        if kept:
+            kept.add(event)
+        if output_error:
+            continue
+        try:
+            view.show(event)
+            for notice in event.transcript.warnings if event.transcript else ():
+                if notice not in session.warnings:
+                    view.warn(notice)
+        except OSError as error:
+            output_error = error
+            session.end()
+    if output_error:
+        raise output_error
 
 
 def _split_formats(values: list[str], folder: Path | None) -> tuple[bool, list[str]]:
@@ -148,8 +185,8 @@ def _open_pipe(source: Path) -> Any:
 
 
 @contextmanager
-def _ending_on_signals(session: "asr.LiveSession") -> Iterator[None]:
-    """Let the first Ctrl-C or SIGTERM end the audio. The next one acts as usual."""
+def _ending_on_signals(end_audio: Callable[[], None]) -> Iterator[None]:
+    """Let the first Ctrl-C, SIGTERM or SIGHUP end the audio. The next one acts as usual."""
 
     def restore() -> None:
         for number, handler in usual.items():
@@ -157,20 +194,13 @@ def _ending_on_signals(session: "asr.LiveSession") -> Iterator[None]:
 
     def end(*_: object) -> None:
         restore()
-        session.end()
+        end_audio()
 
-    usual = {number: signal.signal(number, end) for number in (signal.SIGINT, signal.SIGTERM)}
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        numbers.append(signal.SIGHUP)
+    usual = {number: signal.signal(number, end) for number in numbers}
     try:
         yield
     finally:
         restore()
-
-
-def _joined(turns: list[asr.Transcript], model: str) -> asr.Transcript:
-    return asr.Transcript(
-        segments=tuple(segment for turn in turns for segment in turn.segments),
-        language=next((turn.language for turn in reversed(turns) if turn.language), None),
-        duration=turns[-1].duration if turns else 0.0,
-        warnings=tuple(dict.fromkeys(notice for turn in turns for notice in turn.warnings)),
-        model=model,
-    )

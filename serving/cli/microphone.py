@@ -9,6 +9,7 @@ import asr
 from asr import InputError, OptionError
 
 CHUNK_MILLISECONDS = 32
+MOST_WAITING_SECONDS = 600  # of audio that the session has no room for yet
 STALLED_SECONDS = 5.0  # a working device sends even its silence
 NONE_FOUND = "no microphone was found; with - as the source, audio can come from a pipe"
 
@@ -18,8 +19,8 @@ def names() -> list[str]:
 
 
 @contextmanager
-def record(wanted: str | None) -> Iterator[Iterator[bytes]]:
-    """Open the microphone, and yield its chunks of 16-bit samples. It starts to record when the first is asked for."""
+def record(wanted: str | None) -> Iterator["Recorder"]:
+    """Open the microphone."""
     miniaudio, device_id = _miniaudio(), _choose(_devices(), wanted)
     try:
         with miniaudio.CaptureDevice(
@@ -29,25 +30,40 @@ def record(wanted: str | None) -> Iterator[Iterator[bytes]]:
             device_id=device_id,
             backends=_backends(),
         ) as device:
-            yield _chunks(device)
+            yield Recorder(device)
     except miniaudio.MiniaudioError as error:
         raise InputError(f"the microphone cannot be used ({error.args[0]}); is it allowed, and free?") from None
 
 
-def _chunks(device: Any) -> Iterator[bytes]:
-    recorded: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+class Recorder:
+    """Iterate for chunks of 16-bit samples. It starts to record when the first is asked for."""
 
-    def receive() -> Generator[None, Any, None]:
-        while True:
-            recorded.put(bytes((yield)))
+    def __init__(self, device: Any) -> None:
+        self._device = device
+        self._recorded: queue.SimpleQueue[bytes | InputError | None] = queue.SimpleQueue()
+        self._is_stopped = False
 
-    next(receiver := receive())
-    device.start(receiver)
-    try:
-        while True:
-            yield recorded.get(timeout=STALLED_SECONDS)
-    except queue.Empty:
-        raise InputError("the microphone has stopped sending audio") from None
+    def stop(self, error: InputError | None = None) -> None:
+        """End the chunks after those that have been recorded."""
+        self._is_stopped = True
+        self._recorded.put(error)
+
+    def __iter__(self) -> Iterator[bytes]:
+        next(receiver := self._receive())
+        self._device.start(receiver)
+        try:
+            while (item := self._recorded.get(timeout=STALLED_SECONDS)) is not None:
+                if isinstance(item, InputError):
+                    raise item
+                yield item
+        except queue.Empty:
+            raise InputError("the microphone has stopped sending audio") from None
+
+    def _receive(self) -> Generator[None, Any, None]:
+        while not self._is_stopped:
+            self._recorded.put(bytes((yield)))
+            if self._recorded.qsize() * CHUNK_MILLISECONDS > 1000 * MOST_WAITING_SECONDS:
+                self.stop(InputError("recording stopped, since the model cannot keep up; choose a smaller one"))
 
 
 def _choose(devices: list[dict[str, Any]], wanted: str | None) -> Any:

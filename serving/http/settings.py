@@ -109,5 +109,10 @@ class ServerSettings:
         return self.host.lower() in ("localhost", "::1") or self.host.startswith("127.")
 
     @property
+    def drained_turn_seconds(self) -> float:
+        """How long a speaker may go on after SIGTERM. The rest of the time is for transcribing the turn."""
+        return min(30.0, self.drain_seconds / 2)
+
+    @property
     def max_upload_bytes(self) -> int:
         return parse_bytes(self.max_upload, "max_upload")

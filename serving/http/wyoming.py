@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import time
 from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
@@ -9,13 +10,13 @@ from typing import TypeVar
 
 import numpy as np
 from wyoming.asr import Transcribe, Transcript, TranscriptChunk, TranscriptStart, TranscriptStop
-from wyoming.audio import AudioChunk
+from wyoming.audio import AudioChunk, AudioStop
 from wyoming.error import Error
 from wyoming.event import Event, Eventable, async_read_event, async_write_event
 from wyoming.info import AsrModel, AsrProgram, Attribution, Info
 from wyoming.ping import Ping, Pong
 
-from asr import LiveSession, LiveSettings, ModelInfo
+from asr import LiveSession, LiveSettings, ModelInfo, SaysoError
 from asr.utils import use_threads_of
 from serving.http.defaults import for_live_audio, with_defaults
 from serving.http.errors import ApiError, as_api_error
@@ -24,6 +25,7 @@ from serving.http.service import Service
 
 MAX_PART_BYTES = 16 * 2**20  # of an event's data, and of its audio
 POLL_SECONDS = 0.25
+LINGER_SECONDS = 2.0
 SAMPLE_TYPES = {1: "u1", 2: "<i2", 4: "<i4"}  # by width
 
 Message = TypeVar("Message", Ping, Transcribe, AudioChunk)
@@ -36,18 +38,14 @@ async def start(service: Service, listener: socket.socket) -> asyncio.Server:
 async def _serve(service: Service, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     use_threads_of("live")
     connection = Connection(service, reader, writer)
-    service.queue.sockets += 1
     try:
-        if service.queue.sockets > service.settings.max_sockets:
-            raise overloaded(f"the server has its limit of {service.settings.max_sockets} live connections")
         await connection.run()
     except (ConnectionError, asyncio.IncompleteReadError, TimeoutError):
         pass  # the client has left, or gone idle
     except Exception as error:
-        with suppress(ConnectionError, TimeoutError):
+        with suppress(OSError):
             await connection.refuse(as_api_error(error))
     finally:
-        service.queue.sockets -= 1
         writer.close()
 
 
@@ -55,7 +53,14 @@ class _BoundedReader:
     """Refuses a part that is too large. The library would read as much as an event's header claims."""
 
     def __init__(self, reader: asyncio.StreamReader) -> None:
-        self._reader, self.readline = reader, reader.readline
+        self._reader = reader
+        self.has_read = False
+
+    async def readline(self) -> bytes:
+        self.has_read = True  # also if the line proves too long
+        line = await self._reader.readline()
+        self.has_read = bool(line)
+        return line
 
     async def readexactly(self, count: int) -> bytes:
         if count > MAX_PART_BYTES:
@@ -71,34 +76,51 @@ class Connection:
         self._replying: asyncio.Task[None] | None = None
 
     async def run(self) -> None:
+        queue, max_sockets = self._service.queue, self._service.settings.max_sockets
+        if queue.sockets >= max_sockets:
+            raise overloaded(f"the server has its limit of {max_sockets} live connections")
+        queue.sockets += 1
         try:
             while event := await self._next_event():
                 await self._answer(event)
+        except SaysoError:
+            if self._replying and self._live and self._live.has_ended:
+                await self._replying  # a decode has failed, and this raises the cause
+            raise
         finally:
+            queue.sockets -= 1
             await self._abandon_utterance()
 
     async def refuse(self, error: ApiError) -> None:
         """Send an error, and read on for a while: closing with audio unread would reset the connection, and lose it."""
-        await self._send(Error(str(error), error.code))
-        self._writer.write_eof()
-        async with asyncio.timeout(self._service.settings.idle_seconds):
-            while not self._service.draining_since and await self._reader.read(2**16):
+        async with asyncio.timeout(LINGER_SECONDS):
+            await self._send(Error(str(error), error.code))
+            self._writer.write_eof()
+            while await self._reader.read(2**16):
                 pass
 
     async def _next_event(self) -> Event | None:
-        """Return None once the client has left or gone idle, or if the server drains between utterances."""
-        reading = asyncio.create_task(async_read_event(_BoundedReader(self._reader)))  # type: ignore[arg-type]
+        """Return None once the client has left, or the server drains. An utterance that outlasts that is stopped."""
+        reader = _BoundedReader(self._reader)
+        reading = asyncio.create_task(async_read_event(reader))  # type: ignore[arg-type]
         try:
             async with asyncio.timeout(self._service.settings.idle_seconds):
                 while not reading.done():
-                    if self._service.draining_since and not self._live:
-                        return None
+                    if self._has_drained():
+                        return AudioStop().event() if self._live else None
                     await asyncio.wait([reading], timeout=POLL_SECONDS)
-            return reading.result()
+            event = reading.result()
         except (AttributeError, KeyError, TypeError, RecursionError):
-            raise ApiError(400, "that is not a Wyoming event", code="invalid_event") from None
+            event = None
         finally:
             reading.cancel()
+        if event is None and reader.has_read:
+            raise ApiError(400, "that is not a Wyoming event", code="invalid_event")
+        return event
+
+    def _has_drained(self) -> bool:
+        since, allowed_seconds = self._service.draining_since, self._service.settings.drained_turn_seconds
+        return since is not None and (not self._live or time.monotonic() - since > allowed_seconds)
 
     async def _answer(self, event: Event) -> None:
         """Events of other types are passed over, as the protocol asks."""
@@ -145,9 +167,7 @@ class Connection:
     async def _reply(self, live: LiveSession) -> None:
         await self._send(TranscriptStart(language=self._asked.language))
         text, language = "", self._asked.language
-        async for event in live.events_and_failures():
-            if event.error:
-                raise event.error
+        async for event in live:
             if event.type == "final":
                 text += event.text
             elif event.type == "tentative":

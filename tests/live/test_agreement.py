@@ -24,6 +24,12 @@ def text(segments):
         (words("we walked home"), words("along the river", 1.2), "along the river"),
         (words("we walked home"), words("we walked"), ""),
         (words("in her garden."), words("in her garden, then she sits"), "Then she sits"),
+        (words("4, 1, 5,"), [Segment(start=0, end=4, text=" 4152689037")], "2689037"),
+        (words("4, 1, 5, 2, 6, 8,"), [Segment(start=0, end=4, text=" 415-268-9037.")], "9037."),
+        (words("four one five"), [Segment(start=0, end=4, text=" 4152689037")], "2689037"),
+        (words("1, 1,"), [Segment(start=0, end=2, text=" 11119")], "119"),
+        (words("it was in"), words("it was in 1987 that"), "1987 that"),
+        (words("in 1987"), words("in 1988 that"), "that"),
         (words("今 天 天"), words("今 天 天 气 很 好"), "气 很 好"),
     ],
 )

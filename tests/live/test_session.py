@@ -42,7 +42,16 @@ def said(events):
 
 def test_unbroken_speech_is_shown_and_made_final_while_it_goes_on(base):
     clip = without_pauses(speech("garden", "train"))
-    events = list(base.live(spoken(base, join(silence(2), clip, silence(1.5))), language="en"))
+    samples, events = join(silence(2), clip, silence(1.5)), []
+
+    def waiting_for_words():
+        """Go on only once there are final words for the audio so far, however slow the machine is."""
+        for count, part in enumerate(np.split(samples, [7 * RATE, 11 * RATE, 15 * RATE])):
+            wait_for(lambda count=count: len(of(events, "final")) >= count)
+            yield from spoken(base, part)
+
+    for event in base.live(waiting_for_words(), language="en"):
+        events.append(event)
     types, [completed] = [event.type for event in events], of(events, "completed")
     assert types[0] == "speech_started" and types[-1] == "completed"
     early = events[: types.index("speech_stopped")]

@@ -19,7 +19,6 @@ from serving.http.service import Service
 
 POLL_SECONDS = 0.25
 DRAIN_GRACE_SECONDS = 1.0  # for audio that was on its way at SIGTERM
-LONGEST_DRAINED_TURN_SECONDS = 30.0
 SERVICE_RESTART = 1012  # the close code on which clients reconnect
 
 
@@ -77,7 +76,7 @@ class Session:
         if since is None:
             return False
         waited_seconds = time.monotonic() - since
-        if waited_seconds > min(LONGEST_DRAINED_TURN_SECONDS, self._service.settings.drain_seconds / 2):
+        if waited_seconds > self._service.settings.drained_turn_seconds:
             return True
         has_finished = self._translator.last_committed_at > since or not self._live.is_in_a_turn
         return has_finished and waited_seconds > DRAIN_GRACE_SECONDS

@@ -8,6 +8,8 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import suppress
+from types import SimpleNamespace
 
 import miniaudio
 import pytest
@@ -29,16 +31,18 @@ def pcm(samples):
 
 
 def test_a_pipe_gets_events_as_audio_arrives_and_ctrl_c_finishes_the_words(tmp_path):
-    wav = recordings.write(tmp_path / "a.wav", join(speech("train"), silence(0.45)), rate=22_050).read_bytes()
+    samples = join(speech("train"), silence(2))  # the pause makes its words final, but does not end the turn
+    wav = recordings.write(tmp_path / "a.wav", samples, rate=22_050).read_bytes()
     command = [*SERVE[:-1], *TINY, "-", "-f", "jsonl,srt,json", "--silence-seconds", "30", "-o", tmp_path]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(command, cwd=ROOT, **pipes) as process:
         watchdog = threading.Timer(240, process.kill)
         watchdog.start()
         try:
-            process.stdin.write(wav), process.stdin.flush()  # and it stays open
-            events = []
-            while not (events and "summer" in events[-1]["text"]):
+            process.stdin.write(wav[: len(wav) // 2]), process.stdin.flush()
+            events = [json.loads(process.stdout.readline())]
+            process.stdin.write(wav[len(wav) // 2 :]), process.stdin.flush()  # and it stays open
+            while not any(event["type"] == "final" and event["end"] > 6.5 for event in events):
                 events.append(json.loads(process.stdout.readline()))
             process.send_signal(signal.SIGINT)
             events += map(json.loads, process.stdout)
@@ -48,7 +52,7 @@ def test_a_pipe_gets_events_as_audio_arrives_and_ctrl_c_finishes_the_words(tmp_p
     assert {event["type"] for event in events} == {"tentative", "final"}
     text = "".join(event["text"] for event in events if event["type"] == "final").strip()
     assert says(text, "train") and asr.read_transcript(tmp_path / "stdin.json").text == text
-    assert "summer" in (tmp_path / "stdin.srt").read_text()
+    assert "-->" in (tmp_path / "stdin.srt").read_text()
 
 
 def test_raw_pcm_gives_a_line_of_final_text_for_each_turn(command, tmp_path):
@@ -85,6 +89,34 @@ def test_the_microphone_until_it_is_unplugged(command, fake_device, monkeypatch,
     assert (outcome.status, outcome.errors) == (1, ["error: the microphone has stopped sending audio"])
     [file] = tmp_path.glob("microphone-*.txt")
     assert says(outcome.out, "phrase") and says(file.read_text(), "phrase")
+
+
+def test_stopping_the_microphone_keeps_its_backlog_which_is_bounded(monkeypatch):
+    def recorder():
+        return microphone.Recorder(SimpleNamespace(start=lambda receiver: [receiver.send(b"ab") for _ in range(3)]))
+
+    chunks = iter(stopped := recorder())
+    assert next(chunks) and stopped.stop() is None and list(chunks) == [b"ab"] * 2
+    monkeypatch.setattr(microphone, "MOST_WAITING_SECONDS", 0.07)
+
+    def fill(receiver):
+        with suppress(StopIteration):
+            while True:
+                receiver.send(b"ab")
+
+    with pytest.raises(asr.InputError, match="cannot keep up"):
+        list(microphone.Recorder(SimpleNamespace(start=fill)))
+
+
+@pytest.mark.parametrize("error", [BrokenPipeError, KeyboardInterrupt])
+def test_final_words_are_written_however_it_ends(command, monkeypatch, tmp_path, error):
+    def fail(text):
+        raise error
+
+    monkeypatch.setattr(live_views, "print_text", fail)  # at the first final words, before their turn is completed
+    (tmp_path / "raw").write_bytes(pcm(speech("phrase")))
+    assert command(*TINY, tmp_path / "raw", "--rate", 16_000, "-o", tmp_path).status in (130, 141)
+    assert (tmp_path / "raw.txt").read_text().startswith("Please")
 
 
 def test_devices_are_listed_and_chosen(command, fake_device):

@@ -12,7 +12,7 @@ from wyoming.event import Event
 from wyoming.info import Describe, Info
 
 from tests.recordings import RATE, speech
-from tests.servers import wait_for
+from tests.servers import Server, wait_for
 from tests.serving.http.calls import says
 
 
@@ -92,3 +92,25 @@ def test_a_client_that_leaves_frees_its_work(server):
     converse(server, lambda client: speak(client, "train"))
     wait_for(server.is_idle)
     assert "Traceback" not in server.log
+
+
+def test_a_line_that_is_no_event_gets_an_error_and_its_place_is_free_at_once(server):
+    async def script(client):
+        client._writer.write(b"hello\n")
+        return await client.read_event(), server.metrics()["realtime_sockets"]
+
+    wait_for(server.is_idle)
+    error, sockets = converse(server, script)
+    assert "not a Wyoming event" in error.data["text"] and sockets == 0
+
+
+@pytest.mark.system
+def test_sigterm_ends_the_utterance_of_a_client_that_has_gone_quiet():
+    async def script(client):
+        await speak(client, "phrase", language="en")
+        await until(client, "transcript-chunk")
+        server.process.terminate()
+        return (await until(client, "transcript"))[-1]
+
+    with Server("--model", "tiny", "--wyoming-port", 0, "--drain-seconds", 16) as server:
+        assert says(converse(server, script).data["text"], "phrase") and server.process.wait(60) == 0

@@ -17,6 +17,8 @@ SURE_PROBABILITY = 0.8
 
 COMPARED_LETTERS = 24
 LETTERS_PER_SECOND = 8.0  # what a misfit in time counts for
+EXACT_LETTERS_PER_SECOND = 0.5  # the same, where the text fits exactly
+TELLING_LETTERS = 5
 GUESSED_TIME_WEIGHT = 0.05  # a digit's time within its number only breaks ties
 SENTENCE_ENDS = (".", "?", "!", "。", "？", "！")
 _LATER_DIGIT = re.compile(r"(?<=\d)[-,.]?(\d)")
@@ -36,10 +38,13 @@ def unheard(words: Sequence[Segment], finals: Sequence[Segment]) -> list[Segment
     ending = _letters("".join(word.text for word in finals))[-COMPARED_LETTERS:]
     edits = _edits_to_end_at(ending, _letters("".join(word.text for word in words)))
     edits = edits.clip(max=(len(ending) + 1) // 2)  # any less of a resemblance is chance
-    # Text alone cannot place a repeated word, and times alone are too rough.
-    cut = min(
-        _cuts(words, finals[-1].end), key=lambda cut: edits[cut.letters] + LETTERS_PER_SECOND * cut.misfit_seconds
-    )
+
+    def cost(cut: _Cut) -> float:
+        """Text alone cannot place a repeated word, and times alone are too rough."""
+        is_exact = len(ending) >= TELLING_LETTERS and not edits[cut.letters]
+        return edits[cut.letters] + (EXACT_LETTERS_PER_SECOND if is_exact else LETTERS_PER_SECOND) * cut.misfit_seconds
+
+    cut = min(_cuts(words, finals[-1].end), key=cost)
     rest = list(words[cut.word :])
     if cut.character:
         rest[0] = _from_character(rest[0], cut.character)

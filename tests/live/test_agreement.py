@@ -28,6 +28,7 @@ def text(segments):
         (words("4, 1, 5, 2, 6, 8,"), [Segment(start=0, end=4, text=" 415-268-9037.")], "9037."),
         (words("four one five"), [Segment(start=0, end=4, text=" 4152689037")], "2689037"),
         (words("1, 1,"), [Segment(start=0, end=2, text=" 11119")], "119"),
+        ([Segment(start=0, end=2.6, text=" 3.1.8.2.6.")], words("3, 1, 8, 2, 6, 4."), "4."),
         (words("it was in"), words("it was in 1987 that"), "1987 that"),
         (words("in 1987"), words("in 1988 that"), "that"),
         (words("今 天 天"), words("今 天 天 气 很 好"), "气 很 好"),

@@ -10,6 +10,7 @@ import numpy as np
 
 from asr.core.results import Transcript
 from asr.formats import breaks
+from asr.formats.script import NOTE
 from asr.pipeline.forcing.timing import is_figure, is_spoken
 from asr.pipeline.phrasing import ends_sentence
 from asr.pipeline.words import converter
@@ -19,7 +20,6 @@ FIGURE_LETTERS = 4
 HAN_LETTERS = 3
 KANA_LETTERS = 2
 
-_NOTE = re.compile(r"\[[^\[\]]{0,200}\]")  # such as [Music] or [00:12:03], which nobody says
 _SPACED_RUN = re.compile(r"(\s*)(\S+)")
 
 
@@ -30,7 +30,7 @@ class TextWord(NamedTuple):
 
 def split_words(text: str) -> list[TextWord]:
     """Return words that add up to the text. In a script without spaces, each character is one."""
-    without_notes = _NOTE.sub(lambda note: " " * len(note[0]), text)
+    without_notes = NOTE.sub(lambda note: " " * len(note[0]), text)
     words: list[TextWord] = []
     first = 0
     for piece in _pieces(text):

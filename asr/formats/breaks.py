@@ -30,6 +30,7 @@ _NEVER_FIRST = frozenset(
 )
 _NEVER_LAST = frozenset("¿¡$£€¥￥เแโใไເແໂໃໄ\u17d2\u1039")  # with letters that belong to the next consonant
 
+_DIALOGUE_DASH = re.compile(r"[-–—](?![-\d])")  # not a minus sign
 _TITLE_OR_INITIALS = re.compile(r"(?:Mrs?|Ms|Dr|Prof|St|vs|e\.g|i\.e|(?:[A-Z]\.)*[A-HJ-Z])\.")
 _NEEDS_NEXT_WORD = re.compile(
     "an?|the|my|your|our|their|its|of|to|and|or|but|nor"
@@ -72,6 +73,11 @@ def is_within_unspaced(before: str, after: str) -> bool:
 
 def has_letters(text: str) -> bool:
     return any(map(str.isalnum, text))
+
+
+def opens_with_dash(line: str) -> bool:
+    """Whether a line is marked as one speaker's part of a dialogue."""
+    return bool(_DIALOGUE_DASH.match(line))
 
 
 def split_unspaced(run: str) -> Iterator[str]:

@@ -36,7 +36,7 @@ class Cue:
 
 
 def cut_cues(transcript: Transcript, style: SubtitleStyle) -> list[Cue]:
-    """Return the cues by their start. Only those of different speakers can overlap."""
+    """Return the cues by their start. Only given cues, and those of different speakers, can overlap."""
     pieces = cut_pieces(transcript.segments, style.max_line_width)
     cues = [cue for passage in split_between(pieces, _must_part) for cue in _Passage(passage, style).cues()]
     cues.sort(key=lambda cue: cue.start_ms)
@@ -49,16 +49,22 @@ def _must_part(before: Piece, piece: Piece) -> bool:
     return not may_share_cue(before, piece) or (is_long_pause and not piece.given_cue)
 
 
+def _has_given_times(piece: Piece) -> bool:
+    """Whether its only times are its cue's. Those are a person's choice, so no limit on time applies."""
+    return piece.given_cue is not None and not piece.given_cue.words
+
+
 class _Passage:
     """One speaker's pieces between long pauses. `first` and `stop` are indices, as in `pieces[first:stop]`."""
 
     def __init__(self, pieces: list[Piece], style: SubtitleStyle) -> None:
         self.pieces = pieces
         self.style = style
-        self.max_cue_ms = milliseconds(style.max_cue_seconds)
+        self.max_cue_ms = pieces[-1].end_ms if _has_given_times(pieces[0]) else milliseconds(style.max_cue_seconds)
         self.label_width = breaks.display_width(label(pieces[0].speaker))
         self.break_costs = [breaks.SENTENCE, *(piece.break_cost for piece in pieces[1:]), breaks.SENTENCE]
         self.ends_ms = [piece.end_ms for piece in pieces]
+        self.line_stops = [*(index for index, piece in enumerate(pieces) if piece.starts_line), len(pieces)]
         # Running totals, so that any stretch is measured in one step.
         self.columns = [0, *accumulate(piece.spaced + breaks.display_width(piece.text) for piece in pieces)]
         self.words = [0, *accumulate(int(piece.starts_word) for piece in pieces)]
@@ -91,7 +97,8 @@ class _Passage:
     def _line_reach(self, first: int, indent: int) -> int:
         """Return the furthest stop of a line. A piece too wide for any line gets one to itself."""
         last_column = self.columns[first] + self.pieces[first].spaced + self.style.max_line_width - indent
-        return max(first + 1, bisect_right(self.columns, last_column) - 1)
+        stop = max(first + 1, bisect_right(self.columns, last_column) - 1)
+        return min(stop, self.line_stops[bisect_right(self.line_stops, first)])
 
     def _cue_reach(self, first: int) -> int:
         """Return the furthest stop of a cue within the limits on lines, words and time."""
@@ -150,8 +157,8 @@ def _leave_time_to_read(cues: list[Cue], duration_ms: int, max_cue_ms: int) -> N
     """Lengthen hurried cues, but not into the next cue, far into a pause or past the recording's end."""
     starts_ms = [*(cue.start_ms for cue in cues), math.inf]
     for cue in cues:
-        if (given := cue.lines[0][0].given_cue) and not given.words:
-            continue  # its times are a person's choice
+        if _has_given_times(cue.lines[0][0]):
+            continue
         columns = sum(piece.spaced + breaks.display_width(piece.text) for line in cue.lines for piece in line)
         wanted_ms = min(max(_MIN_CUE_MS, columns * _READING_MS_PER_COLUMN), max_cue_ms)
         room_ms = min(starts_ms[bisect_left(starts_ms, cue.end_ms)], cue.end_ms + _MAX_LINGER_MS, duration_ms)

@@ -25,6 +25,7 @@ class Piece:
     starts_word: bool
     starts_segment: bool
     given_cue: Segment | None  # its segment, if that was read from subtitles
+    starts_line: bool = False  # it opens with a dialogue's dash
     break_cost: float = breaks.SENTENCE  # of a break before it
 
 
@@ -36,7 +37,10 @@ class _Character(NamedTuple):
 
 
 def cut_pieces(segments: Iterable[Segment], max_width: int) -> list[Piece]:
-    """Return the pieces in reading order. Each lasts a millisecond or more, and a speaker's pieces never overlap."""
+    """Return the pieces in reading order. Each lasts a millisecond or more.
+
+    A speaker's pieces overlap only where they come from given cues that do.
+    """
     pieces: list[Piece] = []
     for segment in segments:
         for piece in _split(segment):
@@ -58,14 +62,22 @@ def may_share_cue(before: Piece, piece: Piece) -> bool:
 def _split(segment: Segment) -> Iterator[Piece]:
     characters = list(_time_characters(segment))
     position, cue = 0, segment if segment.is_cue else None
-    for run in one_line(segment.text).split():
+    for run, starts_line in _runs(segment.text):
         spaced = position > 0 or segment.text[0].isspace()
         for text in breaks.split_unspaced(run):
             first, last = characters[position], characters[position + len(text) - 1]
             starts_word = spaced or first.starts_word
-            yield Piece(text, first.start_ms, last.end_ms, first.speaker, spaced, starts_word, position == 0, cue)
+            times_ms = first.start_ms, last.end_ms
+            yield Piece(text, *times_ms, first.speaker, spaced, starts_word, position == 0, cue, starts_line)
             position += len(text)
-            spaced = False
+            spaced = starts_line = False
+
+
+def _runs(text: str) -> Iterator[tuple[str, bool]]:
+    """Yield what stands between spaces, and whether it opens a line of dialogue."""
+    for line in map(one_line, text.split("\n")):
+        for index, run in enumerate(line.split()):
+            yield run, index == 0 and breaks.opens_with_dash(run)
 
 
 def _time_characters(segment: Segment) -> Iterator[_Character]:
@@ -86,12 +98,15 @@ def _time_characters(segment: Segment) -> Iterator[_Character]:
 
 def _attach(before: Piece, piece: Piece, max_width: int) -> bool:
     """Make `piece` part of `before` if punctuation ties them together and a line holds both."""
-    if not may_share_cue(before, piece) or not breaks.is_inseparable(before.text, piece.text, piece.spaced):
+    if not may_share_cue(before, piece) or piece.starts_line:
+        return False
+    follows_dash = before.starts_line and not breaks.has_letters(before.text)
+    if not (follows_dash or breaks.is_inseparable(before.text, piece.text, piece.spaced)):
         return False
     text = before.text + " " * piece.spaced + piece.text
     if max(breaks.display_width(text), len(text)) > max_width:
         return False
-    if piece.start_ms - before.end_ms < LONG_PAUSE_MS:
+    if piece.start_ms - before.end_ms < (_BREATH_MS if follows_dash else LONG_PAUSE_MS):
         before.end_ms = max(before.end_ms, piece.end_ms)
     elif not breaks.has_letters(before.text):  # across a pause, the mark moves to the word
         before.start_ms, before.end_ms = piece.start_ms, piece.end_ms
@@ -100,13 +115,14 @@ def _attach(before: Piece, piece: Piece, max_width: int) -> bool:
 
 
 def _put_times_in_order(pieces: list[Piece]) -> None:
-    latest: dict[str, Piece] = {}
+    latest: dict[tuple[str, int], Piece] = {}
     for piece in pieces:
-        if before := latest.get(piece.speaker):
+        sequence = piece.speaker, id(piece.given_cue)  # a given cue keeps its times, whatever it overlaps
+        if before := latest.get(sequence):
             piece.start_ms = max(piece.start_ms, before.start_ms + 1)
             before.end_ms = min(before.end_ms, piece.start_ms)
         piece.end_ms = max(piece.end_ms, piece.start_ms + 1)
-        latest[piece.speaker] = piece
+        latest[sequence] = piece
 
 
 def _delay_stranded_words(pieces: list[Piece]) -> None:
@@ -119,6 +135,8 @@ def _delay_stranded_words(pieces: list[Piece]) -> None:
 
 
 def _break_cost(before: Piece, piece: Piece) -> float:
+    if piece.starts_line:
+        return breaks.SENTENCE
     cost = breaks.break_cost(before.text, piece.text, piece.spaced)
     if cost == breaks.STRANDING:
         return cost

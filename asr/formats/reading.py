@@ -16,6 +16,9 @@ MAX_TRANSCRIPT_BYTES = 256 * 2**20  # about 200 hours of JSON with word times
 _JSON_OPENING = re.compile(rb'\s*(?:\{\s*["}]|\[\s*[{"\]])')
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _CODE_PAGES = (*(f"cp{page}" for page in (874, 932, 949, 1250, 1251, 1252, 1253, 1254, 1255, 1256)), "gb18030", "big5")
+_WESTERN = "Windows-1252"
+_UNSURE_CONFIDENCE = 0.1  # a few names stay below it, whatever their code page
+_NEAR_TIE = 0.75  # as a share of the best guess's confidence
 
 
 def read_transcript(path: str | os.PathLike[str]) -> Transcript:
@@ -47,16 +50,24 @@ def parse_transcript(content: bytes, name: str = "transcript") -> Transcript:
 
 def decode_text(content: bytes, name: str) -> str:
     """Return the text of a file in Unicode or a Windows code page. A code page is a guess, so it is reported."""
-    import chardet
-
-    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_UNICODE + _CODE_PAGES)
-    if (encoding := found["encoding"]) is None:
+    if (encoding := _guess_encoding(content)) is None:
         raise InputError("not a text file")
     if not content.isascii() and not encoding.lower().startswith("utf"):
         log.warning(
             "warning: %s is not UTF-8 and was read as %s; if letters are wrong, save it as UTF-8", name, encoding
         )
     return content.decode(encoding, errors="replace").removeprefix("\ufeff")
+
+
+def _guess_encoding(content: bytes) -> str | None:
+    """Return the likeliest encoding. Where too little text leaves a near tie, the commonest code page wins."""
+    import chardet
+
+    best, *others = chardet.detect_all(
+        content, ignore_threshold=True, max_bytes=len(content) + 1, include_encodings=_UNICODE + _CODE_PAGES
+    )
+    close = [guess["encoding"] for guess in others if guess["confidence"] >= _NEAR_TIE * best["confidence"]]
+    return _WESTERN if best["confidence"] < _UNSURE_CONFIDENCE and _WESTERN in close else best["encoding"]
 
 
 def is_json(content: bytes, name: str) -> bool:

@@ -1,6 +1,7 @@
 """Opening a text that is to be aligned: a saved transcript, subtitles, or plain text."""
 
 import os
+import re
 from pathlib import Path
 
 from asr.core.errors import InputError
@@ -9,6 +10,7 @@ from asr.formats.reading import MAX_TRANSCRIPT_BYTES, decode_text, is_json, pars
 from asr.formats.subtitle_reader import from_lines, from_subtitles, has_cues
 
 MAX_SCRIPT_CHARACTERS = 3_000_000  # about 50 hours of English
+NOTE = re.compile(r"\[[^\[\]]{0,200}\]")  # such as [Music] or [00:12:03], which nobody says
 _DOCUMENTS = {b"PK\x03\x04": "Word or OpenDocument", b"\xd0\xcf\x11\xe0": "Word", b"%PDF-": "PDF", b"{\\rtf": "RTF"}
 
 
@@ -39,6 +41,8 @@ def check_script(transcript: Transcript, name: str = "the text") -> None:
     _check_length(transcript.text, name)
     if not any(map(str.isalnum, transcript.text)):
         raise InputError(f"{name}: it has no words to align")
+    if not any(character.isalnum() for segment in transcript.segments for character in NOTE.sub("", segment.text)):
+        raise InputError(f"{name}: all of its words are in square brackets, which mark what is not said; remove them")
 
 
 def _from_text(content: bytes, name: str) -> Transcript:

@@ -34,7 +34,9 @@ _TEXT_IN_VTT = str.maketrans({"{": "&#123;", "\\": "&#92;"})  # in SRT these sta
 _ENTITY = re.compile(r"&#?\w{1,32};")
 _INVISIBLE = re.compile("[\u2060\u202a-\u202c\ufeff]")  # with those that `subtitles` writes
 _VOICE = re.compile(r"<v(?:\.[^ <>]*)? ([^<>]*)>")
-_LABEL = re.compile(r"(?:>> ?|- ?)?(?:\[(?P<bracketed>[^\[\]]{1,40})\]|(?P<name>[^\W_][\w .'’()#-]{0,39}?)) ?: (?=\S)")
+_NAME = r"(?P<name>[^\W_][\w .'’()#-]{0,39}?)"
+_LABEL = re.compile(rf"(?:>> ?|- ?)?(?:\[(?P<bracketed>[^\[\]]{{1,40}})\]|{_NAME}) ?: (?=\S)")
+_LABEL_ALONE = re.compile(rf"{_NAME} ?:")
 _MAX_NAME_WORDS = 4
 
 
@@ -62,11 +64,19 @@ def from_subtitles(text: str) -> Transcript:
 
 
 def from_lines(text: str) -> Transcript:
-    """Return plain text as a segment for each line, with its speaker and with no times."""
+    """Return plain text as a segment for each line, with no times. A speaker goes on until the next is named."""
     lines = [line for line in map(_clean_line, _LINE_END.split(text)) if line]
     names = _find_names([[line] for line in lines])
-    labelled = (_split_label(line, names) for line in lines)
-    return _transcript([Segment(start=0.0, end=0.0, text=f" {said}", speaker=name) for name, said in labelled])
+    names |= _find_names_alone(lines)
+    segments, speaker = [], None
+    for line in lines:
+        if (alone := _LABEL_ALONE.fullmatch(line)) and alone["name"] in names:
+            speaker = alone["name"]
+        else:
+            name, said = _split_label(line, names)
+            speaker = name or speaker
+            segments.append(Segment(start=0.0, end=0.0, text=f" {said}", speaker=speaker))
+    return _transcript(segments)
 
 
 def _transcript(segments: list[Segment]) -> Transcript:
@@ -170,17 +180,30 @@ def _find_names(cues: Sequence[Sequence[str]]) -> set[str]:
     labels = [label for lines in spoken for label in lines if label]
     uses = Counter(label["name"] for label in labels if label["name"])
     labelled_share = sum(bool(lines[0]) for lines in spoken) / max(len(spoken), 1)
+    in_mid_sentence = {label["name"] for label in labels if label.string[label.end()].islower()}
 
     def is_name(name: str) -> bool:
         words = name.split()
         if len(words) > _MAX_NAME_WORDS:
             return False
-        if labelled_share == 1 and (len(spoken) > 1 or len(words) == 1):
+        if labelled_share == 1 and len(spoken) > 1:
+            return True
+        if name in in_mid_sentence and uses[name] == 1 and name[1:].isalpha() and name.istitle():
+            return False  # as in "Please: close the window"
+        if labelled_share == 1 and len(words) == 1:
             return True
         is_capitalised = not any(word[0].islower() for word in words)
         return is_capitalised and (name.isupper() or uses[name] > 1 or labelled_share > 0.5)
 
     return {*filter(is_name, uses), *(label["bracketed"] for label in labels if label["bracketed"])}
+
+
+def _find_names_alone(lines: Sequence[str]) -> set[str]:
+    """Return the names that have a line to themselves. One in capitals, or a repeat, tells them from headings."""
+    labels = (label["name"] for label in map(_LABEL_ALONE.fullmatch, lines) if label)
+    uses = Counter(name for name in labels if len(name.split()) <= _MAX_NAME_WORDS)
+    names = {name for name in uses if name.isupper() or name.istitle()}
+    return names if any(name.isupper() or uses[name] > 1 for name in names) else set()
 
 
 def _split_label(text: str, names: set[str]) -> tuple[str | None, str]:
@@ -203,8 +226,13 @@ def _segments(cue: _Cue, names: set[str]) -> Iterator[Segment]:
 
 
 def _join(lines: Sequence[str]) -> str:
-    rest = (line if breaks.is_within_unspaced(before, line) else f" {line}" for before, line in pairwise(lines))
-    return lines[0] + "".join(rest)
+    return lines[0] + "".join(_separator(before, line) + line for before, line in pairwise(lines))
+
+
+def _separator(before: str, line: str) -> str:
+    if breaks.opens_with_dash(line):
+        return "\n"  # this break tells that another person speaks
+    return "" if breaks.is_within_unspaced(before, line) else " "
 
 
 def _attributed_lines(lines: Sequence[str], names: set[str]) -> Iterator[tuple[str | None, str]]:

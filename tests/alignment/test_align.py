@@ -72,6 +72,13 @@ def test_a_passage_that_is_added_is_flagged_and_one_that_is_skipped_is_reported(
     assert added.code == "unheard_text" and UNSPOKEN in added.message
 
 
+def test_a_dialogue_keeps_each_dash_at_the_start_of_its_line(base):
+    lines = ["- Please close the window", "- before you leave."]
+    transcript = base.align(speech("phrase"), "\n".join(["1", "00:00:09,000 --> 00:00:12,000", *lines]))
+    assert [line for line in asr.render(transcript, "srt").splitlines()[2:] if "e" in line] == lines
+    assert transcript.warnings == ()
+
+
 def test_figures_and_a_corrected_name_are_timed(aligner):
     audio, [span] = recording("numbers")
     corrected = text("numbers").replace("bicycle", "Baisikl™")

@@ -35,6 +35,7 @@ def test_every_format_is_told_by_its_content(format):
     [
         (b"", "no words"),
         (b" ... \n", "no words"),
+        (b"[Please close the window.]\n[Music]", "all of its words are in square brackets"),
         (b"PK\x03\x04word/document.xml", "save it as plain text"),
         (b'{"segments": [', "not a JSON transcript"),
         (b"word " * (MAX_SCRIPT_CHARACTERS // 5 + 1), "the limit is 3,000,000"),
@@ -44,3 +45,18 @@ def test_every_format_is_told_by_its_content(format):
 def test_what_cannot_be_aligned_is_refused_by_name(content, cause):
     with pytest.raises(asr.InputError, match=f"^talk.txt: .*{cause}"):
         asr.parse_script(content, "talk.txt")
+
+
+@pytest.mark.parametrize(
+    ("script", "lines"),
+    [
+        ("Please: close the window", [(None, "Please: close the window")]),
+        ("Ann: Close the window", [("Ann", "Close the window")]),
+        ("ANN: Hello.\nCome in.\nBOB: No.", [("ANN", "Hello."), ("ANN", "Come in."), ("BOB", "No.")]),
+        ("ANN:\nHello.\nBOB:\nBye.", [("ANN", "Hello."), ("BOB", "Bye.")]),
+        ("Ann:\nHello.\nBob:\nBye.\nAnn:\nWait.", [("Ann", "Hello."), ("Bob", "Bye."), ("Ann", "Wait.")]),
+        ("Ingredients:\nTwo eggs.", [(None, "Ingredients:"), (None, "Two eggs.")]),
+    ],
+)
+def test_who_speaks_each_line(script, lines):
+    assert [(segment.speaker, segment.text.strip()) for segment in asr.parse_script(script).segments] == lines

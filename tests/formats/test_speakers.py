@@ -35,7 +35,7 @@ def test_without_turns_rttm_holds_the_segments():
 
 def test_rttm_of_speech_needs_speakers():
     assert render(replace(MEETING, segments=(), turns=()), "rttm") == ""
-    with pytest.raises(OptionError, match="needs a transcript with speakers"):
+    with pytest.raises(OptionError, match="rttm needs speakers"):
         render(replace(MEETING, segments=(segment(0, 1, " Hi.", None),), turns=()), "rttm")
 
 

@@ -167,6 +167,25 @@ def test_a_persons_cues_and_times_are_kept_unless_the_style_forbids_them():
     assert render(through_json, "srt", SubtitleStyle(max_line_count=1)).count("-->") == 4
 
 
+@pytest.mark.parametrize(
+    "written",
+    [
+        "1\n00:00:01,000 --> 00:00:06,000\nThis is a long line\n\n2\n00:00:02,000 --> 00:00:03,000\nNO ENTRY\n\n",
+        "1\n00:00:01,000 --> 00:00:12,000\nTHE END\n\n",
+        "1\n00:00:01,000 --> 00:00:12,000\nFIN\n\n",
+        srt("- Are you coming?\n- No.", "Are you?\n– No.", "-Yes\n-No", "- 你来吗？\n- 不。"),
+    ],
+    ids=["overlapping", "long", "one long word", "dialogue"],
+)
+def test_given_cues_are_written_as_they_came(written):
+    through_json = parse_transcript(render(parse_transcript(written.encode()), "json").encode())
+    assert render(through_json, "srt") == written
+
+
+def test_a_minus_sign_opens_no_dialogue():
+    assert render(parse_transcript(srt("It was\n-5 outside.").encode()), "srt") == srt("It was -5 outside.")
+
+
 def test_a_script_has_a_segment_a_line_as_it_was_written():
     script = from_lines("\ufeff[Music]\r\n\r\nANNA: <b> &amp; me\r\n")
     assert [(each.speaker, each.text) for each in script.segments] == [(None, " [Music]"), ("ANNA", " <b> &amp; me")]

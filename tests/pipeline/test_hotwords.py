@@ -3,9 +3,8 @@
 import pytest
 
 import asr
-from asr.pipeline.hotwords import Spelling, _compile
+from asr.pipeline.hotwords import Spelling, Vocabulary, _compile
 from asr.pipeline.words import TokenWord
-from asr.sampling.hotwords import TokenIndex
 from tests.models.parakeet.checkpoints import random_oracle, save
 from tests.models.test_four_families import OPTIONS, tiny_checkpoints
 from tests.pipeline.expectations import assert_text
@@ -38,6 +37,10 @@ def test_a_weight_of_0_leaves_only_the_spelling(base):
     assert listed == plain.replace("newspaper", "NewsPaper") != plain
 
 
+def test_a_listed_name_leaves_the_ordinary_word_alone(base):
+    assert " waters the roses" in base.transcribe(speech("garden"), language="en", hotwords=["Waters", "Roses"]).text
+
+
 def test_a_list_is_compiled_once(base):
     misses = _compile.cache_info().misses
     for _ in range(2):
@@ -67,7 +70,10 @@ def test_every_family_writes_a_hotword_that_is_strong_enough(tmp_path_factory):
         (["TeamViewer"], " Teamviewer's teamviewers", " TeamViewer's teamviewers"),
         (["iPhone"], " Iphone sales", " iPhone sales"),
         (["kubectl"], " Kubectl runs. Kubectl, or Kubectl", " Kubectl runs. Kubectl, or kubectl"),
-        (["Dvořák", "résumé"], " dvorak will resume", " Dvořák will resume"),
+        (["Dvořák", "résumé"], " Dvorak will resume", " Dvořák will resume"),
+        (["Côté", "Résumé"], " une cote, I resume. Resume it, Mr Cote", " une cote, I resume. Resume it, Mr Côté"),
+        (["Waters", "Okonkwo", "Kubernetes"], " okonkwo waters kubernetes", " Okonkwo waters Kubernetes"),
+        (["São Paulo", "ReSume"], " sao paulo, resume", " São Paulo, ReSume"),
         (["new YORK", "New York Times"], " the new york times in New York", " the New York Times in new YORK"),
         (["US", "Will", "AWS"], " Aws will tell us", " AWS will tell us"),
         (["Apple", "apple"], " an apple from Apple", " an apple from Apple"),
@@ -77,5 +83,5 @@ def test_every_family_writes_a_hotword_that_is_strong_enough(tmp_path_factory):
 )
 def test_spelling(phrases, written, expected):
     words = [TokenWord(word) for word in written.replace(" ", "| ").split("|") if word]
-    Spelling(phrases, TokenIndex([b" us", b" will", b" apple"])).respell(words)
+    Spelling(phrases, Vocabulary([b" us", b" will", b" apple", b" waters", b" resume", b" Kubernetes"])).respell(words)
     assert "".join(word.text for word in words) == expected

@@ -66,10 +66,16 @@ function show(take) {
   if (take && !takes.includes(take)) takes.push(take);
   shown = take;
   history.replaceState(take?.id, ""); // which a reload keeps
+  take?.addEventListener("copy", reportCopy);
   complain("");
   showResult(take);
   listOthers();
   refresh();
+}
+
+function reportCopy({ target: take }) {
+  if (take === shown) history.replaceState(take.id, "");
+  complain(`Another tab has changed ${take.name}, so this tab's version is saved as a separate copy.`);
 }
 
 function listOthers() {
@@ -277,4 +283,5 @@ addEventListener("beforeunload", (event) => {
 });
 
 connect();
+Take.watchOtherTabs(takes);
 restore().catch(() => {}); // a browser that has no storage starts empty, and each take says that it is not saved

@@ -5,10 +5,13 @@ import * as store from "./store.js";
 
 const MAX_KEPT_FILE_BYTES = 500e6; // a larger file is asked for again after a reload
 
+const otherTabs = new BroadcastChannel("sayso takes"); // each message is the id of a take that a tab has changed
+const newId = () => `${Date.now()}-${Math.random().toString(36).slice(2)}`;
+
 export const stemOf = (name) => name.replace(/\.[^.]*$/, "");
 
 export class Take extends EventTarget {
-  id = `${Date.now()}-${Math.random().toString(36).slice(2)}`;
+  id = newId();
   file = null; // of a recording, once it has stopped
   turns = []; // live text: { start, text, tentative }
   draft = new Draft();
@@ -20,6 +23,7 @@ export class Take extends EventTarget {
   #writes = 0;
   #isLoaded = true;
   #isRemoved = false;
+  #isOutdated = false; // another tab has changed or removed what the browser has under this id
 
   constructor(name, properties) {
     super();
@@ -33,6 +37,16 @@ export class Take extends EventTarget {
       take.#isLoaded = false;
       return take;
     });
+  }
+
+  /** Makes sure that none of `takes` is written over what another tab does to it. */
+  static watchOtherTabs(takes) {
+    otherTabs.onmessage = ({ data: id }) => {
+      const take = takes.find((each) => each.id === id);
+      if (!take) return;
+      take.hasNoCopy = true; // so that Remove asks first
+      take.#isOutdated = take.#isLoaded;
+    };
   }
 
   async load() {
@@ -85,8 +99,9 @@ export class Take extends EventTarget {
 
   /** Gives the browser what has changed. The audio goes by itself, so that a full disk does not cost the text. */
   async keep() {
-    const { id, name, isRecording, turns, hasNoCopy, file, draft } = this;
     if (this.#isRemoved) return;
+    if (this.#isOutdated) this.#becomeCopy();
+    const { id, name, isRecording, turns, hasNoCopy, file, draft } = this;
     const record = {
       id,
       name,
@@ -102,10 +117,18 @@ export class Take extends EventTarget {
       changed.push(...[...paragraphs.entries()].filter(([index, each]) => each !== this.#kept.paragraphs?.[index]));
       Object.assign(this.#kept, { names, paragraphs });
     }
+    if (changed.length) otherTabs.postMessage(id);
     await this.#write(record, changed);
     if (!file || file === this.#kept.file || file.size > MAX_KEPT_FILE_BYTES || this.#isRemoved) return;
     this.#kept.file = file;
     await store.writeFile(id, file).catch(() => (this.#kept.file = null));
+  }
+
+  #becomeCopy() {
+    this.id = newId();
+    this.#kept = {};
+    this.#isOutdated = false;
+    this.dispatchEvent(new Event("copy"));
   }
 
   async #write(record, changed) {
@@ -128,6 +151,7 @@ export class Take extends EventTarget {
 
   async remove() {
     this.#isRemoved = true;
+    otherTabs.postMessage(this.id);
     if (this.keeping !== "no") await store.remove(this.id);
   }
 }

@@ -203,6 +203,24 @@ def test_work_survives_a_reload_until_it_is_removed(editor, server):
     expect(editor.get_by_role("button", name="talk.json")).to_have_count(0)
 
 
+def test_two_tabs_each_keep_their_own_corrections(editor, server):
+    expect(editor.locator("#kept.yes")).to_be_visible()
+    with editor.expect_popup() as popup:
+        editor.evaluate("() => { open(location.href) }")
+    other = popup.value
+    other.get_by_role("button", name="talk.json").click()
+    expect(other.locator(".speaker")).to_have_text(["A", "B"])
+    for tab, name in ((editor, "Ada"), (other, "Amy")):
+        tab.get_by_label("Name of speaker A").fill(name)
+        tab.keyboard.press("Enter")
+        expect(tab.locator("#kept.yes")).to_be_visible()
+    expect(other.locator("#problem")).to_contain_text("separate copy")
+    for tab, name in ((editor, "Ada"), (other, "Amy")):
+        tab.reload()
+        expect(tab.locator(".speaker")).to_have_text([name, "B"])
+        assert paragraphs_on(tab) == PARAGRAPHS
+
+
 def test_a_browser_that_cannot_save_says_so_and_catches_up(editor, server):
     expect(editor.locator("#kept.yes")).to_be_visible()
     fail = "() => { window.put = IDBObjectStore.prototype.put; IDBObjectStore.prototype.put = () => { throw Error() } }"

@@ -28,7 +28,7 @@ def test_a_corrected_transcript_keeps_its_times(server):
         (b"words", {"name": "notes.srt"}, "notes.srt: not a transcript"),
         (b"WEBVTT", {"format": "docx"}, "format: "),
         (b"WEBVTT", {"max_line_width": 0}, "max_line_width must be"),
-        (b"00:01.000 --> 00:02.000\nHi.", {"format": "rttm"}, "needs a transcript with speakers"),
+        (b"00:01.000 --> 00:02.000\nHi.", {"format": "rttm"}, "rttm needs speakers"),
     ],
 )
 def test_a_fault_is_named(server, content, query, cause):

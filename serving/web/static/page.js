@@ -57,7 +57,7 @@ function listLanguages() {
   const options = chosenModel().languages.map(
     (code) => new Option(languageNames.of(code), code, false, code === chosen),
   );
-  ui.language.replaceChildren(new Option("Detect", ""), ...options.sort((a, b) => a.text.localeCompare(b.text)));
+  ui.language.replaceChildren(new Option("Detect", "auto"), ...options.sort((a, b) => a.text.localeCompare(b.text)));
 }
 
 // Showing a take

@@ -79,7 +79,7 @@ def test_every_family_and_a_text_model_share_the_card(gpu, tmp_path_factory):
             return [each.text for each in transcripts], words, transcriber.text_models["embedder"].embed(["a", "b c"])
 
     (*actual, embeddings), (*expected, expected_embeddings) = answers("cuda"), answers("cpu")
-    assert actual == expected and sum(map(bool, actual[1])) == 2
+    assert actual == expected and all(actual[1])
     np.testing.assert_allclose(embeddings, expected_embeddings, atol=1e-4)
 
 

@@ -45,7 +45,7 @@ def export_models(names: Iterable[str], destination: Path, detector: str | None)
                 raise ModelError(f"{target} holds another model; move it away, or choose another folder for {name}")
             target.mkdir(parents=True, exist_ok=True)
             write_atomically(target / SOURCE_FILE, [os.fsencode(origin)])
-            _copy(files, target)
+            copy_files(files, target)
         except OSError as error:
             raise ModelError(f"cannot copy the model {name} to {target}: {error.strerror}") from error
         yield target
@@ -59,7 +59,7 @@ def _lacks_word_times(family: type[Family], name: str) -> bool:
 
 def copy_model(source: Path, target: Path) -> None:
     """Copy one model's files into a folder, over any of the same names."""
-    _copy(_files_of(source, open_checkpoint(source)), target)
+    copy_files(_files_of(source, open_checkpoint(source)), target)
 
 
 def _files_of(source: Path, checkpoint: Checkpoint) -> dict[Path, Path]:
@@ -78,7 +78,8 @@ def _holds_another_model(target: Path, files: dict[Path, Path], origin: str) -> 
     return any(copy.exists() and not filecmp.cmp(path, copy, shallow=False) for path, copy in copies.items())
 
 
-def _copy(files: dict[Path, Path], target: Path) -> None:
+def copy_files(files: dict[Path, Path], target: Path) -> None:
+    """Copy files to their places within a folder, each whole or not at all."""
     # The weights go last, as in a download. Files are copied and not linked, since the folder is to travel.
     for place, path in sorted(files.items(), key=lambda item: item[1].stat().st_size):
         copy = target / place

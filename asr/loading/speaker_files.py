@@ -1,10 +1,10 @@
 """Finding the two files of diarization, and copying them for a machine with no network."""
 
-import shutil
 from pathlib import Path
 
 from asr.core.errors import ModelError
 from asr.core.settings import Settings
+from asr.loading.export import copy_files
 from asr.loading.hub import find_model
 
 FOLDER = "speakers"  # beside the speech models, in what `models download` writes
@@ -27,10 +27,8 @@ def export_speaker_models(settings: Settings, destination: Path) -> Path:
     """Copy both files to where the speech models in `destination` will find them, and return that folder."""
     folder = destination / FOLDER
     for source, (name, _) in zip(find_speaker_models(settings), DEFAULTS.values(), strict=True):
-        target = (folder / name).with_suffix(source.suffix)
         try:
-            folder.mkdir(parents=True, exist_ok=True)
-            Path(shutil.copyfile(source, target.with_name(f".{name}.partial"))).replace(target)
+            copy_files({Path(name).with_suffix(source.suffix): source}, folder)
         except OSError as error:
             raise ModelError(f"cannot copy {source.name} to {folder}: {error.strerror}") from error
     return folder

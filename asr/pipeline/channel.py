@@ -50,7 +50,6 @@ class Channel:
     ) -> None:
         self.task = task
         self.recording = recording
-        self.speaker = speaker
         self.timeline = SpeakerTimeline([], speaker)  # diarization replaces it
         self.priority = priority
         self.admission = admission

@@ -16,7 +16,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     from serving.cli.app import run
     from serving.cli.shared import report
 
-    _log_to_stderr()
+    log_to_stderr()
     try:
         return run(sys.argv[1:] if arguments is None else arguments)
     except (CycloptsError, OptionError, ModelError, MemoryBudgetError) as error:
@@ -31,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return INTERRUPTED
 
 
-def _log_to_stderr() -> None:
+def log_to_stderr() -> None:
     log = logging.getLogger("sayso")
     log.setLevel(logging.INFO)
     log.handlers = [logging.StreamHandler()]

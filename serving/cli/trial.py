@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import asr
 from asr.utils import PeakMemory
+from serving.cli import log_to_stderr
 from serving.cli.shared import open_transcriber
 from serving.manifest import Row
 
@@ -23,7 +24,7 @@ class Trial:
 
 def run_trial(model: str | None, settings: asr.Settings | None, rows: list[Row], options: list[asr.Options]) -> Trial:
     """Transcribe the rows in a process of its own, so that one model's memory does not count against the next."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), log_to_stderr) as process:
         return process.submit(_run, model, settings, rows, options).result()
 
 

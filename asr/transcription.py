@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar, cast
 
 from asr.core.errors import SaysoError
 from asr.core.results import Notice, Segment, Transcript
+from asr.core.waiting import result_of
 from asr.pipeline.run import Run
 from asr.runtime import CLOSED, Runtime
 
@@ -106,7 +107,7 @@ class Transcription:
 
     def _wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
         try:
-            return self._runtime.call(coroutine).result()
+            return result_of(self._runtime.call(coroutine))
         except CancelledError:
             raise SaysoError(CLOSED) from None
 

@@ -1,7 +1,8 @@
 """Public helpers for programs that put a front door on a `Transcriber`, as the command and the server do."""
 
 from asr.core.checks import check_fields, check_range
-from asr.core.files import remove_abandoned_partials, write_atomically
+from asr.core.children import child_command, child_environment, how_it_ended, take_standard_input
+from asr.core.files import WINDOWS, remove_abandoned_partials, remove_file, write_atomically
 from asr.core.languages import NAMES as LANGUAGE_NAMES
 from asr.core.languages import parse_language
 from asr.core.memory import PeakMemory
@@ -25,15 +26,21 @@ __all__ = [
     "MAX_HOTWORDS",
     "MAX_HOTWORD_CHARACTERS",
     "SPEAKER_COUNTS",
+    "WINDOWS",
     "PeakMemory",
     "PriorityThreadPools",
     "check_fields",
     "check_range",
+    "child_command",
+    "child_environment",
+    "how_it_ended",
     "parse_bytes",
     "parse_language",
     "remove_abandoned_partials",
+    "remove_file",
     "split_at_commas",
     "split_known_speaker",
+    "take_standard_input",
     "use_threads_of",
     "write_atomically",
 ]

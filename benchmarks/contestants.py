@@ -1,6 +1,7 @@
 """Sayso and faster-whisper behind one interface. Each runs in its own process, and is given files by path."""
 
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from asr.kernels.cpu.target import TARGET_VARIABLE
 from asr.loading import disk_cache
 from asr.loading.hub import find_model
 from serving.manifest import Row
@@ -26,8 +28,9 @@ class Contestant:
 @contextmanager
 def sayso(model: str, clients: int, beam_size: int) -> Iterator[Contestant]:
     """Through HTTP, with default options and with the encoder cache unable to hit."""
+    target = {name: value for name, value in os.environ.items() if name == TARGET_VARIABLE}
     with (
-        Server("--model", model, "--device", "cpu", "--encoder-cache", "0") as server,
+        Server("--model", model, "--device", "cpu", "--encoder-cache", "0", environment=target) as server,
         ThreadPoolExecutor(clients) as pool,
     ):
 

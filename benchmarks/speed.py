@@ -8,6 +8,7 @@ machine hits both. The spread is that of the parts' ratios.
 """
 
 import argparse
+import os
 import sys
 import time
 from contextlib import ExitStack
@@ -22,6 +23,14 @@ from serving.manifest import Row, read_manifest
 from serving.scoring import Errors, count_errors, error_rate
 
 WARM_UP = Row(0, Path(__file__).parents[1] / "samples" / "hello.flac", {"language": "en"})
+# What holds Sayso's kernels, torch, CTranslate2 and the last two's matrix libraries to AVX2.
+AVX2_ALONE = {
+    "TRANSCRIBE_CPU_TARGET": "avx2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "CT2_FORCE_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+}
 
 
 @dataclass
@@ -59,6 +68,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--beam-size", type=int, default=1)
     parser.add_argument("--every", type=int, default=1, help="take only every nth file")
     parser.add_argument("--parts", type=int, default=4)
+    parser.add_argument("--avx2", action="store_true", help="hold both programs to AVX2")
     parser.add_argument("--busy", action="store_true", help="also run Sayso beside one busy process")
     parser.add_argument("--peer-python", default=sys.executable, help="beside torch, the peer imports it and grows")
     return parser.parse_args()
@@ -83,6 +93,7 @@ def print_ratio(record: Record, other: Record) -> None:
 
 def main() -> None:
     given = parse_arguments()
+    os.environ.update(AVX2_ALONE if given.avx2 else {})
     rows = list(read_manifest(given.manifest, required=("audio", "text")))[:: given.every]
     parts = [part for index in range(given.parts) if (part := rows[index :: given.parts])]
     with ExitStack() as stack:

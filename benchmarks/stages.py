@@ -6,7 +6,7 @@ python -m benchmarks.stages MANIFEST --model base --clients 16
 import argparse
 import asyncio
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ import torch
 
 from asr.audio import Recording, VoiceDetector
 from asr.engine.engine import Engine
+from asr.engine.requests import ScoreRequest
 from asr.engine.runners.decoder import DecoderRunner
 from asr.engine.runners.speech import SpeechRunner
 from asr.engine.runners.transducer import TransducerRunner
@@ -34,6 +35,7 @@ class Stopwatch:
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = defaultdict(float)
+        self.calls: Counter[str] = Counter()
         self.work: dict[str, float] = defaultdict(float)
         self._stage = ""
 
@@ -46,6 +48,7 @@ class Stopwatch:
             started = time.perf_counter()
             result = original(*arguments, **keywords)
             self.seconds[label] += time.perf_counter() - started
+            self.calls[label] += 1
             self.work[label] += work(*arguments) if work else 0
             return result
 
@@ -59,6 +62,20 @@ def product_operations(kernels: Any, rows: torch.Tensor, matrix: Matrix, *rest: 
 def attention_operations(kernels: Any, queries: torch.Tensor, pages: Any, table: Any) -> float:
     rows_per_query = int(table.spans.numpy()[:, 2].sum()) / len(table.groups)
     return 4 * queries.numel() * rows_per_query
+
+
+def count_tokens(tokens: Counter[str]) -> None:
+    """Count the tokens that the decoder reads, by why it reads them."""
+    original = DecoderRunner.decode
+
+    def counted(runner: DecoderRunner, batch: list[Any]) -> None:
+        for request, size in batch:
+            is_check = isinstance(request, ScoreRequest)
+            why = "for checks" if is_check else "in retries" if request.is_retry else "in first attempts"
+            tokens[why] += size * len(request.sequences)
+        original(runner, batch)
+
+    DecoderRunner.decode = counted
 
 
 def best_seconds(work: Callable[[], Any], repeats: int = 20) -> float:
@@ -133,14 +150,18 @@ def main() -> None:
         stopwatch.watch(Sampler, "step", "sampler")
         stopwatch.watch(Int8Kernels, "linear", "linear", product_operations)
         stopwatch.watch(Int8Kernels, "attend", "attention", attention_operations)
-        started = time.perf_counter()
+        tokens: Counter[str] = Counter()
+        count_tokens(tokens)
+        started, cpu_started = time.perf_counter(), time.process_time()
         duration = asyncio.run(transcribe_all(transcriber, rows, arguments.clients, arguments.beam_size))
-        wall_seconds = time.perf_counter() - started
+        wall_seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
 
     print(f"{duration:.0f} s of audio in {wall_seconds:.2f} s: {duration / wall_seconds:.1f} x real time")
+    print(f"Cores busy, waiting workers included: {cpu_seconds / wall_seconds:.2f}")
+    print("Decoder tokens:", ", ".join(f"{count} {why}" for why, count in tokens.items()))
     for name, seconds in sorted(stopwatch.seconds.items()):
         rate = f"{stopwatch.work[name] / seconds / 1e9:6.0f} GOP/s" if stopwatch.work[name] else ""
-        print(f"  {name:<22}{seconds:7.2f} s {seconds / wall_seconds:5.0%} {rate}")
+        print(f"  {name:<22}{seconds:7.2f} s {seconds / wall_seconds:5.0%}{stopwatch.calls[name]:8} calls {rate}")
     print("Beside the engine, on one core: decoding {:.2f} s, voice activity {:.2f} s".format(*audio_seconds(rows)))
 
 

@@ -4,6 +4,7 @@ python -m benchmarks.startup CLIP --model base
 """
 
 import argparse
+import os
 import statistics
 import subprocess
 import sys
@@ -15,11 +16,13 @@ from benchmarks.contestants import peer_command, peer_request
 from serving.manifest import Row
 
 TRANSCRIBE = str(Path(sys.executable).with_name("transcribe"))
+# An installed package has its bytecode, as the peer does. A checkout gets its own in the first round.
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 
 
 def seconds_for(command: list[str], standard_input: str) -> float:
     started = time.perf_counter()
-    subprocess.run(command, input=standard_input, text=True, check=True, capture_output=True)
+    subprocess.run(command, input=standard_input, text=True, check=True, capture_output=True, env=ENVIRONMENT)
     return time.perf_counter() - started
 
 
@@ -41,7 +44,7 @@ def main() -> None:
     for name, seconds in zip(commands, zip(*rounds, strict=True), strict=True):
         medians[name] = statistics.median(seconds)
         print(f"{name:<20}{medians[name]:6.2f} s ({min(seconds):.2f} to {max(seconds):.2f})")
-    print(f"Sayso takes {medians['Sayso'] / medians['faster-whisper']:.2f} times as long")
+    print(f"Sayso is {medians['faster-whisper'] / medians['Sayso']:.2f} times as fast")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 
@@ -10,6 +11,8 @@ import torch
 # Triton reads this as it is imported: with no GPU, its interpreter runs the CUDA kernels.
 if not torch.cuda.is_available():
     os.environ.setdefault("TRITON_INTERPRET", "1")
+
+collect_ignore = [] if sys.platform == "linux" else ["gpu", "kernels/test_cuda.py"]  # Triton is for Linux alone
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -32,10 +32,12 @@ def wait_for(condition: Callable[[], T], seconds: float = 60) -> T:
 class Server:
     """`with Server("--model", "tiny") as server:` waits until it is healthy, and stops it at the end."""
 
-    def __init__(self, *flags: object, api_key: str | None = None, environment: Mapping[str, str] | None = None):
+    def __init__(
+        self, *flags: object, api_key: str | None = None, environment: Mapping[str, str] | None = None, cwd: Path = ROOT
+    ):
         self.api_key = api_key
         self.headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
-        self._folder = tempfile.TemporaryDirectory(prefix="sayso-server-")
+        self._folder = tempfile.TemporaryDirectory(prefix="sayso-server-", ignore_cleanup_errors=True)
         self._log_file, self._temp = Path(self._folder.name, "log"), Path(self._folder.name, "temp")
         self._temp.mkdir()
         variables = {name: value for name, value in os.environ.items() if not name.startswith("TRANSCRIBE_")}
@@ -43,7 +45,7 @@ class Server:
         with self._log_file.open("w") as log:
             command = [*SERVE, "--host", "127.0.0.1", "--port", "0", *map(str, flags)]
             self.process = subprocess.Popen(
-                command, cwd=ROOT, env=variables | dict(environment or {}), stdout=log, stderr=log
+                command, cwd=cwd, env=variables | dict(environment or {}), stdout=log, stderr=log
             )
         self.url = self._while_running(lambda: re.search(r"Listening on (\S+)\n", self.log))[1]
         self.http = httpx2.Client(base_url=self.url, headers=self.headers, timeout=120, trust_env=False)

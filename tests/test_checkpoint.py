@@ -3,9 +3,10 @@
 import pytest
 
 from asr import Transcriber
-from asr.audio import voice
+from asr.audio import silero
 from asr.pipeline.task import Task
 from tests import recordings
+from tests.systems import WINDOWS
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +22,7 @@ def finished(tiny, tmp_path_factory):
     parts = recordings.speech("garden", "train"), recordings.silence(30), recordings.speech("kitchen")
     audio = recordings.write(folder / "long.flac", recordings.join(*parts, recordings.silence(10)))
     transcript = tiny.transcribe(audio, word_timestamps=True, checkpoint=folder / "checkpoint")
-    assert (folder / "checkpoint").stat().st_mode & 0o777 == 0o600
+    assert WINDOWS or (folder / "checkpoint").stat().st_mode & 0o777 == 0o600
     return audio, transcript, (folder / "checkpoint").read_bytes()
 
 
@@ -36,7 +37,7 @@ def asked(monkeypatch):
 def test_a_whole_checkpoint_gives_the_transcript_with_no_model(tiny, finished, asked, tmp_path, monkeypatch):
     audio, transcript, content = finished
     (tmp_path / "checkpoint").write_bytes(content)
-    monkeypatch.setattr(voice, "_session", None)
+    monkeypatch.setattr(silero, "_load_session", None)
     resumed = tiny.transcribe(audio, word_timestamps=True, checkpoint=tmp_path / "checkpoint")
     assert resumed == transcript and resumed.spans == transcript.spans and transcript.segments[0].words
     assert not asked

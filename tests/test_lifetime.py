@@ -15,8 +15,10 @@ from asr.core.files import write_atomically
 from asr.loading.disk_cache import Entry
 from tests.recordings import path, silence
 from tests.servers import wait_for
+from tests.systems import posix_only
 
 
+@posix_only
 def test_a_forked_child_is_told_at_once():
     script = """
 import multiprocessing, asr
@@ -86,6 +88,7 @@ def test_what_a_killed_process_left_half_written_is_removed(tmp_path, monkeypatc
     assert list((tmp_path / "weights").iterdir()) == [entry.path]
 
 
+@posix_only
 def test_a_file_that_is_written_again_keeps_its_mode_and_its_links(tmp_path):
     (tmp_path / "real").touch(0o600)
     (tmp_path / "link").symlink_to("real")

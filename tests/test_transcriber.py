@@ -17,6 +17,7 @@ import asr
 from tests.pipeline.expectations import assert_text, codes
 from tests.recordings import channels, join, path, silence, speech, text, write
 from tests.servers import wait_for
+from tests.systems import posix_only
 
 
 def windows(count):
@@ -45,6 +46,7 @@ def test_an_array_at_another_rate(base, tmp_path):
         base.transcribe((array, rate), sample_rate=8000)
 
 
+@posix_only
 def test_a_pipe_may_hold_two_channels_with_the_index_at_the_end(base, tmp_path):
     data = write(tmp_path / "x.m4a", channels(speech("phrase"), speech("train"))).read_bytes()
     os.mkfifo(pipe := tmp_path / "pipe")

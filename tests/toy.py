@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from asr.contract.family import Capabilities, DecoderFamily, Instruction, Prompt
 from asr.contract.network import AUDIO_ROW, Decoder, Encoder
 from asr.engine.requests import Clip, GenerateRequest
+from asr.kernels.masks import TokenMask
 from asr.kernels.pages import KVShape
 from asr.kernels.reference import Kernels, Matrix, Norm
 from asr.layers.transformer import CrossAttention, FeedForward, SelfAttention
@@ -62,8 +63,11 @@ class ToyDecoder(Decoder):
     def forward(self, embeddings, positions, attention):
         hidden = embeddings
         for layer in range(LAYERS):
-            hidden = self.self_attention[layer](hidden, layer, attention)
-            hidden = self.cross_attention[layer](hidden, layer, attention) if self.cross_kv else hidden
+            own, cross = self.self_attention[layer], self.cross_attention[layer]
+            hidden = own.out(attention.self_attention(layer, *own.project(hidden)), residual=hidden)
+            if self.cross_kv:
+                queries = cross.query(hidden, cross.norm).view(len(hidden), HEADS, -1)
+                hidden = cross.out(attention.cross_attention(layer, queries), residual=hidden)
             hidden = self.feed_forward[layer](hidden)
         return hidden
 
@@ -80,9 +84,8 @@ class ToyRules(TokenRules):
     def __init__(self, shortest=4):
         self.shortest = shortest
 
-    def apply(self, logits, generated):
-        logits[:, START] = -torch.inf
-        logits[[row for row, tokens in enumerate(generated) if len(tokens) < self.shortest], END] = -torch.inf
+    def mask(self, generated):
+        return TokenMask(torch.tensor([START]), [range(END, END + 1)] * (len(generated) < self.shortest))
 
 
 class Toy(DecoderFamily):

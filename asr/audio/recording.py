@@ -46,13 +46,14 @@ class Recording:
         self._start, self._end, self._channel = start, end, channel
         self._faults = FaultLog(start, end)
         self._media: MediaFile | None = None
-        self._is_spent = self._is_closed = self._is_stopped = False
+        self._is_spent = self.is_closed = self._is_stopped = False
 
         self.warnings = self._faults.notices
         self.seconds = 0.0  # decoded so far; at the end, the true duration (or `end`, if that comes first)
         self.expected_seconds: float | None  # the header's claim, good for a progress bar only
         self._arrays: Iterable[np.ndarray]
         self._layouts: Layouts = {}
+        self.track_count = 1
         if isinstance(source, Samples):
             self.name = name or "the array"
             if track not in (None, 0):
@@ -63,6 +64,7 @@ class Recording:
             self.name = name or str(source)
             self._media = MediaFile(Path(source), self.name, track)
             self.channels, self.expected_seconds = self._media.channels, self._media.expected_seconds
+            self.track_count = len(self._media.container.streams.audio)
             self._arrays = self._decode(self._media, Path(source), track)
         if channel is not None and not 0 <= channel < self.channels:
             self.close()
@@ -70,13 +72,13 @@ class Recording:
 
     def blocks(self) -> Iterator[np.ndarray]:
         """Mono float32 blocks, each `BLOCK_SAMPLES` long but the last. A recording can be read once."""
-        if self._is_spent or self._is_closed:
+        if self._is_spent or self.is_closed:
             raise RuntimeError(f"{self.name} has already been read or closed")
         self._is_spent = True
         try:
             for pieces in self._pieces_by_block():
                 yield self._to_mono(pieces)
-                if self._is_closed:
+                if self.is_closed:
                     return
         except av.FFmpegError as error:
             raise InputError(f"{self.name}: cannot be decoded after {self.seconds:.1f} s ({error.strerror})") from None
@@ -88,10 +90,10 @@ class Recording:
         self._is_stopped = True
 
     def close(self) -> None:
-        self._is_closed = True
         self._arrays = ()
         if self._media is not None:
             self._media.close()
+        self.is_closed = True
 
     def __enter__(self) -> Self:
         return self

@@ -53,6 +53,8 @@ class _Run:
             return []
         batch.pts = None
         self._layouts[batch.layout.nb_channels] = [channel.name for channel in batch.layout.channels]
+        if batch.sample_rate == SAMPLE_RATE and batch.format.name == "s16":  # spares setting up FFmpeg's filters
+            return [batch.to_ndarray().reshape(batch.samples, -1).T * np.float32(2**-15)]
         return [to_array(frame) for frame in self._resampler.resample(batch)]
 
     def finish(self) -> list[np.ndarray]:

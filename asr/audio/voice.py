@@ -1,21 +1,12 @@
 """Voice activity: how likely each 32 ms frame is to be speech, by Silero's model."""
 
-import importlib.util
-import threading
 from collections.abc import Callable, Sequence
-from functools import cache
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from asr.audio.levelling import Leveller
-from asr.core.errors import ModelError
+from asr.audio.silero import STATE_SIZE, run_network
 
-if TYPE_CHECKING:
-    from onnxruntime import InferenceSession
-
-MODEL_FILE = "silero_vad_16k_sequence.onnx"
 CONTEXT_SAMPLES = 64  # the model sees the end of the previous frame too
 # After a long time with no speech the model is slow to hear any. So time is divided into periods, and its memory is
 # cleared after each one that ends with no speech.
@@ -23,14 +14,7 @@ PERIOD_FRAMES = 125
 QUIET_FRAMES = 16
 SPEECH_PROBABILITY = 0.5
 
-_session_lock = threading.Lock()
-
 Network = Callable[[np.ndarray, np.ndarray, np.ndarray], Sequence[np.ndarray]]
-
-
-def run_network(rows: np.ndarray, hidden: np.ndarray, cell: np.ndarray) -> Sequence[np.ndarray]:
-    """Return each row's probability of speech, and the new hidden and cell states."""
-    return _session().run(["speech_probs", "hn", "cn"], {"input": rows, "h": hidden, "c": cell})
 
 
 class VoiceDetector:
@@ -77,28 +61,4 @@ class VoiceDetector:
 
 
 def _blank_state() -> np.ndarray:
-    return np.zeros((1, 1, 128), np.float32)
-
-
-def _session() -> "InferenceSession":
-    with _session_lock:
-        return _load_session()
-
-
-@cache
-def _load_session() -> "InferenceSession":
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    options.add_session_config_entry("session.inter_op.allow_spinning", "0")
-    return onnxruntime.InferenceSession(_model_path(), options, providers=["CPUExecutionProvider"])
-
-
-def _model_path() -> Path:
-    # Importing the package would import torch and set it to one thread.
-    package = importlib.util.find_spec("silero_vad")
-    if package and package.origin and (path := Path(package.origin).parent / "data" / MODEL_FILE).is_file():
-        return path
-    raise ModelError(f"the voice-activity model {MODEL_FILE} is missing: install silero-vad 6.3 or later")
+    return np.zeros((1, 1, STATE_SIZE), np.float32)

@@ -1,17 +1,16 @@
 """Refusing a value of the wrong kind or out of range, by name."""
 
+import dataclasses
 import functools
 import numbers
 import re
 import types
-from collections.abc import Callable
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from asr.core.errors import OptionError
 
 _DESCRIPTIONS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_hints: Callable[[type], dict[str, Any]] = functools.cache(get_type_hints)
 
 
 def check_range(name: str, value: float | None, low: float, high: float, *, above: bool = False) -> None:
@@ -23,14 +22,22 @@ def check_range(name: str, value: float | None, low: float, high: float, *, abov
 
 def check_fields(options: Any) -> None:
     """Check that each field of a dataclass holds what its annotation says."""
-    for name, hint in _hints(type(options)).items():
-        if not _fits(value := getattr(options, name), hint):
+    for name, hint, default in _fields(options.__class__):
+        if (value := getattr(options, name)) is default:  # as most are, and every request's options come here
+            continue
+        if not _fits(value, hint):
             raise OptionError(f"{name} must be {_describe(hint)}, not {value!r}", name)
         # Bytes in another encoding reach Python as lone surrogates.
         if any(
             isinstance(item, str) and _SURROGATE.search(item) for item in (value if type(value) is tuple else [value])
         ):
             raise OptionError(f"{name} is not valid UTF-8", name)
+
+
+@functools.cache
+def _fields(kind: Any) -> list[tuple[str, Any, Any]]:
+    hints = get_type_hints(kind)
+    return [(field.name, hints[field.name], field.default) for field in dataclasses.fields(kind)]
 
 
 def _fits(value: Any, hint: Any) -> bool:

@@ -9,6 +9,7 @@ from typing import Literal
 
 from asr.core.checks import check_fields, check_range
 from asr.core.errors import OptionError
+from asr.core.processor import fast_and_slow_cores
 
 DEFAULT_MODEL = "small"
 DEFAULT_GPU_MODEL = "turbo"
@@ -30,7 +31,7 @@ class Settings:
     dtype
         The arithmetic. auto is int8 on a CPU and 16 bits on a GPU, where the model and the processor allow it.
     threads
-        Threads for the arithmetic. The default is the number of cores that the process may use.
+        Threads for the arithmetic. The default is one for each usable core. Slow cores count only if many.
     memory_budget
         The most memory for the whole process, or with a GPU the most of the card's: a size such as 2GB or 900MiB, or
         a share such as 50%. The default is 80% of what is available.
@@ -80,7 +81,7 @@ class Settings:
 
     @property
     def thread_count(self) -> int:
-        return self.threads or usable_cores()
+        return self.threads or default_threads(usable_cores(), *fast_and_slow_cores())
 
     @property
     def required_device(self) -> str:
@@ -104,6 +105,13 @@ def parse_bytes(size: str | int, option: str) -> int:
         raise OptionError(f"{option} must be a size such as 2GB or 900MiB, not {size!r}", option)
     number, unit, binary = match.groups()
     return int(float(number) * (1024 if binary else 1000) ** _UNIT_POWERS[unit or ""])
+
+
+def default_threads(usable: int, fast_cores: int, slow_cores: int) -> int:
+    """Return how many threads to run. Every kernel waits for its slowest task, so slow cores must be many to pay."""
+    if not slow_cores:
+        return usable
+    return min(usable, fast_cores + slow_cores if slow_cores >= 2 * fast_cores else fast_cores)
 
 
 def usable_cores() -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations, compress, pairwise
 from typing import NamedTuple
 
@@ -124,7 +125,16 @@ def _choose(levels: list[_Level], fewest: int, most: int, least_seconds: float) 
     fitting = [index for index in range(len(levels)) if counts[index] == count]
     enough_clusters = min(natural, max(0, len(levels) - count))
     chosen = min(fitting, key=lambda index: abs(index - natural), default=enough_clusters)
-    return sorted(levels[chosen].clusters, key=_seconds, reverse=True)[:count]
+    # With too many, going on to merge can join two people and spare a splinter. The largest may then fit better.
+    rivals = [chosen, natural] if count < counts[natural] else [chosen]
+    largest = [sorted(levels[index].clusters, key=_seconds, reverse=True)[:count] for index in rivals]
+    return max(largest, key=partial(_fit, levels[-1].clusters[0]))
+
+
+def _fit(pieces: Sequence[Piece], clusters: Sequence[Sequence[Piece]]) -> float:
+    """Return the sum of each piece's cosine with the nearest of the clusters, weighted by its seconds."""
+    weighted = np.array([piece.seconds * piece.embedding for piece in pieces])
+    return float((weighted @ _centroids(clusters).T).max(1).sum())
 
 
 def _centroids(clusters: Sequence[Sequence[Piece]]) -> np.ndarray:

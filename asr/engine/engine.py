@@ -56,9 +56,9 @@ class Engine:
         """Schedule a batch, run it, and finish the requests that are done."""
         batch = self.scheduler.schedule()
         if batch:
-            started = time.monotonic()
+            started = time.perf_counter()
             self._execute(batch)
-            self.scheduler.update(batch, time.monotonic() - started)
+            self.scheduler.update(batch, time.perf_counter() - started)
 
     def status(self, alive: bool = True) -> EngineStatus:
         """Return the engine's counters. Any thread may call this, though they may then be a moment apart."""

@@ -1,5 +1,8 @@
 """The device's spare memory as one arena of slabs, and pools of reference-counted pages that borrow from it."""
 
+import sys
+from collections.abc import Callable
+
 import torch
 
 from asr.kernels.pages import PageLayout
@@ -13,7 +16,7 @@ class Arena:
 
     def __init__(self, size_bytes: int, kernels: Kernels) -> None:
         self.taken = bytearray(size_bytes // SLAB_BYTES)  # a flag for each slab
-        self.memory = kernels.allocate(len(self.taken) * SLAB_BYTES)
+        self.memory, self._commit = _reserve(len(self.taken) * SLAB_BYTES, kernels)
         self._kernels = kernels
 
     @property
@@ -23,7 +26,7 @@ class Arena:
     def allocate(self, slabs: int) -> int | None:
         """Take this many consecutive slabs and return the first, or None if there is no such run."""
         first = self.taken.find(bytes(slabs))
-        if first < 0:
+        if first < 0 or not self._commit((first + slabs) * SLAB_BYTES):
             return None
         self.taken[first : first + slabs] = b"\1" * slabs
         return first
@@ -31,9 +34,24 @@ class Arena:
     def free(self, first: int, slabs: int) -> None:
         self.taken[first : first + slabs] = bytes(slabs)
 
+    def touch_free_slabs(self) -> None:
+        """Make resident all that lies beyond the slabs taken so far."""
+        if self._commit(len(self.memory)):
+            self.memory[self.taken.find(0) * SLAB_BYTES :] = 0
+
     def close(self) -> None:
         """Give the memory back to the device. The pools still have views of it, and must not be used again."""
         self._kernels.deallocate(self.memory)
+
+
+def _reserve(size_bytes: int, kernels: Kernels) -> tuple[torch.Tensor, Callable[[int], bool]]:
+    """Return the memory, and a function that must have agreed before so many of its first bytes are touched."""
+    if sys.platform == "win32" and size_bytes and not kernels.on_gpu:
+        from asr.engine.reservation import Reservation
+
+        reservation = Reservation(size_bytes)
+        return reservation.memory, reservation.commit
+    return kernels.allocate(size_bytes), lambda size_bytes: True
 
 
 def slabs_for(layout: PageLayout) -> int:

@@ -10,7 +10,6 @@ import torch
 from asr.contract.model import Model
 from asr.core.memory import PeakMemory
 from asr.engine.engine import Engine
-from asr.engine.memory import SLAB_BYTES
 from asr.engine.requests import Request
 from asr.engine.runners import runner_class
 from asr.engine.sizes import CacheSpec, Limits
@@ -46,8 +45,7 @@ def measure_working_bytes(model: Model, kernels: Kernels) -> int:
     before = resident_bytes()
     with PeakMemory() as peak:
         engine = Engine({model: kernels}, arena_bytes)
-        arena = engine.kv_cache.arena
-        arena.memory[arena.taken.find(0) * SLAB_BYTES :] = 0  # all resident, to subtract
+        engine.kv_cache.arena.touch_free_slabs()  # all resident, to subtract
         _run(engine, rounds)
     return max(0, peak.bytes - before - arena_bytes)
 

@@ -19,7 +19,7 @@ class PagedAttention:
     self_block_table: BlockTable
     cross_pages: Sequence[Tensor]
     cross_block_table: BlockTable | None
-    cross_queries: dict[int, Tensor] = field(default_factory=dict)  # by layer, for requests that want the scores
+    cross_queries: dict[int, Tensor] | Tensor = field(default_factory=dict)  # by layer, for the scores of named heads
 
     def placed(self) -> "PagedAttention":
         """Return the same with its block tables where the kernels read them."""

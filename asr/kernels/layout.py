@@ -10,7 +10,13 @@ GROUP_FIELDS = 4  # first query, queries, first span, spans
 # The CPU's int8 matrix product.
 TILE_ROWS = 6  # multiplied at once: six rows of sums, one row of weights and a broadcast fill the registers
 ROW_SCALE_BYTES = 64  # after each quantised row of activations: its scale and offset
-GELU, SILU = 1, 2  # the activation after it; 0 is none
+PREFETCH_BYTES = 2048  # how far ahead of the product a tile is fetched
+GELU, SILU, RELU = 1, 2, 3  # the activation after it; 0 is none
+
+# The int64 words of the CPU's tables.
+PROJECTION_FIELDS = 8  # the norm's gain, shift and epsilon, tiles, columns, inputs, outputs, activation
+FORBIDDEN_RANGES = 4  # the most that a token mask has
+MASK_FIELDS = 4 + 2 * FORBIDDEN_RANGES  # suppressed tokens and their count, the favoured range, the forbidden ones
 
 # The CPU thread pool's shared state, in int64 words. The two counters have a cache line each.
 UNCLAIMED, FUNCTION, ARGUMENTS, COUNT, UNFINISHED = 0, 1, 2, 3, 16

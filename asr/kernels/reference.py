@@ -1,7 +1,7 @@
 """The kernel interface, and its plain implementation in torch: what every other back end is tested against."""
 
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from asr.kernels.layout import CROSS_PAGE_ROWS, SELF_PAGE_ROWS
+from asr.kernels.masks import TokenMask, apply_masks
 from asr.kernels.pages import BlockTable, KVShape, PageLayout
 
 if TYPE_CHECKING:
@@ -17,12 +18,13 @@ if TYPE_CHECKING:
 
 CACHE_LINE_BYTES = 64
 
-Activation = Literal["gelu", "silu"] | None
-ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"gelu": F.gelu, "silu": F.silu}
+Activation = Literal["gelu", "silu", "relu"] | None
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"gelu": F.gelu, "silu": F.silu, "relu": F.relu}
 
 # A decoder's step, from its input ids, positions and attention to its hidden states.
 DecoderStep = Callable[[Tensor, Tensor, "PagedAttention"], Tensor]
 ReplayedStep = Callable[[Tensor, Tensor, "PagedAttention"], Tensor | None]  # None if no graph suits the step
+DecoderLayers = Callable[[Tensor, "PagedAttention"], Tensor]  # from embeddings to hidden states
 
 
 def host_buffer(size_bytes: int) -> Tensor:
@@ -49,6 +51,25 @@ class Norm(NamedTuple):
 
     def __call__(self, rows: Tensor) -> Tensor:
         return F.layer_norm(rows, self.gain.shape, self.gain, self.shift, self.epsilon)
+
+
+class Projection(NamedTuple):
+    """A linear layer with the norm before it and the activation after it."""
+
+    matrix: Matrix
+    norm: Norm | None = None
+    activation: Activation = None
+
+
+class DecoderLayerWeights(NamedTuple):
+    """A pre-norm layer of self-attention, cross-attention and a feed-forward block, each with a residual."""
+
+    query_key_value: Projection
+    self_out: Projection
+    cross_query: Projection
+    cross_out: Projection
+    up: Projection
+    down: Projection
 
 
 class Kernels:
@@ -112,7 +133,10 @@ class Kernels:
         activation: Activation = None,
         residual: Tensor | None = None,
     ) -> Tensor:
-        """[rows, inputs] -> [rows, outputs]: norm, product, activation and residual, in that order."""
+        """[rows, inputs] -> [rows, outputs]: norm, product, activation and residual, in that order.
+
+        The residual has a column for each output, or one for all.
+        """
         out = F.linear(norm(rows) if norm else rows, matrix.weight, matrix.bias)
         if activation:
             out = ACTIVATIONS[activation](out)
@@ -151,3 +175,32 @@ class Kernels:
             attended = F.scaled_dot_product_attention(group, keys, values, attn_mask=visible, enable_gqa=True)
             outputs.append(attended[0].transpose(0, 1).flatten(1))
         return torch.cat(outputs)
+
+    def decoder_layers(self, layers: Sequence[DecoderLayerWeights], heads: int) -> DecoderLayers:
+        """Return a call that runs all of these layers. The caller keeps their weights alive."""
+
+        def project(rows: Tensor, projection: Projection, residual: Tensor | None = None) -> Tensor:
+            return self.linear(rows, *projection, residual)
+
+        def run(hidden: Tensor, attention: "PagedAttention") -> Tensor:
+            tokens = len(hidden)
+            for index, layer in enumerate(layers):
+                projected = project(hidden, layer.query_key_value).view(tokens, 3, heads, -1).unbind(1)
+                hidden = project(attention.self_attention(index, *projected), layer.self_out, hidden)
+                queries = project(hidden, layer.cross_query).view(tokens, heads, -1)
+                hidden = project(attention.cross_attention(index, queries), layer.cross_out, hidden)
+                hidden = project(project(hidden, layer.up), layer.down, hidden)
+            return hidden
+
+        return run
+
+    def top_logprobs(self, logits: Tensor, masks: Sequence[TokenMask], count: int) -> tuple[Tensor, Tensor]:
+        """Mask each row of logits [rows, vocabulary], and turn it into log-probabilities in place.
+
+        Returns the highest `count` of each row and their tokens, best first. They are NaN if the row allows no
+        token, or one whose logit is NaN.
+        """
+        apply_masks(logits, masks)
+        logits.copy_(logits.log_softmax(1))
+        values, tokens = logits.max(1, keepdim=True) if count == 1 else logits.topk(count)
+        return values, tokens

@@ -1,4 +1,4 @@
-"""Conformer blocks over one clip. Each part takes [rows, hidden_size] and adds its own output to it."""
+"""Conformer blocks. Each part takes [clips * rows, hidden_size] and adds its own output to it."""
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from asr.kernels.reference import Norm
+from asr.layers.padding import Padding
 from asr.layers.weights import Linear, Weights
 
 BLOCK_QUERIES = 128  # queries scored at once: keeps the scores small, and spares the distances that they cannot have
@@ -83,43 +84,40 @@ class RelativeAttention:
     content_bias: Tensor  # [heads, head_dim]
     distance_bias: Tensor  # [heads, head_dim]
 
-    def __call__(self, rows: Tensor) -> Tensor:
-        count, (heads, head_dim) = len(rows), self.content_bias.shape
+    def __call__(self, rows: Tensor, padding: Padding) -> Tensor:
+        count, (heads, head_dim) = padding.rows, self.content_bias.shape
         projected = [part for layer in self.projections for part in layer(rows).split(heads * head_dim, dim=1)]
         queries, keys, values, spacings = (
-            each.unflatten(1, (heads, head_dim)).transpose(0, 1)  # [heads, rows, head_dim]
-            for each in (*projected, self.distances(count))
+            each.unflatten(-1, (heads, head_dim)).transpose(-3, -2)  # [clips, heads, rows, head_dim]
+            for each in (*map(padding.by_clip, projected), self.distances(count))
         )
         content_queries = queries + self.content_bias[:, None]
         distance_queries = (queries + self.distance_bias[:, None]) * head_dim**-0.5
-        attended = rows.new_empty(count, heads, head_dim)
+        attended = rows.new_empty(padding.clips, count, heads, head_dim)
         for start in range(0, count, BLOCK_QUERIES):
             stop = min(start + BLOCK_QUERIES, count)
-            by_distance = distance_queries[:, start:stop] @ spacings[:, count - stop : 2 * count - 1 - start].mT
-            attended[start:stop] = F.scaled_dot_product_attention(
-                content_queries[None, :, start:stop],
-                keys[None],
-                values[None],
-                attn_mask=_relative_shift(by_distance)[None],
-            )[0].transpose(0, 1)
-        return self.out(attended.flatten(1), residual=rows)
+            by_distance = distance_queries[:, :, start:stop] @ spacings[:, count - stop : 2 * count - 1 - start].mT
+            attended[:, start:stop] = F.scaled_dot_product_attention(
+                content_queries[:, :, start:stop], keys, values, attn_mask=padding.masked(_relative_shift(by_distance))
+            ).transpose(1, 2)
+        return self.out(attended.view(len(rows), -1), residual=rows)
 
 
 def _relative_shift(scores: Tensor) -> Tensor:
-    """[heads, queries, distances] -> [heads, queries, keys]. Each query's keys start a column before the last one's."""
-    heads, queries, distances = scores.shape
-    strides = (queries * distances, distances - 1, 1)
-    by_key = scores.as_strided((heads, queries, distances - queries + 1), strides, queries - 1)
+    """[clips, heads, queries, distances] -> [..., keys]. Each query's keys start a column before the last one's."""
+    clips, heads, queries, distances = scores.shape
+    strides = (heads * queries * distances, queries * distances, distances - 1, 1)
+    by_key = scores.contiguous().as_strided((clips, heads, queries, distances - queries + 1), strides, queries - 1)
     # CUDA's attention needs a mask that starts aligned.
     return by_key if scores.is_cpu else by_key.clone(memory_format=torch.contiguous_format)
 
 
-def convolve_depthwise(rows: Tensor, taps: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Convolve each channel with its own centred filter. `rows` is [rows, channels], `taps` [channels, 1, taps]."""
+def convolve_depthwise(rows: Tensor, padding: Padding, taps: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Convolve each channel of each clip with its own centred filter. `taps` is [channels, 1, taps]."""
     # Seen as a picture one pixel high, the rows are already in the channels-last layout that torch is quickest with.
-    picture = rows[None, None].permute(0, 3, 1, 2)
-    convolved = F.conv2d(picture, taps[:, None], bias, padding=(0, taps.shape[2] // 2), groups=len(taps))
-    return convolved[0, :, 0].T.contiguous()
+    pictures = padding.zeroed(rows)[:, None].permute(0, 3, 1, 2)
+    convolved = F.conv2d(pictures, taps[:, None], bias, padding=(0, taps.shape[2] // 2), groups=len(taps))
+    return convolved[:, :, 0].mT.contiguous().flatten(0, 1)
 
 
 @dataclass
@@ -130,8 +128,8 @@ class Convolution:
     norm: Norm | None
     out: Linear
 
-    def __call__(self, rows: Tensor) -> Tensor:
-        convolved = convolve_depthwise(F.glu(self.gated(rows)), self.taps, self.bias)
+    def __call__(self, rows: Tensor, padding: Padding) -> Tensor:
+        convolved = convolve_depthwise(F.glu(self.gated(rows)), padding, self.taps, self.bias)
         return self.out(F.silu(self.norm(convolved) if self.norm else convolved, inplace=True), residual=rows)
 
 
@@ -143,10 +141,10 @@ class Block(NamedTuple):
     norm: Norm
 
 
-def run_blocks(blocks: Sequence[Block], rows: Tensor) -> Generator[None, None, Tensor]:
+def run_blocks(blocks: Sequence[Block], rows: Tensor, padding: Padding) -> Generator[None, None, Tensor]:
     """Run the blocks, pausing before each, and return the last one's output."""
     for block in blocks:
         yield
-        rows = block.attention(block.before(rows))
-        rows = block.norm(block.after(block.convolution(rows)))
+        rows = block.attention(block.before(rows), padding)
+        rows = block.norm(block.after(block.convolution(rows, padding)))
     return rows

@@ -1,13 +1,14 @@
 """The layers of a pre-norm decoder that reads the audio through cross-attention."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from torch import Tensor
 
 from asr.kernels.attention import PagedAttention
-from asr.kernels.reference import Norm
-from asr.layers.transformer import CrossAttention, SelfAttention
+from asr.kernels.reference import DecoderLayers, DecoderLayerWeights, Norm, Projection
+from asr.layers.transformer import CrossAttention, FeedForward, SelfAttention
 from asr.layers.weights import Linear, Weights
 
 
@@ -49,7 +50,18 @@ def load_cross_attention(weights: Weights, names: AttentionNames, hidden_size: i
 class DecoderLayer(NamedTuple):
     self_attention: SelfAttention
     cross_attention: CrossAttention
-    feed_forward: Callable[[Tensor], Tensor]
+    feed_forward: FeedForward
+
+    def weights(self) -> DecoderLayerWeights:
+        own, cross, feed_forward = self
+        return DecoderLayerWeights(
+            query_key_value=Projection(own.query_key_value.matrix, own.norm),
+            self_out=Projection(own.out.matrix),
+            cross_query=Projection(cross.query.matrix, cross.norm),
+            cross_out=Projection(cross.out.matrix),
+            up=Projection(feed_forward.up.matrix, feed_forward.norm, feed_forward.activation),
+            down=Projection(feed_forward.down.matrix),
+        )
 
 
 class DecoderStack:
@@ -59,12 +71,13 @@ class DecoderStack:
     final_norm: Norm
     head: Linear
 
+    @cached_property
+    def _run_layers(self) -> DecoderLayers:
+        first = self.layers[0].self_attention
+        return first.out.kernels.decoder_layers([layer.weights() for layer in self.layers], first.heads)
+
     def forward(self, embeddings: Tensor, positions: Tensor, attention: PagedAttention) -> Tensor:
-        hidden = embeddings
-        for index, layer in enumerate(self.layers):
-            hidden = layer.self_attention(hidden, index, attention)
-            hidden = layer.feed_forward(layer.cross_attention(hidden, index, attention))
-        return hidden
+        return self._run_layers(embeddings, attention)
 
     def logits(self, hidden: Tensor) -> Tensor:
         return self.head(hidden, self.final_norm)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from asr.layers.conformer import NormedLinear, convolve_depthwise
-from asr.layers.transformer import EncoderAttention, SelfAttention
+from asr.layers.padding import Attend, Padding
+from asr.layers.transformer import SelfAttention
 from asr.layers.weights import Linear
 
 
@@ -18,12 +19,12 @@ class SanmBlock:
     up: NormedLinear
     down: Linear
 
-    def __call__(self, rows: Tensor, attend: EncoderAttention) -> Tensor:
+    def __call__(self, rows: Tensor, padding: Padding, attend: Attend) -> Tensor:
         queries, keys, values = self.attention.project(rows)
         residual = rows
         if self.memory_taps is not None:
             whole_values = values.flatten(1).contiguous()
-            residual = convolve_depthwise(whole_values, self.memory_taps).add_(whole_values)
+            residual = convolve_depthwise(whole_values, padding, self.memory_taps).add_(whole_values)
             if residual.shape == rows.shape:  # a block that changes the hidden size cannot pass its input on
                 residual += rows
         rows = self.attention.out(attend(queries, keys, values), residual=residual)

@@ -1,13 +1,12 @@
-"""Pre-norm transformer blocks. Each takes rows [rows, hidden_size] and returns them with its own output added."""
+"""The parts of pre-norm transformer blocks, over rows [rows, hidden_size]."""
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from asr.kernels.attention import PagedAttention
 from asr.kernels.pages import BlockTable, KVShape, Span, span_tensor, spans_of
-from asr.kernels.reference import Kernels, Norm
+from asr.kernels.reference import Activation, Kernels, Norm
 from asr.layers.weights import Linear
 
 
@@ -16,9 +15,10 @@ class FeedForward:
     norm: Norm
     up: Linear
     down: Linear
+    activation: Activation = "gelu"
 
     def __call__(self, rows: Tensor) -> Tensor:
-        return self.down(self.up(rows, self.norm, activation="gelu"), residual=rows)
+        return self.down(self.up(rows, self.norm, self.activation), residual=rows)
 
 
 @dataclass
@@ -32,9 +32,6 @@ class SelfAttention:
         """Queries, keys and values, each [rows, heads, head_dim]."""
         return self.query_key_value(rows, self.norm).view(rows.shape[0], 3, self.heads, -1).unbind(1)
 
-    def __call__(self, rows: Tensor, layer: int, attention: PagedAttention) -> Tensor:
-        return self.out(attention.self_attention(layer, *self.project(rows)), residual=rows)
-
 
 @dataclass
 class CrossAttention:
@@ -47,10 +44,6 @@ class CrossAttention:
     def project_audio(self, audio_rows: Tensor) -> tuple[Tensor, ...]:
         """Return keys and values, each [rows, heads, head_dim]."""
         return self.key_value(audio_rows).view(audio_rows.shape[0], 2, self.heads, -1).unbind(1)
-
-    def __call__(self, rows: Tensor, layer: int, attention: PagedAttention) -> Tensor:
-        queries = self.query(rows, self.norm).view(rows.shape[0], self.heads, -1)
-        return self.out(attention.cross_attention(layer, queries), residual=rows)
 
 
 class EncoderAttention:

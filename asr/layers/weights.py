@@ -57,6 +57,9 @@ class Weights:
         dtype = torch.float16 if self.kernels.quantised else self.kernels.dtype
         return self.tensor(f"{name}.weight", rows, hidden_size, dtype=dtype)
 
+    def is_bfloat16(self, name: str) -> bool:
+        return name in self.checkpoint and self.checkpoint.tensors[name]().dtype == torch.bfloat16
+
     def table(self, name: str, shape: Sequence[int], derive: Callable[[Tensor], Tensor]) -> Tensor:
         """Load a table that is computed from a tensor. Beside int8 layers, 16 bits are plenty."""
         dtype = torch.float16 if self.kernels.quantised else self.kernels.dtype

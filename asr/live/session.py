@@ -16,6 +16,7 @@ from asr.audio.streaming import read_bytes, read_container
 from asr.core.errors import InputError, OptionError, SaysoError
 from asr.core.options import Options
 from asr.core.results import Notice
+from asr.core.waiting import result_of
 from asr.live.events import LiveEvent
 from asr.live.settings import LiveSettings
 from asr.live.stream import LiveStream
@@ -196,7 +197,7 @@ class LiveSession:
 
     def _wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
         try:
-            return self._runtime.call(coroutine).result()
+            return result_of(self._runtime.call(coroutine))
         except CancelledError:
             raise SaysoError(CLOSED) from None
 

@@ -11,6 +11,7 @@ from asr.core.results import MemoryPlan
 from asr.core.settings import Settings, cgroup_limits
 from asr.engine.profile import cache_spec, reserved_gpu_bytes, resident_bytes
 from asr.engine.sizes import Limits
+from asr.kernels.cpu.buffer import MOST_KEPT_BYTES
 from asr.loading.load import LoadedModel
 
 DEFAULT_SHARE = 0.8
@@ -34,6 +35,7 @@ def plan_memory(loaded: Sequence[LoadedModel], settings: Settings) -> MemoryPlan
     else:
         resident, audio = resident_bytes(), AUDIO_BYTES
         working = int(WORKING_MARGIN * max(each.working_bytes for each in loaded))  # one model runs at a time
+        working += MOST_KEPT_BYTES * sum(each.kernels.quantised for each in loaded[1:])  # but each keeps a buffer
         budget = _cpu_budget(settings, resident)
 
     needed = resident + working + audio + pinned + int(PAGES_MARGIN * window)

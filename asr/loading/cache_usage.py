@@ -6,10 +6,6 @@ from asr.core.errors import SaysoError
 from asr.core.files import remove_abandoned_partials
 from asr.loading import disk_cache
 
-# The user may have chosen a folder that holds other things too, so nothing but entries is ever touched.
-_KINDS = ("kernels", "profiles", "weights")
-_ENTRY_NAME = "[0-9a-f]" * 32
-
 
 def size_bytes() -> int:
     return sum(path.stat().st_size for path in _entries())
@@ -23,10 +19,11 @@ def clear() -> int:
             path.unlink(missing_ok=True)
     except OSError as error:
         raise SaysoError(f"cannot delete {error.filename}: {error.strerror}") from error
-    for kind in _KINDS:
+    for kind in disk_cache.KINDS:
         remove_abandoned_partials(disk_cache.folder() / kind)
     return freed_bytes
 
 
 def _entries() -> list[Path]:
-    return [path for kind in _KINDS for path in (disk_cache.folder() / kind).glob(_ENTRY_NAME)]
+    """The user may have chosen a folder that holds other things too, so nothing but entries is ever touched."""
+    return [path for kind in disk_cache.KINDS for path in (disk_cache.folder() / kind).glob(disk_cache.ENTRY_PATTERN)]

@@ -17,6 +17,7 @@ from asr.core.results import MemoryPlan, ModelInfo
 from asr.core.settings import DEFAULT_ALIGNER, DEFAULT_DETECTOR, DEFAULT_GPU_MODEL, DEFAULT_MODEL, Settings, parse_bytes
 from asr.engine.engine import Engine
 from asr.loading.budget import plan_memory
+from asr.loading.cpu_kernels import torch_threads
 from asr.loading.device import explaining_gpu_errors
 from asr.loading.hub import find_model
 from asr.loading.load import LoadedModel, load_model
@@ -62,7 +63,7 @@ class Catalogue:
 
     def build_engine(self) -> Engine:
         """Load the models. This runs on the engine's thread, so that the memory profile sees the real allocator."""
-        torch.set_num_threads(self.settings.thread_count)
+        torch.set_num_threads(torch_threads(self.settings.thread_count))
         with explaining_gpu_errors(self.settings):
             for name, source in self.sources.items():
                 self._add(name, source)

@@ -1,25 +1,24 @@
 """The user's cache folder: things that are slow to make, and that can always be made again.
 
-An entry is a safetensors file with a checksum. One that is missing or damaged is simply not found, and one that cannot
-be written is simply not kept.
+An entry is a JSON index and then its tensors, each starting on a cache line, so that one read makes them ready for use.
+One that is missing or damaged is simply not found, and one that cannot be written is simply not kept.
 """
 
 import functools
+import json
 import logging
 import os
-from contextlib import suppress
+from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 
 import torch
 import xxhash
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
-from asr.core.files import partial_path, remove_abandoned_partials
 from asr.core.settings import parse_bytes
-from asr.kernels.reference import CACHE_LINE_BYTES, host_buffer
+from asr.loading import entry_files
+from asr.loading.entry_files import ALIGNMENT_BYTES, folder
 
 log = logging.getLogger("sayso")
 
@@ -27,12 +26,7 @@ SIZE_VARIABLE = "TRANSCRIBE_CACHE_SIZE"
 DEFAULT_SIZE = "20GB"
 KINDS = ("kernels", "weights", "profiles")  # a folder each. Eviction touches no other
 ENTRY_PATTERN = "[0-9a-f]" * 32
-
-
-def folder() -> Path:
-    import platformdirs  # a bare GPU machine may lack it, and keeps nothing here
-
-    return Path(os.environ.get("TRANSCRIBE_CACHE_DIR") or platformdirs.user_cache_dir("sayso")).expanduser()
+INDEX_LENGTH_BYTES = 8
 
 
 @functools.cache
@@ -47,7 +41,7 @@ class Entry:
     """A file for one key. An entry of another version is not found either, and its successor takes its place."""
 
     def __init__(self, kind: str, *key: object, version: str) -> None:
-        self.path = folder() / kind / xxhash.xxh3_128_hexdigest(repr(key).encode())
+        self.path = entry_files.path_of(kind, key)
         self._version = version
 
     def read(self) -> bytes | None:
@@ -59,23 +53,18 @@ class Entry:
 
     def read_tensors(self) -> dict[str, Tensor]:
         """Return the entry's tensors, or none if it is not found."""
-        try:
-            with safe_open(self.path, "pt", backend="pread") as file:
-                stored = file.metadata() or {}
-                if stored.get("version") != self._version:
-                    return {}
-                # Copied and not mapped: every step reads every weight, so huge pages and aligned tensors matter.
-                names, tensors = file.offset_keys(), {}
-                room = host_buffer(self.path.stat().st_size + len(names) * CACHE_LINE_BYTES)
-                for name in names:
-                    tensor = file.get_tensor(name)
-                    tensors[name] = room[: tensor.nbytes].view(tensor.dtype).view(tensor.shape).copy_(tensor)
-                    room = room[tensor.nbytes + -tensor.nbytes % CACHE_LINE_BYTES :]
-        except (OSError, SafetensorError):
+        if (contents := entry_files.read(self.path)) is None:
             return {}
-        with suppress(OSError):
-            os.utime(self.path)  # eviction goes by this
-        return tensors if _checksum(tensors) == stored.get("checksum") else {}
+        start = INDEX_LENGTH_BYTES + int.from_bytes(contents[:INDEX_LENGTH_BYTES].tobytes())
+        version, index = json.loads(contents[INDEX_LENGTH_BYTES:start].tobytes())
+        if version != self._version:
+            return {}
+        memory, tensors = torch.from_numpy(contents), {}
+        for name, dtype, shape, size_bytes in index:
+            start += -start % ALIGNMENT_BYTES
+            tensors[name] = memory[start : start + size_bytes].view(getattr(torch, dtype)).view(shape)
+            start += size_bytes
+        return tensors
 
     def write_tensors(self, tensors: dict[str, Tensor]) -> None:
         """Replace the entry atomically, and then bring the cache within its size."""
@@ -83,27 +72,21 @@ class Entry:
         if sum(tensor.nbytes for tensor in tensors.values()) > max_bytes:
             log.warning("A model is too large for the cache, so every start prepares it again; raise %s", SIZE_VARIABLE)
             return
-        tensors = {name: tensor.contiguous() for name, tensor in tensors.items()}
-        partial = partial_path(self.path.parent)
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            remove_abandoned_partials(self.path.parent)
-            save_file(tensors, partial, {"version": self._version, "checksum": _checksum(tensors)})
-            partial.replace(self.path)
+            entry_files.write(self.path, self._pieces(tensors))
             _evict(max_bytes)
-        except (OSError, SafetensorError) as error:
+        except OSError as error:
             log.debug("Not caching %s: %s", self.path, error)
-        finally:
-            with suppress(OSError):
-                partial.unlink()
 
-
-def _checksum(tensors: dict[str, Tensor]) -> str:
-    checksum = xxhash.xxh3_128()
-    for name, tensor in sorted(tensors.items()):
-        checksum.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
-        checksum.update(tensor.view(-1).view(torch.uint8).numpy().data)
-    return checksum.hexdigest()
+    def _pieces(self, tensors: dict[str, Tensor]) -> Iterator[bytes | memoryview]:
+        index = [(name, str(each.dtype).split(".")[1], each.shape, each.nbytes) for name, each in tensors.items()]
+        header = json.dumps([self._version, index]).encode()
+        yield len(header).to_bytes(INDEX_LENGTH_BYTES) + header
+        last_bytes = INDEX_LENGTH_BYTES + len(header)
+        for tensor in tensors.values():
+            yield bytes(-last_bytes % ALIGNMENT_BYTES)
+            yield tensor.contiguous().view(-1).view(torch.uint8).numpy().data
+            last_bytes = tensor.nbytes
 
 
 def _evict(max_bytes: int) -> None:

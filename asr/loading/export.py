@@ -40,7 +40,7 @@ def export_models(names: Iterable[str], destination: Path, detector: str | None)
         origin = short_names().get(name, name)
         try:
             if _holds_another_model(target, files, origin):
-                target = destination / "--".join(part for part in Path(origin).parts[-2:] if part.strip("./\\"))
+                target = destination / "--".join(part for part in _last_two_names(origin) if part.strip("."))
             if _holds_another_model(target, files, origin):
                 raise ModelError(f"{target} holds another model; move it away, or choose another folder for {name}")
             target.mkdir(parents=True, exist_ok=True)
@@ -49,6 +49,11 @@ def export_models(names: Iterable[str], destination: Path, detector: str | None)
         except OSError as error:
             raise ModelError(f"cannot copy the model {name} to {target}: {error.strerror}") from error
         yield target
+
+
+def _last_two_names(origin: str) -> tuple[str, ...]:
+    """The root is no name, and on Windows neither is the drive."""
+    return Path(origin).relative_to(Path(origin).anchor).parts[-2:]
 
 
 def _lacks_word_times(family: type[Family], name: str) -> bool:

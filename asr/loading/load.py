@@ -11,16 +11,14 @@ import torch
 
 from asr.contract.family import Family
 from asr.contract.model import Model
-from asr.core.errors import ModelError, OptionError
+from asr.core.errors import ModelError
 from asr.core.settings import Settings
 from asr.engine.profile import measure_working_bytes
-from asr.kernels.cpu.backend import FloatKernels, Int8Kernels
-from asr.kernels.cpu.native import compile_kernels
-from asr.kernels.cpu.target import chosen_target
 from asr.kernels.reference import Kernels
 from asr.layers.checkpoint import Checkpoint
 from asr.layers.weights import Weights
 from asr.loading.checkpoints import open_checkpoint, revision_of
+from asr.loading.cpu_kernels import open_kernels
 from asr.loading.device import gpu_kernels_for
 from asr.loading.disk_cache import Entry, code_version
 from asr.loading.registry import family_of
@@ -42,25 +40,6 @@ class Trial(NamedTuple):
 
     working_bytes: int
     has_lost_timestamps: bool
-
-
-def open_kernels(int8: bool, threads: int, required: bool = False) -> Kernels:
-    """Open the CPU back end. Where int8 cannot run, float32 does, unless int8 is `required`."""
-    try:
-        target = chosen_target()
-    except ValueError as error:
-        raise OptionError(str(error)) from error
-    if int8 and not target.max_activation:
-        if required:
-            raise OptionError("int8 needs an x86-64 processor with AVX2; use float32", "dtype")
-        log.warning("This processor cannot run the int8 kernels, which need x86-64 with AVX2: using float32")
-    entry = Entry("kernels", target.name, platform.system(), platform.machine(), version=code_version("kernels"))
-    compiled = entry.read()
-    if compiled is None:
-        log.info("Compiling the kernels for this processor, once")
-        compiled = compile_kernels(target)
-        entry.write(compiled)
-    return (Int8Kernels if int8 and target.max_activation else FloatKernels)(target, compiled, threads)
 
 
 @torch.inference_mode()

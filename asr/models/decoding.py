@@ -1,13 +1,12 @@
 """The token rules and the beam search that several families share."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
-from torch import Tensor
 
+from asr.kernels.masks import TokenMask
 from asr.sampling.params import BeamPolicy, Candidate, Hypothesis, SamplingParams, TokenRules
-from asr.sampling.transfers import upload
 
 
 @dataclass(unsafe_hash=True)
@@ -18,9 +17,12 @@ class PlainRules(TokenRules):
     text_tokens: int
     suppressed: tuple[int, ...]
 
-    def apply(self, logits: Tensor, generated: Sequence[tuple[int, ...]]) -> None:
-        if self.suppressed:
-            logits.index_fill_(1, upload(self.suppressed, logits), -torch.inf)
+    @cached_property
+    def _mask(self) -> TokenMask:
+        return TokenMask(torch.tensor(self.suppressed, dtype=torch.int64))
+
+    def mask(self, generated: tuple[int, ...]) -> TokenMask:
+        return self._mask
 
 
 @dataclass(frozen=True)

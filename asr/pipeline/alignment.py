@@ -7,7 +7,6 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
-import torch.nn.functional as F
 from torch import Tensor
 
 from asr.audio import SAMPLE_RATE
@@ -130,25 +129,27 @@ def _without_long_pauses(window: Window, start: float, end: float) -> tuple[floa
 
 def follow_attention(scores: Tensor, positions: slice) -> np.ndarray:
     """[heads, tokens, rows] -> the row at which the attention of each of `positions` begins."""
-    total = scores.new_zeros(scores[0, positions].shape)
-    for head in scores:  # one at a time: there may be hundreds
-        weights = head.softmax(1)
-        spread = weights.std(0, correction=0).clamp(min=1e-30)
-        total += _running_median(((weights - weights.mean(0)) / spread)[positions])
-    return dtw(-total.double().numpy() / len(scores))
+    total = np.zeros(scores[0, positions].shape, np.float32)
+    # In NumPy, since torch would wake its threads for each small step, and take cores from the engine.
+    for head in scores.numpy():  # one at a time: there may be hundreds
+        weights = np.exp(head - head.max(1, keepdims=True))
+        weights /= weights.sum(1, keepdims=True)
+        spread = weights.std(0, dtype=np.float64).clip(min=1e-30).astype(np.float32)
+        total += _running_median((weights[positions] - weights.mean(0)) / spread)
+    return dtw(-total.astype(np.float64) / len(scores))
 
 
-def _running_median(weights: Tensor) -> Tensor:
+def _running_median(weights: np.ndarray) -> np.ndarray:
     half = SMOOTHING_ROWS // 2
     if weights.shape[1] <= half:
         return weights
-    padded = F.pad(weights[None], (half, half), mode="reflect")[0]
+    padded = np.pad(weights, ((0, 0), (half, half)), mode="reflect")
     shifted = [padded[:, shift : shift + weights.shape[1]] for shift in range(SMOOTHING_ROWS)]
     # Bubble the largest to the end until the middle one is in place. `median` takes ten times as long.
     for done in range(half + 1):
         for index in range(SMOOTHING_ROWS - 1 - done):
             left, right = shifted[index : index + 2]
-            shifted[index : index + 2] = left.minimum(right), left.maximum(right)
+            shifted[index : index + 2] = np.minimum(left, right), np.maximum(left, right)
     return shifted[half]
 
 

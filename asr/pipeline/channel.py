@@ -91,7 +91,8 @@ class Channel:
             await asyncio.gather(*unfinished, return_exceptions=True)
             for decoder in self._decoders:
                 decoder.close()
-            await asyncio.to_thread(self._close_recording)
+            if not self.recording.is_closed:  # one that was read to its end has closed itself
+                await asyncio.to_thread(self._close_recording)
 
     async def _start_windows(self, pending: asyncio.Queue, lookahead: asyncio.Semaphore) -> None:
         previous: _WindowJob | None = None

@@ -164,11 +164,13 @@ class Run:
         """Return the tracks to read, and whether the wanted part is long. No file stays open while it waits."""
         options, source = self.task.options, self.source
         tracks = [options.audio_track]
-        if options.audio_track is None and isinstance(source, Path):
-            tracks, notices = choose_tracks(source, self.name or str(source))
-            self.task.warnings += notices
         with self._open(tracks[0], None) as recording:
             self.expected_seconds = recording.expected_seconds
+        if options.audio_track is None and recording.track_count > 1 and isinstance(source, Path):
+            tracks, notices = choose_tracks(source, self.name or str(source))
+            self.task.warnings += notices
+            with self._open(tracks[0], None) as recording:
+                self.expected_seconds = recording.expected_seconds
         is_large = isinstance(source, Path) and source.stat().st_size > LONG_BYTES
         seconds = self.expected_seconds or (math.inf if is_large else 0)
         return tracks, min(seconds, options.end or math.inf) - options.start > LONG_SECONDS

@@ -1,12 +1,10 @@
 """How one request decodes: the user's settings, and the rules and beam policy of the model's family."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from torch import Tensor
-
+from asr.kernels.masks import TokenMask
 from asr.sampling.hotwords import Hotwords, Match
 
 MAX_TRIALS = 3  # of hotwords, that run beside a search at once
@@ -35,17 +33,14 @@ class Candidate(NamedTuple):
 
 
 class TokenRules(ABC):
-    """Which tokens may come next. Requests with the same rules object are handled in one call."""
+    """Which tokens may come next. Every back end applies the masks that these rules give."""
 
     end_token: int
     text_tokens: int  # ids below this are text
 
     @abstractmethod
-    def apply(self, logits: Tensor, generated: Sequence[tuple[int, ...]]) -> None:
-        """Set forbidden tokens to minus infinity, in place. `logits` is [sequences, vocabulary].
-
-        They may lie on a GPU, which the host should not wait for: read nothing back, and index through `upload`.
-        """
+    def mask(self, generated: tuple[int, ...]) -> TokenMask:
+        """Return the mask for the token that follows these."""
 
 
 class BeamPolicy(ABC):

@@ -10,7 +10,7 @@ from asr.sampling.transfers import upload
 class Penalties:
     """Each live hypothesis of a penalised search owns one row of `counts`: how often it has made each text token."""
 
-    def __init__(self, max_sequences: int, vocab_size: int, device: torch.device | None) -> None:
+    def __init__(self, max_sequences: int, vocab_size: int, device: torch.device) -> None:
         self.counts = torch.empty(max_sequences, vocab_size, dtype=torch.int16, device=device)
         self.slots: dict[Search, list[int]] = {}
         self._free = list(reversed(range(max_sequences)))

@@ -1,21 +1,18 @@
 """One step of every search in a batch, whatever its kind."""
 
-from itertools import groupby
-
-import torch
 from torch import Tensor
 
+from asr.kernels.reference import Kernels
 from asr.sampling.hotword_search import HotwordSearch
 from asr.sampling.penalties import Penalties
 from asr.sampling.search import SampledSearch, Search
 from asr.sampling.transfers import Picks, TopTokens, read_tokens
 
-CHUNK_TOKENS = 256
-
 
 class Sampler:
-    def __init__(self, max_sequences: int, vocab_size: int, device: torch.device | None = None) -> None:
-        self.penalties = Penalties(max_sequences, vocab_size, device)
+    def __init__(self, max_sequences: int, vocab_size: int, kernels: Kernels) -> None:
+        self.kernels = kernels
+        self.penalties = Penalties(max_sequences, vocab_size, kernels.device)
 
     def step(self, logits: Tensor, searches: list[Search]) -> list[Search]:
         """Advance each search by a token. `logits` has a row for each live hypothesis, and is overwritten.
@@ -31,18 +28,18 @@ class Sampler:
 
         penalised = [search for search in searches if search.params.penalised]
 
-        def penalise(scores: Tensor, are_logprobs: bool) -> None:
+        def penalise(scores: Tensor, are_logprobs: bool) -> bool:
             if group := [search for search in penalised if search.params.penalises_logprobs == are_logprobs]:
                 self.penalties.apply(scores, [row for search in group for row in rows[search]], group)
+            return bool(group)
 
         penalise(logits, are_logprobs=False)
-        for rules, neighbours in groupby(searches, lambda search: search.params.rules):
-            group = list(neighbours)
-            generated = [hypothesis.tokens for search in group for hypothesis in search.live]
-            rules.apply(logits[rows[group[0]].start : rows[group[-1]].stop], generated)
-        logprobs = logits.log_softmax(1)
-        penalise(logprobs, are_logprobs=True)
-        likeliest = top_tokens(logprobs, max(search.top_tokens for search in searches))
+        masks = [search.params.rules.mask(hypothesis.tokens) for search in searches for hypothesis in search.live]
+        count = min(max(search.top_tokens for search in searches), logits.shape[1])
+        likeliest = Picks(*self.kernels.top_logprobs(logits, masks, count))
+        logprobs = logits
+        if penalise(logprobs, are_logprobs=True):
+            likeliest = Picks(*logprobs.topk(count))
         sampled = [search for search in searches if isinstance(search, SampledSearch)]
         draws = [search.draw(logprobs[rows[search].start : rows[search].stop]) for search in sampled]
         biased = [search for search in searches if isinstance(search, HotwordSearch)]
@@ -61,18 +58,3 @@ class Sampler:
                 search.advance(drawn_by.get(search) or top[own.start : own.stop])
         self.penalties.update([search for search in penalised if search not in stuck])
         return stuck
-
-
-def top_tokens(logprobs: Tensor, count: int) -> Picks:
-    """Return `topk`, several times faster on wide rows: the best tokens lie in the chunks with the best maxima."""
-    rows, vocab_size = logprobs.shape
-    whole = vocab_size // CHUNK_TOKENS * CHUNK_TOKENS
-    if not logprobs.is_cpu and count == 1:  # on a GPU, fewer launches count for more than less reading
-        return Picks(*logprobs.max(1, keepdim=True))
-    if not logprobs.is_cpu or whole <= count * CHUNK_TOKENS:
-        return Picks(*logprobs.topk(min(count, vocab_size)))
-    chunks = logprobs[:, :whole].unflatten(1, (-1, CHUNK_TOKENS)).amax(2).topk(count).indices
-    in_chunks = (chunks[:, :, None] * CHUNK_TOKENS + torch.arange(CHUNK_TOKENS)).flatten(1)
-    likely = torch.cat([in_chunks, torch.arange(whole, vocab_size).expand(rows, -1)], dim=1)
-    values, places = logprobs.gather(1, likely).topk(count)
-    return Picks(values, likely.gather(1, places))

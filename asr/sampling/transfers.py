@@ -24,6 +24,9 @@ def upload(numbers: Sequence[Any], beside: Tensor, dtype: torch.dtype = torch.in
 
 def read_tokens(picks: Sequence[Picks]) -> list[TopTokens]:
     """Bring the picks to the host in one transfer. float32 holds any token's number exactly."""
+    if picks[0].tokens.is_cpu:
+        rows = (zip(each.logprobs.tolist(), each.tokens.tolist(), strict=True) for each in picks)
+        return [[list(zip(*row, strict=True)) for row in own] for own in rows]
     pairs = [torch.stack([each.logprobs, each.tokens.float()], dim=2).flatten() for each in picks]
     numbers = (pairs[0] if len(pairs) == 1 else torch.cat(pairs)).tolist()
     unread = zip(numbers[::2], map(int, numbers[1::2]), strict=True)

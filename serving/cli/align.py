@@ -2,9 +2,12 @@
 
 import sys
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 import asr
-from serving.cli.outputs import STANDARD_INPUT, Destination, OutputDir, OutputFormat, Overwrite, output_stems
+from serving.cli.outputs import STANDARD_INPUT, Destination, OutputDir, Overwrite, output_stems
 from serving.cli.shared import SettingFlags, StyleFlags, open_transcriber, report
 from serving.provenance import ProtectedFileError
 
@@ -18,7 +21,7 @@ def align(
     *,
     model: str | None = None,
     output_dir: OutputDir = None,
-    output_format: OutputFormat = None,
+    output_format: Annotated[list[str] | None, Parameter(alias="-f")] = None,
     overwrite: Overwrite = False,
     language: str | None = None,
     start: float = 0.0,
@@ -28,7 +31,7 @@ def align(
     style: StyleFlags = None,
     settings: SettingFlags = None,
 ) -> int:
-    """Time a given text: a script, a corrected transcript, or subtitles that are out of step. Prints JSON by default.
+    """Time a given text: a script, a corrected transcript, or subtitles that are out of step.
 
     Parameters
     ----------
@@ -38,6 +41,8 @@ def align(
         Plain text, SRT, WebVTT or a JSON transcript. - is standard input.
     model
         The Whisper to align with, unless --aligner names another model. The default is small, or turbo on a GPU.
+    output_format
+        txt, json, srt, vtt, tsv, md, rttm, several with commas, or all. The default is json, or all with --output-dir.
     language
         A code, name or tag, such as de or German. The default is to detect it.
     start

@@ -3,25 +3,14 @@
 import json
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 from cyclopts import App, Parameter, env_var_split
 from cyclopts.config import Env
 
 from asr import OptionError
 from asr.utils import split_at_commas
-from serving.cli import (
-    align,
-    batch,
-    evaluate,
-    listen,
-    models,
-    profile,
-    render,
-    search,
-    serve,
-    transcribe,
-    whisper_flags,
-)
+from serving.cli import transcribe, whisper_flags
 
 _SYNONYMS = {"--known-speaker": "--known-speakers"}  # given once for each person
 _LISTS_OF_TEXTS = ("--hotwords", "--channel-names")
@@ -31,6 +20,12 @@ def _version() -> str:
     from importlib.metadata import version
 
     return version("sayso")
+
+
+def _read_serve_config(*arguments: Any) -> None:
+    from serving.cli.serve import read_config
+
+    read_config(*arguments)
 
 
 app = App(
@@ -44,19 +39,25 @@ app = App(
     result_action="return_value",
 )
 app.default(transcribe.transcribe)
-app.command(align.align)
-app.command(batch.batch)
-app.command(evaluate.evaluate, name="eval")
-app.command(listen.listen)
-app.command(models.models)
-app.command(profile.profile)
-app.command(render.render)
-app.command(search.search)
-app.command(serve.serve, config=[*app.config, serve.read_config])
+for _name in (
+    "align",
+    "batch",
+    "doctor",
+    "listen",
+    "models",
+    "profile",
+    "render",
+    "search",
+):  # each is imported when it is run
+    app.command(f"serving.cli.{_name}:{_name}", name=_name)
+app.command("serving.cli.evaluate:evaluate", name="eval")
+app.command("serving.cli.serve:serve", name="serve", config=[*app.config, _read_serve_config])
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run a command and return its exit status. Errors are left to the caller, who prints one line for them."""
+    if not arguments or {"--help", "-h"} & {*arguments}:
+        app.resolved_commands()  # help describes only those that have been imported
     if list(arguments) in ([], ["--help"], ["-h"]):  # spares cyclopts two of its three passes over every flag
         app.usage = "Usage: transcribe [OPTIONS] FILES... | COMMAND"
         app.help_print([])

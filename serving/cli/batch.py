@@ -71,6 +71,8 @@ def batch(
     formats = parse_formats(output_format or [])
     if beside and not formats:
         raise asr.OptionError("--beside needs the formats to write there, as in -f srt", "beside")
+    if "rttm" in formats and not (options.diarize or options.split_channels) and Path(input).is_dir():
+        raise asr.OptionError("rttm needs speakers: add --diarize or --split-channels", "output_format")
     _check_usage(input, output_dir, ray, csv)
     with OutputFolder(output_dir, overwrite) as output:
         output.state.enter(list_entries(input, output.scratch), options)

@@ -12,7 +12,7 @@ from serving.cli.shared import report
 
 
 def transcribe_all(
-    transcriber: asr.Transcriber, options: asr.Options, files: Sequence[Path], destination: Destination, verbose: bool
+    transcriber: "asr.Transcriber", options: asr.Options, files: Sequence[Path], destination: Destination, verbose: bool
 ) -> int:
     """Transcribe the files and write their results. Returns the exit status."""
     stems = _writable_stems(files, destination)

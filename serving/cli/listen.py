@@ -14,6 +14,7 @@ from cyclopts import Parameter
 
 import asr
 from asr import LiveSettings, OptionError
+from asr.utils import take_standard_input
 from serving.cli.outputs import STANDARD_INPUT, Destination
 from serving.cli.shared import (
     HotwordsFile,
@@ -181,12 +182,12 @@ def _open_pipe(source: Path) -> Any:
         return source.open("rb", buffering=0)
     if sys.stdin.isatty():
         raise OptionError("standard input is a terminal: pipe audio into it, or leave out - for the microphone")
-    return open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)
+    return take_standard_input(buffering=0)
 
 
 @contextmanager
 def _ending_on_signals(end_audio: Callable[[], None]) -> Iterator[None]:
-    """Let the first Ctrl-C, SIGTERM or SIGHUP end the audio. The next one acts as usual."""
+    """Let the first Ctrl-C, Ctrl-Break, SIGTERM or SIGHUP end the audio. The next one acts as usual."""
 
     def restore() -> None:
         for number, handler in usual.items():
@@ -197,7 +198,9 @@ def _ending_on_signals(end_audio: Callable[[], None]) -> Iterator[None]:
         end_audio()
 
     numbers = [signal.SIGINT, signal.SIGTERM]
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+    if sys.platform == "win32":
+        numbers.append(signal.SIGBREAK)
+    elif signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
         numbers.append(signal.SIGHUP)
     usual = {number: signal.signal(number, end) for number in numbers}
     try:

@@ -14,7 +14,7 @@ ADVICE = """Which to pick:
   parakeet   English and 24 other European languages: the fewest errors. It takes no prompt.
   small      The default: 99 languages, translation into English, and prompts.
   base       The fastest that is still usable, for live captions or a small machine.
-  turbo      The fewest errors in the languages that parakeet lacks, and the slowest."""
+  turbo      A larger Whisper: usually more accurate than small, and the slowest."""
 
 models = App(name="models")
 

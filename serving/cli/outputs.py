@@ -1,5 +1,6 @@
 """Where transcripts go: standard output, or files that replace only Sayso's own earlier work."""
 
+import errno
 import json
 import os
 import sys
@@ -11,7 +12,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import asr
-from asr.utils import remove_abandoned_partials
+from asr.utils import WINDOWS, remove_abandoned_partials
 from serving.cli.shared import report
 from serving.provenance import Origin, ProtectedFileError, Provenance
 
@@ -47,8 +48,13 @@ def output_stems(inputs: Sequence[Path]) -> list[str]:
 
 
 def print_text(text: str) -> None:
-    sys.stdout.buffer.write(text.encode(errors="replace"))  # UTF-8 whatever the locale, as in the files
-    sys.stdout.buffer.flush()
+    try:
+        sys.stdout.buffer.write(text.encode(errors="replace"))  # UTF-8 whatever the locale, as in the files
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        if WINDOWS and error.errno == errno.EINVAL:  # its word for a closed pipe
+            raise BrokenPipeError from error
+        raise
 
 
 def parse_formats(values: Sequence[str]) -> list[str]:

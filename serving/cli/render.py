@@ -12,6 +12,7 @@ import asr
 from serving.cli.naming import player_stems
 from serving.cli.outputs import Destination, OutputDir, OutputFormat, Overwrite, output_stems
 from serving.cli.shared import StyleFlags, report
+from serving.cli.windows import with_wildcards_expanded
 from serving.provenance import ProtectedFileError
 from serving.transcript_files import json_files
 
@@ -35,7 +36,7 @@ def render(
     rename
         Give a speaker another name, as in A=Ada. Repeat it for each speaker.
     """
-    names = _parse_names(rename or [])
+    files, names = with_wildcards_expanded(files), _parse_names(rename or [])
     if any(path.is_dir() for path in files):
         if len(files) > 1 or not output_dir:
             raise asr.OptionError("a folder is rendered alone, and needs --output-dir, which may be that folder")

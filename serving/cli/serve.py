@@ -8,6 +8,7 @@ from cyclopts import App, ArgumentCollection, Parameter
 from cyclopts.config import Dict
 
 from asr import OptionError
+from asr.startup import importing
 from serving.cli.shared import HotwordsFile, OptionFlags, SettingFlags, open_transcriber, with_hotwords_file
 from serving.http.logs import configure_logs
 from serving.http.settings import ServerSettings
@@ -38,7 +39,8 @@ def serve(
     server = server or ServerSettings()
     configure_logs(server.log_level, server.log_format)
 
-    from serving.http.server import run_server
+    with importing():
+        from serving.http.server import run_server
 
     run_server(server, lambda: open_transcriber(models, settings), defaults)
 

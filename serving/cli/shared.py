@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from asr import Options, Settings, SubtitleStyle
+from asr.startup import importing, reading_weights_ahead
 from serving.urls import without_secrets
 
 if TYPE_CHECKING:
@@ -33,9 +34,10 @@ def report(message: object) -> None:
 
 def open_transcriber(models: str | Mapping[str, str] | None, settings: Settings | None) -> "Transcriber":
     """Load the models, and name each one on standard error."""
-    from asr import Transcriber
-
-    transcriber = Transcriber(models or None, settings)
+    with reading_weights_ahead(models, settings):
+        with importing():
+            from asr import Transcriber
+        transcriber = Transcriber(models or None, settings)
     for name, model in (transcriber.models | transcriber.text_models).items():
         report_model(name, model.backend, transcriber.settings.thread_count)
     return transcriber

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import asr
+from serving.cli.in_order import transcribe_all
 from serving.cli.outputs import STANDARD_INPUT, Destination, OutputDir, OutputFormat, Overwrite
 from serving.cli.shared import (
     HotwordsFile,
@@ -16,6 +17,7 @@ from serving.cli.shared import (
     with_hotwords_file,
     with_word_times,
 )
+from serving.cli.windows import with_wildcards_expanded
 
 
 def transcribe(
@@ -45,6 +47,7 @@ def transcribe(
     """
     options, settings = with_hotwords_file(options, hotwords_file), settings or asr.Settings()
     logging.getLogger("sayso.checks").setLevel(logging.DEBUG if verbose else logging.NOTSET)
+    files = with_wildcards_expanded(files)
     destination = Destination(files, output_dir, output_format, style, overwrite)
     if "rttm" in destination.formats and not options.split_channels:
         options = replace(options, diarize=True)
@@ -57,8 +60,6 @@ def transcribe(
         for path in files:
             report(f"error: {path}: no such file")
         return 1
-    from serving.cli.in_order import transcribe_all
-
     with open_transcriber(model, settings) as transcriber:
         options = with_word_times(options, destination.formats, transcriber.speech_model().word_timestamps)
         return transcribe_all(transcriber, options, files, destination, verbose)

@@ -26,20 +26,22 @@ async def open_transcription(
     max_seconds = service.settings.max_audio_seconds
     if not is_job and audio.path.stat().st_size > QUICK_BYTES:
         use_threads_of("long")
-    options = await asyncio.to_thread(_fit_options, audio, asked, max_seconds)
-    # For timestamps that start again: decoding ends just past the limit, and the transcript's duration shows it.
-    options = replace(options, end=min(options.end or math.inf, max_seconds + 0.001))
-    stream = service.transcriber.stream
-    return await asyncio.to_thread(
-        stream,
-        audio.path,
-        options,
-        model=asked.model,
-        name=audio.name,
-        text=asked.text,
-        priority="job" if is_job else None,
-        checkpoint=job_checkpoint,
-    )
+
+    def check_and_open() -> Transcription:
+        options = _fit_options(audio, asked, max_seconds)
+        # For timestamps that start again: decoding ends just past the limit, and the transcript's duration shows it.
+        options = replace(options, end=min(options.end or math.inf, max_seconds + 0.001))
+        return service.transcriber.stream(
+            audio.path,
+            options,
+            model=asked.model,
+            name=audio.name,
+            text=asked.text,
+            priority="job" if is_job else None,
+            checkpoint=job_checkpoint,
+        )
+
+    return await asyncio.to_thread(check_and_open)
 
 
 async def finish(service: Service, audio: Upload, asked: TranscriptionRequest, work: Transcription) -> Transcript:

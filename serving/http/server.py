@@ -6,6 +6,7 @@ import importlib.util
 import ipaddress
 import signal
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -78,6 +79,8 @@ def run_server(
     config.load()  # its imports count towards the memory budget only if they come before the models
     # Having drained, uvicorn raises the signal again. That must not end the process before the engine is closed.
     signal.signal(signal.SIGTERM, lambda *_: None)
+    if sys.platform == "win32":  # where SIGTERM cannot be sent, and a service manager sends Ctrl-C or Ctrl-Break
+        signal.signal(signal.SIGBREAK, lambda *_: None)
     with ExitStack() as listeners:
         listener = listeners.enter_context(_listen_for_http(settings))
         wyoming = None if settings.wyoming_port is None else listeners.enter_context(_listen_for_wyoming(settings))

@@ -16,11 +16,13 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import Request
 
+from asr.utils import remove_file
 from serving.http.errors import ApiError
 
 MAX_PARTS = 2000
 MAX_FIELD_BYTES = 2 * 10**6  # all fields together; they stay in memory
 MAX_JSON_BYTES = 40 * 10**6  # JSON is parsed in memory, one body at a time
+HELD_BYTES = 10**6  # parsed in one go, since each visit to a thread costs more than its parsing
 MAX_NAME_CHARACTERS = 200
 G711_SUFFIXES = {
     **dict.fromkeys(("audio/basic", "audio/pcmu", "audio/mulaw", "audio/x-mulaw", "audio/ulaw"), ".ul"),
@@ -61,14 +63,18 @@ async def spool(request: Request, max_bytes: int, idle_seconds: float | None = N
         with os.fdopen(descriptor, "w+b") as file:
             reader = _JsonReader(upload, file) if is_json else _FormReader(upload, file, parameters[b"boundary"])
             limit = min(max_bytes, MAX_JSON_BYTES) if is_json else max_bytes
+            held = bytearray()
             async for chunk in body_chunks(request, limit, idle_seconds):
-                await asyncio.to_thread(reader.write, chunk)
-            await asyncio.to_thread(reader.finish)
+                held += chunk
+                if len(held) >= HELD_BYTES:
+                    await asyncio.to_thread(reader.write, bytes(held))
+                    held.clear()
+            await asyncio.to_thread(reader.finish, bytes(held))
         yield upload
     except FormParserError:
         raise ApiError(400, "the multipart form is malformed") from None
     finally:
-        await asyncio.shield(asyncio.to_thread(upload.path.unlink, missing_ok=True))  # gigabytes take a while
+        await asyncio.shield(asyncio.to_thread(remove_file, upload.path))  # gigabytes take a while
 
 
 async def body_chunks(request: Request, max_bytes: int, idle_seconds: float | None) -> AsyncIterator[bytes]:
@@ -119,7 +125,8 @@ class _FormReader:
     def write(self, chunk: bytes) -> None:
         self._parser.write(chunk)
 
-    def finish(self) -> None:
+    def finish(self, rest: bytes) -> None:
+        self.write(rest)
         if not self._has_ended:
             raise ApiError(400, "the multipart form ends before its closing boundary")
         if not self._has_file:
@@ -184,7 +191,8 @@ class _JsonReader:
     def write(self, chunk: bytes) -> None:
         self._file.write(chunk)
 
-    def finish(self) -> None:
+    def finish(self, rest: bytes) -> None:
+        self.write(rest)
         with _parsing_json:
             self._file.seek(0)
             try:

@@ -52,6 +52,13 @@ def test_a_given_count_holds_as_far_as_there_is_speech(fewest, most, count):
     assert len(set(found(pieces_of([0, 1, 2] * 4), fewest, most))) == count
 
 
+def test_a_given_count_absorbs_a_splinter_and_keeps_two_similar_people_apart(monkeypatch):
+    monkeypatch.setitem(globals(), "VOICES", unit(np.array([VOICES[0], VOICES[1] + 0.3 * VOICES[0], VOICES[2]])))
+    pieces = pieces_of([0, 1] * 8 + [2] * 2)
+    assert found(pieces) == [0, 1] * 8 + [2] * 2
+    assert found(pieces, 2, 2)[:16] == [0, 1] * 8
+
+
 def test_a_moment_of_speech_has_a_speaker():
     assert found(pieces_of([3], frames=15)) == [0]
 

@@ -10,6 +10,7 @@ from asr.engine.memory import SLAB_BYTES
 from asr.engine.profile import measure_working_bytes
 from asr.engine.requests import EncodeRequest, Priority, ScoreRequest
 from asr.engine.sizes import MAX_SEQUENCES, MAX_STEP_TOKENS
+from asr.kernels.masks import apply_masks
 from tests import toy
 
 SPLICED, CROSS = toy.Toy(), toy.Toy(cross=True)
@@ -30,7 +31,7 @@ def plain_greedy(clip):
     tokens = ()
     while len(tokens) < 24:
         logits = toy.plain_logits(clip, tokens)[None]
-        toy.ToyRules().apply(logits, [tokens])
+        apply_masks(logits, [toy.ToyRules().mask(tokens)])
         if logits.argmax() == toy.END:
             break
         tokens += (int(logits.argmax()),)

@@ -94,7 +94,7 @@ def test_a_cancelled_request_stops_at_the_next_step(engine, model):
 
 def test_speech_gets_half_of_the_time_though_its_steps_are_shorter(engine, model, monkeypatch):
     speech = toy.generate(toy.clip(SPEECH, 5), rules=toy.ToyRules(shortest=100), max_tokens=100)
-    clock = SimpleNamespace(monotonic=lambda: 10 * len(model.steps) + speech.sequences[0].computed)
+    clock = SimpleNamespace(perf_counter=lambda: 10 * len(model.steps) + speech.sequences[0].computed)
     monkeypatch.setattr("asr.engine.engine.time", clock)
     add(engine, model, [MAX_STEP_TOKENS] * 99)
     for _ in range(20):

@@ -24,7 +24,7 @@ class Load:
         self.engine = Engine({model: model.kernels}, 10**8)
         self.now, self.seconds, self.finished = 0.0, Counter(), []
         self._seeds, self._requests = count(), []
-        monkeypatch.setattr("asr.engine.engine.time", SimpleNamespace(monotonic=lambda: self.now))
+        monkeypatch.setattr("asr.engine.engine.time", SimpleNamespace(perf_counter=lambda: self.now))
         encode, forward, update = model.encoder.encode_layerwise, model.decoder.forward, self.engine.scheduler.update
 
         def timed_encode(samples, use_silence_cache):

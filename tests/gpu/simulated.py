@@ -88,6 +88,7 @@ class SimulatedGpu(TorchFunctionMode):
         self.total_bytes, self.used_bytes, self.peak_bytes = total_bytes, 0, 0
         self.replays = 0
         self._recording, self._sync_debug_mode = None, "default"
+        self._copies = []
         for name, replacement in self._driver().items():
             monkeypatch.setattr(torch.cuda, name, replacement)
         monkeypatch.setattr(graphs, "_side_stream", object)
@@ -147,10 +148,14 @@ class SimulatedGpu(TorchFunctionMode):
         )
         to_card = on_card(tensor) if device is None else device.type == "cuda"
         crosses = to_card != on_card(tensor)
-        if crosses and (self._recording or not (non_blocking and to_card)):
+        if crosses and (self._recording or not non_blocking):
             self._wait()
         settings = {"copy": copy or crosses, "memory_format": memory_format or torch.preserve_format}
         convert = functools.partial(tensor.to, None if to_card else device, dtype, **settings)
+        if crosses and non_blocking and not to_card:  # it holds rubbish until the host next waits
+            arrived = convert()
+            self._copies.append((torch.full_like(arrived, torch.nan), arrived))
+            return self._copies[-1][0]
         return self._mark(self._run(convert)) if to_card else convert()
 
     def _run(self, call):
@@ -175,6 +180,10 @@ class SimulatedGpu(TorchFunctionMode):
     def _wait(self):
         if self._recording:
             raise RuntimeError("operation not permitted when stream is capturing")
+        while self._copies:
+            target, arrived = self._copies.pop()
+            with torch.inference_mode():
+                target.copy_(arrived)
         if self._sync_debug_mode == "warn":
             warnings.warn("called a synchronizing CUDA operation", stacklevel=1)
 

@@ -39,7 +39,7 @@ def test_running_out_of_memory_in_the_sampler_spares_the_engine(started, monkeyp
 
     engine, clips = started
     with monkeypatch.context() as patch, pytest.raises(MemoryBudgetError, match="ran out of memory"):
-        patch.setattr("asr.sampling.sampler.top_tokens", exhausted)
+        patch.setattr("asr.kernels.reference.apply_masks", exhausted)
         finish(engine, searches(clips, tokens=2))
     assert list(map(len, tokens(finish(engine, searches(clips, tokens=2))))) == [2, 3, 4, 5]
 

@@ -119,8 +119,8 @@ def test_whisper_rules_add_no_wait(gpu, small_whisper, monkeypatch):
     monkeypatch.setattr("asr.loading.load.measure_working_bytes", lambda *_: 0)
     loaded = load_model(small_whisper, Settings(device="cuda"))
     requests = [say_a_word(loaded.model, timestamps=True, beam_size=beams) for beams in (1, 2)]
-    # The first step also reads the chance that nobody speaks.
-    assert waits_per_step(Engine({loaded.model: loaded.kernels}, 10**7), requests) == [2, 1, 1, 1, 1]
+    assert waits_per_step(Engine({loaded.model: loaded.kernels}, 10**7), requests) == [1, 1, 1, 1, 1]
+    assert all(0 < request.result().no_speech_probability < 1 for request in requests)
 
 
 def test_the_budget_is_a_share_of_the_card_and_holds(small_card, small_whisper):

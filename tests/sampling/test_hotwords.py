@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from asr.engine.engine import Engine
+from asr.kernels.reference import Kernels
 from asr.models.decoding import PlainRules, TransformersBeams
 from asr.models.firered.decoder import FireRedBeams
 from asr.models.whisper.decoding import WhisperBeams
@@ -57,7 +58,7 @@ def decode(texts, listed, device="cpu", **settings):
 
     defaults = {"rules": PlainRules(END, len(PIECES), ()), "beam_policy": WhisperBeams(), "max_tokens": 12}
     search = HotwordSearch.start(SamplingParams(**defaults | settings, hotword_bias=listed))
-    sampler = Sampler(search.params.max_sequences, len(PIECES))
+    sampler = Sampler(search.params.max_sequences, len(PIECES), Kernels())
     while search.live:
         assert len(search.live) <= search.params.max_sequences
         logprobs = torch.stack([next_logprobs(each.tokens) for each in search.live])

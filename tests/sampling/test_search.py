@@ -6,7 +6,7 @@ import torch
 from asr.engine.engine import Engine
 from asr.sampling.loops import loop_start
 from asr.sampling.params import SamplingParams
-from asr.sampling.sampler import Sampler, top_tokens
+from asr.sampling.sampler import Sampler
 from asr.sampling.search import Search, filtered_weights
 from asr.sampling.transfers import read_tokens
 from tests import toy
@@ -49,7 +49,7 @@ def test_penalised_beams_equal_a_slow_search_and_leave_their_batch_mates_alone(s
 
 
 def test_the_counts_equal_a_replay_at_every_step():
-    sampler, generator = Sampler(12, toy.VOCABULARY), torch.Generator().manual_seed(0)
+    sampler, generator = Sampler(12, toy.VOCABULARY, MODEL.kernels), torch.Generator().manual_seed(0)
     sampler.penalties.counts.zero_()
     plans = [
         params(beam_size=4, **PENALTIES),
@@ -99,14 +99,6 @@ def test_draws_follow_the_probabilities():
     assert set(drawn) == {1, 3} and drawn[1] / 4000 == pytest.approx(0.7, abs=0.03)
 
 
-@pytest.mark.parametrize("count", [1, 6])
-def test_top_tokens_equals_topk(count):
-    logprobs = torch.randn(5, 51865, generator=torch.Generator().manual_seed(0))
-    logprobs[0, -1] = logprobs[1, 300:306] = torch.tensor(9.0)
-    logprobs[1, 300:306] += torch.arange(6)
-    assert top_tokens(logprobs, count).tokens.tolist() == logprobs.topk(count).indices.tolist()
-
-
 @pytest.mark.parametrize(
     ("tokens", "start"),
     [
@@ -122,7 +114,7 @@ def test_loops(tokens, start):
 
 
 def test_a_loop_is_stopped_early():
-    sampler, search = Sampler(1, toy.VOCABULARY), Search.start(params(max_tokens=200, stop_loops=True))
+    sampler, search = Sampler(1, toy.VOCABULARY, MODEL.kernels), Search.start(params(max_tokens=200, stop_loops=True))
     while search.live:
         sampler.step(torch.eye(toy.VOCABULARY)[None, len(search.live[0].tokens) % 3].clone(), [search])
     assert len(search.best().tokens) == 40 and not search.best().ended

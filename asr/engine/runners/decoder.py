@@ -1,7 +1,8 @@
 """Running a transformer decoder over the paged KV cache. One runner serves every such family."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -23,6 +24,15 @@ from asr.sampling.sampler import Sampler
 DUMMY_BEAMS = 16
 
 
+def _token_rows(batch: list[ScheduledRequest]) -> Iterator[tuple[SpeechRequest, range, int]]:
+    """Yield each request with the positions that this step computes, and its first row among the step's tokens."""
+    row = 0
+    for request, tokens in batch:
+        computed = request.sequences[0].computed
+        yield request, range(computed, computed + tokens), row
+        row += tokens * len(request.sequences)
+
+
 class DecoderRunner(SpeechRunner):
     model: DecoderFamily
 
@@ -31,7 +41,7 @@ class DecoderRunner(SpeechRunner):
         assert self.pools.self_kv
         self.self_pool, self.cross_pool = self.pools.self_kv, self.pools.cross_kv
         self.decoder = model.decoder
-        self.sampler = Sampler(limits.sequences, self.decoder.vocab_size, kernels.device)
+        self.sampler = Sampler(limits.sequences, self.decoder.vocab_size, kernels)
         spec = self.cache_spec(model, kernels)
         self.silence_rows = spec.silence_rows
         if self.cross_pool and model.encoder.silence is not None:
@@ -91,13 +101,24 @@ class DecoderRunner(SpeechRunner):
     def decode(self, batch: list[ScheduledRequest]) -> None:
         self._project_audio([request.clip for request, _ in batch])
         hidden, attention = self._forward(batch)
-        logits = self._logits(batch, hidden, attention)
+        generating = [request for request, tokens in batch if request.search and tokens == request.uncomputed_tokens]
+        # The sampler waits for the device, so that copies which start before it need no wait of their own.
+        to_host = partial(Tensor.to, device="cpu", non_blocking=bool(generating))
+        self._keep_attention_scores(batch, attention, to_host)
+        logits, asked = self._logits(batch, hidden)
+        sampled_rows = len(logits) - len(asked)
+        asked_logits = to_host(logits[sampled_rows:]) if asked else ()
         for request, tokens in batch:
             for sequence in request.sequences:
                 sequence.computed += tokens
             request.is_done = not request.search and not request.uncomputed_tokens
-        if generating := [request for request, _ in batch if request.search and not request.uncomputed_tokens]:
-            self._sample(generating, logits)
+        if generating:
+            self._sample(generating, logits[:sampled_rows])
+        for (request, position), own in zip(asked, asked_logits, strict=True):
+            try:
+                request.keep_logits(position, own)
+            except Exception as error:  # the sequences have moved on, so the step cannot be run again
+                self.fail([request], error)
 
     def remove(self, request: Request) -> None:
         if isinstance(request, GenerateRequest):
@@ -178,32 +199,33 @@ class DecoderRunner(SpeechRunner):
             BlockTable.of_flat(cross_groups) if self.cross_pool else None,
         )
 
-    def _logits(self, batch: list[ScheduledRequest], hidden: Tensor, attention: PagedAttention) -> Tensor:
-        """Return the logits of each sequence that is ready for its next token. Requests get those they asked for."""
-        sampled_rows: list[int] = []
-        asked: list[tuple[SpeechRequest, int, int]] = []  # with a position, and its row of `hidden`
-        row = 0
-        for request, tokens in batch:
-            computed, next_row = request.sequences[0].computed, row + tokens * len(request.sequences)
-            positions = range(computed, computed + tokens)
-            if request.search and tokens == request.uncomputed_tokens:
-                sampled_rows += range(row + tokens - 1, next_row, tokens)
-            asked += [(request, at, row + at - computed) for at in request.logits_at if at in positions]
-            if request.heads:
-                scores = self._attention_scores(request, attention, slice(row, row + tokens))
-                request.attention.update(zip(positions, scores.unbind(1), strict=True))
-            row = next_row
+    def _logits(self, batch: list[ScheduledRequest], hidden: Tensor) -> tuple[Tensor, list[tuple[SpeechRequest, int]]]:
+        """Return the logits of each sequence that is ready for its next token, and then those that were asked for.
 
-        rows = sampled_rows + [row for _, _, row in asked]
+        Also returns who asked for each of those, and at which position.
+        """
+        sampled_rows: list[int] = []
+        asked_rows: dict[tuple[SpeechRequest, int], int] = {}
+        for request, positions, row in _token_rows(batch):
+            tokens = len(positions)
+            if request.search and tokens == request.uncomputed_tokens:
+                sampled_rows += range(row + tokens - 1, row + tokens * len(request.sequences), tokens)
+            asked_rows |= {(request, at): row + positions.index(at) for at in request.logits_at if at in positions}
+
+        rows = [*sampled_rows, *asked_rows.values()]
         if not rows:
-            return torch.empty(0, self.decoder.vocab_size)
+            return torch.empty(0, self.decoder.vocab_size), []
         if rows != list(range(len(hidden))):
             hidden = hidden.index_select(0, self.kernels.upload(torch.tensor(rows)))
-        logits = self.decoder.logits(hidden)
-        if asked:
-            for (request, position, _), own in zip(asked, logits[len(sampled_rows) :].cpu(), strict=True):
-                request.keep_logits(position, own)
-        return logits[: len(sampled_rows)]
+        return self.decoder.logits(hidden), list(asked_rows)
+
+    def _keep_attention_scores(
+        self, batch: list[ScheduledRequest], attention: PagedAttention, to_host: Callable[[Tensor], Tensor]
+    ) -> None:
+        for request, positions, row in _token_rows(batch):
+            if request.heads:
+                scores = self._attention_scores(request, attention, slice(row, row + len(positions)))
+                request.attention.update(zip(positions, to_host(scores).unbind(1), strict=True))
 
     def _attention_scores(self, request: SpeechRequest, attention: PagedAttention, rows: slice) -> Tensor:
         """Return [heads, tokens, clip rows]. The fused kernels keep no scores, so these few are computed again."""
@@ -215,7 +237,7 @@ class DecoderRunner(SpeechRunner):
             head_dim = queries.shape[1]
             keys = self.kernels.read_keys(attention.cross_pages[layer], spans, head, head_dim)
             scores.append(queries.float() @ keys.float().T * head_dim**-0.5)
-        return torch.stack(scores).cpu()
+        return torch.stack(scores)
 
     def _sample(self, requests: list[GenerateRequest], logits: Tensor) -> None:
         try:

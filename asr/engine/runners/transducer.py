@@ -10,6 +10,7 @@ from asr.engine.requests import Clip, Request, ScheduledRequest, TransduceReques
 from asr.engine.runners.speech import SpeechRunner, dummy_clip_batches
 from asr.engine.sizes import Limits
 from asr.kernels.layout import TILE_ROWS
+from asr.kernels.masks import apply_masks
 from asr.kernels.reference import Kernels
 from asr.sampling.hotword_search import offer_tokens
 from asr.sampling.hotword_transducer import Walk
@@ -71,8 +72,7 @@ class TransducerRunner(SpeechRunner):
         predictions = torch.stack([walk.prediction for _, walk in walks]).repeat_interleave(LOOKAHEAD_ROWS, 0)
         logits = transducer.joint(audio_rows, predictions)
         token_logits, duration_logits = logits.tensor_split([transducer.vocab_size], dim=1)
-        for (request, _), own in zip(walks, token_logits.split(LOOKAHEAD_ROWS), strict=True):
-            request.rules.apply(own, ())
+        apply_masks(token_logits, [request.rules.mask(()) for request, _ in walks for _ in range(LOOKAHEAD_ROWS)])
         return token_logits.log_softmax(1), duration_logits
 
     def _choose(self, logprobs: Tensor, duration_logits: Tensor) -> list[list[Choice]]:

@@ -1,49 +1,80 @@
 """The kernel interface on a CPU, in float32 and in int8."""
 
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from asr.kernels.attention import PagedAttention
+from asr.kernels.cpu import arguments
+from asr.kernels.cpu.buffer import ReusedBuffer
 from asr.kernels.cpu.native import Library, ThreadPool
 from asr.kernels.cpu.target import Target
-from asr.kernels.layout import CROSS_PAGE_ROWS, GELU, ROW_SCALE_BYTES, SILU, TILE_ROWS, int8_head_offsets
+from asr.kernels.layout import CROSS_PAGE_ROWS, ROW_SCALE_BYTES, TILE_ROWS, int8_head_offsets
+from asr.kernels.masks import TokenMask
 from asr.kernels.pages import BlockTable, KVShape, PageLayout
-from asr.kernels.reference import Activation, Kernels, Matrix, Norm
+from asr.kernels.reference import (
+    ACTIVATIONS,
+    Activation,
+    DecoderLayers,
+    DecoderLayerWeights,
+    Kernels,
+    Matrix,
+    Norm,
+)
 
-ACTIVATION_CODES = {None: 0, "gelu": GELU, "silu": SILU}
 MANY_QUERIES = 32  # from here on, gathering float pages for torch's matrix products beats reading them in place
 
 
-def _rows(tensor: Tensor) -> tuple[int, int]:
-    """Return the address and row stride of float32 [rows, ..., width]. Only the rows may lie apart."""
-    strides = tensor.stride()
-    assert tensor.dtype == torch.float32 and strides[-1] == 1
-    assert len(strides) == 2 or tensor.shape[1] == 1 or strides[1] == tensor.shape[2]
-    return tensor.data_ptr(), strides[0]
-
-
-def _page_arguments(pages: Tensor) -> tuple[int, int, int, int]:
-    """Return the address, page stride, head stride and head count of one layer's pages."""
-    head_axis = 1 if pages.dtype == torch.uint8 else 2
-    return pages.data_ptr(), pages.stride(0), pages.stride(head_axis), pages.shape[head_axis]
-
-
-def _block_table(block_table: BlockTable) -> tuple[int, int, int]:
-    return block_table.groups.data_ptr(), block_table.groups.shape[0], block_table.spans.data_ptr()
-
-
 class FloatKernels(Kernels):
-    """torch's matrix products, with attention that reads pages in place. For one thread at a time."""
+    """Matrix products with tiled weights, and attention that reads pages in place. For one thread at a time."""
 
     def __init__(self, target: Target, compiled: bytes, threads: int) -> None:
         library = Library(compiled)
         self.name = f"{'int8' if self.quantised else 'float32'}-{target.name}"
         self._lanes = target.lanes
+        self._tiles_floats = "avx2" in target.features  # elsewhere torch's float32 product is faster, or may be
         self._native = library.kernels
         self._thread_pool = ThreadPool(library, workers=threads - 1)
 
     def close(self) -> None:
         self._thread_pool.close()
+
+    def pack(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        if not self._tiles_floats:
+            return super().pack(weight, bias)
+        whole, left_over = divmod(len(weight), self._lanes)
+        tiles = weight.new_empty(whole + bool(left_over), weight.shape[1], self._lanes)
+        tiles[:whole] = weight[: whole * self._lanes].unflatten(0, (whole, self._lanes)).mT
+        tiles[whole:] = F.pad(weight[whole * self._lanes :].T, (0, self._lanes - left_over))
+        return tiles, bias.contiguous()
+
+    def linear(
+        self,
+        rows: Tensor,
+        matrix: Matrix,
+        norm: Norm | None = None,
+        activation: Activation = None,
+        residual: Tensor | None = None,
+    ) -> Tensor:
+        if not self._tiles_floats:
+            return super().linear(rows, matrix, norm, activation, residual)
+        if activation:  # torch's, which are exact
+            out = ACTIVATIONS[activation](self.linear(rows, matrix, norm))
+            return out if residual is None else out.add_(residual)
+        rows = norm(rows) if norm else rows
+        count, inputs = rows.shape
+        assert inputs == matrix.weight.shape[1]
+        out = torch.empty(count, matrix.outputs)
+        product = matrix.weight.data_ptr(), matrix.bias.data_ptr(), matrix.outputs
+        added = arguments.of_residual(residual, out)
+        self._native["float_linear"](
+            self._thread_pool.wake(), *arguments.of_rows(rows), count, inputs, *product, *added, out.data_ptr()
+        )
+        return out
 
     def write(self, pages: Tensor, spans: Tensor, keys: Tensor, values: Tensor) -> None:
         self._write("write_float", pages.dtype == torch.float16, pages, spans, keys, values)
@@ -52,8 +83,8 @@ class FloatKernels(Kernels):
         self, kernel: str, first_argument: int, pages: Tensor, spans: Tensor, keys: Tensor, values: Tensor
     ) -> None:
         assert keys.stride() == values.stride()
-        place = *_page_arguments(pages), spans.data_ptr(), spans.shape[0]
-        self._native[kernel](first_argument, *place, keys.data_ptr(), *_rows(values), keys.shape[2])
+        place = *arguments.of_pages(pages), spans.data_ptr(), spans.shape[0]
+        self._native[kernel](first_argument, *place, keys.data_ptr(), *arguments.of_rows(values), keys.shape[2])
 
     def attend(self, queries: Tensor, pages: Tensor, block_table: BlockTable) -> Tensor:
         if block_table.max_queries >= MANY_QUERIES and not block_table.causal:
@@ -65,16 +96,27 @@ class FloatKernels(Kernels):
     def _attend(self, kernel: str, queries: Tensor, pages: Tensor, block_table: BlockTable, *settings: int) -> Tensor:
         count, heads, head_dim = queries.shape
         out = torch.empty(count, heads * head_dim)
-        source = *_rows(queries), heads, head_dim
+        source = *arguments.of_rows(queries), heads, head_dim
         self._native[kernel](
             self._thread_pool.wake(),
             *source,
-            *_page_arguments(pages),
-            *_block_table(block_table),
+            *arguments.of_pages(pages),
+            *arguments.of_block_table(block_table),
             *settings,
             out.data_ptr(),
         )
         return out
+
+    def top_logprobs(self, logits: Tensor, masks: Sequence[TokenMask], count: int) -> tuple[Tensor, Tensor]:
+        rows, vocab_size = logits.shape
+        assert len(masks) == rows and all(mask.suppressed.dtype == torch.int64 for mask in masks)
+        table = np.array(
+            [(mask.suppressed.data_ptr(), mask.suppressed.numel(), *mask.bounds) for mask in masks], np.int64
+        )
+        values, tokens = torch.empty(rows, count), torch.empty(rows, count, dtype=torch.int64)
+        source = *arguments.of_rows(logits), rows, vocab_size, table.ctypes.data
+        self._native["top_logprobs"](self._thread_pool.wake(), *source, count, values.data_ptr(), tokens.data_ptr())
+        return values, tokens
 
 
 class Int8Kernels(FloatKernels):
@@ -86,6 +128,7 @@ class Int8Kernels(FloatKernels):
         super().__init__(target, compiled, threads)
         self._max_weight = target.max_weight
         self._scratch = torch.empty(0, dtype=torch.uint8)
+        self._large_output = ReusedBuffer()
 
     def _padded(self, count: int) -> int:
         return -(-count // self._lanes) * self._lanes
@@ -116,26 +159,74 @@ class Int8Kernels(FloatKernels):
         count, inputs = rows.shape
         depth = matrix.weight.shape[1] * 4
         assert 0 <= depth - inputs < self._lanes
-        assert residual is None or (residual.is_contiguous() and residual.shape == (count, matrix.outputs))
-        scratch_bytes = (count + TILE_ROWS) * (depth + ROW_SCALE_BYTES)
-        if self._scratch.shape[0] < scratch_bytes:
-            self._scratch = torch.empty(scratch_bytes, dtype=torch.uint8)
-        out = torch.empty(count, matrix.outputs)
+        out = self._large_output.empty(count, matrix.outputs)
         self._native["linear"](
             self._thread_pool.wake(),
-            *_rows(rows),
+            *arguments.of_rows(rows),
             count,
             inputs,
             *((norm.gain.data_ptr(), norm.shift.data_ptr(), norm.epsilon) if norm else (0, 0, 0.0)),
-            self._scratch.data_ptr(),
+            self._scratch_for(count, depth),
             matrix.weight.data_ptr(),
             matrix.bias.data_ptr(),
             matrix.outputs,
-            ACTIVATION_CODES[activation],
-            0 if residual is None else residual.data_ptr(),
+            arguments.ACTIVATION_CODES[activation],
+            *arguments.of_residual(residual, out),
             out.data_ptr(),
         )
         return out
+
+    def _scratch_for(self, rows: int, depth: int) -> int:
+        """Return the address of room for this many quantised rows."""
+        scratch_bytes = (rows + TILE_ROWS) * (depth + ROW_SCALE_BYTES)
+        if self._scratch.shape[0] < scratch_bytes:
+            self._scratch = torch.empty(scratch_bytes, dtype=torch.uint8)
+        return self._scratch.data_ptr()
+
+    def decoder_layers(self, layers: Sequence[DecoderLayerWeights], heads: int) -> DecoderLayers:
+        width = layers[0].down.matrix.outputs
+        assert all(
+            (each.query_key_value.matrix.outputs, each.cross_query.matrix.outputs) == (3 * width, width)
+            for each in layers
+        )
+        table = [
+            arguments.of_projection(projection, (layer.up if projection is layer.down else layer.down).matrix.outputs)
+            for layer in layers
+            for projection in layer
+        ]
+        widest = max(projection.matrix.outputs for layer in layers for projection in layer)
+        return partial(self._run_layers, torch.tensor(table), heads, widest)
+
+    def _run_layers(
+        self, projections: Tensor, heads: int, widest: int, embeddings: Tensor, attention: PagedAttention
+    ) -> Tensor:
+        own, cross, slots = attention.self_block_table, attention.cross_block_table, attention.new_slots
+        assert cross
+        (tokens, width), layers = embeddings.shape, len(attention.self_pages)
+        assert len(projections) == layers * len(DecoderLayerWeights._fields)
+        hidden = embeddings.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
+        activations = torch.empty(tokens * (widest + width))
+        attention.cross_queries = torch.empty(layers, tokens, heads, width // heads)
+        self._native["decoder_layers"](
+            self._thread_pool.wake(),
+            projections.data_ptr(),
+            layers,
+            hidden.data_ptr(),
+            tokens,
+            width,
+            self._scratch_for(tokens, self._padded(widest)),
+            activations.data_ptr(),
+            attention.cross_queries.data_ptr(),
+            attention.self_pages[0].dtype == torch.float16,
+            *arguments.of_layered_pages(attention.self_pages),
+            slots.data_ptr(),
+            slots.shape[0],
+            *arguments.of_block_table(own),
+            *arguments.of_layered_pages(attention.cross_pages),
+            *arguments.of_block_table(cross),
+            cross.max_queries,
+        )
+        return hidden
 
     def self_layout(self, kv: KVShape, float16_safe: bool = True) -> PageLayout:
         layout = super().self_layout(kv)

@@ -1,14 +1,15 @@
 """The kernels as machine code, and the thread pool that runs them.
 
-Numba compiles them once, in a process of its own. Loading the result takes only llvmlite, which spares every later
-start Numba's import time and memory.
+Numba compiles them once, in a process of its own, and another process checks the result. Loading it takes only
+llvmlite, which spares every later start Numba's import time and memory.
 """
 
 import ctypes
 import json
 import os
+import re
 import subprocess
-import sys
+import tempfile
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -16,25 +17,73 @@ from pathlib import Path
 import llvmlite.binding as llvm
 import torch
 
+from asr.core.children import child_command, child_environment, how_it_ended
+from asr.core.errors import SaysoError
 from asr.kernels.cpu.target import TARGET_VARIABLE, Target
 from asr.kernels.layout import POOL_STATE_WORDS
+
+CHECK_SECONDS = 600  # it takes a few, but an emulator is a hundred times slower
+# SIGHUP, SIGINT, SIGKILL and SIGTERM. Then Windows's Ctrl-C, and the statuses that its killers give.
+_STOPPED_FROM_OUTSIDE = (-1, -2, -9, -15, 0xC000013A, 9, 15, 0xFFFFFFFF)
+_ERROR_LINE = re.compile(r"^(?:[\w.]*(?:Error|Exception)|LLVM ERROR)\b[^\r\n]*", re.MULTILINE)
+# A mismatch, code that does not compile, or a crash as ctypes reports it on Windows. Any other error may pass.
+_LASTING_ERRORS = ("ArithmeticError", "numba.core.errors.", "LLVM ERROR", "OSError: exception:", "OSError: [WinError -")
+
+
+class KernelError(SaysoError):
+    """Kernels that cannot be used. Unless that `is_lasting`, the next start may fare better."""
+
+    def __init__(self, message: str, is_lasting: bool = True) -> None:
+        super().__init__(message)
+        self.is_lasting = is_lasting
 
 
 def compile_kernels(target: Target) -> bytes:
     """Return machine code for `Library`. This takes some seconds, so callers keep it."""
-    import_path = os.pathsep.join([str(Path(__file__).parents[3]), *filter(None, sys.path)])
-    # The compiler ends when its input does, and so cannot outlive this process.
-    reading_end, writing_end = os.pipe()
-    with open(reading_end) as lifeline, open(writing_end, "w"):
-        compiler = subprocess.run(
-            [sys.executable, "-P", "-m", "asr.kernels.cpu.source"],
-            env={**os.environ, TARGET_VARIABLE: target.name, "PYTHONPATH": import_path},
-            stdin=lifeline,
-            capture_output=True,
-        )
+    try:
+        compiler = _run(child_command("asr.kernels.cpu.source"), target)
+    except OSError as error:
+        raise KernelError(f"the kernels' compiler did not start ({error})", is_lasting=False) from error
     if compiler.returncode:
-        raise RuntimeError(f"the CPU kernels did not compile: {compiler.stderr.decode(errors='replace')}")
+        raise _failure(f"the {target.name} kernels did not compile", compiler)
     return compiler.stdout
+
+
+def check_kernels(target: Target, compiled: bytes) -> None:
+    """Raise unless the machine code loads, runs and agrees with the reference. A crash does not reach the caller."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="sayso-") as folder:
+            (path := Path(folder, "kernels")).write_bytes(compiled)
+            checker = _run([*child_command("asr.kernels.cpu.check"), str(path)], target, CHECK_SECONDS)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise KernelError(f"the kernels could not be checked ({error})", is_lasting=False) from error
+    if checker.returncode:
+        raise _failure(f"the compiled kernels failed their check at {_last_line(checker.stdout) or 'loading'}", checker)
+
+
+def _run(command: list[str], target: Target, seconds: float | None = None) -> subprocess.CompletedProcess[bytes]:
+    # Numba's variables are set for other programs, and would change the code or print into it.
+    environment = {name: value for name, value in child_environment().items() if not name.startswith("NUMBA_")}
+    environment[TARGET_VARIABLE] = target.name
+    # The child ends when its input does, and so cannot outlive this process.
+    reading_end, writing_end = os.pipe()
+    with open(reading_end, "rb") as lifeline, open(writing_end, "wb"):
+        return subprocess.run(command, env=environment, stdin=lifeline, capture_output=True, timeout=seconds)
+
+
+def _failure(what: str, child: subprocess.CompletedProcess[bytes]) -> KernelError:
+    messages = child.stderr.decode(errors="replace")
+    if child.returncode == 1 and (errors := _ERROR_LINE.findall(messages)):  # Python's status for an exception
+        error = KernelError(f"{what} ({errors[-1]})", errors[-1].startswith(_LASTING_ERRORS))
+    else:
+        has_crashed = child.returncode not in (1, *_STOPPED_FROM_OUTSIDE)
+        error = KernelError(f"{what} ({how_it_ended(child.returncode)})", has_crashed)
+    error.add_note(messages)
+    return error
+
+
+def _last_line(output: bytes) -> str:
+    return output.decode(errors="replace").strip().rpartition("\n")[2]
 
 
 class Library:
@@ -51,7 +100,8 @@ class Library:
         self.kernels: dict[str, Callable[..., None]] = {}
         for name, takes_float in json.loads(signatures).items():
             arguments = [ctypes.c_double if is_float else ctypes.c_int64 for is_float in takes_float]
-            self.kernels[name] = ctypes.CFUNCTYPE(None, *arguments)(self._loader.get_function_address(name))
+            address = self._loader.get_function_address(name)  # which adds the underscore that Mach-O names have
+            self.kernels[name] = ctypes.CFUNCTYPE(None, *arguments)(address)
 
 
 class ThreadPool:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 
+from asr.core.processor import arm_features
+
 TARGET_VARIABLE = "TRANSCRIBE_CPU_TARGET"
 
 
@@ -14,35 +16,61 @@ class Target:
     features: tuple[str, ...]
     register_lanes: int  # 32-bit lanes in one register
     lanes: int  # lanes in one of the kernels' vectors, which spans several registers
-    # The largest unsigned byte that may meet any signed one. Without VNNI, pairs of products are summed in 16 bits,
-    # so one of the two must give up a bit. 0 means that the target has no int8 path.
+    instruction: str  # the one that multiplies bytes
+    # The largest unsigned byte that may meet any signed one. vpmaddubsw sums pairs of products in 16 bits, so one of
+    # the two must give up a bit, and sdot and smull read both as signed. 0 means that the target has no int8 path.
     max_activation: int
 
     @property
     def max_weight(self) -> int:
         """In a linear layer the weights give up that bit, since it is the activations that have outliers."""
-        return 127 if self.max_activation == 255 else 63
+        return 63 if self.instruction == "vpmaddubsw" else 127
+
+    @property
+    def has_signed_activations(self) -> bool:
+        return self.instruction in ("sdot", "smull")
+
+    @property
+    def is_arm(self) -> bool:
+        return "neon" in self.features
+
+    @property
+    def has_float16(self) -> bool:
+        """Whether one instruction converts float16. If not, LLVM would call a helper that the loader cannot find."""
+        return "f16c" in self.features or self.is_arm
 
 
 _AVX2 = ("avx2", "fma", "f16c")
 _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl")
+_DOTPROD = ("neon", "lse", "dotprod")
+_I8MM = (*_DOTPROD, "i8mm")
 
 # Best first. Every processor with AMX also has AVX-512 VNNI, and uses that.
 TARGETS = (
-    Target("avx512-vnni", (*_AVX512, "avx512vnni"), 16, 64, 255),
-    Target("avx512", _AVX512, 16, 64, 127),
-    Target("avx-vnni", (*_AVX2, "avxvnni"), 8, 16, 255),
-    Target("avx2", _AVX2, 8, 16, 127),
-    Target("portable", (), 4, 16, 0),
+    Target("avx512-vnni", (*_AVX512, "avx512vnni"), 16, 64, "vpdpbusd", 255),
+    Target("avx512", _AVX512, 16, 64, "vpmaddubsw", 127),
+    Target("avx-vnni", (*_AVX2, "avxvnni"), 8, 16, "vpdpbusd", 255),
+    Target("avx2", _AVX2, 8, 16, "vpmaddubsw", 127),
+    Target("neon-matrix", _I8MM, 4, 16, "usmmla", 255),
+    Target("neon-i8mm", _I8MM, 4, 16, "usdot", 255),
+    Target("neon-dotprod", _DOTPROD, 4, 16, "sdot", 127),
+    Target("neon", ("neon",), 4, 16, "smull", 127),
+    Target("portable", (), 4, 16, "", 0),
 )
 
 
-def targets_for(features: set[str]) -> list[Target]:
-    """Return the targets that a processor with these features can run, best first."""
-    return [target for target in TARGETS if features.issuperset(target.features)]
+def targets_for(features: set[str], core: str = "generic") -> list[Target]:
+    """Return the targets that a processor with these features can run, best first. `core` is LLVM's name for it."""
+    targets = [target for target in TARGETS if features.issuperset(target.features)]
+    if "i8mm" in features and core.startswith(("apple", "oryon")):
+        # Arm's own cores do twice as much with the matrix instruction as with the dot product. These do no more.
+        targets[0], targets[1] = targets[1], targets[0]
+    return targets
 
 
 def host_targets() -> list[Target]:
+    if llvm.get_process_triple().startswith(("aarch64", "arm64")):
+        return targets_for(arm_features(), llvm.get_host_cpu_name())  # LLVM does not report the features that matter
     return targets_for({name for name, present in llvm.get_host_cpu_features().items() if present})
 
 

@@ -10,11 +10,6 @@ from asr.layers.weights import Weights
 from asr.models.cohere.sizes import Sizes
 
 
-class ReluFeedForward(FeedForward):
-    def __call__(self, rows: Tensor) -> Tensor:
-        return self.down(self.up(rows, self.norm).relu_(), residual=rows)
-
-
 def _names(norm: str, attention: str) -> AttentionNames:
     query, key, value = (f"{attention}.{part}_net" for part in ("query", "key", "value"))
     return AttentionNames(norm, query, key, value, f"{attention}.out_projection")
@@ -29,10 +24,11 @@ def _layer(weights: Weights, name: str, sizes: Sizes) -> DecoderLayer:
     return DecoderLayer(
         load_self_attention(weights, _names(f"{name}.layer_norm_1", f"{name}.first_sub_layer"), hidden_size, heads),
         load_cross_attention(weights, _names(f"{name}.layer_norm_2", f"{name}.second_sub_layer"), hidden_size, heads),
-        ReluFeedForward(
+        FeedForward(
             weights.norm(f"{name}.layer_norm_3", hidden_size),
             weights.linear(f"{name}.third_sub_layer.dense_in", inputs=hidden_size, outputs=intermediate_size),
             weights.linear(f"{name}.third_sub_layer.dense_out", inputs=intermediate_size, outputs=hidden_size),
+            "relu",
         ),
     )
 

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from asr.contract.network import Encoder, Layerwise
+from asr.contract.network import Layerwise
 from asr.features.mel import mel_filters, mel_power
 from asr.layers.conformer import (
     Block,
@@ -17,7 +17,9 @@ from asr.layers.conformer import (
     RelativeAttention,
     run_blocks,
 )
+from asr.layers.padding import Padding
 from asr.layers.weights import Linear, Weights
+from asr.models.batching import BatchingEncoder
 
 SAMPLE_RATE = 16_000
 FFT_SAMPLES = 512
@@ -127,14 +129,14 @@ class Subsampling:
         return self.to_rows(maps[0].transpose(0, 1).flatten(1).contiguous())
 
 
-class FastConformer(Encoder):
+class FastConformer(BatchingEncoder):
     """`projection` is the name and the size of a last layer, if the decoder reads rows of another size."""
 
     def __init__(self, weights: Weights, sizes: EncoderSizes, projection: tuple[str, int] | None) -> None:
         self.max_samples = sizes.window_seconds * SAMPLE_RATE
         self.dither = sizes.dither
         margin = (FFT_SAMPLES - FRAME_SAMPLES) // 2
-        self.upload = weights.kernels.upload
+        self.kernels, self.upload = weights.kernels, weights.kernels.upload
         self.window = self.upload(F.pad(torch.hann_window(FRAME_SAMPLES, periodic=False), (margin, margin)))
         self.filters = self.upload(mel_filters(sizes.mel_bins, FFT_SAMPLES, SAMPLE_RATE))
         self.subsampling = Subsampling(weights, sizes)
@@ -159,6 +161,10 @@ class FastConformer(Encoder):
         features = (power + 2**-24).log()
         return (features - features.mean(0)) / (features.std(0) + EPSILON)
 
-    def encode_layerwise(self, samples: Tensor, use_silence_cache: bool) -> Layerwise:
-        hidden = yield from run_blocks(self.blocks, self.subsampling(self.features(samples)))
+    def embed(self, samples: Tensor) -> Layerwise:
+        yield from ()
+        return self.subsampling(self.features(samples))
+
+    def run_layers(self, rows: Tensor, padding: Padding) -> Layerwise:
+        hidden = yield from run_blocks(self.blocks, rows, padding)
         return self.projection(hidden) if self.projection else hidden

@@ -6,7 +6,7 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor
 
-from asr.contract.network import Encoder, Layerwise
+from asr.contract.network import Layerwise
 from asr.features.kaldi import HOP_SAMPLES, SAMPLE_RATE, FilterBank, Normalisation, frame_count
 from asr.layers.conformer import (
     Block,
@@ -17,7 +17,9 @@ from asr.layers.conformer import (
     RelativeAttention,
     run_blocks,
 )
+from asr.layers.padding import Padding
 from asr.layers.weights import Weights
+from asr.models.batching import BatchingEncoder
 
 ROW_FRAMES = 4
 ROW_SECONDS = ROW_FRAMES * HOP_SAMPLES / SAMPLE_RATE
@@ -66,13 +68,14 @@ def _block(weights: Weights, name: str, hidden_size: int, heads: int, taps: int)
     return Block(before, attention, convolution, after, weights.norm(f"{name}.layer_norm", hidden_size))
 
 
-class FireRedEncoder(Encoder):
+class FireRedEncoder(BatchingEncoder):
     """`sizes` has the training script's arguments: idim, n_layers_enc, n_head, d_model and kernel_size."""
 
     def __init__(
         self, weights: Weights, sizes: Mapping[str, Any], normalisation: Normalisation, max_seconds: int
     ) -> None:
         self.hidden_size, self.max_samples = sizes["d_model"], max_seconds * SAMPLE_RATE
+        self.kernels = weights.kernels
         self.filter_bank = FilterBank(sizes["idim"], "povey", device=weights.kernels.device)
         self.normalisation = Normalisation(*map(weights.kernels.upload, normalisation))
         name, channels = "encoder.input_preprocessor", SUBSAMPLING_CHANNELS
@@ -95,8 +98,12 @@ class FireRedEncoder(Encoder):
         """[frames, bins]."""
         return self.normalisation(self.filter_bank(samples))
 
-    def encode_layerwise(self, samples: Tensor, use_silence_cache: bool) -> Layerwise:
+    def embed(self, samples: Tensor) -> Layerwise:
+        yield from ()
         maps = F.pad(self.features(samples), (0, 0, 0, CONTEXT_FRAMES))[None]  # [channels, frames, bins]
         for weight, bias in self.subsampling:
             maps = F.conv2d(maps, weight, bias, stride=2).relu_()
-        return (yield from run_blocks(self.blocks, self.to_rows(maps.transpose(0, 1).flatten(1))))
+        return self.to_rows(maps.transpose(0, 1).flatten(1))
+
+    def run_layers(self, rows: Tensor, padding: Padding) -> Layerwise:
+        return run_blocks(self.blocks, rows, padding)

@@ -1,5 +1,8 @@
 """FireRed's encoder, with the adapter that makes its rows into a language model's."""
 
+from collections.abc import Sequence
+
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -30,8 +33,17 @@ class AdaptedEncoder(Encoder):
         return self.conformer.rows(max(samples, self.min_samples), use_silence_cache) // self.joined_rows
 
     def encode_layerwise(self, samples: Tensor, use_silence_cache: bool) -> Layerwise:
-        count = self.rows(len(samples), use_silence_cache)
-        padded = F.pad(samples, (0, max(0, self.min_samples - len(samples))))
-        hidden = yield from self.conformer.encode_layerwise(padded, use_silence_cache)
-        joined = hidden[: count * self.joined_rows].reshape(count, -1)  # rows that are left over are dropped
-        return self.second(self.first(joined).relu_())
+        hidden = yield from self.conformer.encode_layerwise(self._padded(samples), use_silence_cache)
+        return self._adapt([hidden])[0]
+
+    def encode_batch(self, clips: Sequence[tuple[Tensor, bool]]) -> list[Tensor]:
+        return self._adapt(self.conformer.encode_batch([(self._padded(samples), False) for samples, _ in clips]))
+
+    def _padded(self, samples: Tensor) -> Tensor:
+        return F.pad(samples, (0, max(0, self.min_samples - len(samples))))
+
+    def _adapt(self, clips: list[Tensor]) -> list[Tensor]:
+        """Join each clip's neighbouring rows, dropping any that are left over, and project them."""
+        counts = [len(hidden) // self.joined_rows for hidden in clips]
+        whole = torch.cat([hidden[: count * self.joined_rows] for hidden, count in zip(clips, counts, strict=True)])
+        return [*self.second(self.first(whole.view(sum(counts), -1)).relu_()).split(counts)]

@@ -3,12 +3,14 @@
 import torch
 from torch import Tensor
 
-from asr.contract.network import Encoder, Layerwise, run_to_end
+from asr.contract.network import Layerwise, run_to_end
 from asr.features.kaldi import HOP_SAMPLES, SAMPLE_RATE, FilterBank, frame_count
 from asr.layers.conformer import NormedLinear
+from asr.layers.padding import Padding
 from asr.layers.sanm import SanmBlock
-from asr.layers.transformer import EncoderAttention, SelfAttention
+from asr.layers.transformer import SelfAttention
 from asr.layers.weights import Weights
+from asr.models.batching import BatchingEncoder
 from asr.models.funasr.layout import AdaptorLayout, Layout, StackLayout
 
 ROW_FRAMES = 6
@@ -44,18 +46,17 @@ def _block(weights: Weights, layout: StackLayout, name: str, inputs: int, epsilo
 
 class _Stack:
     def __init__(self, weights: Weights, layout: StackLayout, inputs: int, epsilon: float) -> None:
-        self.kernels = weights.kernels
         self.heads, self.head_dim = layout.heads, layout.hidden_size // layout.heads
         self.blocks = [
             _block(weights, layout, name, layout.hidden_size if index else inputs, epsilon)
             for index, name in enumerate(layout.blocks)
         ]
 
-    def __call__(self, rows: Tensor) -> Layerwise:
-        attend = EncoderAttention(self.kernels, self.heads, self.head_dim, len(rows), len(rows))
+    def __call__(self, rows: Tensor, padding: Padding) -> Layerwise:
+        attend = padding.attention(self.heads, self.head_dim)
         for block in self.blocks:
             yield
-            rows = block(rows, attend)
+            rows = block(rows, padding, attend)
         return rows
 
 
@@ -68,8 +69,8 @@ class Adaptor:
         self.down = weights.linear(layout.down, inputs=layout.intermediate_size, outputs=self.hidden_size)
         self.stack = _Stack(weights, layout.stack, self.hidden_size, ADAPTOR_EPSILON)
 
-    def __call__(self, rows: Tensor) -> Tensor:
-        return run_to_end(self.stack(self.down(self.up(rows).relu_())))
+    def __call__(self, rows: Tensor, padding: Padding) -> Tensor:
+        return run_to_end(self.stack(self.down(self.up(rows).relu_()), padding))
 
 
 def _sinusoids(rows: int, hidden_size: int) -> Tensor:
@@ -78,13 +79,14 @@ def _sinusoids(rows: int, hidden_size: int) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()], dim=1)
 
 
-class FunAsrEncoder(Encoder):
+class FunAsrEncoder(BatchingEncoder):
     """A row of output is the adaptor's. Where there is a CTC head to read it later, the SAN-M row follows."""
 
     max_samples = MAX_SECONDS * SAMPLE_RATE
 
     def __init__(self, layout: Layout) -> None:
         weights, device = layout.weights, layout.weights.kernels.device
+        self.kernels = weights.kernels
         self.filter_bank = FilterBank(layout.bins, "hamming", device=device)
         self.frame_offsets = torch.arange(layout.stacked_frames, device=device) - (layout.stacked_frames - 1) // 2
         hidden_size = layout.bins * layout.stacked_frames
@@ -108,10 +110,13 @@ class FunAsrEncoder(Encoder):
         centres = torch.arange(0, len(frames), ROW_FRAMES, device=frames.device)
         return frames[(centres[:, None] + self.frame_offsets).clamp(0, len(frames) - 1)].flatten(1)
 
-    def encode_layerwise(self, samples: Tensor, use_silence_cache: bool) -> Layerwise:
+    def embed(self, samples: Tensor) -> Layerwise:
+        yield from ()
         features = self.features(samples)
-        hidden = features * self.sanm_size**0.5 + self.positions[: len(features)]
+        return features * self.sanm_size**0.5 + self.positions[: len(features)]
+
+    def run_layers(self, rows: Tensor, padding: Padding) -> Layerwise:
         for stack, norm in self.stages:
-            hidden = norm((yield from stack(hidden)))
-        adapted = self.adaptor(hidden)
-        return adapted if self.hidden_size == self.adaptor.hidden_size else torch.cat([adapted, hidden], dim=1)
+            rows = norm((yield from stack(rows, padding)))
+        adapted = self.adaptor(rows, padding)
+        return adapted if self.hidden_size == self.adaptor.hidden_size else torch.cat([adapted, rows], dim=1)

@@ -3,8 +3,6 @@
 import logging
 from typing import Any
 
-import yaml
-
 from asr.core.errors import ModelError
 from asr.layers.checkpoint import Checkpoint, require
 from asr.layers.weights import Weights
@@ -38,6 +36,8 @@ _ADAPTOR_NAMES = _ENCODER_NAMES._replace(query_key_value=tuple(f"self_attn.linea
 
 def read_config(checkpoint: Checkpoint) -> dict[str, Any]:
     """Return the contents of config.yaml, or nothing if there is no such file."""
+    import yaml  # the other families start without it
+
     path = checkpoint.folder / "config.yaml"
     try:
         return dict(yaml.safe_load(path.read_bytes()) or {}) if path.exists() else {}

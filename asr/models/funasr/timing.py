@@ -15,6 +15,7 @@ from torch import Tensor
 from asr.core.errors import ModelError
 from asr.layers.byte_level import piece_bytes
 from asr.layers.ctc import align
+from asr.layers.padding import Padding
 from asr.layers.weights import Weights
 from asr.models.funasr.layout import CtcLayout
 from asr.models.funasr.network import ROW_SECONDS, Adaptor
@@ -49,7 +50,7 @@ class CtcVocabulary:
 
 class TokenTimer:
     def __init__(self, weights: Weights, layout: CtcLayout, sanm_size: int) -> None:
-        self.sanm_size, self.blank = sanm_size, layout.blank
+        self.kernels, self.sanm_size, self.blank = weights.kernels, sanm_size, layout.blank
         self.vocabulary = CtcVocabulary(weights.checkpoint.folder / layout.vocabulary_file)
         self.adaptor = Adaptor(weights, layout.adaptor, sanm_size)
         self.head = weights.embedding(layout.head, layout.classes, self.adaptor.hidden_size)
@@ -72,7 +73,8 @@ class TokenTimer:
         # Of some 60,000 classes only the text's own are scored: the others cannot change which path is likeliest.
         classes, columns = np.unique([self.blank, *(self.vocabulary.ids[each] for each in pieces)], return_inverse=True)
         scored = torch.from_numpy(classes).to(self.head.device)
-        scores = F.linear(self.adaptor(sanm_rows), self.head[scored].float(), self.head_bias[scored])
+        adapted = self.adaptor(sanm_rows, Padding(self.kernels, [len(sanm_rows)]))
+        scores = F.linear(adapted, self.head[scored].float(), self.head_bias[scored])
         return align(scores.cpu(), columns[1:].tolist(), blank=int(columns[0]))
 
 

@@ -74,10 +74,11 @@ class QwenBody:
     def __init__(self, weights: Weights, config: QwenConfig, body: str) -> None:
         self.config = config
         self.rotary = Rotary(config.head_dim, config.rotary_base, weights.kernels.device)
-        table_dtype = torch.bfloat16 if weights.kernels.quantised else weights.kernels.dtype
-        self.tokens = weights.tensor(
-            f"{body}embed_tokens.weight", config.vocab_size, config.hidden_size, dtype=table_dtype
-        )
+        name, kernels = f"{body}embed_tokens.weight", weights.kernels
+        # On a CPU the output layer has its own copy of the table, so this one stays as small as it is stored.
+        is_small = kernels.quantised or (not kernels.on_gpu and weights.is_bfloat16(name))
+        table_dtype = torch.bfloat16 if is_small else kernels.dtype
+        self.tokens = weights.tensor(name, config.vocab_size, config.hidden_size, dtype=table_dtype)
         self.layers = [
             (_Attention(weights, config, name), _FeedForward(weights, config, name))
             for name in (f"{body}layers.{index}" for index in range(config.layers))

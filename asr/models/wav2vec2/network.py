@@ -7,11 +7,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from asr.contract.network import Encoder, Layerwise
+from asr.contract.network import Layerwise
 from asr.kernels.reference import Norm
 from asr.layers.checkpoint import require
-from asr.layers.transformer import EncoderAttention
+from asr.layers.padding import Attend, Padding
 from asr.layers.weights import Linear, Weights
+from asr.models.batching import BatchingEncoder
 
 SAMPLE_RATE = 16_000
 WINDOW_SECONDS = 30
@@ -102,10 +103,10 @@ class _Positions:
         self.weight = direction * (lengths / direction.norm(dim=(0, 1), keepdim=True))
         self.bias = weights.tensor(f"{name}.bias", hidden_size)
 
-    def __call__(self, rows: Tensor) -> Tensor:
-        padding = self.weight.shape[2] // 2
-        convolved = F.conv1d(rows.T, self.weight, self.bias, padding=padding, groups=self.groups)
-        return rows + F.gelu(convolved.T[: len(rows)])
+    def __call__(self, rows: Tensor, padding: Padding) -> Tensor:
+        margin = self.weight.shape[2] // 2
+        convolved = F.conv1d(padding.zeroed(rows).mT, self.weight, self.bias, padding=margin, groups=self.groups)
+        return rows + F.gelu(convolved.mT[:, : padding.rows]).flatten(0, 1)
 
 
 class _Layer:
@@ -120,20 +121,20 @@ class _Layer:
         self.attention_norm = weights.norm(f"{name}.layer_norm", hidden_size, epsilon)
         self.final_norm = weights.norm(f"{name}.final_layer_norm", hidden_size, epsilon)
 
-    def pre_norm(self, rows: Tensor, attention: EncoderAttention) -> Tensor:
+    def pre_norm(self, rows: Tensor, attention: Attend) -> Tensor:
         rows = self._attend(rows, attention, self.attention_norm)
         return self.down(self.up(rows, self.final_norm, activation="gelu"), residual=rows)
 
-    def post_norm(self, rows: Tensor, attention: EncoderAttention) -> Tensor:
+    def post_norm(self, rows: Tensor, attention: Attend) -> Tensor:
         rows = self.attention_norm(self._attend(rows, attention, None))
         return self.final_norm(self.down(self.up(rows, activation="gelu"), residual=rows))
 
-    def _attend(self, rows: Tensor, attention: EncoderAttention, norm: Norm | None) -> Tensor:
+    def _attend(self, rows: Tensor, attention: Attend, norm: Norm | None) -> Tensor:
         queries, keys, values = self.query_key_value(rows, norm).view(len(rows), 3, self.heads, -1).unbind(1)
         return self.out(attention(queries, keys, values), residual=rows)
 
 
-class Wav2Vec2Encoder(Encoder):
+class Wav2Vec2Encoder(BatchingEncoder):
     """Its output is the head's log-probabilities, [rows, vocab_size]: all that is ever read, and small to keep."""
 
     max_samples = WINDOW_SECONDS * SAMPLE_RATE
@@ -158,14 +159,16 @@ class Wav2Vec2Encoder(Encoder):
     def rows(self, samples: int, use_silence_cache: bool) -> int:
         return max(0, samples - self.features.field_samples) // self.features.row_samples + 1
 
-    def encode_layerwise(self, samples: Tensor, use_silence_cache: bool) -> Layerwise:
+    def embed(self, samples: Tensor) -> Layerwise:
         samples = F.pad(samples, (0, max(0, self.features.field_samples - len(samples))))
         if self.normalises:
             samples = F.layer_norm(samples, samples.shape, eps=1e-7)
-        features = yield from self.features(samples)
-        rows = self.positions(self.projection(features, self.feature_norm)).contiguous()
+        return (yield from self.features(samples))
+
+    def run_layers(self, rows: Tensor, padding: Padding) -> Layerwise:
+        rows = self.positions(self.projection(rows, self.feature_norm), padding).contiguous()
         rows = rows if self.is_pre_norm else self.norm(rows)
-        attention = EncoderAttention(self.kernels, self.heads, rows.shape[1] // self.heads, len(rows), len(rows))
+        attention = padding.attention(self.heads, rows.shape[1] // self.heads)
         for layer in self.layers:
             yield
             rows = layer.pre_norm(rows, attention) if self.is_pre_norm else layer.post_norm(rows, attention)

@@ -1,6 +1,6 @@
 """Whisper's encoder for a GPU, which takes clips of about one length at once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
@@ -9,9 +9,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils.rnn import pad_sequence
 
 from asr.contract.network import Layerwise, run_to_end
+from asr.models.batching import by_length
 from asr.models.whisper.network import WhisperEncoder
 
-LEAST_FILL = 2 / 3  # of the longest clip of a batch; a shorter one would be too much padding
 # Not cuDNN, which would compile a kernel for every new length.
 ANY_LENGTH = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
@@ -36,20 +36,10 @@ class BatchedEncoder(WhisperEncoder):
     def encode_batch(self, clips: Sequence[tuple[Tensor, bool]]) -> list[Tensor]:
         rows = [self.rows(len(samples), use_silence_cache) for samples, use_silence_cache in clips]
         outputs: dict[int, Tensor] = {}
-        for batch in self._by_length(rows):
+        for batch in by_length(rows, unmixed=self.window_rows):
             samples = pad_sequence([clips[index][0] for index in batch], batch_first=True)
             outputs.update(zip(batch, self._encode_padded(samples, [rows[index] for index in batch]), strict=True))
         return [outputs[index][:count] for index, count in enumerate(rows)]
-
-    def _by_length(self, rows: list[int]) -> Iterator[list[int]]:
-        """Yield the clips of each batch, longest first. Whole windows keep to themselves."""
-        left = sorted(range(len(rows)), key=lambda index: -rows[index])
-        while left:
-            longest = rows[left[0]]
-            fewest = longest if longest == self.window_rows else LEAST_FILL * longest
-            batch = [index for index in left if rows[index] >= fewest]
-            yield batch
-            left = left[len(batch) :]
 
     def _encode_padded(self, samples: Tensor, own_rows: list[int]) -> Tensor:
         """[clips, samples] -> [clips, rows of the first, hidden_size]."""

@@ -2,7 +2,10 @@
 
 import json
 import re
+from collections.abc import Callable
+from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from tokenizers import Tokenizer
 from tokenizers.models import BPE, Model
@@ -24,13 +27,12 @@ _CONTROL = re.compile(r"<\|.*\|>")
 class Vocabulary:
     def __init__(self, folder: Path, model_tokens: int) -> None:
         try:
-            model, self.named, special = _read_tokenizer(folder)
+            ids, self._build_model, self.named, special = _read_tokenizer(folder)
             self.start = self.named["<|startoftranscript|>"]
             self.translate, self.transcribe = self.named["<|translate|>"], self.named["<|transcribe|>"]
             self.previous, self.no_timestamps = self.named["<|startofprev|>"], self.named["<|notimestamps|>"]
         except Exception as error:  # tokenizers raises plain exceptions
-            needed = "tokenizer.json, or vocab.json with merges.txt and added_tokens.json"
-            raise ModelError(f"{folder} has no usable Whisper tokenizer ({needed}): {error}") from error
+            raise _unusable(folder, error) from error
         if self.no_timestamps >= model_tokens:
             raise ModelError(f"the tokenizer in {folder} has more tokens than the model's {model_tokens}")
         self.end = self.start - 1
@@ -47,37 +49,59 @@ class Vocabulary:
         stop = self.first_timestamp + TIMESTAMP_TOKENS
         self.timestamps = range(self.first_timestamp, stop) if min([model_tokens, *added]) >= stop else range(0)
         self._added_text = {token: text.encode() for token, text in added.items() if text not in special}
-        # Without the named tokens, so that a prompt which mentions one stays text.
-        self._text = Tokenizer(model)
-        self._text.pre_tokenizer = ByteLevel(add_prefix_space=False)
+        self._folder, self._pieces = folder, dict(zip(ids.values(), ids, strict=True))
+        # A single byte, such as the space that the rules ask for, needs no merges.
+        self._byte_tokens = {piece_bytes(piece): ids[piece] for piece in ByteLevel.alphabet() if piece in ids}
 
     def tokenise(self, text: str) -> list[int]:
-        return self._text.encode(text).ids
+        byte_token = self._byte_tokens.get(text.encode())
+        return self._text.encode(text).ids if byte_token is None else [byte_token]
 
     def token_bytes(self, token: int) -> bytes:
         if token < self.end:
-            return piece_bytes(self._text.id_to_token(token) or "")
+            return piece_bytes(self._pieces.get(token, ""))
         return self._added_text.get(token, b"")
 
+    @cached_property
+    def _text(self) -> Tokenizer:
+        """Built on first use, since that is slow and a plain transcription only reads tokens."""
+        try:
+            tokenizer = Tokenizer(self._build_model())  # without the named tokens: a prompt that has one stays text
+        except Exception as error:
+            raise _unusable(self._folder, error) from error
+        tokenizer.pre_tokenizer = ByteLevel(add_prefix_space=False)
+        return tokenizer
 
-def _read_tokenizer(folder: Path) -> tuple[Model, dict[str, int], set[str]]:
-    """Return the byte-pair model, the ids of the tokens beyond it, and those of them that are no text."""
+
+def _unusable(folder: Path, error: Exception) -> ModelError:
+    needed = "tokenizer.json, or vocab.json with merges.txt and added_tokens.json"
+    return ModelError(f"{folder} has no usable Whisper tokenizer ({needed}): {error}")
+
+
+class _Tokens(NamedTuple):
+    ids: dict[str, int]  # of the byte-pair model's pieces
+    build_model: Callable[[], Model]
+    named: dict[str, int]  # the ids of the tokens beyond it
+    special: set[str]  # those of them that are no text
+
+
+def _read_tokenizer(folder: Path) -> _Tokens:
     path = next(iter(first_found(folder, *TOKENIZER_FILES)), folder / "tokenizer.json")
     if path.name == "tokenizer.json":
-        full = Tokenizer.from_file(str(path))
-        added = full.get_added_tokens_decoder()
-        special = {token.content for token in added.values() if token.special}
-        return full.model, {token.content: index for index, token in added.items()}, special
-    model: Model
+        data = path.read_bytes()
+        contents = json.loads(data)
+        named = {token["content"]: token["id"] for token in contents["added_tokens"]}
+        special = {token["content"] for token in contents["added_tokens"] if token["special"]}
+        return _Tokens(contents["model"]["vocab"], lambda: Tokenizer.from_buffer(data).model, named, special)
     if path.name == "merges.txt":
-        model = BPE.from_file(str(folder / "vocab.json"), str(path))
+        ids, merges = BPE.read_file(str(folder / "vocab.json"), str(path))
         named = Checkpoint(folder).settings("added_tokens.json")
     else:
-        model, named = _from_token_list(path)
-    return model, named, set(filter(_CONTROL.fullmatch, named))
+        ids, merges, named = _from_token_list(path)
+    return _Tokens(ids, partial(BPE, ids, merges), named, set(filter(_CONTROL.fullmatch, named)))
 
 
-def _from_token_list(path: Path) -> tuple[Model, dict[str, int]]:
+def _from_token_list(path: Path) -> tuple[dict[str, int], list[tuple[str, str]], dict[str, int]]:
     """Read CTranslate2's vocabulary. It has no merges, but its tokens are in the order of their merges."""
     text = path.read_text(encoding="utf-8")
     tokens = json.loads(text) if path.suffix == ".json" else text.removesuffix("\n").split("\n")
@@ -85,4 +109,4 @@ def _from_token_list(path: Path) -> tuple[Model, dict[str, int]]:
     ids = {token: index for index, token in enumerate(tokens[:end])}
     splits = ((token[:cut], token[cut:]) for token in ids for cut in range(1, len(token)))
     merges = [(left, right) for left, right in splits if left in ids and right in ids]
-    return BPE(ids, merges), {token: index for index, token in enumerate(tokens[end:], end)}
+    return ids, merges, {token: index for index, token in enumerate(tokens[end:], end)}

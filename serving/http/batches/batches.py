@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
+from asr.utils import remove_file
 from serving.http.batches import lines, state
 from serving.http.batches.files import Files
 from serving.http.batches.lines import InputLine
@@ -115,7 +116,7 @@ class Batches:
             if sql.execute(query, [succeeded, not succeeded, batch_id, number]).rowcount:
                 query = "UPDATE lines SET succeeded = ?, content = ?, running = 0 WHERE batch_id = ? AND number = ?"
                 sql.execute(query, [succeeded, output, batch_id, number])
-        self.checkpoint(batch_id, number).unlink(missing_ok=True)
+        remove_file(self.checkpoint(batch_id, number))
 
     def end(self, batch_id: str) -> None:
         """Write the results, with an error for each line that has not run."""
@@ -128,7 +129,7 @@ class Batches:
         paths = {"output": self._files.new_path(), "error": self._files.new_path()}
         with ExitStack() as undo:
             for path in paths.values():
-                undo.callback(path.unlink, missing_ok=True)
+                undo.callback(remove_file, path)
             self._write_results(batch_id, ending, paths["output"], paths["error"])
             with self._database.transaction() as sql:
                 [[keep_seconds]] = sql.execute("SELECT keep_output_seconds FROM batches WHERE id = ?", [batch_id])
@@ -139,7 +140,7 @@ class Batches:
                 sql.execute("DELETE FROM lines WHERE batch_id = ?", [batch_id])
                 for kind, path in paths.items():
                     if not path.stat().st_size:
-                        path.unlink()
+                        remove_file(path)
                         continue
                     self._files.register(sql, path, f"{batch_id}_{kind}.jsonl", "batch_output", keep_seconds)
                     sql.execute(f"UPDATE batches SET {kind}_file_id = ? WHERE id = ?", [path.name, batch_id])

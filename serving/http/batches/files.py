@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
 
+from asr.utils import remove_file
 from serving.http.batches import state
 from serving.http.batches.schemas import File
 from serving.http.errors import ApiError
@@ -23,7 +24,7 @@ class Files:
             make_private(self._folder)
             for path in self._folder.glob("file-*"):
                 if not sql.execute("SELECT 1 FROM files WHERE id = ?", [path.name]).fetchone():
-                    path.unlink()  # left by a crash
+                    remove_file(path)  # left by a crash
 
     def path(self, file_id: str) -> Path:
         return self._folder / file_id
@@ -41,7 +42,7 @@ class Files:
             with self._database.transaction() as sql:
                 return self.register(sql, path, filename, purpose, keep_seconds)
         except BaseException:
-            path.unlink(missing_ok=True)
+            remove_file(path)
             raise
 
     def register(self, sql: sqlite3.Connection, path: Path, filename: str, purpose: str, keep_seconds: int) -> File:
@@ -80,4 +81,4 @@ class Files:
             deleted = sql.execute(f"SELECT id FROM files WHERE {condition}", values).fetchall()
             sql.execute(f"DELETE FROM files WHERE {condition}", values)
         for [file_id] in deleted:
-            self.path(file_id).unlink(missing_ok=True)
+            remove_file(self.path(file_id))

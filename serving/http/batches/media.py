@@ -10,6 +10,7 @@ from typing import Any
 import httpx2
 import tenacity
 
+from asr.utils import remove_file
 from serving.http.batches.files import Files
 from serving.http.errors import ApiError
 from serving.http.settings import ServerSettings
@@ -40,7 +41,7 @@ async def audio_of(body: dict[str, Any], files: Files, settings: ServerSettings)
             await _download(source, upload, settings)
         yield upload
     finally:
-        upload.path.unlink(missing_ok=True)
+        remove_file(upload.path)
 
 
 def _decode(url: str, upload: Upload) -> None:

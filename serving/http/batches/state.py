@@ -1,5 +1,6 @@
 """The job database under --data-dir. It is a stored format: a change to the tables is a new entry of MIGRATIONS."""
 
+import itertools
 import secrets
 import time
 from pathlib import Path
@@ -69,10 +70,14 @@ def open_state(data_dir: Path) -> Database:
     return Database(data_dir / "jobs.sqlite", MIGRATIONS, sync_every_commit=True, private=True)
 
 
+_id_count = itertools.count()
+
+
 def now() -> int:
     return int(time.time())
 
 
 def ordered_id(prefix: str) -> str:
     """Return an id that sorts by age, so that a list can go on `after` one that has been deleted meanwhile."""
-    return f"{prefix}{time.time_ns():016x}{secrets.token_hex(8)}"
+    # The count orders ids within one tick of the clock, which on Windows can last 16 ms.
+    return f"{prefix}{time.time_ns():016x}{next(_id_count) % 2**16:04x}{secrets.token_hex(6)}"

@@ -21,12 +21,13 @@ from pathlib import Path
 from typing import IO, Any
 
 import asr
+from asr.utils import WINDOWS, child_command, child_environment, how_it_ended, take_standard_input
 from serving.jobs.batch.work import Failure, LocalWorkers, Outcome, Recorder, Task, run_tasks
 
 log = logging.getLogger("sayso")
 
 MAX_CRASHES = 3  # the first may be another file's fault; a suspect then runs alone
-CHILD_COMMAND = [sys.executable, "-P", "-m", "serving.jobs.batch.engine_process"]
+CHILD_COMMAND = child_command("serving.jobs.batch.engine_process")
 
 
 @dataclass
@@ -117,7 +118,7 @@ class EngineProcess:
         self._start_child()
 
     def _start_child(self) -> None:
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        environment = child_environment()
         self._child = subprocess.Popen(CHILD_COMMAND, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
         _send(self._child.stdin, self._arguments)
         answer = _receive(self._child.stdout)
@@ -128,8 +129,7 @@ class EngineProcess:
         self.model = answer
 
     def _how_it_ended(self) -> str:
-        status = self._child.wait()
-        return str(signal.strsignal(-status)) if status < 0 else f"status {status}"
+        return how_it_ended(self._child.wait())
 
 
 def _send(pipe: IO[bytes] | None, message: object) -> None:
@@ -148,9 +148,11 @@ def _receive(pipe: IO[bytes] | None) -> Any:
 
 
 def serve_parent() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    # Ctrl-C is the parent's to handle. On Windows it cannot while it waits for the model, so there it ends us first.
+    signal.signal(signal.SIGINT, signal.SIG_DFL if WINDOWS else signal.SIG_IGN)
     log.setLevel(logging.INFO)
     log.addHandler(logging.StreamHandler())
+    questions = take_standard_input()
     answers, sending = os.fdopen(os.dup(sys.stdout.fileno()), "wb"), threading.Lock()
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # or a library's print would land among the pickles
 
@@ -158,13 +160,14 @@ def serve_parent() -> None:
         with sending:
             _send(answers, (number, future.exception() or future.result()))
 
-    model, settings, scratch = _receive(sys.stdin.buffer)
+    model, settings, scratch = _receive(questions)
     try:
         workers = LocalWorkers(asr.Transcriber(model, settings), scratch)
     except asr.SaysoError as error:
         return _send(answers, error)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     _send(answers, workers.model)
-    while message := _receive(sys.stdin.buffer):
+    while message := _receive(questions):
         number, task, options = message
         workers.submit(task, options).add_done_callback(partial(answer, number))
     os._exit(0)  # without waiting for files whose results nobody would read

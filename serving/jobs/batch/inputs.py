@@ -3,6 +3,7 @@
 import logging
 import os
 import posixpath
+import re
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from asr import InputError, OptionError
+from asr.utils import WINDOWS
 from serving.jobs.batch import storage
 from serving.manifest import MEDIA_SUFFIXES, Row, option_values, read_manifest, spelled_as_on_disk
 from serving.urls import without_secrets
@@ -21,6 +23,11 @@ log = logging.getLogger("sayso")
 _LOOKUPS_AT_ONCE = 32  # each object in a manifest costs a round trip to its store
 _ROWS_AT_ONCE = 512
 LOG_EVERY_SECONDS = 10
+# In one part of a path: a forbidden character, a last one that would be dropped, or the start of a device's name.
+_NOT_ON_WINDOWS = re.compile(
+    r"""[<>:"\\|?*\x00-\x1f] | [. ]\Z | \A(?=(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³])[ ]*(\.|\Z)).""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 class Entry(NamedTuple):
@@ -103,15 +110,22 @@ def _locate(audio: str, folder: str) -> str:
 def _entry(row: Row, location: str, stamp: storage.Stamp | None, folder: str) -> Entry:
     columns = {name: without_secrets(cell) if isinstance(cell, str) else cell for name, cell in row.fields.items()}
     audio = columns.pop("audio").strip()
-    inside_folder = _without_query(location).removeprefix(os.path.join(folder, ""))
+    prefix = (posixpath if storage.is_url(folder) else os.path).join(folder, "")
+    inside_folder = _without_query(location).removeprefix(prefix)
     stem = _safe_stem(without_secrets(inside_folder).split("://")[-1])
     return Entry(audio, location, stem, stamp, row.line, option_values(row), columns)
 
 
 def _safe_stem(path: str) -> str:
-    """Return a relative path that stays inside the output folder, and is valid text."""
+    """Return a relative path that stays inside the output folder, is valid text, and that this system allows."""
     parts = os.path.splitdrive(path)[1].replace(os.sep, "/").replace("\0", "").split("/")
-    return "/".join(part for part in parts if part not in ("", ".", "..")).encode(errors="replace").decode()
+    names = [part.encode(errors="replace").decode() for part in parts if part not in ("", ".", "..")]
+    return "/".join(map(_allowed_on_windows, names) if WINDOWS else names)
+
+
+def _allowed_on_windows(name: str) -> str:
+    """Escape as in a URL. Names from a store or a manifest may hold anything, and after a colon is a hidden stream."""
+    return _NOT_ON_WINDOWS.sub(lambda match: f"%{ord(match[0]):02X}", name)
 
 
 def _suffix(location: str) -> str:

@@ -16,7 +16,7 @@ from typing import Self
 import xxhash
 
 import asr
-from asr.utils import write_atomically
+from asr.utils import remove_file, write_atomically
 from serving.jobs.batch import results, table
 from serving.jobs.batch.state import BatchState
 from serving.jobs.batch.work import Failure, Outcome, Task
@@ -30,6 +30,7 @@ TABLE_NAME = "results.csv"
 STATE_NAME = "state.sqlite"
 # These are about one transcript's name. Any other error would hit every file.
 _BAD_NAME = {errno.ENAMETOOLONG, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.EINVAL, errno.EILSEQ}
+_BAD_NAME_ON_WINDOWS = {2, 3, 5, 32, 206}  # a name or a path that is too long, or a file that another program has open
 
 
 class OutputFolder:
@@ -120,7 +121,7 @@ class OutputFolder:
                 lines = self.state.fail(task, results.failure(outcome.message))
             else:
                 lines = self.state.finish(task, results.success(outcome, model, task.transcript_path))
-                self.checkpoint_of(task).unlink(missing_ok=True)
+                remove_file(self.checkpoint_of(task))
             self._append(b"".join(lines))
         return outcome, len(lines)
 
@@ -141,7 +142,7 @@ class OutputFolder:
             (self.folder / task.transcript_path).parent.mkdir(parents=True, exist_ok=True)
             self._provenance.write(task.transcript_path, content, task.origin, self.scratch)
         except OSError as error:
-            if error.errno not in _BAD_NAME:
+            if error.errno not in _BAD_NAME and getattr(error, "winerror", None) not in _BAD_NAME_ON_WINDOWS:
                 raise
             return Failure(f"{task.audio}: cannot save its transcript as {task.transcript_path}: {error.strerror}")
         return transcript

@@ -9,7 +9,6 @@ import torch
 import asr
 from asr.engine.engine import Engine
 from asr.engine.requests import Clip, Priority, TransduceRequest
-from asr.kernels.cuda.fused import TritonKernels
 from asr.layers.checkpoint import Checkpoint
 from asr.layers.weights import Weights
 from asr.loading.load import LoadedModel
@@ -17,7 +16,6 @@ from asr.models.parakeet.family import Parakeet
 from asr.sampling.params import SamplingParams
 from asr.sampling.transducer import Choice, GreedyTransducerSearch
 from tests import oracles
-from tests.gpu.simulated import SimulatedGpu
 from tests.models.parakeet.checkpoints import oracle_tokens, random_oracle, save
 from tests.pipeline.expectations import codes, words_of
 
@@ -65,6 +63,10 @@ def test_int8_gives_the_same_tokens_alone_and_in_a_batch(checkpoint):
 
 
 def test_a_gpu_gives_the_cpus_tokens(checkpoint, monkeypatch):
+    pytest.importorskip("triton")
+    from asr.kernels.cuda.fused import TritonKernels
+    from tests.gpu.simulated import SimulatedGpu
+
     oracle, folder = checkpoint
     expected = [oracle_tokens(oracle, samples) for samples in CLIPS[:2]]
     with SimulatedGpu(monkeypatch), torch.inference_mode():

@@ -4,6 +4,7 @@ import pytest
 import torch
 from transformers import Qwen2ForCausalLM
 
+from asr.kernels.reference import Kernels
 from asr.models.decoding import PlainRules, TransformersBeams
 from asr.sampling.params import SamplingParams
 from asr.sampling.sampler import Sampler
@@ -28,7 +29,7 @@ def search(oracle, prompt, **settings):
     search = Search.start(SamplingParams(rules=rules, beam_policy=policy, max_tokens=MAX_TOKENS, **settings))
     while search.live:
         logits = oracle(torch.tensor([[*prompt, *each.tokens] for each in search.live])).logits
-        Sampler(len(logits), VOCABULARY).step(logits[:, -1], [search])
+        Sampler(len(logits), VOCABULARY, Kernels()).step(logits[:, -1], [search])
     return search
 
 

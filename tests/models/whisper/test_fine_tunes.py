@@ -6,6 +6,7 @@ import transformers
 
 import asr
 from asr.contract.family import Instruction
+from asr.kernels.masks import apply_masks
 from asr.kernels.reference import Kernels
 from asr.layers.weights import Weights
 from asr.loading.checkpoints import open_checkpoint
@@ -76,7 +77,7 @@ def test_added_tokens_are_text_or_a_language_and_never_times(tmp_path, miniature
 
     logits = torch.zeros(3, model.decoder.vocab_size)
     logits[:, word] = 20
-    model.rules(True, ()).apply(logits, [(), (zero,), (zero, word, zero + 9)])
+    apply_masks(logits, [model.rules(True, ()).mask(tokens) for tokens in [(), (zero,), (zero, word, zero + 9)]])
     assert (logits.argmax(1) == word).tolist() == [False, True, False]  # only inside a phrase
 
 

@@ -22,6 +22,7 @@ from tests import recordings
 from tests.recordings import join, silence, speech
 from tests.servers import ROOT, SERVE
 from tests.serving.http.calls import says
+from tests.systems import posix_only
 
 TINY = ("listen", "--model", "tiny", "--language", "en")
 
@@ -30,6 +31,7 @@ def pcm(samples):
     return (samples * 2**15).astype("<i2").tobytes()
 
 
+@posix_only
 def test_a_pipe_gets_events_as_audio_arrives_and_ctrl_c_finishes_the_words(tmp_path):
     samples = join(speech("train"), silence(2))  # the pause makes its words final, but does not end the turn
     wav = recordings.write(tmp_path / "a.wav", samples, rate=22_050).read_bytes()

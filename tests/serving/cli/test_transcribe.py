@@ -1,6 +1,5 @@
 import json
 import os
-import pty
 import shutil
 import signal
 import subprocess
@@ -18,6 +17,7 @@ from tests import recordings
 from tests.pipeline.expectations import assert_text
 from tests.recordings import path, speech, text
 from tests.servers import wait_for
+from tests.systems import posix_only
 
 TINY = ("--model", "tiny")
 PROCESS = [sys.executable, "-m", "serving.cli", *TINY]
@@ -187,9 +187,10 @@ def test_an_m4a_on_standard_input_with_no_network(tmp_path):
     assert_text(done.stdout.decode(), text("garden"))
 
 
+@posix_only
 def test_a_terminal_shows_progress_and_ctrl_c_leaves_only_whole_files(tmp_path):
     long = recordings.write(tmp_path / "long.wav", speech(*["garden", "train", "kitchen"] * 100))
-    terminal, its_end = pty.openpty()
+    terminal, its_end = os.openpty()
     arguments = [*PROCESS, path("phrase"), long, "-o", tmp_path / "out", "-f", "json"]
     heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits it as ignored
     environment = os.environ | {"TERM": "xterm"}

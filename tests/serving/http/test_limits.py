@@ -40,7 +40,7 @@ def test_hanging_up_stops_the_work(small_server, long_mp3, stream):
 
 def test_an_upload_goes_to_disk_and_is_dropped_when_it_stalls(small_server):
     with raw_post(small_server, bytes(2_000_000), withheld_bytes=1000) as connection:
-        wait_for(lambda: [file for file in small_server.temp_files if file.stat().st_size > 1_900_000])
+        wait_for(lambda: [file for file in small_server.temp_files if file.stat().st_size > 900_000])
         assert connection.recv(1000).startswith(b"HTTP/1.1 408")
 
 

@@ -17,6 +17,7 @@ from tests import recordings
 from tests.servers import ROOT, SERVE, Server, wait_for
 from tests.serving.http.calls import PHRASE, raw_post, says
 from tests.serving.http.test_realtime import client_of
+from tests.systems import posix_only
 
 
 def arguments_of(*flags):
@@ -86,6 +87,7 @@ def test_a_model_that_cannot_load_ends_the_server(tmp_path):
     assert ended.stderr.splitlines()[-1].startswith(f"error: {tmp_path}")
 
 
+@posix_only
 def test_sigterm_lets_requests_finish_and_tells_those_that_take_too_long(long_mp3, tmp_path):
     """The first request's last bytes are held back until the port has closed, so it is certain to be in progress."""
 

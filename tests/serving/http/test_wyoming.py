@@ -14,6 +14,7 @@ from wyoming.info import Describe, Info
 from tests.recordings import RATE, speech
 from tests.servers import Server, wait_for
 from tests.serving.http.calls import says
+from tests.systems import posix_only
 
 
 def converse(server, script):
@@ -105,6 +106,7 @@ def test_a_line_that_is_no_event_gets_an_error_and_its_place_is_free_at_once(ser
 
 
 @pytest.mark.system
+@posix_only
 def test_sigterm_ends_the_utterance_of_a_client_that_has_gone_quiet():
     async def script(client):
         await speak(client, "phrase", language="en")

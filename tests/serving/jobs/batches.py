@@ -1,7 +1,6 @@
 """Running `transcribe batch`, and reading what it leaves."""
 
 import json
-import resource
 import shutil
 import subprocess
 import sys
@@ -51,6 +50,8 @@ def written_at(output: Path) -> dict[str, int]:
 @contextmanager
 def files_limited_to(size_bytes):
     """As on a full disk, a write takes what fits and then fails."""
+    import resource  # which Windows lacks
+
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size_bytes, limits[1]))
     try:

@@ -11,6 +11,7 @@ from asr import Options, read_transcript
 from serving.jobs.batch import inputs, work
 from tests import recordings
 from tests.serving.jobs.batches import copy_samples, results, write_manifest, written_at
+from tests.systems import ODD_NAME
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -65,7 +66,7 @@ def test_rows_have_their_own_options_and_keep_their_columns(batch, folder, outpu
 
 
 def test_any_name_stays_inside_the_output_and_apart_from_the_others(batch, folder, output, tmp_path):
-    long_name, not_utf8 = f"{'x' * 250}.flac", os.fsdecode(b"caf\xe9.flac")
+    long_name, not_utf8 = f"{'x' * 250}.flac", f"{ODD_NAME}.flac"
     copy_samples(folder, {"A.flac": "word", "../a.flac": "word", long_name: "word", not_utf8: "word"})
     names = ["a.flac", "A.flac", "../a.flac", str(tmp_path / "a.flac"), not_utf8, long_name]
     batch(write_manifest(folder / "list.jsonl", [{"audio": name} for name in names]))

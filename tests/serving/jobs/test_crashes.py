@@ -1,8 +1,8 @@
 import errno
 import os
-import signal
 import sys
 
+import psutil
 import pytest
 
 from asr import read_transcript
@@ -11,6 +11,7 @@ from serving.jobs.batch import engine_process
 from tests.servers import wait_for
 from tests.serving.jobs import batches
 from tests.serving.jobs.batches import copy_samples, count_lines, files_limited_to, results, write_manifest, written_at
+from tests.systems import posix_only
 
 NAMES = [f"{index:02}.flac" for index in range(40)]
 
@@ -37,7 +38,7 @@ def test_a_running_batch_keeps_others_out_and_a_killed_one_is_resumed(batch, fol
     with batches.start(folder, output) as process:
         try:
             wait_for(lambda: count_lines(output) or process.poll() is not None, 600)
-            process.send_signal(signal.SIGSTOP)
+            psutil.Process(process.pid).suspend()
             status, messages = batch(folder)
         finally:
             process.kill()
@@ -50,6 +51,7 @@ def test_a_running_batch_keeps_others_out_and_a_killed_one_is_resumed(batch, fol
 
 
 @pytest.mark.parametrize(("note", "cause"), [("", "state.sqlite"), ("x" * 30_000, os.strerror(errno.EFBIG))], ids=len)
+@posix_only
 def test_a_full_disk_is_named_and_loses_nothing(batch, folder, output, note, cause):
     """Long lines fill results.jsonl first, and short ones the state."""
     manifest = write_manifest(folder / "list.jsonl", [{"audio": name, "note": note} for name in NAMES[:16]])

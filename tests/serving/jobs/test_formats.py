@@ -1,7 +1,6 @@
 """A batch's subtitles and CSV, and `render` on its folder."""
 
 import csv
-import os
 
 import pytest
 
@@ -9,6 +8,7 @@ from serving.cli import main
 from serving.cli.naming import player_stems
 from tests import recordings
 from tests.serving.jobs.batches import copy_samples, results, write_manifest, written_at
+from tests.systems import ODD_NAME
 
 WORDS = {"phrase": "window", "hello": "welcome"}
 # Each recording's sample, and the stem of its subtitles.
@@ -18,7 +18,7 @@ TREE = {
     "1998/Cam.flac": ("phrase", "1998/Cam.flac"),
     "1998/cam.mp4.flac": ("phrase", "1998/cam.mp4.flac"),
     "東京/Übung 1.2.flac": ("hello", "東京/Übung 1.2"),
-    os.fsdecode(b"caf\xe9.flac"): ("phrase", os.fsdecode(b"caf\xe9")),
+    f"{ODD_NAME}.flac": ("phrase", ODD_NAME),
 }
 
 
@@ -26,7 +26,7 @@ TREE = {
 def tree(tmp_path):
     folder = copy_samples(tmp_path / "films", {name: sample for name, (sample, _) in TREE.items()})
     recordings.write_video(folder / "1998/cam.mp4", [recordings.speech("hello")], seconds=6)
-    recordings.write(folder / "cam.ts", recordings.speech("phrase")).rename(folder / "cam.MTS")
+    recordings.write(folder / "cam.ts", recordings.speech("phrase")).replace(folder / "cam.MTS")
     return folder
 
 

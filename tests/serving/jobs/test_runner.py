@@ -20,6 +20,7 @@ from tests.servers import wait_for
 from tests.serving.jobs.batches import files_limited_to
 from tests.serving.jobs.clients import bodies_of, data_url, ended, input_file, lines_of, submit
 from tests.serving.jobs.stores import WebServer
+from tests.systems import posix_only
 from tests.texts import EMBEDDER
 
 FIXTURE = Path(__file__).parent / "fixtures" / "data-version-1"
@@ -99,6 +100,7 @@ def test_batches_expire_and_then_their_files_and_records(serve, tmp_path, monkey
         wait_for(lambda: not client.batches.list().data and not any((tmp_path / "data" / "files").iterdir()))
 
 
+@posix_only
 def test_a_full_disk_holds_a_batch_up_and_fails_none_of_its_lines(serve, monkeypatch):
     logged = []
     monkeypatch.setattr(runner.log, "error", lambda message, *_, **__: logged.append(message))
@@ -113,6 +115,7 @@ def test_a_full_disk_holds_a_batch_up_and_fails_none_of_its_lines(serve, monkeyp
         assert list(bodies_of(client, batch.output_file_id)) == [str(index) for index in range(40)]
 
 
+@posix_only
 def test_only_a_batchs_input_expires_unasked_and_all_data_is_private(serve, tmp_path):
     shutil.copytree(FIXTURE, tmp_path / "data")
     with serve() as client:

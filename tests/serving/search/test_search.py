@@ -15,6 +15,7 @@ from serving.cli import main
 from serving.search import index
 from serving.search.finding import search
 from serving.search.passages import PASSAGE_BYTES, cut_passages
+from tests.systems import ODD_NAME, posix_only
 from tests.texts import DOCUMENTS, EMBEDDER, QUERY, RERANKER
 
 CHATTER = [f"Item {number} on the agenda was put off until the committee meets again." for number in range(20)]
@@ -106,7 +107,7 @@ def test_only_what_changed_is_embedded_again(folder, find):
     before = (folder / "bees.json").stat()
     save(folder / "bees.json", [DOCUMENTS[0].replace("Bees", "Ants")])
     os.utime(folder / "bees.json", ns=(before.st_atime_ns, before.st_mtime_ns))
-    save(folder / os.fsdecode(b"caf\xe9.json"), ["Tea is at four."])
+    save(folder / f"{ODD_NAME}.json", ["Tea is at four."])
     save(folder / ".hidden" / "copy.json", [FERRY])
     shutil.rmtree(folder / "2024")
     hits, embedded = find()
@@ -161,6 +162,7 @@ def test_wrong_usage_is_named(folder, monkeypatch, capsys, arguments, status, me
     assert main(["search", *arguments, "--threads", "1"]) == status and message in capsys.readouterr().err
 
 
+@posix_only
 def test_the_index_is_private_and_holds_no_text(find, folder):
     assert FERRY in find()[0][0].text
     path = folder / index.FILE_NAME

@@ -4,8 +4,8 @@ import importlib
 import json
 import os
 import sys
-import threading
 
+from asr.core.children import exit_with_parent
 from asr.kernels.cpu.target import chosen_target
 
 target = chosen_target()
@@ -19,7 +19,7 @@ def main() -> None:
 
     from asr.kernels.cpu.source.intrinsics import EXPORTS
 
-    for name in ("float_pages", "int8_pages", "linear") if target.max_activation else ("float_pages",):
+    for name in ("float_linear", "float_pages", "sampling", *(("decoder",) if target.max_activation else ())):
         importlib.import_module(f"{__package__}.{name}")
 
     program = llvm.parse_assembly("")
@@ -38,10 +38,5 @@ def main() -> None:
     sys.stdout.buffer.write(json.dumps(takes_float).encode() + b"\n" + machine.emit_object(program))
 
 
-def exit_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
-
-
-threading.Thread(target=exit_with_parent, daemon=True).start()
+exit_with_parent()
 main()

@@ -7,10 +7,11 @@ import numpy as np
 
 from asr.kernels.cpu.source.intrinsics import TARGET, Bytes, Floats, Longs, export, inline, stack, view
 from asr.kernels.cpu.source.thread_pool import parallel_for
-from asr.kernels.cpu.source.vectors import LANES, between, exp2, load, reduce_sum, splat, store
+from asr.kernels.cpu.source.vectors import LANES, between, exp2, load, prefetch, reduce_sum, splat, store
 from asr.kernels.layout import GROUP_FIELDS, SPAN_FIELDS
 
-HAS_FLOAT16 = "f16c" in TARGET.features
+HAS_FLOAT16 = TARGET.has_float16
+LINE_FLOAT16S = 32
 
 
 @inline
@@ -70,6 +71,9 @@ def _attend_task(task: int, pages: Any, source: tuple, pool: tuple, block_table:
         span = spans + SPAN_FIELDS * index
         for page_row in range(span[1], span[1] + span[2]):
             places[row] = span[0] * page_stride + page_row * head_dim
+            for at in range(0, head_dim, LINE_FLOAT16S):  # the pages lie too far apart for the processor to foresee
+                prefetch(view(keys + places[row] + at, np.uint8))
+                prefetch(view(values + places[row] + at, np.uint8))
             row += 1
 
     for index in range(group[1]):

@@ -1,7 +1,7 @@
 """Eight-bit arithmetic: quantising floats, and the one matrix product that all int8 kernels share.
 
 The right-hand matrix is cut into tiles of `LANES` columns. A tile is stored as [depth / 4, LANES, 4] signed bytes,
-so that one instruction multiplies four unsigned bytes of a row into a register of running sums.
+so that one instruction multiplies four bytes of a row into a register of running sums.
 """
 
 from typing import Any
@@ -11,32 +11,33 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from asr.kernels.cpu.source.intrinsics import TARGET, Bytes, Floats, call, inline
+from asr.kernels.cpu.source import arm_product, x86_product
+from asr.kernels.cpu.source.intrinsics import TARGET, Bytes, Floats, inline
 from asr.kernels.cpu.source.vectors import (
     FLOATS,
     I8,
-    I16,
-    I32,
     INTS,
     LANES,
     ROUNDER,
-    broadcast,
     floats,
-    ints,
     load,
     maximum,
     minimum,
-    pick,
     reduce_max,
     reduce_min,
     splat,
-    store,
 )
-from asr.kernels.layout import TILE_ROWS
 
 MAX_ACTIVATION = TARGET.max_activation
-PREFETCH_BYTES = 2048
+IS_SIGNED = TARGET.has_signed_activations
 TINY = np.float32(1e-20)  # keeps the scale of an all-zero row finite
+TIE_MARGIN = np.float32(1e-4)  # more than float32 rounds a number below 256 by
+
+# multiply(quantised, stride, rows, tile, depth, sums): sums [rows, LANES] = quantised [rows, depth] x tile.
+# Both need room for a multiple of TILE_ROWS rows, and `depth` is padded. The bytes of a row come from `quantise`, or
+# lie between 0 and MAX_ACTIVATION. The sums are exact integers until they are stored, so a row's result never depends
+# on its neighbours.
+multiply = (arm_product if TARGET.is_arm else x86_product).multiply
 
 
 @inline
@@ -75,120 +76,19 @@ def store_tile_rows(typing: Any, pointer: Any, first: Any, second: Any, third: A
 
 @inline
 def quantise(row: Floats, width: int, quantised: Bytes, highest: int) -> tuple[Any, Any]:
-    """Quantise a row to bytes up to `highest`. Returns the scale and offset with which row = scale * byte + offset."""
+    """Quantise a row to bytes up to `highest`. Returns the scale and offset with which row = scale * byte + offset.
+
+    Where `multiply` takes signed bytes, the same range is centred on zero.
+    """
+    lowest = np.float32(-(highest + 1) // 2 if IS_SIGNED else 0)
     low = high = splat(0)
     for at in range(0, width, LANES):
         values = load(row + at, width - at)
         low, high = minimum(low, values), maximum(high, values)
     scale = (reduce_max(high) - reduce_min(low)) / np.float32(highest) + TINY
     inverse = np.float32(1) / scale
-    zero_point = np.rint(-reduce_min(low) * inverse)  # whole, so that the many zeros after a GELU stay exact
+    # Whole, so that the many zeros after a GELU stay exact. Ties go up, or the least value could wrap round.
+    zero_point = np.rint(TIE_MARGIN - reduce_min(low) * inverse) + lowest
     for at in range(0, width, LANES):
-        store_bytes(quantised + at, minimum(load(row + at, width - at) * inverse + zero_point, highest))
+        store_bytes(quantised + at, minimum(load(row + at, width - at) * inverse + zero_point, lowest + highest))
     return scale, -zero_point * scale
-
-
-def _dot_register(builder: Any, sums: Any, quantised: Any, weights: Any) -> Any:
-    lanes = TARGET.register_lanes
-    bits, as_bytes, as_shorts = lanes * 32, ir.VectorType(I8, lanes * 4), ir.VectorType(I16, lanes * 2)
-    quantised, weights = builder.bitcast(quantised, as_bytes), builder.bitcast(weights, as_bytes)
-    if MAX_ACTIVATION == 255:
-        return call(builder, f"llvm.x86.avx512.vpdpbusd.{bits}", sums.type, sums, quantised, weights)
-    by_pairs, by_fours = {
-        256: ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
-        512: ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
-    }[bits]
-    pairs = call(builder, by_pairs, as_shorts, quantised, weights)
-    return builder.add(sums, call(builder, by_fours, sums.type, pairs, as_shorts([1] * lanes * 2)))
-
-
-@intrinsic
-def _dot4(typing: Any, sums: Any, quantised: Any, tile: Any) -> Any:
-    """Add four quantised values times four rows of a tile to the sums."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        sums, width = arguments[0], TARGET.register_lanes
-        quantised = broadcast(builder, builder.load(builder.bitcast(arguments[1], I32.as_pointer()), typ=I32), width)
-        tile = builder.load(builder.bitcast(arguments[2], INTS.as_pointer()), align=1, typ=INTS)
-        registers = [range(start, start + width) for start in range(0, LANES, width)]
-        parts = [
-            _dot_register(builder, pick(builder, sums, sums, lanes), quantised, pick(builder, tile, tile, lanes))
-            for lanes in registers
-        ]
-        while len(parts) > 1:
-            pairs = zip(parts[::2], parts[1::2], strict=True)
-            parts = [pick(builder, low, high, range(2 * low.type.count)) for low, high in pairs]
-        return parts[0]
-
-    return ints(ints, quantised, tile), emit
-
-
-@intrinsic
-def _no_sums(typing: Any) -> Any:
-    return ints(), lambda *arguments: INTS(None)
-
-
-@intrinsic
-def _as_floats(typing: Any, sums: Any) -> Any:
-    return floats(ints), lambda context, builder, signature, arguments: builder.sitofp(arguments[0], FLOATS)
-
-
-@intrinsic
-def prefetch(typing: Any, pointer: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), arguments[0], I32(0), I32(3), I32(1))
-
-    return types.void(pointer), emit
-
-
-def _row_kernel(rows: int, streaming: bool) -> Any:
-    """Return the product for a fixed number of rows: the compiler drops the branches, and sums in registers."""
-
-    @inline
-    def multiply_rows(quantised: Bytes, stride: int, tile: Bytes, depth: int, sums: Floats) -> None:
-        a = b = c = d = e = f = _no_sums()
-        for at in range(0, depth, 4):
-            weights = tile + at * LANES
-            if streaming:
-                for line in range(0, 4 * LANES, 64):
-                    prefetch(weights + PREFETCH_BYTES + line)
-            a = _dot4(a, quantised + at, weights)
-            if rows > 1:
-                b = _dot4(b, quantised + at + stride, weights)
-                c = _dot4(c, quantised + at + 2 * stride, weights)
-            if rows > 3:
-                d = _dot4(d, quantised + at + 3 * stride, weights)
-                e = _dot4(e, quantised + at + 4 * stride, weights)
-                f = _dot4(f, quantised + at + 5 * stride, weights)
-        store(sums, _as_floats(a), LANES)
-        if rows > 1:
-            store(sums + LANES, _as_floats(b), LANES)
-            store(sums + 2 * LANES, _as_floats(c), LANES)
-        if rows > 3:
-            store(sums + 3 * LANES, _as_floats(d), LANES)
-            store(sums + 4 * LANES, _as_floats(e), LANES)
-            store(sums + 5 * LANES, _as_floats(f), LANES)
-
-    return multiply_rows
-
-
-_one_row, _three_rows = _row_kernel(1, streaming=True), _row_kernel(3, streaming=True)
-_first_six_rows, _six_rows = _row_kernel(6, streaming=True), _row_kernel(6, streaming=False)
-
-
-@inline
-def multiply(quantised: Bytes, stride: int, rows: int, tile: Bytes, depth: int, sums: Floats) -> None:
-    """sums [rows, LANES] = quantised [rows, depth] x tile. Both need room for a multiple of TILE_ROWS rows.
-
-    The sums are exact integers until they are stored, so a row's result never depends on its neighbours.
-    """
-    for row in range(0, rows, TILE_ROWS):
-        arguments = (quantised + row * stride, stride, tile, depth, sums + row * LANES)
-        if rows - row == 1:
-            _one_row(*arguments)
-        elif rows - row <= 3:
-            _three_rows(*arguments)
-        elif row == 0:
-            _first_six_rows(*arguments)
-        else:
-            _six_rows(*arguments)

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import Annotated, Any, get_type_hints
 
+import llvmlite.binding as llvm
 import numba
 from llvmlite import ir
 from numba import types
@@ -28,11 +29,15 @@ def inline(function: Callable[..., Any]) -> Any:
 
 
 def export(function: Callable[..., None]) -> Any:
-    """Compile a kernel that Python calls. Its annotations are its C signature."""
+    """Compile a kernel that Python calls. Its annotations are its C signature. Other kernels call it by its symbol."""
     scalars = {int: types.int64, float: types.float64}
     hints = get_type_hints(function, include_extras=True)
     arguments = [scalars.get(hint) or hint.__metadata__[0] for name, hint in hints.items() if name != "return"]
-    EXPORTS[function.__name__] = numba.cfunc(types.void(*arguments), **_OPTIONS)(function)
+    name, signature = function.__name__, types.void(*arguments)
+    # Inlined, so that the wrapper can see that nothing raises, and needs none of Numba's functions.
+    EXPORTS[name] = numba.cfunc(signature, forceinline=True, **_OPTIONS)(function)
+    llvm.add_symbol(name, EXPORTS[name].address)
+    return types.ExternalFunction(name, signature)
 
 
 def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -61,6 +66,16 @@ def view(typing: Any, pointer: Any, element: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
 
     return types.CPointer(element.instance_type)(pointer, element), emit
+
+
+@intrinsic
+def at_address(typing: Any, address: Any, element: Any) -> Any:
+    """Return a pointer to the elements at an address."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
+
+    return types.CPointer(element.instance_type)(types.int64, element), emit
 
 
 @intrinsic

@@ -5,8 +5,8 @@ import numpy as np
 from asr.kernels.cpu.source.int8 import multiply, padded, quantise
 from asr.kernels.cpu.source.intrinsics import Bytes, Floats, Longs, export, inline, is_null, stack, view
 from asr.kernels.cpu.source.thread_pool import parallel_for
-from asr.kernels.cpu.source.vectors import LANES, between, gelu, load, reduce_sum, silu, splat, store
-from asr.kernels.layout import GELU, ROW_SCALE_BYTES, SILU
+from asr.kernels.cpu.source.vectors import LANES, between, gelu, load, maximum, reduce_sum, silu, splat, store
+from asr.kernels.layout import GELU, RELU, ROW_SCALE_BYTES, SILU
 
 BLOCK_ROWS = 48  # rows that use a tile while it is in the cache
 TASK_WEIGHT_BYTES = 64 * 1024
@@ -49,7 +49,7 @@ def _multiply_block(task: int, tasks: tuple, source: tuple, matrix: tuple, resul
     tasks_per_block, task_columns = tasks
     quantised, row_count, depth = source
     tiles, columns, outputs = matrix
-    activation, residual, out = result
+    activation, residual, residual_columns, out = result
     first_row, first_column = task // tasks_per_block * BLOCK_ROWS, task % tasks_per_block * task_columns
     rows, stride = min(BLOCK_ROWS, row_count - first_row), depth + ROW_SCALE_BYTES
     sums = stack(BLOCK_ROWS * LANES, np.float32)
@@ -66,8 +66,12 @@ def _multiply_block(task: int, tasks: tuple, source: tuple, matrix: tuple, resul
                 values = gelu(values)
             elif activation == SILU:
                 values = silu(values)
-            if not is_null(residual):
+            elif activation == RELU:
+                values = maximum(0, values)
+            if residual_columns == outputs:
                 values = values + load(residual + at, outputs - column)
+            elif residual_columns:
+                values = values + residual[first_row + row]
             store(out + at, values, outputs - column)
 
 
@@ -86,7 +90,8 @@ def linear(
     columns: Floats,  # [tiles, (scale, sum of weights, bias), LANES]
     outputs: int,
     activation: int,
-    residual: Floats,  # null for none
+    residual: Floats,  # [row_count, residual_columns], which may be `out`
+    residual_columns: int,  # `outputs`, 1, or 0 for none
     out: Floats,  # [row_count, outputs]
 ) -> None:
     blocks, depth = (row_count + BLOCK_ROWS - 1) // BLOCK_ROWS, padded(inputs)
@@ -96,5 +101,5 @@ def linear(
     task_columns = padded(TASK_WEIGHT_BYTES // depth + 1) if blocks < 4 else padded(8 * TASK_WEIGHT_BYTES // depth + 1)
     tasks_per_block = (outputs + task_columns - 1) // task_columns
     tasks, matrix = (tasks_per_block, task_columns), (tiles, columns, outputs)
-    arguments = (tasks, (quantised, row_count, depth), matrix, (activation, residual, out))
+    arguments = (tasks, (quantised, row_count, depth), matrix, (activation, residual, residual_columns, out))
     parallel_for(thread_pool, _multiply_block, blocks * tasks_per_block, arguments)

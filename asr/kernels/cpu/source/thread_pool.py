@@ -4,6 +4,7 @@ The caller publishes its tasks in the pool's state and starts on them itself; wo
 for a worker to arrive, as at an OpenMP barrier, so a core that is busy elsewhere slows nothing else down.
 """
 
+import sys
 from typing import Any
 
 from llvmlite import ir
@@ -17,6 +18,7 @@ from asr.kernels.layout import ARGUMENTS, COUNT, FUNCTION, UNCLAIMED, UNFINISHED
 
 IDLE_SPINS = 4000  # a millisecond or two: longer than the gaps between a step's kernels
 SPINS_BEFORE_SLEEP = 400
+WINDOWS = sys.platform == "win32"
 _TASK = ir.FunctionType(ir.VoidType(), [I64, I8.as_pointer()])
 
 
@@ -45,7 +47,7 @@ _exchange, _subtract = _atomic("xchg"), _atomic("sub")  # both return the old va
 @intrinsic
 def _sched_yield(typing: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        call(builder, "sched_yield", I32)
+        call(builder, "SwitchToThread" if WINDOWS else "sched_yield", I32)
 
     return types.void(), emit
 
@@ -53,7 +55,10 @@ def _sched_yield(typing: Any) -> Any:
 @intrinsic
 def _sleep_briefly(typing: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        call(builder, "usleep", I32, I32(20))
+        if WINDOWS:
+            call(builder, "Sleep", ir.VoidType(), I32(0))  # any longer sleep lasts a tick of the clock, up to 16 ms
+        else:
+            call(builder, "usleep", I32, I32(20))
 
     return types.void(), emit
 

@@ -1,6 +1,7 @@
 """A vector of `LANES` numbers, with arithmetic. LLVM spreads one vector over as many registers as it takes."""
 
 import operator
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from llvmlite import ir
@@ -37,7 +38,7 @@ def broadcast(builder: Any, scalar: Any, lanes: int = LANES) -> Any:
     return builder.shuffle_vector(single, single, ir.VectorType(I32, lanes)(None))
 
 
-def pick(builder: Any, first: Any, second: Any, lanes: range) -> Any:
+def pick(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
     """Return some lanes of two vectors laid end to end."""
     return builder.shuffle_vector(first, second, ir.VectorType(I32, len(lanes))(list(lanes)))
 
@@ -50,11 +51,16 @@ def _operands(context: Any, builder: Any, signature: Any, arguments: Any) -> lis
     ]
 
 
+# Each is one instruction on either architecture. Both pass on a NaN from the right; only Arm does from the left.
 def _maximum(builder: Any, left: Any, right: Any) -> Any:
+    if TARGET.is_arm:
+        return call(builder, f"llvm.maximum.v{left.type.count}f32", left.type, left, right)
     return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 
 
 def _minimum(builder: Any, left: Any, right: Any) -> Any:
+    if TARGET.is_arm:
+        return call(builder, f"llvm.minimum.v{left.type.count}f32", left.type, left, right)
     return builder.select(builder.fcmp_ordered("<", left, right), left, right)
 
 
@@ -168,6 +174,15 @@ def store(typing: Any, pointer: Any, vector: Any, count: Any) -> Any:
     return types.void(pointer, floats, types.int64), emit
 
 
+def emit_prefetch(builder: Any, pointer: Any) -> None:
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
+
+
+@intrinsic
+def prefetch(typing: Any, pointer: Any) -> Any:
+    return types.void(pointer), lambda context, builder, signature, arguments: emit_prefetch(builder, arguments[0])
+
+
 @intrinsic
 def _two_to_the(typing: Any, rounded: Any) -> Any:
     """2 ** n, given n + ROUNDER."""
@@ -197,6 +212,15 @@ def exp2(powers: Vector) -> Vector:
     x = powers - (rounded - ROUNDER)
     high_terms = (x * 1.32647272e-3 + 9.67151264e-3) * x + 5.55073374e-2
     return (((high_terms * x + 2.40222421e-1) * x + 6.93146978e-1) * x + 1) * _two_to_the(rounded)
+
+
+@inline
+def rough_exp2(powers: Vector) -> Vector:
+    """2 ** x within 1e-4 of it, for results that are rounded to a byte."""
+    powers = maximum(-100, powers)
+    rounded = powers + ROUNDER
+    x = powers - (rounded - ROUNDER)
+    return (((x * 5.517167e-2 + 2.4261113e-1) * x + 6.9326099e-1) * x + 9.9992807e-1) * _two_to_the(rounded)
 
 
 @inline

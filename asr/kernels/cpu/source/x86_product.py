@@ -1,0 +1,117 @@
+"""The int8 matrix product in AVX2 and AVX-512. `asr.kernels.cpu.source.int8` says what it computes."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.extending import intrinsic
+
+from asr.kernels.cpu.source.intrinsics import TARGET, Bytes, Floats, call, inline
+from asr.kernels.cpu.source.vectors import (
+    FLOATS,
+    I8,
+    I16,
+    I32,
+    INTS,
+    LANES,
+    broadcast,
+    floats,
+    ints,
+    pick,
+    prefetch,
+    store,
+)
+from asr.kernels.layout import PREFETCH_BYTES, TILE_ROWS
+
+
+def _dot_register(builder: Any, sums: Any, quantised: Any, weights: Any) -> Any:
+    lanes = TARGET.register_lanes
+    bits, as_bytes, as_shorts = lanes * 32, ir.VectorType(I8, lanes * 4), ir.VectorType(I16, lanes * 2)
+    quantised, weights = builder.bitcast(quantised, as_bytes), builder.bitcast(weights, as_bytes)
+    if TARGET.instruction == "vpdpbusd":
+        return call(builder, f"llvm.x86.avx512.vpdpbusd.{bits}", sums.type, sums, quantised, weights)
+    by_pairs, by_fours = {
+        256: ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
+        512: ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
+    }[bits]
+    pairs = call(builder, by_pairs, as_shorts, quantised, weights)
+    return builder.add(sums, call(builder, by_fours, sums.type, pairs, as_shorts([1] * lanes * 2)))
+
+
+@intrinsic
+def _dot4(typing: Any, sums: Any, quantised: Any, tile: Any) -> Any:
+    """Add four quantised values times four rows of a tile to the sums."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sums, width = arguments[0], TARGET.register_lanes
+        quantised = broadcast(builder, builder.load(builder.bitcast(arguments[1], I32.as_pointer()), typ=I32), width)
+        tile = builder.load(builder.bitcast(arguments[2], INTS.as_pointer()), align=1, typ=INTS)
+        registers = [range(start, start + width) for start in range(0, LANES, width)]
+        parts = [
+            _dot_register(builder, pick(builder, sums, sums, lanes), quantised, pick(builder, tile, tile, lanes))
+            for lanes in registers
+        ]
+        while len(parts) > 1:
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [pick(builder, low, high, range(2 * low.type.count)) for low, high in pairs]
+        return parts[0]
+
+    return ints(ints, quantised, tile), emit
+
+
+@intrinsic
+def _no_sums(typing: Any) -> Any:
+    return ints(), lambda *arguments: INTS(None)
+
+
+@intrinsic
+def _as_floats(typing: Any, sums: Any) -> Any:
+    return floats(ints), lambda context, builder, signature, arguments: builder.sitofp(arguments[0], FLOATS)
+
+
+def _row_kernel(rows: int, streaming: bool) -> Any:
+    """Return the product for a fixed number of rows: the compiler drops the branches, and sums in registers."""
+
+    @inline
+    def multiply_rows(quantised: Bytes, stride: int, tile: Bytes, depth: int, sums: Floats) -> None:
+        a = b = c = d = e = f = _no_sums()
+        for at in range(0, depth, 4):
+            weights = tile + at * LANES
+            if streaming:
+                for line in range(0, 4 * LANES, 64):
+                    prefetch(weights + PREFETCH_BYTES + line)
+            a = _dot4(a, quantised + at, weights)
+            if rows > 1:
+                b = _dot4(b, quantised + at + stride, weights)
+                c = _dot4(c, quantised + at + 2 * stride, weights)
+            if rows > 3:
+                d = _dot4(d, quantised + at + 3 * stride, weights)
+                e = _dot4(e, quantised + at + 4 * stride, weights)
+                f = _dot4(f, quantised + at + 5 * stride, weights)
+        store(sums, _as_floats(a), LANES)
+        if rows > 1:
+            store(sums + LANES, _as_floats(b), LANES)
+            store(sums + 2 * LANES, _as_floats(c), LANES)
+        if rows > 3:
+            store(sums + 3 * LANES, _as_floats(d), LANES)
+            store(sums + 4 * LANES, _as_floats(e), LANES)
+            store(sums + 5 * LANES, _as_floats(f), LANES)
+
+    return multiply_rows
+
+
+_one_row, _three_rows = _row_kernel(1, streaming=True), _row_kernel(3, streaming=True)
+_first_six_rows, _six_rows = _row_kernel(6, streaming=True), _row_kernel(6, streaming=False)
+
+
+@inline
+def multiply(quantised: Bytes, stride: int, rows: int, tile: Bytes, depth: int, sums: Floats) -> None:
+    for row in range(0, rows, TILE_ROWS):
+        arguments = (quantised + row * stride, stride, tile, depth, sums + row * LANES)
+        if rows - row == 1:
+            _one_row(*arguments)
+        elif rows - row <= 3:
+            _three_rows(*arguments)
+        elif row == 0:
+            _first_six_rows(*arguments)
+        else:
+            _six_rows(*arguments)

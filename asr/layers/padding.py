@@ -1,0 +1,58 @@
+"""Clips that go through an encoder at once, padded to one length and laid end to end: [clips * rows, width]."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from asr.kernels.reference import Kernels
+from asr.layers.transformer import EncoderAttention
+
+# Those that take a mask. Not cuDNN, which would compile a kernel for every new length.
+_MASKED_AT_ANY_LENGTH = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+
+class Attend(Protocol):
+    def __call__(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """Each [clips * rows, heads, head_dim] -> [clips * rows, heads * head_dim]."""
+
+
+class Padding:
+    """Which rows are no clip's own. Attention and convolutions ask, since only they mix rows."""
+
+    def __init__(self, kernels: Kernels, lengths: Sequence[int]) -> None:
+        self.kernels = kernels
+        self.clips, self.rows = len(lengths), max(lengths)
+        self.is_padding: Tensor | None = None  # [clips, rows], if there is any
+        if min(lengths) < self.rows:
+            self.is_padding = kernels.upload(torch.arange(self.rows) >= torch.tensor(lengths)[:, None])
+
+    def by_clip(self, rows: Tensor) -> Tensor:
+        """[clips * rows, ...] -> [clips, rows, ...]."""
+        return rows.unflatten(0, (self.clips, self.rows))
+
+    def zeroed(self, rows: Tensor) -> Tensor:
+        """Return [clips, rows, width] with zeros for the padding, as a convolution finds beyond a lone clip's end."""
+        by_clip = self.by_clip(rows)
+        return by_clip if self.is_padding is None else by_clip.masked_fill(self.is_padding[:, :, None], 0)
+
+    def masked(self, scores: Tensor) -> Tensor:
+        """Return attention scores [clips, heads, queries, keys] by which no query sees the padding."""
+        return scores if self.is_padding is None else scores.masked_fill(self.is_padding[:, None, None], -torch.inf)
+
+    def attention(self, heads: int, head_dim: int) -> Attend:
+        """Return attention in both directions, within each clip."""
+        if self.clips == 1:
+            return EncoderAttention(self.kernels, heads, head_dim, self.rows, self.rows)
+        is_visible = None if self.is_padding is None else ~self.is_padding[:, None, None]
+
+        def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            queries, keys, values = (self.by_clip(each).transpose(1, 2) for each in (queries, keys, values))
+            with sdpa_kernel(_MASKED_AT_ANY_LENGTH):
+                attended = F.scaled_dot_product_attention(queries, keys, values, attn_mask=is_visible)
+            return attended.transpose(1, 2).flatten(2).flatten(0, 1).contiguous()
+
+        return attend

@@ -1,0 +1,115 @@
+"""The disk cache's files as bytes. This needs no torch, so they can be read while torch is being imported.
+
+A file ends in a checksum of all that comes before.
+"""
+
+import mmap
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+from asr.core.files import partial_path, remove_abandoned_partials
+
+ALIGNMENT_BYTES = 64  # a cache line
+CHECKSUM_BYTES = 16
+
+
+def folder() -> Path:
+    import platformdirs  # a bare GPU machine may lack it, and keeps nothing here
+
+    return Path(os.environ.get("TRANSCRIBE_CACHE_DIR") or platformdirs.user_cache_dir("sayso")).expanduser()
+
+
+def path_of(kind: str, key: object) -> Path:
+    return folder() / kind / xxhash.xxh3_128_hexdigest(repr(key).encode())
+
+
+def write(path: Path, pieces: Iterable[bytes | memoryview]) -> None:
+    """Replace a file atomically."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    remove_abandoned_partials(path.parent)
+    partial, checksum = partial_path(path.parent), xxhash.xxh3_128()
+    try:
+        with partial.open("xb") as file:
+            for piece in pieces:
+                checksum.update(piece)
+                file.write(piece)
+            file.write(checksum.digest())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read(path: Path) -> np.ndarray | None:
+    """Return a file's bytes, starting on a cache line, or None if it is missing or damaged."""
+    for ahead in _reading_ahead:
+        if (contents := ahead.take(path)) is not None:
+            return contents
+    return _read_now(path)
+
+
+def _read_now(path: Path) -> np.ndarray | None:
+    # One read and one digest, since a thread waits for the GIL after each call.
+    try:
+        with path.open("rb") as file:
+            size_bytes = os.fstat(file.fileno()).st_size
+            # Copied and not mapped: every step reads every weight, and NumPy asks for huge pages.
+            memory = np.empty(size_bytes + ALIGNMENT_BYTES, np.uint8)
+            memory = memory[-memory.ctypes.data % ALIGNMENT_BYTES :][:size_bytes]
+            # Faults taken inside the read would lock the whole address space, and hold up the imports beside it.
+            memory[:: mmap.PAGESIZE] = 0
+            file.readinto(memory.data)
+    except OSError:
+        return None
+    with suppress(OSError):
+        os.utime(path)  # eviction goes by this
+    contents, checksum = memory[:-CHECKSUM_BYTES], memory[-CHECKSUM_BYTES:]
+    return contents if xxhash.xxh3_128(contents.data).digest() == checksum.tobytes() else None
+
+
+class _ReadAhead:
+    """The weights of these names, read on another thread."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.asked_for: list[str] = []
+        paths = {name: folder() / "weights" / name for name in names}
+        thread = ThreadPoolExecutor(1, "sayso-reading")
+        self._contents = thread.submit(lambda: {name: _read_now(path) for name, path in paths.items()})
+        thread.shutdown(wait=False)
+
+    def take(self, path: Path) -> np.ndarray | None:
+        if path.parent.name != "weights":
+            return None
+        self.asked_for.append(path.name)
+        contents = self._contents.result()  # all of them, or a model's memory profile would count the next one's
+        if path.name not in contents:  # the guess was wrong, so the rest would only take up the budget
+            contents.clear()
+        return contents.pop(path.name, None)
+
+
+_reading_ahead: list[_ReadAhead] = []
+
+
+@contextmanager
+def reading_ahead(key: object) -> Iterator[None]:
+    """Start to read the weights that were asked for the last time that this block ran with this key.
+
+    Which weights a model needs is known only once torch is there. A wrong guess costs time, and changes nothing else.
+    """
+    list_path = path_of("profiles", ("weights read", key))
+    stored = _read_now(list_path)
+    names = [] if stored is None else stored.tobytes().decode().split()
+    ahead = _ReadAhead(names)
+    _reading_ahead.append(ahead)
+    try:
+        yield
+    finally:
+        _reading_ahead.remove(ahead)
+    if ahead.asked_for != names:
+        with suppress(OSError):
+            write(list_path, [" ".join(ahead.asked_for).encode()])

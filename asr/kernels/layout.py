@@ -10,6 +10,7 @@ GROUP_FIELDS = 4  # first query, queries, first span, spans
 # The CPU's int8 matrix product.
 TILE_ROWS = 6  # multiplied at once: six rows of sums, one row of weights and a broadcast fill the registers
 ROW_SCALE_BYTES = 64  # after each quantised row of activations: its scale and offset
+NARROW_DEPTH = 16  # bytes of a row whose products are summed in 16 bits, on targets that have narrow sums
 PREFETCH_BYTES = 2048  # how far ahead of the product a tile is fetched
 GELU, SILU, RELU = 1, 2, 3  # the activation after it; 0 is none
 
@@ -21,6 +22,15 @@ MASK_FIELDS = 4 + 2 * FORBIDDEN_RANGES  # suppressed tokens and their count, the
 # The CPU thread pool's shared state, in int64 words. The two counters have a cache line each.
 UNCLAIMED, FUNCTION, ARGUMENTS, COUNT, UNFINISHED = 0, 1, 2, 3, 16
 POOL_STATE_WORDS = 32
+
+
+def narrow_bound(max_activation: int) -> float:
+    """Return what the numbers of one sign that share a 16-bit sum may add up to, before they are rounded.
+
+    In each `NARROW_DEPTH` bytes of a tile's column, one sum takes the first pair of every four, and another the second.
+    """
+    most_rounding = 0.5 * NARROW_DEPTH / 2
+    return (2**15 - 1) // max_activation - most_rounding
 
 
 def int8_head_offsets(depth: int) -> tuple[int, int, int, int, int, int]:

@@ -95,6 +95,15 @@ def test_the_largest_products_do_not_saturate(kernels):
 
 
 @on_int8
+def test_no_choice_of_inputs_overflows_a_sum(kernels):
+    """Each row of inputs is at its largest just where one output's weights have one sign."""
+    weight = torch.cat([torch.randn(100, 96), torch.rand(100, 96) / 8 + 1, torch.randn(100, 96).sign()])
+    x = torch.cat([weight > 0, weight < 0]).float()
+    out = kernels.linear(x, Matrix(*kernels.pack(weight, torch.zeros(300)), 300))
+    assert (out - x @ weight.T).abs().max() < 1  # one overflow would be some 16
+
+
+@on_int8
 def test_a_least_value_halfway_between_two_bytes_does_not_wrap_round(kernels):
     least = -(torch.arange(4000) % 255 + 0.5)
     x = torch.stack([least, least + 255], dim=1) * (torch.rand(4000, 1) + 0.5)
@@ -130,6 +139,20 @@ def test_attention_over_ragged_and_shared_pages(kernels, layout_name, heads, kv_
         )
     limit = 1e-4 if not kernels.quantised else 0.005 if layout_name == "self_layout" else 0.05
     assert relative_error(*results) < limit
+
+
+@on_int8
+@pytest.mark.parametrize("run", [1, 2, 4, 16])
+def test_no_pattern_of_keys_or_values_overflows_a_sum(kernels, run):
+    def stripes(*shape):  # along the last axis, in every phase
+        return (torch.arange(shape[-1]) + torch.randint(64, (*shape[:-1], 1))) // run % 2 * 2.0 - 1
+
+    keys, values = stripes(140, 2, 64), stripes(2, 64, 140).permute(2, 0, 1).contiguous() * 2 + 1
+    queries, results = torch.cat([keys[:20] / 8, torch.zeros(1, 2, 64)]), []
+    for backend in (kernels, REFERENCE):
+        pages, spans = written(backend, "cross_layout", keys, values)
+        results.append(backend.attend(queries, pages, BlockTable.of([(21, spans(0, 140))])))
+    assert relative_error(*results) < 0.04
 
 
 @on_int8

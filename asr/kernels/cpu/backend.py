@@ -12,6 +12,7 @@ from asr.kernels.attention import PagedAttention
 from asr.kernels.cpu import arguments
 from asr.kernels.cpu.buffer import ReusedBuffer
 from asr.kernels.cpu.native import Library, ThreadPool
+from asr.kernels.cpu.quantising import quantise_weights
 from asr.kernels.cpu.target import Target
 from asr.kernels.layout import CROSS_PAGE_ROWS, ROW_SCALE_BYTES, TILE_ROWS, int8_head_offsets
 from asr.kernels.masks import TokenMask
@@ -126,7 +127,7 @@ class Int8Kernels(FloatKernels):
 
     def __init__(self, target: Target, compiled: bytes, threads: int) -> None:
         super().__init__(target, compiled, threads)
-        self._max_weight = target.max_weight
+        self._has_narrow_sums = target.has_narrow_sums
         self._scratch = torch.empty(0, dtype=torch.uint8)
         self._large_output = ReusedBuffer()
 
@@ -135,12 +136,7 @@ class Int8Kernels(FloatKernels):
 
     def pack(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
         extra_outputs, extra_inputs = (self._padded(size) - size for size in weight.shape)
-        scales = torch.maximum(weight.amax(1), -weight.amin(1)).clamp(min=1e-20) / self._max_weight
-        quantised, sums = torch.empty_like(weight, dtype=torch.int8), torch.empty_like(scales)
-        for start in range(0, len(weight), 1024):  # in pieces, to need no second float copy of a large matrix
-            piece = slice(start, start + 1024)
-            rounded = (weight[piece] / scales[piece, None]).round_()
-            quantised[piece], sums[piece] = rounded, rounded.sum(1)
+        quantised, scales, sums = quantise_weights(weight, self._has_narrow_sums)
         quantised = F.pad(quantised, (0, extra_inputs, 0, extra_outputs))
         tiles = quantised.view(-1, self._lanes, quantised.shape[1] // 4, 4).transpose(
             1, 2

@@ -70,6 +70,18 @@ def largest_products(kernels: Kernels) -> Tensor:
     return kernels.linear(rows, Matrix(*kernels.pack(signs.repeat(1, 5120), torch.zeros(16)), 16))
 
 
+@case(int8_tolerance=0.02)
+def largest_attention_products(kernels: Kernels) -> Tensor:
+    """The same for keys that equal a query, and for equal values under even weights."""
+    layout = kernels.cross_layout(KVShape(1, 1, 64))
+    pages, spans = torch.zeros(1, *layout.shape, dtype=layout.dtype)[:, 0], spans_of([0], layout.rows, 0, 64)
+    signs = torch.tensor([1.0, -1.0]).repeat_interleave(32)
+    keys, values = signs[:, None].repeat(1, 64), signs[:, None] * signs + 3
+    kernels.write(pages, span_tensor(spans), keys[:, None], values[:, None])
+    queries = torch.tensor([1.0, -1.0, 0.0]).view(3, 1, 1).repeat(1, 1, 64)
+    return kernels.attend(queries, pages, BlockTable.of([(3, spans)]))
+
+
 @case(int8_tolerance=0.005)
 def self_attention(kernels: Kernels) -> Tensor:
     return _attention(kernels, kernels.self_layout, causal=True)

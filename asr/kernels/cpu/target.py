@@ -22,9 +22,9 @@ class Target:
     max_activation: int
 
     @property
-    def max_weight(self) -> int:
-        """In a linear layer the weights give up that bit, since it is the activations that have outliers."""
-        return 63 if self.instruction == "vpmaddubsw" else 127
+    def has_narrow_sums(self) -> bool:
+        """Whether several products are summed in 16 bits, which limits the size of the signed bytes."""
+        return self.instruction == "vpmaddubsw"
 
     @property
     def has_signed_activations(self) -> bool:

@@ -45,7 +45,7 @@ def test_the_embedder_equals_sentence_transformers(name):
         assert_close(model.embed(documents, truncate="end"), expected)
         assert_close(model.score(DOCUMENTS[0], DOCUMENTS), expected[:-1] @ expected[0])
     with text_model(name, exact=False) as model:
-        least_cosine = 0.98 if chosen_target().max_weight < 127 else 0.99  # without VNNI there is a bit less
+        least_cosine = 0.98 if chosen_target().has_narrow_sums else 0.99  # without VNNI there is a bit less
         assert (model.embed(documents, truncate="end") * expected).sum(1).min() > least_cosine
 
 

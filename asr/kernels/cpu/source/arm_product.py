@@ -1,8 +1,4 @@
-"""The int8 matrix product in Arm's 128-bit registers. `asr.kernels.cpu.source.int8` says what it computes.
-
-Each loop is a function of its own, so that it has all 32 registers whatever kernel calls it. Its name, such as
-`sdot_6_rows`, is how tests and profiles find it.
-"""
+"""The int8 matrix product in Arm's 128-bit registers. `asr.kernels.cpu.source.int8` says what it computes."""
 
 from collections.abc import Callable
 from functools import partial
@@ -15,6 +11,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from asr.kernels.cpu.source.intrinsics import TARGET, Bytes, Floats, call, inline, stack
+from asr.kernels.cpu.source.loops import call_of, load_at, pinned, row_starts, store_at
 from asr.kernels.cpu.source.vectors import F32, I8, I16, I32, I64, LANES, emit_prefetch, pick
 from asr.kernels.layout import PREFETCH_BYTES, TILE_ROWS
 
@@ -41,20 +38,6 @@ class Step(NamedTuple):
     paired: Any  # the same place in a copy of the tile, laid out for the matrix instruction
 
 
-def _load(builder: Any, pointer: Any, kind: Any, index: int = 0) -> Any:
-    address = builder.gep(builder.bitcast(pointer, kind.as_pointer()), [I64(index)])
-    return builder.load(address, align=1, typ=kind)
-
-
-def _store(builder: Any, pointer: Any, value: Any, index: int) -> None:
-    builder.store(value, builder.gep(builder.bitcast(pointer, value.type.as_pointer()), [I64(index)]), align=1)
-
-
-def _pinned(builder: Any, value: Any, register_class: str) -> Any:
-    """Return `value`, computed by this point and held in a register. LLVM moves no load above it."""
-    return builder.asm(ir.FunctionType(value.type, [value.type]), "", f"={register_class},0", [value], side_effect=True)
-
-
 def _prefetch(builder: Any, step: Step) -> None:
     for line in range(0, step.rows[0].type.count * 4 * LANES, 64):
         emit_prefetch(builder, builder.gep(step.tile, [I64(PREFETCH_BYTES + line)]))
@@ -62,14 +45,14 @@ def _prefetch(builder: Any, step: Step) -> None:
 
 def _tile_quads(builder: Any, tile: Any, index: int) -> list[Any]:
     """Return two registers: the next two quads of four columns."""
-    return [_load(builder, tile, WORDS, quad * REGISTERS + index) for quad in (0, 1)]
+    return [load_at(builder, tile, WORDS, quad * REGISTERS + index) for quad in (0, 1)]
 
 
 def _accumulate(builder: Any, instruction: str, sums: Any, left: Any, right: Any, is_crowded: bool) -> None:
     """Add a product to `sums`. Where registers are scarce, LLVM must not start on later ones, or it would spill."""
     operands = builder.load(sums), builder.bitcast(left, BYTES), builder.bitcast(right, BYTES)
     total = call(builder, f"llvm.aarch64.neon.{instruction}.v4i32.v16i8", WORDS, *operands)
-    builder.store(_pinned(builder, total, "w") if is_crowded else total, sums)
+    builder.store(pinned(builder, total, "w") if is_crowded else total, sums)
 
 
 def _dot_step(builder: Any, step: Step, sums: list[Any]) -> None:
@@ -78,7 +61,7 @@ def _dot_step(builder: Any, step: Step, sums: list[Any]) -> None:
     is_crowded = len(step.rows) > 4
     for quad in range(4):
         for first in range(0, REGISTERS, 2):  # six rows leave two registers for weights
-            both = [_load(builder, step.tile, WORDS, quad * REGISTERS + index) for index in (first, first + 1)]
+            both = [load_at(builder, step.tile, WORDS, quad * REGISTERS + index) for index in (first, first + 1)]
             for index, weights in enumerate(both, start=first):
                 for row, quads in enumerate(step.rows):
                     repeated = pick(builder, quads, quads, [quad] * 4)  # free: the instruction takes a lane
@@ -104,12 +87,12 @@ def _matrix_step(builder: Any, step: Step, sums: list[Any], is_first: bool) -> N
             first, second = _tile_quads(builder, step.tile, index)
             column_pairs = [pick(builder, first, second, lanes) for lanes in ([0, 4, 1, 5], [2, 6, 3, 7])]
         else:
-            column_pairs = [_load(builder, step.paired, WORDS, 2 * index + half) for half in (0, 1)]
+            column_pairs = [load_at(builder, step.paired, WORDS, 2 * index + half) for half in (0, 1)]
         for at, columns in enumerate(column_pairs, start=2 * index):
             for pair, rows in enumerate(row_pairs):
                 _accumulate(builder, "usmmla", sums[pair * 2 * REGISTERS + at], rows, columns, is_crowded=is_first)
             if is_first:
-                _store(builder, step.paired, columns, at)
+                store_at(builder, step.paired, columns, at)
 
 
 def _matrix_result(builder: Any, sums: list[Any]) -> list[Any]:
@@ -160,31 +143,19 @@ def _loop(method: Method, rows: int) -> Any:
     Only the matrix loops use their last argument, `paired`. The others are given the tile again.
     """
 
-    def define(function: Any) -> None:
-        function.linkage = "linkonce_odr"
-        function.attributes.add("noinline")
-        quantised, stride, tile, depth, out, paired = function.args
-        builder = ir.IRBuilder(function.append_basic_block())
+    def body(builder: Any, quantised: Any, stride: Any, tile: Any, depth: Any, out: Any, paired: Any) -> None:
         sums = [cgutils.alloca_once_value(builder, WORDS(None)) for _ in range(rows * method.sums_per_row)]
-        starts = [builder.gep(quantised, [builder.mul(stride, I64(row))]) for row in range(rows)]
-        starts = [_pinned(builder, start, "r") for start in starts]  # or LLVM adds up the strides in every pass
+        starts = row_starts(builder, quantised, stride, rows)
         with cgutils.for_range_slice(builder, I64(0), depth, I64(4 * method.quads)) as (at, _):
-            quads = [_load(builder, builder.gep(start, [at]), ir.VectorType(I32, method.quads)) for start in starts]
+            quads = [load_at(builder, builder.gep(start, [at]), ir.VectorType(I32, method.quads)) for start in starts]
             places = [builder.gep(each, [builder.mul(at, I64(LANES))]) for each in (tile, paired)]
             method.add_step(builder, Step(quads, *places), sums)
         for index, register in enumerate(method.result(builder, [builder.load(each) for each in sums])):
-            _store(builder, out, builder.sitofp(register, ir.VectorType(F32, 4)), index)
-        builder.ret_void()
+            store_at(builder, out, builder.sitofp(register, ir.VectorType(F32, 4)), index)
 
     @intrinsic
     def multiply_rows(typing: Any, quantised: Any, stride: Any, tile: Any, depth: Any, sums: Any, paired: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-            kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-            function = cgutils.get_or_insert_function(builder.module, kind, f"{method.name}_{rows}_rows")
-            if function.is_declaration:
-                define(function)
-            builder.call(function, arguments)
-
+        emit = call_of(f"{method.name}_{rows}_rows", body)
         return types.void(quantised, types.int64, tile, types.int64, sums, paired), emit
 
     return multiply_rows

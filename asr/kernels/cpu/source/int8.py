@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from asr.kernels.cpu.source import arm_product, x86_product
+from asr.kernels.cpu.source import arm_product, x86_narrow_product, x86_product
 from asr.kernels.cpu.source.intrinsics import TARGET, Bytes, Floats, inline
 from asr.kernels.cpu.source.vectors import (
     FLOATS,
@@ -30,14 +30,15 @@ from asr.kernels.cpu.source.vectors import (
 
 MAX_ACTIVATION = TARGET.max_activation
 IS_SIGNED = TARGET.has_signed_activations
+HAS_NARROW_SUMS = TARGET.has_narrow_sums
 TINY = np.float32(1e-20)  # keeps the scale of an all-zero row finite
 TIE_MARGIN = np.float32(1e-4)  # more than float32 rounds a number below 256 by
 
 # multiply(quantised, stride, rows, tile, depth, sums): sums [rows, LANES] = quantised [rows, depth] x tile.
 # Both need room for a multiple of TILE_ROWS rows, and `depth` is padded. The bytes of a row come from `quantise`, or
 # lie between 0 and MAX_ACTIVATION. The sums are exact integers until they are stored, so a row's result never depends
-# on its neighbours.
-multiply = (arm_product if TARGET.is_arm else x86_product).multiply
+# on its neighbours. Where sums are narrow, the tile must keep to `asr.kernels.layout.narrow_bound`.
+multiply = (arm_product if TARGET.is_arm else x86_narrow_product if HAS_NARROW_SUMS else x86_product).multiply
 
 
 @inline

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from asr.kernels.cpu.source.int8 import TINY, padded, store_bytes, store_tile_rows
+from asr.kernels.cpu.source.int8 import HAS_NARROW_SUMS, MAX_ACTIVATION, TINY, padded, store_bytes, store_tile_rows
 from asr.kernels.cpu.source.intrinsics import Bytes, Floats, Longs, export, inline, stack, view
 from asr.kernels.cpu.source.thread_pool import parallel_for
 from asr.kernels.cpu.source.vectors import (
     LANES,
+    Vector,
     load,
     magnitude,
     maximum,
@@ -21,8 +22,10 @@ from asr.kernels.cpu.source.vectors import (
     splat,
     store,
 )
-from asr.kernels.layout import CROSS_PAGE_ROWS, SPAN_FIELDS, int8_head_offsets
+from asr.kernels.cpu.source.x86_narrow_product import narrow_totals
+from asr.kernels.layout import CROSS_PAGE_ROWS, NARROW_DEPTH, SPAN_FIELDS, int8_head_offsets, narrow_bound
 
+NARROW_BOUND = narrow_bound(MAX_ACTIVATION)
 head_offsets = inline(int8_head_offsets)
 
 
@@ -33,6 +36,27 @@ def head_parts(page: Bytes, depth: int) -> tuple[Any, ...]:
     key_scales, key_sums = view(page + ends[1], np.float32), view(page + ends[2], np.float32)
     key_centre, value_scales = view(page + ends[3], np.float32), view(page + ends[4], np.float32)
     return page, page + ends[0], key_scales, key_sums, key_centre, value_scales
+
+
+@inline
+def _narrow_reach(magnitudes: Vector, sums: Vector) -> Vector:
+    """Return the least number that may become 127, given the totals of numbers that share a 16-bit sum."""
+    larger_side = (magnitudes + magnitude(sums)) / 2  # of the positive and the negative numbers
+    return larger_side * (127 / NARROW_BOUND)
+
+
+@inline
+def _narrow_reach_of_columns(source: Floats, stride: int, rows: int, columns: int) -> Vector:
+    reach, last = splat(0), rows - 1  # rows past the last repeat it, so that the inner loop can be unrolled
+    for step in range(0, rows, NARROW_DEPTH):
+        for pair in range(0, 4, 2):
+            magnitudes = sums = splat(0)
+            for quad in range(0, NARROW_DEPTH, 4):
+                first = load(source + min(step + quad + pair, last) * stride, columns)
+                second = load(source + min(step + quad + pair + 1, last) * stride, columns)
+                magnitudes, sums = magnitudes + (magnitude(first) + magnitude(second)), sums + (first + second)
+            reach = maximum(reach, _narrow_reach(magnitudes, sums))
+    return reach
 
 
 @inline
@@ -49,7 +73,10 @@ def _write_keys(page: Bytes, source: Floats, stride: int, rows: int, head_dim: i
         key = source + row * stride
         largest = sums = splat(0)
         for at in range(0, depth, LANES):
-            largest = maximum(largest, magnitude(load(key + at, head_dim - at) - load(centre + at, LANES)))
+            centred = load(key + at, head_dim - at) - load(centre + at, LANES)
+            largest = maximum(largest, magnitude(centred))
+            if HAS_NARROW_SUMS:
+                largest = maximum(largest, _narrow_reach(narrow_totals(magnitude(centred)), narrow_totals(centred)))
         scales[row] = reduce_max(largest) / np.float32(127) + TINY
         for at in range(0, depth, LANES):
             rounded = nearest((load(key + at, head_dim - at) - load(centre + at, LANES)) * (1 / scales[row]))
@@ -71,6 +98,8 @@ def _write_values(page: Bytes, source: Floats, stride: int, rows: int, head_dim:
         largest = splat(0)
         for row in range(rows):
             largest = maximum(largest, magnitude(load(source + row * stride + at, head_dim - at)))
+        if HAS_NARROW_SUMS:
+            largest = maximum(largest, _narrow_reach_of_columns(source + at, stride, rows, head_dim - at))
         scale = largest / 127 + TINY
         store(scales + at, scale, LANES)
         inverse, last = 1 / scale, rows - 1  # rows past the last repeat it, and never get any weight

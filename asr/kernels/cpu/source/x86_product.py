@@ -1,4 +1,4 @@
-"""The int8 matrix product in AVX2 and AVX-512. `asr.kernels.cpu.source.int8` says what it computes."""
+"""The int8 matrix product with VNNI. `asr.kernels.cpu.source.int8` says what it computes."""
 
 from typing import Any
 
@@ -6,35 +6,14 @@ from llvmlite import ir
 from numba.extending import intrinsic
 
 from asr.kernels.cpu.source.intrinsics import TARGET, Bytes, Floats, call, inline
-from asr.kernels.cpu.source.vectors import (
-    FLOATS,
-    I8,
-    I16,
-    I32,
-    INTS,
-    LANES,
-    broadcast,
-    floats,
-    ints,
-    pick,
-    prefetch,
-    store,
-)
+from asr.kernels.cpu.source.vectors import FLOATS, I8, I32, INTS, LANES, broadcast, floats, ints, pick, prefetch, store
 from asr.kernels.layout import PREFETCH_BYTES, TILE_ROWS
 
 
 def _dot_register(builder: Any, sums: Any, quantised: Any, weights: Any) -> Any:
-    lanes = TARGET.register_lanes
-    bits, as_bytes, as_shorts = lanes * 32, ir.VectorType(I8, lanes * 4), ir.VectorType(I16, lanes * 2)
-    quantised, weights = builder.bitcast(quantised, as_bytes), builder.bitcast(weights, as_bytes)
-    if TARGET.instruction == "vpdpbusd":
-        return call(builder, f"llvm.x86.avx512.vpdpbusd.{bits}", sums.type, sums, quantised, weights)
-    by_pairs, by_fours = {
-        256: ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
-        512: ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
-    }[bits]
-    pairs = call(builder, by_pairs, as_shorts, quantised, weights)
-    return builder.add(sums, call(builder, by_fours, sums.type, pairs, as_shorts([1] * lanes * 2)))
+    bits = TARGET.register_lanes * 32
+    operands = [builder.bitcast(each, ir.VectorType(I8, bits // 8)) for each in (quantised, weights)]
+    return call(builder, f"llvm.x86.avx512.vpdpbusd.{bits}", sums.type, sums, *operands)
 
 
 @intrinsic

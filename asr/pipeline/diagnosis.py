@@ -10,7 +10,7 @@ from statistics import fmean
 from asr.contract.family import Phrase
 from asr.contract.thresholds import Thresholds
 from asr.pipeline.attempt import Attempt
-from asr.pipeline.window import MAYBE_SPEECH, frames
+from asr.pipeline.window import MAYBE_SPEECH, SPEECH, frames
 
 TIMESTAMP_SLACK_SECONDS = 0.3
 SHORTEST_WORD_SECONDS = 0.09  # of clear voice
@@ -20,6 +20,7 @@ EARLIEST_RESUME = 0.25  # of the window: a model that stops sooner is in trouble
 MISSING_NATS = 6.0
 REPEATED_NATS = 3.0
 ONE_ROUND_SECONDS = 1.5  # a loop is written once, which is likely to be right for this much audio
+CUT_TOKENS = 2  # that a cut within speech may add: the model guesses a word on either side
 
 _THREE_TIMES_RUNNING = re.compile(r"\b(\w+ (?:\w+ ){1,11})\1\1")
 _EIGHT_WORDS_AGAIN = re.compile(r"\b((?:\w+ ){8}).*\b\1")
@@ -253,7 +254,14 @@ def cost_beside(parts: list[Diagnosis], rivals: list[Diagnosis]) -> float:
     """
     cost, thresholds = sum(part.cost for part in parts), parts[0].attempt.clip.model.thresholds
     is_sure = not any(each.is_repetitive or each.is_low_confidence for each in rivals if each.phrases)
-    found_tokens = sum(each.spoken_tokens for each in rivals) - sum(part.spoken_tokens for part in parts)
-    if is_sure and found_tokens >= thresholds.found_tokens and any(part.may_hide_a_gap for part in parts):
-        return cost + MISSING_NATS * found_tokens / thresholds.usual_tokens_per_second
+    found = found_tokens(rivals, parts)
+    if is_sure and found >= thresholds.found_tokens and any(part.may_hide_a_gap for part in parts):
+        return cost + MISSING_NATS * found / thresholds.usual_tokens_per_second
     return cost
+
+
+def found_tokens(parts: list[Diagnosis], rivals: list[Diagnosis]) -> int:
+    """Return how many more spoken tokens some parts have than their rivals, less those that their cuts explain."""
+    cuts_in_speech = sum(part.attempt.window.voice[0] >= SPEECH for part in parts[1:])
+    more_tokens = sum(part.spoken_tokens for part in parts) - sum(each.spoken_tokens for each in rivals)
+    return more_tokens - CUT_TOKENS * int(cuts_in_speech)

@@ -10,7 +10,7 @@ from asr.contract.family import Instruction
 from asr.engine.requests import Clip, Priority
 from asr.pipeline.alignment import with_overlong_words, without_guessed_ending
 from asr.pipeline.attempt import Attempt
-from asr.pipeline.diagnosis import Diagnosis, Fault, cost_beside
+from asr.pipeline.diagnosis import Diagnosis, Fault, cost_beside, found_tokens
 from asr.pipeline.splitting import split_around
 from asr.pipeline.task import Task
 from asr.pipeline.window import Window, frames
@@ -54,13 +54,14 @@ class WindowDecoder:
         finished: list[Diagnosis] = []
         while waiting:
             part = waiting[0]
-            remedy = self._next_remedy(part)
-            if remedy is None:
+            untried = self._next_remedy(part)
+            if untried is None:
                 finished.append(waiting.pop(0).best)
                 continue
+            fault, remedy = untried
             part.used.add(remedy)
             retry = await remedy(self, part, finished)
-            if not _wins(retry, part.best, remedy):
+            if not _wins(retry, part.best, fault, remedy):
                 continue
             if len(retry) == 1:
                 part.best = retry[0]
@@ -83,17 +84,17 @@ class WindowDecoder:
             # A short recording may well come again; a window of a long one will not.
             self.task.engine.release(clip, keep=clip is self.clip and self.priority < Priority.LONG)
 
-    def _next_remedy(self, part: _Part) -> "Remedy | None":
+    def _next_remedy(self, part: _Part) -> "tuple[Fault, Remedy] | None":
         faults = part.best.faults
         if Fault.TOKEN_LIMIT in faults and self.task.options.max_tokens is not None:  # as the user asked
             return None
-        remedy = next((each for fault in faults for each in REMEDIES[fault] if each not in part.used), None)
+        untried = [(fault, remedy) for fault in faults for remedy in REMEDIES[fault] if remedy not in part.used]
         is_spent = self._decoded_seconds >= MAX_PASSES * max(self.window.seconds, SHORTEST_BUDGET_SECONDS)
-        if remedy is None or is_spent:
+        if not untried or is_spent:
             verdict = "no speech" if part.best.is_hallucination else ", ".join(faults) or "no fault"
-            log.debug("%s: final, with %s%s", part.best.attempt, verdict, "; the budget is spent" * bool(remedy))
+            log.debug("%s: final, with %s%s", part.best.attempt, verdict, "; the budget is spent" * bool(untried))
             return None
-        return remedy
+        return untried[0]
 
     # The remedies. Each gets the part at fault, and the finished parts before it.
 
@@ -219,12 +220,15 @@ def context_tokens(parts: Sequence[Diagnosis]) -> list[int]:
     return tokens
 
 
-def _wins(retry: Retry, best: Diagnosis, remedy: Remedy) -> bool:
+def _wins(retry: Retry, best: Diagnosis, fault: Fault, remedy: Remedy) -> bool:
     loses_all_text = best.phrases and not any(part.phrases or part.is_hallucination for part in retry)
     if not retry or loses_all_text:
         return False
     cost, cost_so_far = cost_beside(retry, [best]), cost_beside([best], retry)
-    outcome = "wins" if cost < cost_so_far else "loses"
+    # If nothing was skipped, the speaker is just slow, and the attempt that heard the most at once is the best.
+    finds_no_words = fault is Fault.FEW_TOKENS and found_tokens(retry, [best]) <= 0
+    wins = cost < cost_so_far and not finds_no_words
+    outcome = "finds no more words" if finds_no_words else "wins" if wins else "loses"
     name, faults = remedy.__name__.replace("_", " "), ", ".join(best.faults)
     log.debug("%s: %s; retry (%s) %s, %.1f to %.1f", best.attempt, faults, name, outcome, cost, cost_so_far)
-    return cost < cost_so_far
+    return wins

@@ -75,11 +75,11 @@ def test_weak_voice_activity_needs_a_second_sign(base, script, monkeypatch, logp
 
 
 def test_a_loop_that_cannot_be_mended_is_written_once_with_a_warning(base, script):
-    requests = script(lambda request: (0, " Yes, indeed" * 16), ended=False)
-    transcript = base.transcribe((speech("word"), RATE), language="en")
+    requests = script(lambda request: (0, " Please close" * 24), ended=False)
+    transcript = base.transcribe((speech("phrase")[: round(1.5 * RATE)], RATE), language="en")
     assert [request.search.params.temperature for request in requests] == [0, 0, 0.2, 0.4, 0.6, 0.8, 1]
-    assert transcript.text == "Yes, indeed"
-    assert [(each.code, each.start, round(each.end, 1)) for each in transcript.warnings] == [("repetition", 0, 0.9)]
+    assert transcript.text == "Please close"
+    assert [(each.code, each.start, round(each.end, 1)) for each in transcript.warnings] == [("repetition", 0, 1.5)]
 
 
 @pytest.mark.parametrize(
@@ -119,6 +119,21 @@ def test_a_sentence_that_breaks_off_is_not_finished(base, script):
     script(first_only(0, " Every morning my neighbor waters the plants, and then she goes home to have her lunch.", 6))
     said = base.transcribe(speech("garden"), language="en", end=1.8).text  # just as "the" begins
     assert said.removesuffix(" the") == "Every morning my neighbor waters"
+
+
+@pytest.mark.parametrize("again", [" just before midnight,", " And then we all went home."])
+def test_a_loop_after_the_last_word_is_cut_off_with_no_retry(base, script, again):
+    requests = script(first_only(0, f" {text('train')}", again * 12), ended=False)
+    assert base.transcribe(speech("train"), language="en").text == text("train")
+    assert len(requests) == 1
+
+
+def test_a_slow_speaker_is_not_replaced_by_parts_that_have_no_more_words(base, script):
+    whole = (0, " Please close the window. Please close the door.", 6.6)
+    requests = script(lambda request: (0, " Clothes, the, wind, oh, ...") if request.is_retry else whole)
+    phrase = speech("phrase")
+    assert base.transcribe(join(phrase, silence(1), phrase), language="en").text == whole[1].strip()
+    assert len(requests) > 1
 
 
 def test_unsure_text_falls_back_and_is_reported(base, script):

@@ -30,9 +30,9 @@ async def without_guessed_ending(task: Task, attempt: Attempt) -> Attempt:
     """Return the attempt less the words that align with the padding, where Whisper finishes a broken-off sentence."""
     if not (_may_run_on(attempt) and task.model.alignment_probe(attempt.instruction)):
         return attempt
-    words = _words_into_loop(attempt)
+    words = group_words(attempt, 0, attempt.loop_index or len(attempt.token_bytes))
     times = await time_words(task, attempt, words, PADDING_SAMPLES) or []
-    guessed = [word for word, (start, _) in zip(words[1:], times[1:], strict=False) if _is_past_audio(attempt, start)]
+    guessed = [word for word, (start, _) in zip(words[1:], times[1:], strict=False) if start >= attempt.window.seconds]
     if not guessed:
         return attempt
     first = guessed[0].tokens[0].position
@@ -42,26 +42,12 @@ async def without_guessed_ending(task: Task, attempt: Attempt) -> Attempt:
 
 
 def _may_run_on(attempt: Attempt) -> bool:
-    """Whether the text may go on past the audio: speech is cut off, the model's own clock runs over, or it loops."""
+    """Whether the text may go on past the audio: speech is cut off, or the model's own clock runs over."""
     if not attempt.phrases or attempt.options.no_speech_threshold is None:
         return False
     window = attempt.window
     is_cut_off = window.speech_seconds(window.seconds - EDGE_SECONDS) > 0
-    runs_over = (attempt.phrases[-1].end or 0) > window.seconds + OVERRUN_SECONDS
-    return is_cut_off or runs_over or attempt.loop_index is not None
-
-
-def _words_into_loop(attempt: Attempt) -> list[TokenWord]:
-    """Return the words up to the first that a loop repeats. Its time shows whether the audio had ended by then."""
-    words = group_words(attempt, 0, len(attempt.token_bytes))
-    if attempt.loop_index is None:
-        return words
-    return words[: 1 + sum(word.tokens[0].position < attempt.loop_index for word in words)]
-
-
-def _is_past_audio(attempt: Attempt, seconds: float) -> bool:
-    """Whether a word that starts here lies in the padding. For a loop, the quiet before the padding counts too."""
-    return seconds >= attempt.window.seconds or (attempt.loop_index is not None and attempt.window.is_steady(seconds))
+    return is_cut_off or (attempt.phrases[-1].end or 0) > window.seconds + OVERRUN_SECONDS
 
 
 async def with_overlong_words(task: Task, attempt: Attempt) -> Attempt:

@@ -17,8 +17,8 @@ class Target:
     register_lanes: int  # 32-bit lanes in one register
     lanes: int  # lanes in one of the kernels' vectors, which spans several registers
     instruction: str  # the one that multiplies bytes
-    # The largest unsigned byte that may meet any signed one. vpmaddubsw sums pairs of products in 16 bits, so one of
-    # the two must give up a bit, and sdot and smull read both as signed. 0 means that the target has no int8 path.
+    # The largest of attention's queries and softmax weights, as bytes. Narrow sums have room for only seven bits of
+    # them, and sdot and smull read them as signed. 0 means that the target has no int8 path.
     max_activation: int
 
     @property

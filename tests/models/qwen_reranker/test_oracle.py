@@ -6,6 +6,7 @@ import torch
 from transformers import Qwen2Tokenizer, Qwen3ForCausalLM, Qwen3ForSequenceClassification
 
 from asr import ModelError, OptionError
+from asr.kernels.cpu.target import chosen_target
 from asr.models.qwen_reranker.family import DEFAULT_INSTRUCTION, SYSTEM
 from tests import texts
 from tests.models.qwen import tiny
@@ -53,7 +54,9 @@ def test_scores_equal_the_probability_of_yes(tmp_path, form):
         assert model.score(QUERY, DOCUMENTS[0], instruction="Find timetables.") == pytest.approx(told, abs=1e-4)
     assert np.ptp(expected) > 0.05
     with text_model(tmp_path, exact=False, dtype="int8") as model:
-        np.testing.assert_allclose(model.score(QUERY, DOCUMENTS), expected, atol=0.08, rtol=0)
+        # Narrow sums round random weights more coarsely than trained ones, whose largest already sets the scale.
+        tolerance = 0.11 if chosen_target().has_narrow_sums else 0.08
+        np.testing.assert_allclose(model.score(QUERY, DOCUMENTS), expected, atol=tolerance, rtol=0)
 
 
 def test_only_the_texts_are_truncated_and_they_cannot_end_the_turn(tmp_path):

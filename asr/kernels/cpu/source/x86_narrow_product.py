@@ -30,8 +30,9 @@ def narrow_totals(typing: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         [totals] = arguments
-        for bit in (1, 4, 8):  # of a lane's number. Bit 2 says which of the two sums it is in
-            totals = builder.fadd(totals, pick(builder, totals, totals, [lane ^ bit for lane in range(LANES)]))
+        assert NARROW_DEPTH == 16
+        for distance in (1, 4, 8):  # within a pair, and then between the four quads
+            totals = builder.fadd(totals, pick(builder, totals, totals, [lane ^ distance for lane in range(LANES)]))
         return totals
 
     return floats(floats), emit

@@ -21,6 +21,7 @@ SMOOTHING_ROWS = 7
 PADDING_SAMPLES = SAMPLE_RATE // 2
 EDGE_SECONDS = 0.07
 OVERRUN_SECONDS = 0.5
+WORDS_BEFORE_LOOP = 4  # that must be of an ordinary length. Repeats of a longer phrase show as a gap
 WORD_PAUSE_SECONDS = 0.55  # a word that is stretched over a longer pause is pulled back to the speech
 SHORTEST_WORD_FRAMES = frames(0.1)
 FADE_FRAMES = frames(0.25)  # for which voice activity outlasts a word, with the error of alignment
@@ -33,9 +34,30 @@ async def without_guessed_ending(task: Task, attempt: Attempt) -> Attempt:
     words = group_words(attempt, 0, attempt.loop_index or len(attempt.token_bytes))
     times = await time_words(task, attempt, words, PADDING_SAMPLES) or []
     guessed = [word for word, (start, _) in zip(words[1:], times[1:], strict=False) if start >= attempt.window.seconds]
-    if not guessed:
+    return _cut_before(attempt, guessed[0]) if guessed else attempt
+
+
+async def without_trailing_loop(task: Task, attempt: Attempt) -> Attempt:
+    """Return the attempt less a loop that began after the audio's last word."""
+    if attempt.loop_index is None or attempt.options.no_speech_threshold is None:
         return attempt
-    first = guessed[0].tokens[0].position
+    if not task.model.alignment_probe(attempt.instruction):
+        return attempt
+    words = group_words(attempt, 0, len(attempt.token_bytes))
+    words = words[: 1 + sum(word.tokens[0].position < attempt.loop_index for word in words)]  # one word comes again
+    starts = [start for start, _ in await time_words(task, attempt, words, PADDING_SAMPLES) or ()]
+    heard = sum(not attempt.window.is_steady(start) for start in starts)
+    if not 0 < heard < len(starts):
+        return attempt
+    # A word that lasts long may stand for real repeats. Voice activity cannot tell, since it gets used to them.
+    last_starts = [*starts[:heard][-WORDS_BEFORE_LOOP:], attempt.window.seconds]
+    longest_seconds = max(end - start for start, end in pairwise(last_starts))
+    is_stretched = longest_seconds > task.model.thresholds.longest_word_seconds
+    return attempt if is_stretched else _cut_before(attempt, words[heard])
+
+
+def _cut_before(attempt: Attempt, guessed: TokenWord) -> Attempt:
+    first = guessed.tokens[0].position
     trimmed = replace(attempt.before(first), guessed_ending=attempt.text(first))
     # A loop or a token limit that was reached in the padding is harmless. One that left speech uncovered is not.
     return trimmed if attempt.hypothesis.ended or not Diagnosis(trimmed).gaps else attempt

@@ -254,14 +254,14 @@ def cost_beside(parts: list[Diagnosis], rivals: list[Diagnosis]) -> float:
     """
     cost, thresholds = sum(part.cost for part in parts), parts[0].attempt.clip.model.thresholds
     is_sure = not any(each.is_repetitive or each.is_low_confidence for each in rivals if each.phrases)
-    found = found_tokens(rivals, parts)
+    found = extra_tokens(rivals, than=parts)
     if is_sure and found >= thresholds.found_tokens and any(part.may_hide_a_gap for part in parts):
         return cost + MISSING_NATS * found / thresholds.usual_tokens_per_second
     return cost
 
 
-def found_tokens(parts: list[Diagnosis], rivals: list[Diagnosis]) -> int:
-    """Return how many more spoken tokens some parts have than their rivals, less those that their cuts explain."""
-    cuts_in_speech = sum(part.attempt.window.voice[0] >= SPEECH for part in parts[1:])
-    more_tokens = sum(part.spoken_tokens for part in parts) - sum(each.spoken_tokens for each in rivals)
+def extra_tokens(retry: list[Diagnosis], than: list[Diagnosis]) -> int:
+    """Return how many more spoken tokens a retry has than other attempts, less those that its own cuts explain."""
+    cuts_in_speech = sum(part.attempt.window.voice[0] >= SPEECH for part in retry[1:])
+    more_tokens = sum(part.spoken_tokens for part in retry) - sum(part.spoken_tokens for part in than)
     return more_tokens - CUT_TOKENS * int(cuts_in_speech)

@@ -8,9 +8,9 @@ from typing import Any
 
 from asr.contract.family import Instruction
 from asr.engine.requests import Clip, Priority
-from asr.pipeline.alignment import with_overlong_words, without_guessed_ending
+from asr.pipeline.alignment import with_overlong_words, without_guessed_ending, without_trailing_loop
 from asr.pipeline.attempt import Attempt
-from asr.pipeline.diagnosis import Diagnosis, Fault, cost_beside, found_tokens
+from asr.pipeline.diagnosis import Diagnosis, Fault, cost_beside, extra_tokens
 from asr.pipeline.splitting import split_around
 from asr.pipeline.task import Task
 from asr.pipeline.window import Window, frames
@@ -170,6 +170,7 @@ class WindowDecoder:
         temperature = search.get("temperature", self.task.options.temperature)
         attempt = Attempt(window, clip, instruction, self.task.options, hypothesis, temperature, no_speech)
         attempt = await without_guessed_ending(self.task, attempt)
+        attempt = await without_trailing_loop(self.task, attempt)
         return Diagnosis(await with_overlong_words(self.task, attempt))
 
     async def _in_order(self, pieces: Sequence[Window], before: Sequence[Diagnosis]) -> Retry:
@@ -226,7 +227,7 @@ def _wins(retry: Retry, best: Diagnosis, fault: Fault, remedy: Remedy) -> bool:
         return False
     cost, cost_so_far = cost_beside(retry, [best]), cost_beside([best], retry)
     # If nothing was skipped, the speaker is just slow, and the attempt that heard the most at once is the best.
-    finds_no_words = fault is Fault.FEW_TOKENS and found_tokens(retry, [best]) <= 0
+    finds_no_words = fault is Fault.FEW_TOKENS and extra_tokens(retry, than=[best]) <= 0
     wins = cost < cost_so_far and not finds_no_words
     outcome = "finds no more words" if finds_no_words else "wins" if wins else "loses"
     name, faults = remedy.__name__.replace("_", " "), ", ".join(best.faults)

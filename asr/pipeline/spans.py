@@ -10,7 +10,7 @@ from asr.pipeline.window import FRAME_SECONDS
 MAX_QUOTED_CHARACTERS = 200
 MESSAGES = {
     "hallucination": "nobody seems to speak here, so this text was left out",
-    "guessed_ending": "the audio breaks off, so the words that the model added were left out",
+    "guessed_ending": "the model went on after the audio had ended, so those words were left out",
     "missing_text": "there seems to be speech here that has no text",
     "repetition": "the text repeats itself, and may not be what was said",
     "token_limit": "the token limit was reached, so words may be missing",

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from asr.audio import VoiceDetector
+from asr.pipeline import alignment
 from asr.pipeline.fallback import MAX_PASSES
 from tests.pipeline.expectations import assert_text, codes
 from tests.recordings import RATE, join, silence, speech, text
@@ -162,16 +163,36 @@ def test_a_retry_does_not_win_by_skipping_doubtful_words(base, script):
     assert base.transcribe(TWO, language="en").text == text("garden", "train")
 
 
-def test_repeats_that_the_voice_detector_has_got_used_to_are_kept(base, script, monkeypatch):
+@pytest.fixture
+def fading_voice_activity(monkeypatch):
+    """The detector gets used to the speech, and hears it clearly only for so many frames."""
     probabilities = VoiceDetector.probabilities
 
-    def fading(detector, samples):
-        first_frame = getattr(detector, "frames_heard", 0)
-        detector.frames_heard = first_frame + len(samples) // 512
-        return probabilities(detector, samples) * np.where(np.arange(first_frame, detector.frames_heard) < 90, 1, 0.4)
+    def install(clear_frames):
+        def fading(detector, samples):
+            first_frame = getattr(detector, "frames_heard", 0)
+            detector.frames_heard = first_frame + len(samples) // 512
+            is_fresh = np.arange(first_frame, detector.frames_heard) < clear_frames
+            return probabilities(detector, samples) * np.where(is_fresh, 1, 0.4)
 
-    monkeypatch.setattr(VoiceDetector, "probabilities", fading)
+        monkeypatch.setattr(VoiceDetector, "probabilities", fading)
+
+    return install
+
+
+def test_repeats_that_the_voice_detector_has_got_used_to_are_kept(base, script, fading_voice_activity):
+    fading_voice_activity(clear_frames=90)
     script(lambda request: (0, " Yes." * (1 if len(request.clip.samples) < 2 * RATE else 40), 0.9), no_speech=0.7)
+    assert base.transcribe(join(*[speech("word")] * 10), language="en").text.count("Yes") == 10
+
+
+def test_real_repeats_are_not_taken_for_a_loop_after_the_last_word(base, script, fading_voice_activity, monkeypatch):
+    def first_token_takes_all(scores, positions):
+        return np.where(np.arange(positions.stop - positions.start) == 0, 0, scores.shape[2] - 1)
+
+    monkeypatch.setattr(alignment, "follow_attention", first_token_takes_all)
+    fading_voice_activity(clear_frames=60)
+    script(first_only(0, " Yes" * 48), ended=False)
     assert base.transcribe(join(*[speech("word")] * 10), language="en").text.count("Yes") == 10
 
 

@@ -3,7 +3,7 @@
 #
 #     platforms/arm.sh [CHECK...]       all of them by default
 #
-#     neon-matrix, neon-i8mm,           A target's inner loops, its kernel tests, and Whisper tiny's text against this
+#     neon-matrix, neon-i8mm,           A target's inner loops, its kernel tests, and Whisper tiny's words against this
 #     neon-dotprod, neon                machine's. The kernels are cross-compiled, which is far quicker
 #     compiler                          A real first start, in which Arm's Numba makes the same code as cross-compiling
 #     macos                             The object file that a Mac would compile loads and computes rightly
@@ -75,6 +75,11 @@ disassemble() {
     llvm-objdump-22 --disassemble --symbolize-operands --no-addresses --no-show-raw-insn "$work/kernels.o"
 }
 
+# Targets round differently, which can move a comma or a line's end.
+words() {
+    tr -cs '[:alnum:]' '\n' <"$1"
+}
+
 check_target() (
     local target=$1
     emulate ${processors[$target]}
@@ -84,7 +89,7 @@ check_target() (
     export TRANSCRIBE_CPU_TARGET=$target
     "$work/python" -m platforms.arm_kernels test "$target" "$work/linux-$target" "${transcription[@]}"
     cat "$work/linux-$target.txt"
-    diff "$work/native.txt" "$work/linux-$target.txt"
+    diff <(words "$work/native.txt") <(words "$work/linux-$target.txt")
 )
 
 check_compiler() (

@@ -33,6 +33,11 @@ def _token_rows(batch: list[ScheduledRequest]) -> Iterator[tuple[SpeechRequest, 
         row += tokens * len(request.sequences)
 
 
+def _is_ready_to_sample(request: SpeechRequest, tokens: int) -> bool:
+    """Whether a step over this many tokens brings a search to its next token."""
+    return bool(request.search) and tokens == request.uncomputed_tokens
+
+
 class DecoderRunner(SpeechRunner):
     model: DecoderFamily
 
@@ -101,7 +106,7 @@ class DecoderRunner(SpeechRunner):
     def decode(self, batch: list[ScheduledRequest]) -> None:
         self._project_audio([request.clip for request, _ in batch])
         hidden, attention = self._forward(batch)
-        generating = [request for request, tokens in batch if request.search and tokens == request.uncomputed_tokens]
+        generating = [request for request, tokens in batch if _is_ready_to_sample(request, tokens)]
         # The sampler waits for the device, so that copies which start before it need no wait of their own.
         to_host = partial(Tensor.to, device="cpu", non_blocking=bool(generating))
         self._keep_attention_scores(batch, attention, to_host)
@@ -208,7 +213,7 @@ class DecoderRunner(SpeechRunner):
         asked_rows: dict[tuple[SpeechRequest, int], int] = {}
         for request, positions, row in _token_rows(batch):
             tokens = len(positions)
-            if request.search and tokens == request.uncomputed_tokens:
+            if _is_ready_to_sample(request, tokens):
                 sampled_rows += range(row + tokens - 1, row + tokens * len(request.sequences), tokens)
             asked_rows |= {(request, at): row + positions.index(at) for at in request.logits_at if at in positions}
 

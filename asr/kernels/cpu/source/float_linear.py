@@ -6,6 +6,7 @@ torch's product lays the weight out anew at every call, and then has to wake Ope
 import numpy as np
 
 from asr.kernels.cpu.source.intrinsics import Floats, Longs, export, inline, stack
+from asr.kernels.cpu.source.residual import store_output
 from asr.kernels.cpu.source.thread_pool import parallel_for
 from asr.kernels.cpu.source.vectors import LANES, load, prefetch, splat, store
 from asr.kernels.layout import TILE_ROWS
@@ -33,12 +34,11 @@ def _add_products(rows: Floats, stride: int, last: int, piece: Floats, inputs: i
 
 
 @inline
-def _multiply_block(task: int, tasks: tuple, source: tuple, matrix: tuple, result: tuple) -> None:
+def _multiply_block(task: int, tasks: tuple, source: tuple, matrix: tuple, destination: tuple) -> None:
     """Multiply one block of rows by a few tiles."""
     blocks, task_columns = tasks
     rows, stride, row_count, inputs = source
     tiles, bias, outputs = matrix
-    residual, residual_columns, out = result
     first_row, first_column = task % blocks * BLOCK_ROWS, task // blocks * task_columns
     block_rows = min(BLOCK_ROWS, row_count - first_row)
     sums = stack(BLOCK_ROWS * LANES, np.float32)
@@ -52,12 +52,7 @@ def _multiply_block(task: int, tasks: tuple, source: tuple, matrix: tuple, resul
                 _add_products(some_rows, stride, block_rows - 1 - row, piece, count, sums + row * LANES)
         for row in range(block_rows):
             values = load(sums + row * LANES, LANES) + load(bias + column, outputs - column)
-            at = (first_row + row) * outputs + column
-            if residual_columns == 1:
-                values = values + residual[first_row + row]
-            elif residual_columns:
-                values = values + load(residual + at, outputs - column)
-            store(out + at, values, outputs - column)
+            store_output(values, first_row + row, column, outputs, destination)
 
 
 @export

@@ -4,6 +4,7 @@ import numpy as np
 
 from asr.kernels.cpu.source.int8 import multiply, padded, quantise
 from asr.kernels.cpu.source.intrinsics import Bytes, Floats, Longs, export, inline, is_null, stack, view
+from asr.kernels.cpu.source.residual import store_output
 from asr.kernels.cpu.source.thread_pool import parallel_for
 from asr.kernels.cpu.source.vectors import LANES, between, gelu, load, maximum, reduce_sum, silu, splat, store
 from asr.kernels.layout import GELU, RELU, ROW_SCALE_BYTES, SILU
@@ -49,7 +50,7 @@ def _multiply_block(task: int, tasks: tuple, source: tuple, matrix: tuple, resul
     tasks_per_block, task_columns = tasks
     quantised, row_count, depth = source
     tiles, columns, outputs = matrix
-    activation, residual, residual_columns, out = result
+    activation, destination = result
     first_row, first_column = task // tasks_per_block * BLOCK_ROWS, task % tasks_per_block * task_columns
     rows, stride = min(BLOCK_ROWS, row_count - first_row), depth + ROW_SCALE_BYTES
     sums = stack(BLOCK_ROWS * LANES, np.float32)
@@ -61,18 +62,13 @@ def _multiply_block(task: int, tasks: tuple, source: tuple, matrix: tuple, resul
         for row in range(rows):
             scaling = view(quantised + (first_row + row) * stride + depth, np.float32)
             values = (load(sums + row * LANES, LANES) * scaling[0] + weight_sum * scaling[1]) * weight_scale + bias
-            at = (first_row + row) * outputs + column
             if activation == GELU:
                 values = gelu(values)
             elif activation == SILU:
                 values = silu(values)
             elif activation == RELU:
                 values = maximum(0, values)
-            if residual_columns == outputs:
-                values = values + load(residual + at, outputs - column)
-            elif residual_columns:
-                values = values + residual[first_row + row]
-            store(out + at, values, outputs - column)
+            store_output(values, first_row + row, column, outputs, destination)
 
 
 @export
@@ -101,5 +97,5 @@ def linear(
     task_columns = padded(TASK_WEIGHT_BYTES // depth + 1) if blocks < 4 else padded(8 * TASK_WEIGHT_BYTES // depth + 1)
     tasks_per_block = (outputs + task_columns - 1) // task_columns
     tasks, matrix = (tasks_per_block, task_columns), (tiles, columns, outputs)
-    arguments = (tasks, (quantised, row_count, depth), matrix, (activation, residual, residual_columns, out))
+    arguments = (tasks, (quantised, row_count, depth), matrix, (activation, (residual, residual_columns, out)))
     parallel_for(thread_pool, _multiply_block, blocks * tasks_per_block, arguments)

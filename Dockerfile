@@ -5,10 +5,10 @@
 
 FROM python:3.11-slim
 
-# Set this to PyTorch's index of CPU builds, with --build-arg, for an image that is gigabytes smaller.
+# A mirror of PyTorch's CPU builds, for --build-arg where its own index is out of reach.
 ARG PIP_EXTRA_INDEX_URL
 COPY . /tmp/sayso
-RUN pip install --no-cache-dir --constraint /tmp/sayso/constraints.txt /tmp/sayso \
+RUN PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/tmp/sayso/constraints.txt python /tmp/sayso/make.py install \
     && useradd --create-home sayso \
     && install --directory --owner sayso /home/sayso/.cache
 

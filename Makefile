@@ -6,9 +6,9 @@ PYTHON ?= python3
 BIN = .venv/bin
 endif
 
-.PHONY: demo test test-system lint constraints
+.PHONY: demo install test test-system lint constraints
 
-demo test test-system lint:
+demo install test test-system lint:
 	@$(PYTHON) make.py $@
 
 # Pins that are there stay, unless they conflict. To move one: make constraints UPGRADE="--upgrade-package torch"

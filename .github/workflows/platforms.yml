@@ -27,8 +27,6 @@ jobs:
           - { os: ubuntu-24.04-arm, make: make, bin: .venv/bin }
           - { os: macos-15, make: make, bin: .venv/bin }
           - { os: windows-2025, make: python make.py, bin: .venv/Scripts }
-    env:
-      PIP_NO_CACHE_DIR: "1" # on Linux, torch's CUDA libraries would be on the disk twice
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6

@@ -1,6 +1,5 @@
 """The Python API: the one path that every front door takes."""
 
-import copy
 import inspect
 import itertools
 import os
@@ -37,7 +36,9 @@ from asr.pooling.text_model import TextModel
 from asr.runtime import Runtime
 from asr.transcription import RefusedTranscription, Transcription
 
-Audio = str | os.PathLike[str] | bytes | BinaryIO | ArrayLike | tuple[Any, Any] | Mapping[str, Any]
+Audio = (
+    str | os.PathLike[str] | bytes | bytearray | BinaryIO | ArrayLike | Samples | tuple[Any, Any] | Mapping[str, Any]
+)
 T = TypeVar("T", Options, Settings)
 
 _SETTINGS_THAT_CHANGE_ANSWERS = ("dtype", "exact", "detector", "aligner", "speaker_model", "segmentation_model")
@@ -149,7 +150,7 @@ class Transcriber:
         `options` are for all recordings, or one for each. Keywords are those of `stream`. A recording's error is raised
         when its own transcription is read, so the others go on.
         """
-        if isinstance(audios, str | bytes | os.PathLike):
+        if isinstance(audios, str | bytes | bytearray | os.PathLike):
             raise OptionError("transcribe_many takes a list of recordings; give one to transcribe", "audios")
         if isinstance(options, Mapping):
             raise OptionError("options must be an Options or a list of them, not a dict", "options")
@@ -160,7 +161,7 @@ class Transcriber:
         try:
             for audio, own_options in zip(audios, each_options, strict=not is_shared):
                 try:
-                    started.append(self.stream(_own_copy(audio), own_options, **keywords).start())
+                    started.append(self.stream(audio, own_options, **keywords).start())
                 except SaysoError as error:
                     started.append(RefusedTranscription(error, self._runtime))
                 if len(started) >= self.settings.max_active:
@@ -217,24 +218,13 @@ def _changed(original: T, changes: dict[str, Any]) -> T:
     return replace(original, **changes) if changes else original
 
 
-def _own_copy(audio: Any) -> Any:
-    """Return audio that stays as it is while the caller refills its buffer for the next recording."""
-    if isinstance(audio, Mapping):
-        return {key: _own_copy(value) for key, value in audio.items()}
-    if isinstance(audio, tuple):
-        return tuple(map(_own_copy, audio))
-    if not hasattr(audio, "__array__"):
-        return audio
-    return audio.detach().clone() if hasattr(audio, "detach") else copy.copy(audio)
-
-
 def _as_source(
     audio: Any, name: str | None, sample_rate: int | None, temporary_files: ExitStack
 ) -> tuple[Path | Samples, str | None]:
     """Return the audio as a file or as checked samples, and the name that messages are to call it."""
     if isinstance(audio, Mapping) and audio.get("array") is None and (audio.get("bytes") or audio.get("path")):
         audio = audio.get("bytes") or audio["path"]  # Hugging Face's dict, not yet decoded
-    if not (isinstance(audio, str | os.PathLike | bytes) or hasattr(audio, "read")):
+    if not (isinstance(audio, str | os.PathLike | bytes | bytearray) or hasattr(audio, "read")):
         return as_samples(audio, sample_rate, name or "the array"), name
     if sample_rate is not None:
         raise OptionError("sample_rate is for arrays; a file states its own rate", "sample_rate")
@@ -243,7 +233,7 @@ def _as_source(
             with open(audio, "rb") as pipe:
                 return _as_source(pipe, name, None, temporary_files)
         return Path(audio), name
-    stream = BytesIO(audio) if isinstance(audio, bytes) else audio
+    stream = BytesIO(audio) if isinstance(audio, bytes | bytearray) else audio
     # Some containers keep their index at the end, so a stream goes to disk first.
     path = Path(temporary_files.enter_context(tempfile.TemporaryDirectory(prefix="sayso-"))) / "audio"
     name = name or str(getattr(stream, "name", "the audio"))

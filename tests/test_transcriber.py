@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import soundfile
+import torch
 
 import asr
 from tests.pipeline.expectations import assert_text, codes
@@ -36,6 +37,31 @@ def test_every_kind_of_source_gives_the_same_text(base):
     with ThreadPoolExecutor(len(sources)) as pool:
         [said] = {transcript.text for transcript in pool.map(base.transcribe, sources)}
     assert_text(said, text("phrase"))
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda array: array,
+        torch.from_numpy,
+        lambda array: (16_000, array[:, None]),
+        lambda array: {"array": array, "sampling_rate": 16_000},
+    ],
+    ids=["array", "tensor", "pair", "dict"],
+)
+@pytest.mark.parametrize("script", [None, text("phrase")], ids=["transcribed", "aligned"])
+def test_samples_may_be_refilled_once_the_call_returns(base, wrap, script):
+    buffer = speech("phrase").copy()
+    transcription = base.stream(wrap(buffer), language="en", text=script)
+    buffer[:] = 0
+    assert_text(transcription.result().text, text("phrase"))
+
+
+def test_a_bytearray_is_a_file_and_may_be_refilled(base):
+    buffer = bytearray(path("phrase").read_bytes())
+    transcription = base.stream(buffer, language="en")
+    buffer.clear()
+    assert_text(transcription.result().text, text("phrase"))
 
 
 def test_an_array_at_another_rate(base, tmp_path):

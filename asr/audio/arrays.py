@@ -55,14 +55,16 @@ class Samples:
 
 
 def as_samples(audio: Any, sample_rate: int | None = None, name: str = "the array") -> Samples:
-    """Check an array or a tensor: alone, paired with its rate in either order, or in Hugging Face's dict."""
+    """Check and copy an array or a tensor: alone, paired with its rate in either order, or in Hugging Face's dict."""
+    if isinstance(audio, Samples):
+        return audio
     data, paired_rate = _unpack(audio)
     if None not in (sample_rate, paired_rate) and sample_rate != paired_rate:
         raise OptionError(f"sample_rate is {sample_rate}, but {name} came with the rate {paired_rate}", "sample_rate")
     rate = paired_rate if sample_rate is None else sample_rate
     if rate is not None and not (isinstance(rate, numbers.Real) and round(rate) in PLAUSIBLE_RATES):
         raise OptionError(f"sample_rate must be from 1,000 to 3,000,000 Hz, not {rate!r}", "sample_rate")
-    array = _channels_first(_as_array(data), name)
+    array = _channels_first(_as_array(data), name).copy()  # it is read later, when the caller may have refilled it
     return Samples(array, None if rate is None else round(float(rate)), _full_scale(array, name))
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 import asr
-from asr.audio import SAMPLE_RATE
+from asr.audio import SAMPLE_RATE, Samples, as_samples
 from asr.core.languages import parse_language
 from asr.faster_whisper.results import Segment, as_segment
 from asr.faster_whisper.utils import get_logger
@@ -20,11 +20,7 @@ WINDOW_SECONDS = 30
 
 class Clip(NamedTuple):
     offset_seconds: float
-    samples: np.ndarray
-
-    @property
-    def seconds(self) -> float:
-        return len(self.samples) / SAMPLE_RATE
+    samples: Samples
 
 
 class Language(NamedTuple):
@@ -35,14 +31,13 @@ class Language(NamedTuple):
 
 def cut_clips(samples: np.ndarray, spans_seconds: Iterable[tuple[float, float | None]]) -> list[Clip]:
     """Return the spans that hold any audio. One with no end lasts to that of the samples."""
-    clips = []
+    whole, clips = as_samples(samples, SAMPLE_RATE), []
     for start, end in spans_seconds:
         if start < 0 or (end is not None and end < start):
             raise asr.OptionError(f"clip_timestamps has a clip from {start} s to {end} s", "clip_timestamps")
-        clips.append(
-            Clip(start, samples[round(start * SAMPLE_RATE) : None if end is None else round(end * SAMPLE_RATE)])
-        )
-    return [clip for clip in clips if len(clip.samples)]
+        stop = len(samples) if end is None else round(end * SAMPLE_RATE)
+        clips.append(Clip(start, whole.part(round(start * SAMPLE_RATE), stop)))
+    return [clip for clip in clips if clip.samples.seconds]
 
 
 def detect_language(transcriber: asr.Transcriber, samples: np.ndarray) -> Language:
@@ -54,8 +49,8 @@ def transcribe_clips(
     transcriber: asr.Transcriber, clips: list[Clip], options: asr.Options, one_segment_each: bool
 ) -> tuple[Iterator[Segment], Language]:
     """Return the segments, which are decoded as they are read, and the language, which is settled now."""
-    first, *others = clips or [Clip(0.0, np.zeros(0, np.float32))]
-    transcription = transcriber.stream(first.samples, options, sample_rate=SAMPLE_RATE)
+    first, *others = clips or [Clip(0.0, as_samples(np.zeros(0, np.float32), SAMPLE_RATE))]
+    transcription = transcriber.stream(first.samples, options)
     first_stream = _with_warnings_logged(transcription, first)
     if options.language:
         language = Language(parse_language(options.language).code, 1.0, None)
@@ -67,14 +62,15 @@ def transcribe_clips(
             options = replace(options, language=language.code)
 
     def transcribe(clip: Clip) -> list[asr.Segment]:
-        return list(_with_warnings_logged(transcriber.stream(clip.samples, options, sample_rate=SAMPLE_RATE), clip))
+        return list(_with_warnings_logged(transcriber.stream(clip.samples, options), clip))
 
     def segments() -> Iterator[Segment]:
         numbers, pool = itertools.count(1), ThreadPoolExecutor(CLIPS_AT_ONCE, "sayso-clips")
         try:
             streams = itertools.chain([first_stream], pool.map(transcribe, others))
             for clip, stream in zip([first, *others], streams, strict=True):
-                for segment in _joined(stream, clip) if one_segment_each and clip.seconds <= WINDOW_SECONDS else stream:
+                is_one_segment = one_segment_each and clip.samples.seconds <= WINDOW_SECONDS
+                for segment in _joined(stream, clip) if is_one_segment else stream:
                     yield as_segment(segment, next(numbers), clip.offset_seconds, options.word_timestamps)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
@@ -105,7 +101,7 @@ def _joined(stream: Iterable[asr.Segment], clip: Clip) -> Iterator[asr.Segment]:
         yield replace(
             segments[0],
             start=0.0,
-            end=clip.seconds,
+            end=clip.samples.seconds,
             text="".join(segment.text for segment in segments),
             tokens=tuple(token for segment in segments for token in segment.tokens),
             words=tuple(word for segment in segments for word in segment.words),

@@ -90,6 +90,14 @@ def test_clips_keep_the_recordings_clock(model):
     assert_text(said([segments]), text("phrase", "word"))
 
 
+@pytest.mark.parametrize("clips", ["0", "0,4,4"])
+def test_an_array_may_be_refilled_once_the_call_returns(model, clips):
+    buffer = join(speech("word"), silence(4), speech("phrase"))
+    result = model.transcribe(buffer, language="en", clip_timestamps=clips)
+    buffer[:] = 0
+    assert_text(said(result), text("word", "phrase"))
+
+
 def test_vad_parameters_decide_what_is_heard(model):
     talk = join(speech("word"), silence(3), speech("phrase"))
     result = model.transcribe(talk, "en", vad_filter=True, vad_parameters={"min_speech_duration_ms": 1500})

@@ -27,6 +27,7 @@ from asr.faster_whisper.arguments import (
 from asr.faster_whisper.audio import File, decode_audio
 from asr.faster_whisper.recording import WINDOW_SECONDS, cut_clips, detect_language, transcribe_clips
 from asr.faster_whisper.results import Segment, TranscriptionInfo, TranscriptionOptions, Word
+from asr.faster_whisper.tokenizer import Tokenizer
 from asr.faster_whisper.utils import download_model, get_logger
 from asr.faster_whisper.vad import VadOptions, collect_chunks, get_speech_timestamps, speech_samples
 from asr.loading.checkpoints import open_checkpoint
@@ -227,6 +228,14 @@ class BatchedInferencePipeline:
         given = dict(locals(), condition_on_previous_text=False)
         spans: Spans = [(clip["start"], clip["end"]) for clip in clip_timestamps or ()]
         return self.model._transcribe(given, spans, one_segment_each=bool(spans) and without_timestamps)
+
+
+def get_suppressed_tokens(tokenizer: Tokenizer, suppress_tokens: Sequence[int]) -> tuple[int, ...]:
+    """Return the given tokens and the control tokens, in order. -1 stands for those of sounds and symbols."""
+    tokens = {token for token in suppress_tokens if token >= 0}
+    tokens |= {tokenizer.sot, tokenizer.sot_prev, tokenizer.sot_lm, tokenizer.no_speech}
+    tokens |= {tokenizer.transcribe, tokenizer.translate}
+    return tuple(sorted(tokens.union(tokenizer.non_speech_tokens if -1 in suppress_tokens else ())))
 
 
 def _as_vad_options(given: dict[str, Any] | VadOptions | None) -> VadOptions:

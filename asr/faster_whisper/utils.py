@@ -6,12 +6,16 @@ from pathlib import Path
 
 from asr.loading.export import copy_model
 from asr.loading.hub import HUB_PREFIX, HubAccess, find_downloaded, find_model
-from asr.loading.registry import short_names
 
-_ALIASES = {"large": "large-v3", "turbo": "large-v3-turbo"}
-_OTHER_OWNERS = {
-    "large-v3-turbo": "mobiuslabsgmbh/faster-whisper-large-v3-turbo",
+_SIZES = ("tiny.en", "tiny", "base.en", "base", "small.en", "small", "medium.en", "medium")
+_DISTILLED_SIZES = ("large-v2", "medium.en", "small.en", "large-v3")
+# What faster-whisper downloads for each short name. Programs import it by this name.
+_MODELS = {
+    **{size: f"Systran/faster-whisper-{size}" for size in (*_SIZES, "large-v1", "large-v2", "large-v3")},
+    "large": "Systran/faster-whisper-large-v3",
+    **{f"distil-{size}": f"Systran/faster-distil-whisper-{size}" for size in _DISTILLED_SIZES},
     "distil-large-v3.5": "distil-whisper/distil-large-v3.5-ct2",
+    **dict.fromkeys(("large-v3-turbo", "turbo"), "mobiuslabsgmbh/faster-whisper-large-v3-turbo"),
 }
 
 
@@ -20,7 +24,7 @@ def get_logger() -> logging.Logger:
 
 
 def available_models() -> list[str]:
-    return [name for name, hub_id in short_names().items() if "whisper" in hub_id]
+    return list(_MODELS)
 
 
 def download_model(
@@ -34,10 +38,10 @@ def download_model(
     """Return a model's folder. A short name is faster-whisper's download if that is there, or else the original."""
     access = HubAccess(cache_dir, use_auth_token, local_files_only)
     name, location = size_or_id, None
-    if name in available_models() and revision:  # a commit of the conversion, which the original does not have
-        name = _conversion_of(name)
-    elif name in available_models():
-        location = find_downloaded(_conversion_of(name), access)
+    if name in _MODELS and revision:  # a commit of the conversion, which the original does not have
+        name = _MODELS[name]
+    elif name in _MODELS:
+        location = find_downloaded(_MODELS[name], access)
     if revision:
         name = f"{HUB_PREFIX}{name.removeprefix(HUB_PREFIX)}@{revision}"
     location = location or find_model(name, access=access)
@@ -54,10 +58,3 @@ def format_timestamp(seconds: float, always_include_hours: bool = False, decimal
     hours, minutes = divmod(minutes, 60)
     within_hour = f"{minutes:02}:{milliseconds // 1000:02}{decimal_marker}{milliseconds % 1000:03}"
     return f"{hours:02}:{within_hour}" if hours or always_include_hours else within_hour
-
-
-def _conversion_of(name: str) -> str:
-    """Return the hub id that faster-whisper downloads for a short name."""
-    name = _ALIASES.get(name, name)
-    size = name.removeprefix("distil-")
-    return _OTHER_OWNERS.get(name, f"Systran/faster-{name.removesuffix(size)}whisper-{size}")

@@ -10,9 +10,12 @@ import sys
 import faster_whisper as theirs
 import numpy as np
 import pytest
+import tokenizers
 
 import asr
 import asr.faster_whisper as ours
+from asr.loading.hub import find_files
+from asr.loading.registry import short_names
 from tests import recordings
 from tests.recordings import RATE, join, silence, speech
 
@@ -48,7 +51,28 @@ def test_the_parameters_and_defaults_are_the_same_and_in_the_same_order(name):
 def test_the_names_of_models_languages_and_exports_are_the_same():
     assert set(theirs.__all__) <= set(ours.__all__) and ours.__version__ == theirs.__version__
     assert set(ours.tokenizer._LANGUAGE_CODES) == set(theirs.tokenizer._LANGUAGE_CODES)
-    assert {name: ours.utils._conversion_of(name) for name in ours.available_models()} == theirs.utils._MODELS
+    assert ours.utils._MODELS == theirs.utils._MODELS and ours.available_models() == theirs.available_models()
+    assert set(ours.available_models()) <= set(short_names())
+
+
+@pytest.mark.parametrize(("model", "language"), [("base", "fr"), ("base", "zh"), ("tiny.en", None)])
+def test_the_tokenizer_gives_the_same_tokens_and_texts(model, language):
+    vocabulary = tokenizers.Tokenizer.from_file(
+        str(find_files(f"openai/whisper-{model}", ["tokenizer.json"]) / "tokenizer.json")
+    )
+    found, expected = (kind(vocabulary, bool(language), "translate", language) for kind in both("tokenizer:Tokenizer"))
+    said = " L'été, c'est 3.5 mois… 今天天气很好 ♪ 😀!"
+    tokens = [expected.timestamp_begin, *expected.encode(said), 246, 526, expected.timestamp_begin + 77, expected.eot]
+    for name in (name for name in dir(expected) if not name.startswith("_")):
+        values = [getattr(each, name) for each in (found, expected)]
+        if inspect.ismethod(values[1]):
+            values = [method(said if name == "encode" else tokens) for method in values]
+        assert values[0] == values[1], name
+    suppressed, expected_suppressed = both("transcribe:get_suppressed_tokens")
+    for given in ([-1], [13], [-1, 13], []):
+        assert suppressed(found, given) == expected_suppressed(expected, list(given))
+    with pytest.raises(ValueError, match="elvish"):
+        type(found)(vocabulary, True, "transcribe", "elvish")
 
 
 def test_a_model_that_faster_whisper_has_downloaded_is_used_with_no_network(tmp_path):

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from difflib import SequenceMatcher
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from asr.core.results import Segment, Word
 from asr.formats import breaks
+from asr.formats.differences import unchanged_pairs
 from asr.formats.text import one_line
 
 _SPACED_RUN = re.compile(r"(\s*)(\S+)")
@@ -37,27 +37,32 @@ def fit_words_to_text(segment: Segment) -> Segment:
     if not old:
         return replace(segment, words=())
     texts = list(_split(segment.text))
-    matcher = SequenceMatcher(None, [_letters(unit.word.word) for unit in old], [_letters(text) for text in texts])
+    kept = unchanged_pairs(tuple(_letters(unit.word.word) for unit in old), tuple(map(_letters, texts)))
     new: list[_Unit] = []
-    for change, first, stop, text_first, text_stop in matcher.get_opcodes():
-        changed_texts = texts[text_first:text_stop]
-        if change == "equal" or stop - first == len(changed_texts):
-            pairs = zip(old[first:stop], changed_texts, strict=True)
-            new += [_Unit(replace(unit.word, word=text), unit.origin) for unit, text in pairs]
+    for (before, text_before), (stop, text_stop) in pairwise([(-1, -1), *kept, (len(old), len(texts))]):
+        first, changed_texts = before + 1, texts[text_before + 1 : text_stop]
+        if stop - first == len(changed_texts):
+            new += map(_respelled, old[first:stop], changed_texts)
         else:
             start, end = _time_span(old, first, stop, segment)
             typed = replace(old[min(first, len(old) - 1)].word, probability=1.0)  # by a person, so not in doubt
             new += [_Unit(word, None) for word in _spread(changed_texts, start, end, typed)]
+        if stop < len(old):
+            new.append(_respelled(old[stop], texts[text_stop]))
     return replace(segment, words=tuple(_join_parts(new)))
 
 
 def fit_text_to_words(segment: Segment) -> Segment:
     """Return the segment with the text that its words spell. A word that was retyped may have lost its space."""
+    kept = pairwise(unchanged_pairs(segment.text, spelling(segment.words)))
+    # The places in the words' spelling whose two characters stood side by side in the text too.
+    joints = {new for (old_before, new_before), (old, new) in kept if old - old_before == new - new_before == 1}
     words: list[Word] = []
+    position = 0
     for word in segment.words:
         before = words[-1].word if words else ""
-        was_joined = before + word.word in segment.text
-        words.append(word if was_joined else replace(word, word=with_leading_space(word.word, before)))
+        words.append(word if position in joints else replace(word, word=with_leading_space(word.word, before)))
+        position += len(word.word)
     return replace(segment, text=spelling(words), words=tuple(words))
 
 
@@ -65,6 +70,11 @@ def with_leading_space(text: str, before: str) -> str:
     """Return `text` with a space in front, if it would otherwise run into `before`."""
     runs_together = before and text[:1].isalnum() and not before[-1].isspace()
     return f" {text}" if runs_together and not breaks.is_unspaced(before, text) else text
+
+
+def even_edges(start: float, end: float, count: int) -> list[float]:
+    """Return the times that cut a span into equal parts, with its own two."""
+    return [start, *(round(start + (end - start) * index / count, 3) for index in range(1, count)), end]
 
 
 def _split(text: str) -> Iterator[str]:
@@ -80,6 +90,10 @@ def _letters(text: str) -> str:
     return "".join(filter(str.isalnum, text)).casefold()
 
 
+def _respelled(unit: _Unit, text: str) -> _Unit:
+    return unit if text == unit.word.word else _Unit(replace(unit.word, word=text), unit.origin)
+
+
 def _time_span(old: Sequence[_Unit], first: int, stop: int, segment: Segment) -> tuple[float, float]:
     """Return the seconds that `old[first:stop]` took. For an insertion, that is the gap between its neighbours."""
     if first < stop:
@@ -91,8 +105,7 @@ def _time_span(old: Sequence[_Unit], first: int, stop: int, segment: Segment) ->
 
 def _spread(texts: Sequence[str], start: float, end: float, like: Word) -> list[Word]:
     """Make a word of each text, and share the time equally among them."""
-    inner_edges = [round(start + (end - start) * index / len(texts), 3) for index in range(1, len(texts))]
-    edges = [start, *inner_edges, end]
+    edges = even_edges(start, end, len(texts))
     return [replace(like, word=text, start=edges[index], end=edges[index + 1]) for index, text in enumerate(texts)]
 
 

@@ -53,7 +53,8 @@ def reconcile(
     result: list[Segment] = []
     for index, (segment, checksum) in enumerate(zip(segments, checksums, strict=True)):
         saved = SavedText(segment.text, checksum)
-        if saved.is_edited and result:
+        # whisperX saves no top text, and no space before a segment.
+        if result and (saved.is_edited or (top is None and checksum is None)):
             segment = replace(segment, text=with_leading_space(segment.text, result[-1].text))
         result.append(_reconcile_words(_with_one_speaker(segment), saved, is_ambiguous, f"segments[{index}]"))
 
@@ -65,7 +66,7 @@ def reconcile(
 def _reconcile_words(segment: Segment, saved: SavedText, is_ambiguous: bool, place: str) -> Segment:
     spelled = spelling(segment.words)
     if not segment.words or without_blanks(spelled) == without_blanks(segment.text):
-        return segment
+        return fit_words_to_text(segment)  # at most their spaces differ
     if saved.is_original:
         return fit_text_to_words(segment)
     words_are_edited_too = saved.is_edited and SavedText(spelled, saved.checksum).is_edited

@@ -6,12 +6,13 @@ Keys are spelled out, not taken from the dataclasses, so that renaming a field c
 import json
 import math
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 from asr.core.errors import InputError, OptionError
 from asr.core.languages import parse_language
 from asr.core.results import Notice, Segment, Transcript, Turn, Word
-from asr.formats.edits import fit_words_to_text
+from asr.formats.edits import even_edges, fit_words_to_text
 from asr.formats.reconciling import SavedText, checksum_of, reconcile
 
 VERSION = 1  # a new key needs no new version, since readers skip the keys they don't know
@@ -91,7 +92,7 @@ def _finite(score: float) -> float | None:
 
 
 def from_json(content: bytes, name: str) -> Transcript:
-    """Read JSON that Sayso or openai-whisper saved, with any corrections made in it."""
+    """Read JSON that Sayso, openai-whisper or whisperX saved, with any corrections made in it."""
     try:
         return _read_document(_Object(json.loads(content)), name)
     except UnicodeDecodeError as error:
@@ -108,6 +109,9 @@ class _Object:
             raise ValueError(f"{place or 'the top level'} must be an object")
         self._values = values
         self._prefix = f"{place}." if place else ""
+
+    def has(self, key: str) -> bool:
+        return self._values.get(key) is not None
 
     def text(self, key: str, default: Any = _REQUIRED) -> Any:
         return self._get(key, (str,), "text", default)
@@ -176,7 +180,7 @@ def _read_segment(segment: _Object) -> Segment:
         text=segment.text("text"),
         language=segment.text("language", None),
         speaker=segment.text("speaker", None),
-        words=tuple(map(_read_word, segment.objects("words", ()))),
+        words=tuple(_read_words(segment)),
         is_cue=segment.flag("is_cue"),
         tokens=segment.integers("tokens"),
         confidence=segment.number("confidence", math.exp(min(avg_logprob, 0.0))),
@@ -187,13 +191,26 @@ def _read_segment(segment: _Object) -> Segment:
     )
 
 
-def _read_word(word: _Object) -> Word:
+def _read_words(segment: _Object) -> Iterator[Word]:
+    """Yield the words. Those with no times, such as whisperX's numbers, share the gap between their neighbours."""
+    saved = list(segment.objects("words", ()))
+    stop = 0
+    for is_timed, run in groupby(saved, lambda word: word.has("start") or word.has("end")):
+        words = list(run)
+        first, stop = stop, stop + len(words)
+        if is_timed:
+            yield from (_read_word(word, word.seconds("start"), word.seconds("end")) for word in words)
+        else:
+            end = saved[stop].seconds("start") if stop < len(saved) else segment.seconds("end")
+            start = saved[first - 1].seconds("end") if first else min(segment.seconds("start"), end)
+            edges = even_edges(start, max(start, end), len(words))
+            yield from map(_read_word, words, edges, edges[1:])
+
+
+def _read_word(word: _Object, start: float, end: float) -> Word:
+    probability = word.number("probability" if word.has("probability") else "score", 1.0)  # whisperX's name
     return Word(
-        word=word.text("word"),
-        start=word.seconds("start"),
-        end=word.seconds("end"),
-        probability=word.number("probability", 1.0),
-        speaker=word.text("speaker", None),
+        word=word.text("word"), start=start, end=end, probability=probability, speaker=word.text("speaker", None)
     )
 
 

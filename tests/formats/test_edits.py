@@ -61,6 +61,31 @@ def test_unchanged_words_keep_their_times(edit, words, checksums):
     assert "00:00:05,000 --> 00:00:06,000\ncame home." in render(in_python, "srt")
 
 
+def spoken(texts):
+    return replace(TALK, segments=(timed([(f" {text}", at, at + 1) for at, text in enumerate(texts)]),))
+
+
+@pytest.mark.parametrize("refrain", [["la"], ["row", "your", "boat"]])
+@pytest.mark.parametrize("every", [2, 7, 500])
+def test_words_of_a_long_and_repetitive_segment_keep_their_times(edit, refrain, every):
+    texts = refrain * (3000 // len(refrain))
+    edited = ["oh" if at % every == 1 else text for at, text in enumerate(texts)]
+    assert times(edit(talk=spoken(texts), text=" " + " ".join(edited))) == times(spoken(edited))
+
+
+def test_words_keep_their_times_around_long_cuts_and_additions(edit):
+    texts = [f"w{at}" for at in range(9000)]
+    edited = ["new", *texts[1:2000], *texts[5000:7000], *["added"] * 3000, *texts[7000:-1]]
+    found = times(edit(talk=spoken(texts), text=" " + " ".join(edited)))
+    kept = [(word, start) for word, start, _ in found if word.startswith(" w")]
+    assert len(found) == len(edited) and kept == [(word, int(word[2:])) for word, _ in kept]
+
+
+def test_words_that_were_joined_stay_so_when_another_is_retyped(edit):
+    talk = replace(TALK, segments=(timed([(" Voilà", 0, 1), (" ancor", 1, 2), (" l'", 2, 3), ("homme", 3, 4)]),))
+    assert edit(talk=talk, word="encore").text == "Voilà encore l'homme"
+
+
 def test_a_space_alone_is_a_correction(edit):
     saved = json.loads(render(edit(text=" Well Jon camehome."), "json"))
     assert saved["segments"][0]["words"][2:] == [{"word": " camehome.", "start": 5.0, "end": 6.0, "probability": 1.0}]

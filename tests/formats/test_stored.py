@@ -71,6 +71,27 @@ def test_openai_whispers_json_opens(path):
     assert transcript.segments[0].confidence == pytest.approx(1 / math.e)
 
 
+def test_whisperxs_json_opens(path):
+    def word(text, start=None, end=None):
+        return {"word": text} | ({"start": start, "end": end, "score": 0.5} if end else {})
+
+    segments = [
+        {"start": 1, "end": 4, "text": " Take 12 13 now.", "speaker": "SPEAKER_00"},
+        {"start": 5, "end": 8, "text": "7 or 8", "speaker": "SPEAKER_00"},
+    ]
+    segments[0]["words"] = [word("Take", 1, 2), word("12"), word("13"), word("now.", 3, 4)]
+    segments[1]["words"] = [word("7"), word("or", 6, 7), word("8")]
+    path.write_text(json.dumps({"segments": segments, "word_segments": [], "language": "en"}))
+    transcript = read_transcript(path)
+    assert transcript.text == "Take 12 13 now. 7 or 8"
+    words = [word for segment in transcript.segments for word in segment.words]
+    assert [(word.word, word.start, word.end) for word in words] == [
+        *((" Take", 1, 2), (" 12", 2, 2.5), (" 13", 2.5, 3), (" now.", 3, 4)),
+        *((" 7", 5, 6), (" or", 6, 7), (" 8", 7, 8)),
+    ]
+    assert words[0].probability == 0.5
+
+
 def test_whole_numbers_may_have_gained_a_point(path):
     path.write_text(json.dumps(json.loads(VERSION_1.read_bytes(), parse_int=float)))
     assert render(read_transcript(path), "json") == render(TRANSCRIPT, "json")

@@ -86,8 +86,9 @@ class Repository:
         except errors.RevisionNotFoundError as error:
             raise ModelError(f"the model {hub_id} has no revision {self.revision}") from error
         except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
-            cause = "there is no such folder, nor such a model on the hub"
-            raise ModelError(f"unknown model {hub_id!r}: {cause}") from error
+            cause = "there is no such folder, and on the hub it is either missing or private"  # it does not say which
+            advice = "For a private model, run `hf auth login` or set HF_TOKEN, with an account that may read it"
+            raise ModelError(f"unknown model {hub_id!r}: {cause}. {advice}") from error
         except Exception as error:  # the client passes on the errors of its HTTP library and of the disk
             cause = " ".join(str(error.__cause__ or error).split())
             raise ModelError(f"cannot download the model {hub_id!r}: {cause}") from error

@@ -123,7 +123,7 @@ def test_a_model_of_another_kind_is_refused_before_its_weights_are_fetched(hub):
     ("error", "message"),
     [
         (refusal(GatedRepoError), f"gated: accept its terms at https://huggingface.co/{COHERE}, then run `hf auth"),
-        (refusal(RepositoryNotFoundError), "unknown model"),
+        (refusal(RepositoryNotFoundError), "unknown model .* missing or private.* set HF_TOKEN"),
         (ConnectionError("no route"), "cannot download .*: no route"),
     ],
 )
@@ -131,6 +131,15 @@ def test_a_download_that_fails_says_what_to_do(hub, error, message):
     hub.error = error
     with pytest.raises(ModelError, match=message):
         find_model("cohere")
+
+
+def test_an_earlier_upload_of_fun_asr_is_replaced_by_the_newest(hub, monkeypatch):
+    newest = {"model_type": "fun_asr_nano", "audio_config": {"num_timestamp_prediction_layers": 20}}
+    monkeypatch.setitem(CONFIGS, "someone/fun-asr-hf", newest)
+    monkeypatch.setitem(NEEDED, "someone/fun-asr-hf", NEEDED[COHERE])
+    config = find_model("someone/fun-asr-hf") / "config.json"
+    config.write_text(json.dumps({"model_type": "fun_asr_nano", "encoder_config": {}}))
+    assert json.loads((find_model("someone/fun-asr-hf") / "config.json").read_text()) == newest
 
 
 @pytest.mark.parametrize("name", ["base@v1", f"{WHISPER}@v1", f"hf://{WHISPER}@{'2' * 40}"])

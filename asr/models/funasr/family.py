@@ -65,6 +65,8 @@ class FunAsr(QwenFamily):
 
     @classmethod
     def files(cls, checkpoint: Checkpoint) -> Sequence[Sequence[str]]:
+        if _is_native(checkpoint):
+            native.read_config(checkpoint)  # so that an earlier upload in the hub's cache is replaced by the newest
         return super().files(checkpoint) if _has_safetensors(checkpoint) else original.FILES
 
     @classmethod

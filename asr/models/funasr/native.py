@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from asr.layers.checkpoint import require
+from asr.core.errors import ModelError
+from asr.layers.checkpoint import Checkpoint, require
 from asr.layers.weights import Weights
 from asr.models.funasr.layout import AdaptorLayout, BlockNames, Layout, StackLayout
 from asr.models.qwen.config import QwenConfig
@@ -18,8 +19,17 @@ _NAMES = BlockNames(
 )
 
 
+def read_config(checkpoint: Checkpoint) -> dict[str, Any]:
+    """Return the contents of config.json. Refuses the first uploads, whose encoder is in three parts."""
+    config = checkpoint.settings("config.json")
+    if "num_timestamp_prediction_layers" not in config.get("audio_config", ()):
+        advice = "Use fun-asr-nano, or the newest revision of FunAudioLLM/Fun-ASR-Nano-2512-hf"
+        raise ModelError(f"{checkpoint.folder} is in an earlier layout of Fun-ASR, which Sayso does not run. {advice}")
+    return config
+
+
 def read_layout(weights: Weights) -> Layout:
-    config = weights.checkpoint.settings("config.json")
+    config = read_config(weights.checkpoint)
     encoder, adaptor = config["audio_config"], config["adaptor_config"]
     layers = range(encoder["num_hidden_layers"])
     second_start = len(layers) - encoder["num_timestamp_prediction_layers"]

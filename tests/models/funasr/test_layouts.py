@@ -48,6 +48,15 @@ def test_a_trainers_folder_takes_what_it_lacks_from_the_model_that_it_started_fr
         tokens(outputs)
 
 
+@pytest.mark.parametrize("section", ["encoder_config", "audio_config"])
+def test_an_earlier_upload_for_transformers_is_refused_by_name(tmp_path, section):
+    config = {"model_type": "fun_asr_nano", section: {"num_timestamp_prediction_blocks": 20}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    save_file({"model.audio_tower.stem.fc1.bias": torch.zeros(1)}, tmp_path / "model.safetensors")
+    with pytest.raises(ModelError, match=r"an earlier layout of Fun-ASR.* the newest revision"):
+        tokens(tmp_path)
+
+
 def test_the_layout_for_vllm_gives_the_same_tokens(original, tmp_path):
     folder = shutil.copytree(original.folder / "Qwen3-0.6B", tmp_path / "vllm")
     sizes = yaml.safe_load((original.folder / "config.yaml").read_text())

@@ -1,6 +1,8 @@
 """Recording from a microphone, through miniaudio."""
 
+import logging
 import queue
+import sys
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,9 +10,13 @@ from typing import Any
 import asr
 from asr import InputError, OptionError
 
+log = logging.getLogger("sayso")
+
 CHUNK_MILLISECONDS = 32
 MOST_WAITING_SECONDS = 600  # of audio that the session has no room for yet
 STALLED_SECONDS = 5.0  # a working device sends even its silence
+MOST_ZERO_SECONDS = 15.0  # at the start. It leaves time to answer the system's question about the microphone
+ONLY_ZEROS = "the microphone gives no sound at all: it is muted, or the privacy settings deny it to this terminal"
 NONE_FOUND = "no microphone was found; with - as the source, audio can come from a pipe"
 
 
@@ -30,16 +36,21 @@ def record(wanted: str | None) -> Iterator["Recorder"]:
             device_id=device_id,
             backends=_backends(),
         ) as device:
-            yield Recorder(device)
+            # macOS gives zeros to a program that it denies. But so does a loopback device until something plays.
+            yield Recorder(device, must_sound=sys.platform == "darwin" and wanted is None)
     except miniaudio.MiniaudioError as error:
         raise InputError(f"the microphone cannot be used ({error.args[0]}); is it allowed, and free?") from None
 
 
 class Recorder:
-    """Iterate for chunks of 16-bit samples. It starts to record when the first is asked for."""
+    """Iterate for chunks of 16-bit samples. It starts to record when the first is asked for.
 
-    def __init__(self, device: Any) -> None:
-        self._device = device
+    A long start of nothing but zeros is an error if it `must_sound`, and otherwise gets a warning.
+    """
+
+    def __init__(self, device: Any, must_sound: bool = False) -> None:
+        self._device, self._must_sound = device, must_sound
+        self._zero_seconds: float | None = 0.0  # None once there has been a sound or a warning
         self._recorded: queue.SimpleQueue[bytes | InputError | None] = queue.SimpleQueue()
         self._is_stopped = False
 
@@ -55,9 +66,21 @@ class Recorder:
             while (item := self._recorded.get(timeout=STALLED_SECONDS)) is not None:
                 if isinstance(item, InputError):
                     raise item
+                self._check_for_sound(item)
                 yield item
         except queue.Empty:
             raise InputError("the microphone has stopped sending audio") from None
+
+    def _check_for_sound(self, chunk: bytes) -> None:
+        if self._zero_seconds is None or any(chunk):
+            self._zero_seconds = None
+            return
+        self._zero_seconds += len(chunk) / (2 * asr.SAMPLE_RATE)
+        if self._zero_seconds >= MOST_ZERO_SECONDS:
+            if self._must_sound:
+                raise InputError(ONLY_ZEROS)
+            log.warning("So far %s", ONLY_ZEROS)
+            self._zero_seconds = None
 
     def _receive(self) -> Generator[None, Any, None]:
         while not self._is_stopped:
@@ -82,7 +105,9 @@ def _choose(devices: list[dict[str, Any]], wanted: str | None) -> Any:
 def _devices() -> list[dict[str, Any]]:
     miniaudio = _miniaudio()
     try:
-        devices = miniaudio.Devices(_backends()).get_captures()
+        listing = miniaudio.Devices(_backends())
+        listing._get_info = lambda *_: {}  # it opens each device for its formats, so a busy one would fail them all
+        devices = listing.get_captures()
     except miniaudio.MiniaudioError:
         devices = []
     if not devices:

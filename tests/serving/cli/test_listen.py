@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from itertools import islice
 from types import SimpleNamespace
 
 import miniaudio
@@ -124,6 +125,36 @@ def test_final_words_are_written_however_it_ends(command, monkeypatch, tmp_path,
 def test_devices_are_listed_and_chosen(command, fake_device):
     assert command("listen", "--list-devices").out == "0  NULL Capture Device\n"
     assert "there are 0 (NULL Capture Device)" in command("listen", "--input-device", "headset").errors[0]
+
+
+def test_a_device_that_cannot_be_queried_hides_no_microphone(command, fake_device, monkeypatch):
+    library = SimpleNamespace(**vars(miniaudio.lib))
+    library.ma_context_get_device_info = lambda *_: library.MA_BUSY
+    monkeypatch.setattr(miniaudio, "lib", library)
+    assert command("listen", "--list-devices").out == "0  NULL Capture Device\n"
+
+
+def listen_on(system, wanted, chunks, monkeypatch):
+    """Return as many chunks as the device has sent, each of a second."""
+    monkeypatch.setattr(miniaudio.CaptureDevice, "start", lambda _, receiver: list(map(receiver.send, chunks)))
+    monkeypatch.setattr(microphone, "sys", SimpleNamespace(platform=system), raising=False)
+    with microphone.record(wanted) as recorder:
+        return list(islice(recorder, len(chunks)))
+
+
+def test_the_zeros_with_which_macos_denies_the_microphone_are_an_error(fake_device, monkeypatch):
+    with pytest.raises(asr.InputError, match="privacy settings"):
+        listen_on("darwin", None, [pcm(silence(1))] * 40, monkeypatch)
+
+
+@pytest.mark.parametrize(
+    ("system", "wanted", "zero_seconds", "warnings"),
+    [("darwin", None, 10, 0), ("darwin", "null", 40, 1), ("linux", None, 40, 1)],
+)
+def test_other_zeros_do_not_end_the_recording(fake_device, monkeypatch, caplog, system, wanted, zero_seconds, warnings):
+    chunks = [pcm(silence(1))] * zero_seconds + [pcm(speech("word"))] + [pcm(silence(1))] * 40
+    assert listen_on(system, wanted, chunks, monkeypatch) == chunks
+    assert caplog.text.count("no sound at all") == warnings
 
 
 def test_a_missing_extra_is_named(command, monkeypatch):

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from asr.kernels.reference import Norm
+from asr.layers.convolution import convolve
 from asr.layers.padding import Padding
 from asr.layers.weights import Linear, Weights
 
@@ -116,7 +117,7 @@ def convolve_depthwise(rows: Tensor, padding: Padding, taps: Tensor, bias: Tenso
     """Convolve each channel of each clip with its own centred filter. `taps` is [channels, 1, taps]."""
     # Seen as a picture one pixel high, the rows are already in the channels-last layout that torch is quickest with.
     pictures = padding.zeroed(rows)[:, None].permute(0, 3, 1, 2)
-    convolved = F.conv2d(pictures, taps[:, None], bias, padding=(0, taps.shape[2] // 2), groups=len(taps))
+    convolved = convolve(pictures, taps[:, None], bias, padding=(0, taps.shape[2] // 2), groups=len(taps))
     return convolved[:, :, 0].mT.contiguous().flatten(0, 1)
 
 

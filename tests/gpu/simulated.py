@@ -3,7 +3,8 @@
 Its tensors are ordinary CPU tensors whose storage carries a mark. They say that they are on "cuda", refuse to mix with
 unmarked ones, and count against the card's memory. Whatever would make the host wait is reported as torch reports it,
 and is refused while a graph is recorded. A graph is replayed call by call on the tensors it was recorded with, so it
-goes stale as a real one would. It knows nothing of streams, of speed, or of the arithmetic of CUDA's libraries.
+goes stale as a real one would. As in torch, cuBLAS has a workspace for each stream, which goes with any graph that was
+captured on it. It knows nothing of the order of streams, of speed, or of the arithmetic of CUDA's libraries.
 """
 
 import contextlib
@@ -17,12 +18,13 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from asr.engine.engine import EngineThread
-from asr.kernels.cuda import graphs, paged
+from asr.kernels.cuda import paged
 from asr.kernels.cuda.fused import TritonKernels
 
 CUDA = torch.device("cuda")
 WAITING = {"tolist", "item", "__float__", "__int__", "__bool__", "__index__", "nonzero", "equal", "bincount", "unique"}
-ONE_DTYPE = {"layer_norm", "conv2d", "linear", "scaled_dot_product_attention"}  # a CPU is more lenient with some
+CONVOLUTIONS = {"conv1d", "conv2d", "_convolution"}
+ONE_DTYPE = {*CONVOLUTIONS, "layer_norm", "linear", "scaled_dot_product_attention"}  # a CPU is more lenient with some
 MOVING_PARAMETERS = {"_has_compatible_shallow_copy_type", "__set__"}  # how `Module.to` swaps their data
 PLACE_PROPERTIES = {"device": CUDA, "is_cuda": True, "is_cpu": False}
 
@@ -67,11 +69,18 @@ def _attend(out, queries, pages, groups, spans, causal):
         out[own] = torch.einsum("hqk,khd->qhd", scores.softmax(2), values).flatten(1)
 
 
+class _Workspace:
+    """It is freed with its last reference. A graph has only its address."""
+
+
 class _Graph:
     def __init__(self, gpu):
         self.gpu, self.calls = gpu, []
+        self.pool, self.workspaces = None, set()
 
     def replay(self):
+        if not all(workspace() for workspace in self.workspaces):
+            raise RuntimeError("an illegal memory access was encountered")
         self.gpu.replays += 1
         with torch._C.DisableTorchFunction():
             for call, recorded in self.calls:
@@ -87,11 +96,12 @@ class SimulatedGpu(TorchFunctionMode):
         super().__init__()
         self.total_bytes, self.used_bytes, self.peak_bytes = total_bytes, 0, 0
         self.replays = 0
+        self.cudnn_plans = set()  # it makes one for each shape
+        self._stream, self._workspaces = "default", {}
         self._recording, self._sync_debug_mode = None, "default"
         self._copies = []
         for name, replacement in self._driver().items():
             monkeypatch.setattr(torch.cuda, name, replacement)
-        monkeypatch.setattr(graphs, "_side_stream", object)
         serve = EngineThread._serve
         monkeypatch.setattr(EngineThread, "_serve", lambda *arguments: self._within(serve, *arguments))
         if interpret:
@@ -118,6 +128,7 @@ class SimulatedGpu(TorchFunctionMode):
         if not uses_card or name in MOVING_PARAMETERS:
             return function(*arguments, **keywords)
         self._check(name, arguments, keywords, tensors)
+        self._call_libraries(name, keywords, tensors)
         result = self._run(functools.partial(function, *arguments, **keywords))
         return result if name == "copy_" else self._mark(result)
 
@@ -139,6 +150,22 @@ class SimulatedGpu(TorchFunctionMode):
             raise RuntimeError(f"{name} expected all tensors to be on the same device, but found cuda and cpu")
         elif name in WAITING or name == "numpy":
             self._wait()
+
+    def _call_libraries(self, name, keywords, tensors):
+        if name in CONVOLUTIONS:
+            is_cudnn = keywords.get("cudnn_enabled", torch.backends.cudnn.enabled)
+        else:
+            is_cudnn = name == "scaled_dot_product_attention" and torch.backends.cuda.cudnn_sdp_enabled()
+            is_cudnn = is_cudnn and tensors[0].dtype != torch.float32
+        if is_cudnn:
+            self.cudnn_plans.add((name, *(each.shape for each in tensors)))
+        if name == "linear":
+            if self._stream not in self._workspaces:
+                self._workspaces[self._stream] = _Workspace()
+                if self._recording:  # a graph's memory lasts as long as its pool
+                    self._recording.pool.append(self._workspaces[self._stream])
+            if self._recording:
+                self._recording.workspaces.add(weakref.ref(self._workspaces[self._stream]))
 
     def _move(self, name, tensor, *arguments, copy=False, **keywords):
         device, dtype, non_blocking, memory_format = (
@@ -203,10 +230,20 @@ class SimulatedGpu(TorchFunctionMode):
             function(*arguments)
 
     @contextlib.contextmanager
-    def _record(self, graph, pool, stream, capture_error_mode):
-        self._recording = graph
+    def _on_stream(self, stream):
+        before, self._stream = self._stream, stream
         try:
             yield
+        finally:
+            self._stream = before
+
+    @contextlib.contextmanager
+    def _record(self, graph, pool, stream, capture_error_mode):
+        self._recording, graph.pool = graph, pool
+        weakref.finalize(graph, self._workspaces.pop, stream, None)
+        try:
+            with self._on_stream(stream):
+                yield
         finally:
             self._recording = None
 
@@ -214,13 +251,15 @@ class SimulatedGpu(TorchFunctionMode):
         return {
             "is_available": lambda: True,
             "get_device_capability": lambda: (8, 0),
+            "get_arch_list": lambda: ["sm_75", "sm_80", "sm_90a", "sm_120", "compute_120"],
             "get_device_name": lambda: "a simulated card",
             "synchronize": self._wait,
             "set_sync_debug_mode": functools.partial(setattr, self, "_sync_debug_mode"),
-            "stream": contextlib.nullcontext,
+            "Stream": object,
+            "stream": self._on_stream,
             "CUDAGraph": functools.partial(_Graph, self),
             "graph": self._record,
-            "graph_pool_handle": tuple,
+            "graph_pool_handle": list,
             "empty_cache": lambda: None,
             "mem_get_info": lambda: (self.total_bytes - self.used_bytes, self.total_bytes),
             "memory_reserved": lambda: self.used_bytes,

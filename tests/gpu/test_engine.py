@@ -1,5 +1,7 @@
 """The engine on a simulated card that runs short of memory or fails."""
 
+import gc
+
 import pytest
 import torch
 
@@ -20,6 +22,16 @@ def started(simulated):
 
 def tokens(results):
     return [each.hypothesis.tokens for each in results]
+
+
+@pytest.mark.parametrize("closed", [0, 1])
+def test_closing_one_engine_leaves_the_graphs_of_another_whole(simulated, closed):
+    engines = [start(Cohere, gpu_kernels_for(Cohere, Settings(exact=True))) for _ in range(2)]
+    expected = [tokens(finish(engine, searches(clips, tokens=2))) for engine, clips in engines]
+    del engines[closed], expected[closed]
+    gc.collect()
+    [(engine, clips)], replays = engines, simulated.replays
+    assert [tokens(finish(engine, searches(clips, tokens=2)))] == expected and simulated.replays > replays
 
 
 def test_running_out_of_memory_ends_only_the_request_that_needs_it(simulated, started):

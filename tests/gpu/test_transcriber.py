@@ -1,6 +1,7 @@
 """From a file to text on a GPU, and what happens when the card or its software fails."""
 
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -134,6 +135,13 @@ def test_the_budget_is_a_share_of_the_card_and_holds(small_card, small_whisper):
     assert memory.resident_bytes + memory.page_bytes < small_card.peak_bytes <= memory.budget_bytes
 
 
+def test_a_small_budget_on_a_large_card_holds_from_the_start(monkeypatch, small_whisper):
+    card = SimulatedGpu(monkeypatch, total_bytes=80 * 10**9)
+    with Transcriber(small_whisper, device="cuda", memory_budget="200MB") as transcriber:
+        transcriber.transcribe(PHRASE, max_tokens=2, logprob_threshold=-1000)
+    assert card.peak_bytes <= 200 * 10**6
+
+
 @pytest.mark.parametrize("fault", ["missing", "wrong"])
 def test_torch_stands_in_for_triton(small_card, small_whisper, monkeypatch, caplog, fault):
     if fault == "missing":
@@ -158,6 +166,27 @@ def test_a_failed_graph_capture_names_the_way_around_it(small_card, small_whispe
 def test_a_card_before_ampere_gets_no_triton(small_card, small_whisper, monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda *_: (7, 5))
     assert backend(small_whisper) == "float16-cuda-torch"
+
+
+def test_a_card_that_torch_has_no_code_for_is_refused(small_card, small_whisper, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda *_: (7, 0))
+    with pytest.raises(OptionError, match=r"compute capability 7\.0, and torch needs 7\.5: install .* an older CUDA"):
+        backend(small_whisper)
+
+
+@pytest.mark.parametrize(
+    ("torch_says", "cause"),
+    [
+        ("The NVIDIA driver on your system is too old (found version 12040).", r"too old for CUDA 13\.0: .* to 580"),
+        ("Found no NVIDIA driver on your system.", "no NVIDIA GPU was found"),
+    ],
+)
+def test_an_old_driver_is_told_from_a_missing_card(monkeypatch, torch_says, cause):
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cuda, "init", Mock(side_effect=RuntimeError(torch_says)))
+    with pytest.raises(OptionError, match=cause):
+        Transcriber("tiny", device="cuda")
 
 
 def test_a_full_card_is_an_error(small_card, small_whisper):

@@ -15,7 +15,6 @@ from asr.models.parakeet.network import build_encoder
 from asr.models.wav2vec2.family import Wav2Vec2
 from asr.models.wav2vec2.network import Wav2Vec2Encoder
 from benchmarks.cuda_models import NETWORKS, NOWHERE, DrawnWeights
-from tests.gpu.simulated import CUDA, SimulatedGpu
 
 # Two of one length, some that are padded to it, one that makes a batch of its own, and one too short for a row.
 CLIP_SECONDS = (4.1, 5.5, 0.9, 5.5, 3.8, 0.01)
@@ -60,11 +59,30 @@ def test_a_batch_gives_each_clip_its_own_output_with_fewer_products(family):
     assert batched < 0.8 * kernels.products
 
 
+@pytest.fixture
+def card(monkeypatch):
+    pytest.importorskip("triton")
+    from tests.gpu.simulated import SimulatedGpu
+
+    return SimulatedGpu(monkeypatch)
+
+
 @pytest.mark.parametrize("family", FAMILIES)
-def test_a_batch_runs_on_a_card_in_16_bits_and_never_makes_the_host_wait(family, monkeypatch):
+def test_a_clip_of_a_new_length_needs_no_new_plan_from_cudnn(family, card):
+    with card:
+        kernels = GpuKernels(torch.device("cuda"), torch.bfloat16)
+        encoder = ENCODERS[family](DrawnWeights(NOWHERE, kernels, {}))
+        card.cudnn_plans.clear()
+        encoder.encode(*clips(kernels, [1.1])[0])
+        encoder.encode_batch(clips(kernels, [1.3, 1.5]))
+    assert not card.cudnn_plans and torch.backends.cudnn.enabled
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_batch_runs_on_a_card_in_16_bits_and_never_makes_the_host_wait(family, card):
     expected = alone(family)
-    with SimulatedGpu(monkeypatch):
-        kernels = GpuKernels(CUDA, torch.bfloat16)
+    with card:
+        kernels = GpuKernels(torch.device("cuda"), torch.bfloat16)
         encoder, inputs = ENCODERS[family](DrawnWeights(NOWHERE, kernels, {})), clips(kernels, CLIP_SECONDS[:2])
         torch.cuda.set_sync_debug_mode("warn")
         with warnings.catch_warnings(action="error"):

@@ -19,6 +19,7 @@ from asr.kernels.cpu.target import chosen_target
 from asr.kernels.pages import BlockTable, KVShape, spans_of
 from asr.loading.cpu_kernels import checked_kernels, open_kernels
 from tests.recordings import path
+from tests.servers import ROOT
 from tests.systems import WINDOWS
 
 STACK_BYTES = 512 * 1024  # of any thread but the first, unless its maker asks for more
@@ -57,6 +58,14 @@ def test_the_kernels_fit_a_small_stack():
             torch.testing.assert_close(thread.submit(work).result(), torch.ones(1, 512))
     finally:
         threading.stack_size(usual)
+
+
+@pytest.mark.system
+def test_the_tests_are_collected_without_triton():
+    script = "import pytest, sys; sys.modules['triton'] = None; sys.exit(pytest.main())"
+    left_out = ["--ignore=tests/gpu", "--ignore=tests/kernels/test_cuda.py"]  # as conftest.py does there
+    done = subprocess.run([sys.executable, "-c", script, "--collect-only", "-qq", *left_out], cwd=ROOT)
+    assert done.returncode == 0
 
 
 def test_no_control_groups_mean_no_limit(tmp_path):

@@ -15,6 +15,7 @@ class GpuKernels(Kernels):
 
     kind = "torch"
     on_gpu = True
+    budget_bytes: int | None = None
 
     def __init__(self, device: torch.device, dtype: torch.dtype) -> None:
         self.device, self.dtype = device, dtype
@@ -25,8 +26,9 @@ class GpuKernels(Kernels):
         return tensor.to(self.device, non_blocking=True)
 
     def accelerator_bytes(self) -> int:
+        """Return how much of the card's memory may be used."""
         _, total_bytes = torch.cuda.mem_get_info()
-        return total_bytes
+        return min(self.budget_bytes or total_bytes, total_bytes)
 
     def allocate(self, size_bytes: int) -> Tensor:
         return torch.empty(size_bytes, dtype=torch.uint8, device=self.device)

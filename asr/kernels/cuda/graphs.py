@@ -1,6 +1,5 @@
 """Decoder steps padded to a few sizes, each captured once as a CUDA graph and then run with a single launch."""
 
-import functools
 import gc
 from dataclasses import replace
 from typing import NamedTuple
@@ -41,12 +40,6 @@ class Inputs(NamedTuple):
         return cls(ids, positions, new_slots, self_groups, cross_groups, spans.view(-1, SPAN_FIELDS))
 
 
-@functools.cache
-def _side_stream() -> "torch.cuda.Stream":
-    """Return the stream to capture on, which cannot be the default one. Each costs cuBLAS a workspace for good."""
-    return torch.cuda.Stream()
-
-
 class CudaGraphRunner:
     """See `Kernels.capture_graphs`. `step` must never wait for the device."""
 
@@ -57,7 +50,8 @@ class CudaGraphRunner:
         self.graphs: dict[int, tuple[torch.cuda.CUDAGraph, Tensor]] = {}  # by size, each with its output
         gc.collect()  # an old graph that was freed during a capture would spoil it
         try:
-            self._memory_pool = torch.cuda.graph_pool_handle()
+            # Freeing a graph frees the cuBLAS workspace of the stream that it was captured on, so none is shared.
+            self._memory_pool, self._stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
             for tokens in reversed(sizes):  # the graphs share their memory, so the largest goes first
                 inputs = Inputs.within(self.buffer[: Inputs.length(tokens, tokens * max_spans)], tokens)
                 self.graphs[tokens] = self._capture(step, inputs, attention)
@@ -95,11 +89,12 @@ class CudaGraphRunner:
             cross_block_table=BlockTable(inputs.cross_groups, inputs.spans, max_queries=1, causal=False),
             cross_queries={},
         )
-        graph, stream = torch.cuda.CUDAGraph(), _side_stream()
-        torch.cuda.synchronize()
-        # This outer block also puts the default stream back after a capture that failed.
-        with torch.cuda.stream(stream):
-            step(inputs.input_ids, inputs.positions, attention)  # compiling and making workspaces cannot be captured
-            with torch.cuda.graph(graph, pool=self._memory_pool, stream=stream, capture_error_mode="thread_local"):
-                hidden = step(inputs.input_ids, inputs.positions, attention)
+        # Compiling cannot be captured. It runs on the default stream, so that ours gets its workspace from our pool.
+        step(inputs.input_ids, inputs.positions, attention)
+        graph = torch.cuda.CUDAGraph()
+        with (
+            torch.cuda.stream(self._stream),  # puts the default stream back after a capture that failed
+            torch.cuda.graph(graph, pool=self._memory_pool, stream=self._stream, capture_error_mode="thread_local"),
+        ):
+            hidden = step(inputs.input_ids, inputs.positions, attention)
         return graph, hidden

@@ -1,5 +1,6 @@
 """The log-mel front end and the FastConformer encoder, under NeMo's names for the tensors."""
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -17,6 +18,7 @@ from asr.layers.conformer import (
     RelativeAttention,
     run_blocks,
 )
+from asr.layers.convolution import convolve
 from asr.layers.padding import Padding
 from asr.layers.weights import Linear, Weights
 from asr.models.batching import BatchingEncoder
@@ -123,9 +125,10 @@ class Subsampling:
 
     def __call__(self, features: Tensor) -> Tensor:
         """[frames, bins] -> [rows, hidden_size]."""
-        maps = F.conv2d(features[None, None], *self.full, stride=2, padding=1).relu_()  # [1, channels, frames, bins]
+        halve = partial(convolve, stride=2, padding=(1, 1))
+        maps = halve(features[None, None], *self.full).relu_()  # [1, channels, frames, bins]
         for depthwise, pointwise in self.separable:
-            maps = F.conv2d(F.conv2d(maps, *depthwise, stride=2, padding=1, groups=maps.shape[1]), *pointwise).relu_()
+            maps = convolve(halve(maps, *depthwise, groups=maps.shape[1]), *pointwise).relu_()
         return self.to_rows(maps[0].transpose(0, 1).flatten(1).contiguous())
 
 

@@ -17,6 +17,7 @@ from asr.layers.conformer import (
     RelativeAttention,
     run_blocks,
 )
+from asr.layers.convolution import convolve
 from asr.layers.padding import Padding
 from asr.layers.weights import Weights
 from asr.models.batching import BatchingEncoder
@@ -100,10 +101,10 @@ class FireRedEncoder(BatchingEncoder):
 
     def embed(self, samples: Tensor) -> Layerwise:
         yield from ()
-        maps = F.pad(self.features(samples), (0, 0, 0, CONTEXT_FRAMES))[None]  # [channels, frames, bins]
+        maps = F.pad(self.features(samples), (0, 0, 0, CONTEXT_FRAMES))[None, None]  # [1, channels, frames, bins]
         for weight, bias in self.subsampling:
-            maps = F.conv2d(maps, weight, bias, stride=2).relu_()
-        return self.to_rows(maps.transpose(0, 1).flatten(1))
+            maps = convolve(maps, weight, bias, stride=2).relu_()
+        return self.to_rows(maps[0].transpose(0, 1).flatten(1))
 
     def run_layers(self, rows: Tensor, padding: Padding) -> Layerwise:
         return run_blocks(self.blocks, rows, padding)

@@ -10,6 +10,7 @@ from torch import Tensor
 from asr.contract.network import Layerwise
 from asr.kernels.reference import Norm
 from asr.layers.checkpoint import require
+from asr.layers.convolution import convolve
 from asr.layers.padding import Attend, Padding
 from asr.layers.weights import Linear, Weights
 from asr.models.batching import BatchingEncoder
@@ -105,7 +106,7 @@ class _Positions:
 
     def __call__(self, rows: Tensor, padding: Padding) -> Tensor:
         margin = self.weight.shape[2] // 2
-        convolved = F.conv1d(padding.zeroed(rows).mT, self.weight, self.bias, padding=margin, groups=self.groups)
+        convolved = convolve(padding.zeroed(rows).mT, self.weight, self.bias, padding=(margin,), groups=self.groups)
         return rows + F.gelu(convolved.mT[:, : padding.rows]).flatten(0, 1)
 
 

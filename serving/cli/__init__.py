@@ -1,20 +1,22 @@
-"""The `transcribe` command. Nothing heavy is imported until a command runs, so that `--help` is quick."""
+"""The `transcribe` command. Nothing is imported until it runs, so that `--help` is quick and Ctrl-C is quiet."""
 
-import logging
 import sys
 from collections.abc import Sequence
 
-from asr import MemoryBudgetError, ModelError, OptionError, SaysoError
-from asr.startup import importing, run_and_exit
+from serving.cli.interrupts import INTERRUPTED, leaving_on_interrupt
 
-FAILED, WRONG_USAGE, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141  # the last two as a shell has them
+FAILED, WRONG_USAGE, BROKEN_PIPE = 1, 2, 141  # the last as a shell has it
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. With no arguments, run the process's own and end the process."""
+    with leaving_on_interrupt():
+        from asr import MemoryBudgetError, ModelError, OptionError, SaysoError
+        from asr.startup import importing, run_and_exit
+
     if arguments is None:
         run_and_exit(lambda: main(sys.argv[1:]))
-    with importing():
+    with leaving_on_interrupt(), importing():
         from cyclopts import CycloptsError
 
         from serving.cli.app import run
@@ -38,6 +40,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def log_to_stderr() -> None:
+    import logging
+
     log = logging.getLogger("sayso")
     log.setLevel(logging.INFO)
     log.handlers = [logging.StreamHandler()]

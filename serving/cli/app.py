@@ -1,19 +1,23 @@
 """The commands."""
 
 import json
+import os
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from cyclopts import App, Parameter, env_var_split
+from cyclopts import App, Parameter, UnknownOptionError, env_var_split
 from cyclopts.config import Env
 
 from asr import OptionError
 from asr.utils import split_at_commas
-from serving.cli import transcribe, whisper_flags
+from serving.cli import transcribe, unknown_flags, whisper_flags
 
 _SYNONYMS = {"--known-speaker": "--known-speakers"}  # given once for each person
 _LISTS_OF_TEXTS = ("--hotwords", "--channel-names")
+# Kubernetes sets NAME_PORT=tcp://ADDRESS in every pod, for each service: transcribe, transcribe-wyoming and so on.
+_SERVICE_LINK = re.compile(r"TRANSCRIBE_(\w+_)?PORT=(tcp|udp|sctp)://")
 
 
 def _version() -> str:
@@ -64,9 +68,17 @@ def run(arguments: Sequence[str]) -> int:
         return 0
     if arguments[0] not in app:
         arguments = whisper_flags.translate(arguments)
-    command, bound, _ = app.parse_args(
-        list(_with_lists_split(arguments)), print_error=False, exit_on_error=False, verbose=False
-    )
+    for name in [name for name, value in os.environ.items() if _SERVICE_LINK.match(f"{name}={value}")]:
+        del os.environ[name]
+    try:
+        command, bound, _ = app.parse_args(
+            list(_with_lists_split(arguments)), print_error=False, exit_on_error=False, verbose=False
+        )
+    except UnknownOptionError as error:
+        flag = (error.token.keyword or error.token.value).partition("=")[0]
+        known = (name for argument in error.argument_collection if argument.parse for name in argument.names)
+        command_name = " ".join(["transcribe", *(error.command_chain or ())])
+        raise OptionError(unknown_flags.explain(flag, known, command_name)) from None
     return command(*bound.args, **bound.kwargs) or 0
 
 

@@ -9,6 +9,7 @@ from cyclopts.config import Dict
 
 from asr import OptionError
 from asr.startup import importing
+from serving.cli.interrupts import leaving_on_interrupt
 from serving.cli.shared import HotwordsFile, OptionFlags, SettingFlags, open_transcriber, with_hotwords_file
 from serving.http.logs import configure_logs
 from serving.http.settings import ServerSettings
@@ -39,7 +40,7 @@ def serve(
     server = server or ServerSettings()
     configure_logs(server.log_level, server.log_format)
 
-    with importing():
+    with leaving_on_interrupt(), importing():
         from serving.http.server import run_server
 
     run_server(server, lambda: open_transcriber(models, settings), defaults)

@@ -11,6 +11,7 @@ from cyclopts import Parameter
 
 from asr import Options, Settings, SubtitleStyle
 from asr.startup import importing, reading_weights_ahead
+from serving.cli.interrupts import leaving_on_interrupt
 from serving.urls import without_secrets
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ def report(message: object) -> None:
 def open_transcriber(models: str | Mapping[str, str] | None, settings: Settings | None) -> "Transcriber":
     """Load the models, and name each one on standard error."""
     with reading_weights_ahead(models, settings):
-        with importing():
+        with leaving_on_interrupt(), importing():
             from asr import Transcriber
         transcriber = Transcriber(models or None, settings)
     for name, model in (transcriber.models | transcriber.text_models).items():

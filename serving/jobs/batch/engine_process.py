@@ -21,13 +21,13 @@ from pathlib import Path
 from typing import IO, Any
 
 import asr
-from asr.utils import WINDOWS, child_command, child_environment, how_it_ended, take_standard_input
+from asr.utils import child_command, child_environment, how_it_ended, take_standard_input
 from serving.jobs.batch.work import Failure, LocalWorkers, Outcome, Recorder, Task, run_tasks
 
 log = logging.getLogger("sayso")
 
 MAX_CRASHES = 3  # the first may be another file's fault; a suspect then runs alone
-CHILD_COMMAND = child_command("serving.jobs.batch.engine_process")
+CHILD_COMMAND = child_command("serving.jobs.batch.engine_child")
 
 
 @dataclass
@@ -148,8 +148,6 @@ def _receive(pipe: IO[bytes] | None) -> Any:
 
 
 def serve_parent() -> None:
-    # Ctrl-C is the parent's to handle. On Windows it cannot while it waits for the model, so there it ends us first.
-    signal.signal(signal.SIGINT, signal.SIG_DFL if WINDOWS else signal.SIG_IGN)
     log.setLevel(logging.INFO)
     log.addHandler(logging.StreamHandler())
     questions = take_standard_input()
@@ -165,13 +163,9 @@ def serve_parent() -> None:
         workers = LocalWorkers(asr.Transcriber(model, settings), scratch)
     except asr.SaysoError as error:
         return _send(answers, error)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # from now on, Ctrl-C is the parent's to handle
     _send(answers, workers.model)
     while message := _receive(questions):
         number, task, options = message
         workers.submit(task, options).add_done_callback(partial(answer, number))
     os._exit(0)  # without waiting for files whose results nobody would read
-
-
-if __name__ == "__main__":
-    serve_parent()

@@ -155,16 +155,18 @@ def _http_settings(url: str) -> dict[str, Any]:
     from aiohttp import ClientTimeout
 
     timeout = ClientTimeout(total=None, sock_connect=STALL_SECONDS, sock_read=STALL_SECONDS)
-    return {"client_kwargs": {"timeout": timeout}, "encoded": "?" in url and url.isascii() and " " not in url}
+    client = {"timeout": timeout, "trust_env": True}  # HTTPS_PROXY and the like
+    return {"client_kwargs": client, "encoded": "?" in url and url.isascii() and " " not in url}
 
 
 def _open_store(url: str) -> tuple[Any, str]:
     try:
         import fsspec
 
-        return fsspec.url_to_fs(
-            url, use_listings_cache=False, **(_http_settings(url) if url.startswith("http") else {})
-        )
+        # Not by url_to_fs, which would take :: in a name or an IPv6 address for a chain of URLs.
+        kind = fsspec.get_filesystem_class(url.partition("://")[0])
+        settings = _http_settings(url) if url.startswith("http") else kind._get_kwargs_from_urls(url)
+        return kind(use_listings_cache=False, **settings), kind._strip_protocol(url)
     except ImportError as error:
         advice = "for S3 and HTTP, run pip install '.[s3]' in Sayso's folder"
         raise OptionError(f"cannot read {url}: {error}; {advice}") from error

@@ -59,3 +59,21 @@ def test_a_download_is_tried_again_unless_it_was_refused(batch, tmp_path, output
     assert (flaky["transcript"], flaky["text"]) == (f"{server.host}/flaky.flac.json", recordings.text("phrase"))
     assert "503" in down["error"] and "no permission" in secret["error"]
     assert server.downloads.count("/secret.flac") < server.downloads.count("/down.flac")
+
+
+def test_two_colons_are_part_of_a_name(batch, s3, output):
+    s3.put_object(Bucket="calls", Key="team::red/call::1.flac", Body=PHRASE)
+    assert batch("s3://calls/team::red")[0] == 0
+    assert [(line["audio"], line["text"]) for line in results(output)] == [("call::1.flac", recordings.text("phrase"))]
+
+
+def test_urls_go_through_the_proxy_of_the_environment(batch, tmp_path, output, monkeypatch):
+    with WebServer() as origin, WebServer() as proxy:
+        url = f"{origin.url}/call::1.flac"
+        proxy.replies, origin.replies = {url: PHRASE}, {"/call::1.flac": WORD}
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "nothing.invalid")
+        batch(manifest := write_manifest(tmp_path / "list.jsonl", [{"audio": url}]))
+        assert results(output)[0]["text"] == recordings.text("phrase") and not origin.downloads
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        assert batch(manifest)[0] == 0 and origin.downloads

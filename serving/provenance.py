@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import NamedTuple
 import xxhash
 
 from asr import SaysoError
-from asr.utils import write_atomically
+from serving.privacy import write_as_private_as
 
 LOG_NAME = ".sayso-outputs"
 UNKNOWN = "-"
@@ -99,13 +100,23 @@ class Provenance:
         if origin and self.is_of_another_recording(name, origin):
             raise ProtectedFileError(self._folder / name, "is the transcript of another recording")
 
-    def write(self, name: str, content: bytes, origin: Origin | None = None, scratch: Path | None = None) -> None:
-        """Write a file that has passed `check`. The log comes first, so that a crash leaves no file unknown."""
+    def write(
+        self,
+        name: str,
+        content: bytes,
+        sources: Iterable[Path],
+        origin: Origin | None = None,
+        scratch: Path | None = None,
+    ) -> None:
+        """Write a file that has passed `check`, for those who can read its sources.
+
+        The log comes first, so that a crash leaves no file unknown.
+        """
         entry = self._last_entry(name)._replace(checksum=_digest(content))
         if origin:
             entry = entry._replace(place=origin.place, fingerprint=origin.fingerprint)
         self._append(name, entry)
-        write_atomically(self._folder / name, [content], scratch=scratch)
+        write_as_private_as(sources, self._folder / name, [content], scratch)
 
     def begin_growing(self, name: str) -> None:
         self._append(name, _Entry(UNKNOWN))

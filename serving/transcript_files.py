@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from serving.manifest import MEDIA_SUFFIXES
 
@@ -24,16 +25,19 @@ def recordings_of(transcripts: Iterable[Path]) -> dict[Path, str]:
     wanted = {Path(os.path.abspath(path)): path for path in set(transcripts)}
     found: dict[Path, str] = {}
     for folder in sorted({folder for path in wanted for folder in path.parents}):  # the nearest batch comes last
-        found |= {wanted[path]: audio for path, audio in _batch_rows(folder) if path in wanted}
+        rows = ((folder / row["transcript"], row["audio"]) for row in finished_rows(folder))
+        found |= {wanted[path]: audio for path, audio in rows if path in wanted}
     for folder in {path.parent for path in wanted.values() if path not in found}:
         media = sorted(path for path in folder.iterdir() if path.suffix.lower() in MEDIA_SUFFIXES)
         found = {folder / f"{name}.json": str(path) for path in media for name in (path.stem, path.name)} | found
     return {path: found.get(path, path.stem) for path in wanted.values()}
 
 
-def _batch_rows(folder: Path) -> Iterator[tuple[Path, str]]:
+def finished_rows(folder: Path) -> Iterator[dict[str, Any]]:
+    """Yield the lines of a batch's results that name a transcript."""
     with suppress(OSError), (folder / RESULTS_NAME).open("rb") as results:
         for line in results:
             with suppress(ValueError, LookupError, TypeError):  # a failed row, or another program's file
                 row = json.loads(line)
-                yield folder / row["transcript"], str(row["audio"])
+                if isinstance(row["transcript"], str) and isinstance(row["audio"], str):
+                    yield row

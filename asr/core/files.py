@@ -21,13 +21,22 @@ def partial_path(folder: Path) -> Path:
     return folder / f".sayso-{os.getpid()}-{secrets.token_hex(8)}.partial"
 
 
-def write_atomically(path: Path, pieces: Iterable[bytes | memoryview], *, scratch: Path | None = None) -> None:
-    """Write a file, or replace its content and keep its mode. It is made in `scratch`, or else beside its place."""
+def write_atomically(
+    path: Path,
+    pieces: Iterable[bytes | memoryview],
+    *,
+    scratch: Path | None = None,
+    opener: Callable[[str, int], int] | None = None,
+) -> None:
+    """Write a file, or replace its content and keep its mode. It is made in `scratch`, or else beside its place.
+
+    An `opener` is as for `open`, and chooses the mode itself.
+    """
     path = Path(os.path.realpath(path))  # a link stays a link
     partial = partial_path(scratch or path.parent)
     try:
-        with partial.open("xb") as file:
-            if not WINDOWS:  # whose only mode is read-only, and such a file is not replaced
+        with open(partial, "xb", opener=opener) as file:
+            if not (opener or WINDOWS):  # whose only mode is read-only, and such a file is not replaced
                 with suppress(FileNotFoundError):
                     shutil.copymode(path, partial)
             file.writelines(pieces)

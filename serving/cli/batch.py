@@ -64,7 +64,6 @@ def batch(
         Do the work on the Ray cluster at this address, such as auto or 10.0.0.1:6379.
     """
     from serving.cli.batch_formats import BatchFormats
-    from serving.jobs.batch.inputs import list_entries
     from serving.jobs.batch.output import OutputFolder
 
     options, settings = with_hotwords_file(options, hotwords_file), settings or asr.Settings()
@@ -75,22 +74,26 @@ def batch(
         raise asr.OptionError("rttm needs speakers: add --diarize or --split-channels", "output_format")
     _check_usage(input, output_dir, ray, csv)
     with OutputFolder(output_dir, overwrite) as output:
-        output.state.enter(list_entries(input, output.scratch), options)
+        every_format = asr.FORMATS if "all" in formats else formats
+        output.enter(input, options, with_word_times(asr.Options(), every_format, True).word_timestamps)
         output.refuse_other_recordings()
         if csv:
             output.check_table()
         extras = BatchFormats(output, formats, style, beside, overwrite)
         with _open_workers(model, settings, ray, output.scratch) as workers:
-            output.state.compare(workers.model.revision, settings, output.has_transcript)
+            output.state.compare(workers.model, settings, output.has_transcript)
             extras.catch_up()
             # The state has the options as they were given, so that a format never counts as a change.
-            options = with_word_times(
-                options, asr.FORMATS if "all" in formats else formats, workers.model.word_timestamps
-            )
+            options = with_word_times(options, every_format, workers.model.word_timestamps)
             _do_what_is_left(output, workers, options, extras, keeps_checkpoints=not ray)
         if csv:
             output.write_table()
         rows, _, rows_with_warnings = output.state.tally()
+        kept = output.state.count_kept()
+    if kept:
+        report(
+            f"{kept:,} kept from earlier runs, whose audio is gone or no longer listed. To drop one, delete its JSON"
+        )
     if formats:
         left = f", {extras.counts['left']:,} left as they were" if extras.counts["left"] else ""
         report(f"Files as {', '.join(formats)}: {extras.counts['written']:,} written{left}")

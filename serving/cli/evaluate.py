@@ -12,6 +12,7 @@ from serving.cli.differences import describe_mistakes
 from serving.cli.outputs import Overwrite, print_text
 from serving.cli.shared import HotwordsFile, OptionFlags, SettingFlags, report, with_hotwords_file
 from serving.manifest import Row, option_values
+from serving.overrides import changes_to
 from serving.provenance import Provenance
 
 
@@ -79,7 +80,8 @@ def evaluate(
     if save:
         save.parent.mkdir(parents=True, exist_ok=True)
         content = "".join(f"{json.dumps(line, ensure_ascii=False)}\n" for line in lines)
-        Provenance(save.parent).write(save.name, content.encode(errors="replace"))
+        sources = [manifest, *(row.audio for row in rows)]
+        Provenance(save.parent).write(save.name, content.encode(errors="replace"), sources)
     print_text("".join(f"{line}\n" for line in mistakes))
     return int(failed)
 
@@ -90,6 +92,6 @@ def _options_for(row: Row, options: asr.Options, manifest: Path) -> asr.Options:
     if options.language or options.languages or options.language_per_window:
         changes = {name: value for name, value in changes.items() if not name.startswith("language")}
     try:
-        return replace(options, **changes)
+        return replace(options, **changes_to(options, changes))
     except asr.OptionError as error:
         raise asr.InputError(f"{manifest}, line {row.line}: {error}") from error

@@ -30,7 +30,7 @@ def transcribe_all(
                 transcript = transcription.result()
                 if not destination.prints_text:
                     with bar.hidden():
-                        destination.write(transcript, stem, path)
+                        destination.write(transcript, stem, path, sources=[path])
             except (asr.OptionError, BrokenPipeError):  # the same would happen to every file
                 raise
             except (asr.SaysoError, OSError) as error:

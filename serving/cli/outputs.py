@@ -96,6 +96,7 @@ class Destination:
         if not folder and len(inputs) > 1 and self.formats[0] not in ("txt", "json", "rttm"):  # those go by lines
             raise asr.OptionError(f"several files as {self.formats[0]} need --output-dir", "output_format")
         self._inputs = {os.path.realpath(path) for path in inputs}
+        self._input_by_stem = dict(zip(output_stems(inputs), inputs, strict=True))
         if folder:
             try:
                 folder.mkdir(parents=True, exist_ok=True)
@@ -110,9 +111,17 @@ class Destination:
             if not self._is_input(f"{stem}.{name}") and not self._is_optional(name):
                 self._provenance.check(f"{stem}.{name}", _origin(recording))
 
-    def write(self, transcript: asr.Transcript, stem: str, recording: Path | None = None) -> None:
+    def write(
+        self, transcript: asr.Transcript, stem: str, recording: Path | None = None, sources: Sequence[Path] = ()
+    ) -> None:
+        """Print the transcript, or write its files for those who can read its `sources`.
+
+        By default those are all the inputs, or with no recording, the one that has this stem.
+        """
         self.check(stem, recording)
-        origin = _origin(recording)
+        origin, inputs = _origin(recording), self._input_by_stem
+        sources = sources or ([inputs[stem]] if stem in inputs and not recording else list(inputs.values()))
+        sources = [Path("/dev/stdin") if source == STANDARD_INPUT else source for source in sources]
         for name, text in self._texts(transcript, stem).items():
             file_name = f"{stem}.{name}"
             if not self.folder:
@@ -120,9 +129,9 @@ class Destination:
             elif self._is_input(file_name):
                 report(f"warning: {self.folder / file_name} is an input, and is left as it is")
             elif self._is_optional(name):
-                self._write_unless_protected(file_name, text, origin)
+                self._write_unless_protected(file_name, text, sources, origin)
             else:
-                self._provenance.write(file_name, text.encode(errors="replace"), origin)
+                self._provenance.write(file_name, text.encode(errors="replace"), sources, origin)
 
     def update(self, transcript: asr.Transcript, stem: str, recording: Path | None, source: Path) -> Counter[str]:
         """Bring each of a saved transcript's files up to date, or warn of it. Counts those written and those left."""
@@ -132,20 +141,23 @@ class Destination:
             if name == "json" and self.folder.samefile(source.parent):  # a copy would pass for another recording's
                 continue
             if not self._provenance.holds(f"{stem}.{name}", text.encode(errors="replace")):
-                counts["written" if self._write_unless_protected(f"{stem}.{name}", text, origin) else "left"] += 1
+                is_written = self._write_unless_protected(f"{stem}.{name}", text, [recording or source], origin)
+                counts["written" if is_written else "left"] += 1
         return counts
 
     def _texts(self, transcript: asr.Transcript, stem: str) -> dict[str, str]:
         formats = [*self.formats, "rttm"] if "all" in self._named and _has_speakers(transcript) else self.formats
         return {name: asr.render(transcript, name, self.style, name=stem) for name in formats}
 
-    def _write_unless_protected(self, file_name: str, text: str, origin: Origin | None) -> bool:
+    def _write_unless_protected(
+        self, file_name: str, text: str, sources: Sequence[Path], origin: Origin | None
+    ) -> bool:
         try:
             self._provenance.check(file_name, origin)
         except ProtectedFileError as error:
             report(f"warning: {error}")
             return False
-        self._provenance.write(file_name, text.encode(errors="replace"), origin)
+        self._provenance.write(file_name, text.encode(errors="replace"), sources, origin)
         return True
 
     def _is_optional(self, name: str) -> bool:

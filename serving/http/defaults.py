@@ -2,22 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any
 
-from asr import Options
-from asr.utils import SPEAKER_COUNTS
+from asr import Notice, Options
+from asr.utils import MAX_HINT_CHARACTERS, MAX_HOTWORD_CHARACTERS, MAX_HOTWORDS, SPEAKER_COUNTS
+from serving.overrides import NO_LANGUAGE, changes_to
 
 NO_DEFAULTS = Options()
-LANGUAGE_OPTIONS = ("language", "languages", "language_per_window")
 _SPEAKER_OPTIONS = ("known_speakers", *SPEAKER_COUNTS)
 _ONLY_FOR_FILES = ("start", "end", "audio_track", "split_channels", "channel_names", "diarize", *_SPEAKER_OPTIONS)
 
 
-def with_defaults(defaults: Options, given: Mapping[str, Any]) -> Options:
-    """Return a request's options. A default also gives way where it would contradict the request, or undo it."""
+def with_defaults(defaults: Options, given: Mapping[str, Any]) -> tuple[Options, list[Notice]]:
+    """Return a request's options, and warnings of its hints. A default gives way where it would contradict them."""
     overruled: list[str] = []
-    if any(map(given.get, LANGUAGE_OPTIONS)):
-        overruled += LANGUAGE_OPTIONS
     if any(map(given.get, SPEAKER_COUNTS)):
         overruled += SPEAKER_COUNTS
     if given.get("diarize") is False:
@@ -32,7 +31,25 @@ def with_defaults(defaults: Options, given: Mapping[str, Any]) -> Options:
         overruled.append("end")
     if (given.get("end") or float("inf")) <= defaults.start:
         overruled.append("start")
-    return replace(defaults, **(_unset(*overruled) | dict(given)))
+    changes = _unset(*overruled) | changes_to(defaults, given)
+    warnings = fit_hints(changes)
+    return replace(defaults, **changes), warnings
+
+
+def fit_hints(given: dict[str, Any]) -> list[Notice]:
+    """Mend, in place, the hints that `Options` would refuse. Clients send these unasked, so they must never fail."""
+    warnings = []
+    if len(given.get("prompt") or "") > MAX_HINT_CHARACTERS:
+        given["prompt"] = given["prompt"][-MAX_HINT_CHARACTERS:]  # the model takes far less, and says so itself
+    if hotwords := given.get("hotwords"):
+        fitting = sum(total <= MAX_HOTWORD_CHARACTERS for total in accumulate(map(len, hotwords)))
+        given["hotwords"] = hotwords[: min(fitting, MAX_HOTWORDS)]
+        if len(given["hotwords"]) < len(hotwords):
+            warnings.append(Notice("hint_trimmed", f"hotwords were cut to the first {len(given['hotwords']):,}"))
+    if given.get("languages") and Options(language=given.get("language")).language:
+        del given["languages"]
+        warnings.append(Notice("hint_unused", "language is given, which leaves languages unused"))
+    return warnings
 
 
 def for_live_audio(defaults: Options) -> Options:
@@ -41,7 +58,7 @@ def for_live_audio(defaults: Options) -> Options:
 
 def for_alignment(defaults: Options) -> Options:
     """Return the defaults that say which speech is meant. The rest are about how to write it down."""
-    return Options(**{name: getattr(defaults, name) for name in (*LANGUAGE_OPTIONS, "audio_track")})
+    return Options(**{name: getattr(defaults, name) for name in (*NO_LANGUAGE, "audio_track")})
 
 
 def _unset(*names: str) -> dict[str, Any]:

@@ -5,9 +5,11 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
-from asr import Options, Transcript, Transcription, has_speaker_channels, read_header
+import numpy as np
+
+from asr import SAMPLE_RATE, ModelError, Options, Transcript, Transcription, has_speaker_channels, read_header
 from asr.utils import use_threads_of
-from serving.http.errors import ApiError
+from serving.http.errors import ApiError, log
 from serving.http.service import Service
 from serving.http.transcription_request import TranscriptionRequest
 from serving.http.uploads import Upload
@@ -27,21 +29,21 @@ async def open_transcription(
     if not is_job and audio.path.stat().st_size > QUICK_BYTES:
         use_threads_of("long")
 
-    def check_and_open() -> Transcription:
-        options = _fit_options(audio, asked, max_seconds)
-        # For timestamps that start again: decoding ends just past the limit, and the transcript's duration shows it.
-        options = replace(options, end=min(options.end or math.inf, max_seconds + 0.001))
-        return service.transcriber.stream(
-            audio.path,
-            options,
-            model=asked.model,
-            name=audio.name,
-            text=asked.text,
-            priority="job" if is_job else None,
-            checkpoint=job_checkpoint,
-        )
-
-    return await asyncio.to_thread(check_and_open)
+    options = await asyncio.to_thread(_fit_options, audio, asked, max_seconds)
+    if options.diarize and not service.has_speaker_models:
+        await _load_speaker_models(service, asked)
+    # For timestamps that start again: decoding ends just past the limit, and the transcript's duration shows it.
+    options = replace(options, end=min(options.end or math.inf, max_seconds + 0.001))
+    return await asyncio.to_thread(
+        service.transcriber.stream,
+        audio.path,
+        options,
+        model=asked.model,
+        name=audio.name,
+        text=asked.text,
+        priority="job" if is_job else None,
+        checkpoint=job_checkpoint,
+    )
 
 
 async def finish(service: Service, audio: Upload, asked: TranscriptionRequest, work: Transcription) -> Transcript:
@@ -51,6 +53,18 @@ async def finish(service: Service, audio: Upload, asked: TranscriptionRequest, w
     if transcript.duration > service.settings.max_audio_seconds:
         raise _too_long(audio.name, service.settings.max_audio_seconds)
     return transcript
+
+
+async def _load_speaker_models(service: Service, asked: TranscriptionRequest) -> None:
+    """Diarize a second of silence, so that a missing model is told before a reply begins, and is not a crash."""
+    silence = np.zeros(SAMPLE_RATE, np.float32), SAMPLE_RATE
+    try:
+        await service.transcriber.stream(silence, model=asked.model, language=asked.options.language, diarize=True)
+    except ModelError as error:
+        log.warning("warning: %s", error)
+        message = f"this server cannot tell speakers apart by their voices: {error}"
+        raise ApiError(400, message, param="diarize", code="speaker_model_unavailable") from None
+    service.has_speaker_models = True
 
 
 def _fit_options(audio: Upload, asked: TranscriptionRequest, max_seconds: float) -> Options:

@@ -99,8 +99,8 @@ def _listen_for_wyoming(settings: ServerSettings) -> socket.socket:
         raise OptionError("--wyoming-port needs an extra: pip install 'sayso[wyoming]'", "wyoming_port")
     listener = _listen(settings.host, settings.wyoming_port or 0, "Wyoming is on tcp")
     address, port = listener.getsockname()[:2]
-    if settings.api_key or not ipaddress.ip_address(address).is_loopback:
-        log.warning("warning: Wyoming has no key, so anyone who can reach %s port %d can transcribe", address, port)
+    if not (settings.wyoming_networks or ipaddress.ip_address(address).is_loopback):
+        log.warning("warning: anyone who can reach %s port %d can transcribe; set --wyoming-clients", address, port)
     return listener
 
 

@@ -24,6 +24,7 @@ class Service:
         self.metrics = Metrics(self.queue, lambda: self.loaded)
         self.started_at = int(time.time())
         self.loaded: Transcriber | None = None  # set once its models are warm
+        self.has_speaker_models = False  # they load with the first request that needs them
 
     def place(self) -> AbstractContextManager[Place]:
         return self.queue.place(self.transcriber.settings.max_active + self.settings.max_queued)

@@ -1,11 +1,12 @@
 """How the server listens, whom it lets in and how much it takes on. Free of heavy imports, for `--help`."""
 
+import ipaddress
 import re
 from dataclasses import dataclass, field
 from typing import Literal
 
 from asr import OptionError
-from asr.utils import check_fields, check_range, parse_bytes
+from asr.utils import check_fields, check_range, parse_bytes, split_at_commas
 
 _RANGES = {
     "port": (0, 65535),
@@ -31,6 +32,9 @@ class ServerSettings:
         0 takes any free port.
     wyoming_port
         Also speak Home Assistant's Wyoming protocol on this port, usually 10300. That protocol has no key.
+    wyoming_clients
+        The addresses or networks that may use that port, such as 192.168.1.20 or 10.0.0.0/24. With an API key, they
+        must be named.
     root_path
         The path under which a proxy shows the server, such as /speech.
     api_key
@@ -70,6 +74,7 @@ class ServerSettings:
     host: str = "127.0.0.1"
     port: int = 8000
     wyoming_port: int | None = None
+    wyoming_clients: tuple[str, ...] = ()
     root_path: str = ""
     api_key: str | None = field(default=None, repr=False)
     require_key: bool = False
@@ -103,6 +108,20 @@ class ServerSettings:
             raise OptionError(
                 "this server must have a key: set TRANSCRIBE_API_KEY, or give --no-require-key", "api_key"
             )
+        if not self.wyoming_networks and self.api_key and self.wyoming_port is not None:
+            raise OptionError(
+                "Wyoming cannot ask for the API key, so name who may use it, as in --wyoming-clients 192.168.1.20",
+                "wyoming_clients",
+            )
+
+    @property
+    def wyoming_networks(self) -> list[ipaddress.IPv4Network | ipaddress.IPv6Network]:
+        try:
+            return [
+                ipaddress.ip_network(each, strict=False) for each in split_at_commas(",".join(self.wyoming_clients))
+            ]
+        except ValueError as error:
+            raise OptionError(f"wyoming_clients takes addresses, not names: {error}", "wyoming_clients") from None
 
     @property
     def listens_on_loopback(self) -> bool:

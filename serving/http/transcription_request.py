@@ -3,11 +3,10 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Any
 
 from asr import ModelInfo, Notice, OptionError, Options, SubtitleStyle, Transcript
-from asr.utils import MAX_BEAMS, MAX_HINT_CHARACTERS, MAX_HOTWORD_CHARACTERS, MAX_HOTWORDS, check_range, parse_language
+from asr.utils import MAX_BEAMS, check_range, parse_language
 from serving.http.defaults import NO_DEFAULTS, with_defaults
 from serving.http.errors import ApiError
 from serving.http.fields import ClientFields, RequestFields, ResponseFormat
@@ -64,10 +63,10 @@ def parse_request(
     words = "word" in fields.timestamp_granularities or given.get("word_timestamps", defaults.word_timestamps)
     # Subtitles are cut and timed by their words. Aligning those changes none of the text.
     given["word_timestamps"] = words or (model.word_timestamps and (subtitles or is_subtitle_file))
-    warnings = [*fit_hints(given), *_unused(fields, words)]
+    options, warnings = with_defaults(defaults, given)
     return TranscriptionRequest(
         model=model.name,
-        options=with_defaults(defaults, given),
+        options=options,
         style=SubtitleStyle(**_given(fields, SubtitleStyle)),
         response_format=fields.response_format,
         stream=fields.stream,
@@ -75,7 +74,7 @@ def parse_request(
         logprobs="logprobs" in fields.include,
         subtitles=subtitles,
         transcript="transcript" in fields.include,
-        warnings=tuple(warnings),
+        warnings=(*warnings, *_unused(fields, words)),
     )
 
 
@@ -91,22 +90,6 @@ def choose_model(name: str, models: Mapping[str, ModelInfo]) -> ModelInfo:
     else:
         message = f"the model {name[:100]!r} is not loaded for speech, only {', '.join(models)}"
     raise ApiError(404, message, param="model", code="model_not_found")
-
-
-def fit_hints(given: dict[str, Any]) -> list[Notice]:
-    """Mend, in place, the hints that `Options` would refuse. Clients send these unasked, so they must never fail."""
-    warnings = []
-    if len(given.get("prompt") or "") > MAX_HINT_CHARACTERS:
-        given["prompt"] = given["prompt"][-MAX_HINT_CHARACTERS:]  # the model takes far less, and says so itself
-    if hotwords := given.get("hotwords"):
-        fitting = sum(total <= MAX_HOTWORD_CHARACTERS for total in accumulate(map(len, hotwords)))
-        given["hotwords"] = hotwords[: min(fitting, MAX_HOTWORDS)]
-        if len(given["hotwords"]) < len(hotwords):
-            warnings.append(Notice("hint_trimmed", f"hotwords were cut to the first {len(given['hotwords']):,}"))
-    if given.get("languages") and Options(language=given.get("language")).language:
-        del given["languages"]
-        warnings.append(Notice("hint_unused", "language is given, which leaves languages unused"))
-    return warnings
 
 
 def _given(fields: ClientFields, options: type) -> dict[str, Any]:

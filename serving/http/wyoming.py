@@ -1,8 +1,10 @@
 """Home Assistant's Wyoming protocol: an utterance's audio in, decoded as it arrives, and its transcript out."""
 
 import asyncio
+import ipaddress
 import socket
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
@@ -17,9 +19,9 @@ from wyoming.info import AsrModel, AsrProgram, Attribution, Info
 from wyoming.ping import Ping, Pong
 
 from asr import LiveSession, LiveSettings, ModelInfo, SaysoError
-from asr.utils import use_threads_of
+from asr.utils import parse_language, use_threads_of
 from serving.http.defaults import for_live_audio, with_defaults
-from serving.http.errors import ApiError, as_api_error
+from serving.http.errors import ApiError, as_api_error, log
 from serving.http.request_queue import overloaded
 from serving.http.service import Service
 
@@ -27,6 +29,8 @@ MAX_PART_BYTES = 16 * 2**20  # of an event's data, and of its audio
 POLL_SECONDS = 0.25
 LINGER_SECONDS = 2.0
 SAMPLE_TYPES = {1: "u1", 2: "<i2", 4: "<i4"}  # by width
+# Home Assistant sends only a tag that is offered, and a bare zh does not say which characters to write.
+CHINESE_TAGS = ("zh-CN", "zh-HK", "zh-TW")
 
 Message = TypeVar("Message", Ping, Transcribe, AudioChunk)
 
@@ -76,6 +80,7 @@ class Connection:
         self._replying: asyncio.Task[None] | None = None
 
     async def run(self) -> None:
+        self._check_address()
         queue, max_sockets = self._service.queue, self._service.settings.max_sockets
         if queue.sockets >= max_sockets:
             raise overloaded(f"the server has its limit of {max_sockets} live connections")
@@ -98,6 +103,13 @@ class Connection:
             self._writer.write_eof()
             while await self._reader.read(2**16):
                 pass
+
+    def _check_address(self) -> None:
+        address = ipaddress.ip_address(self._writer.get_extra_info("peername")[0])
+        networks = self._service.settings.wyoming_networks
+        if networks and not any(address in network for network in networks):
+            log.warning("warning: Wyoming refused %s, which is not in --wyoming-clients", address)
+            raise ApiError(403, f"{address} is not among the server's --wyoming-clients", code="client_not_allowed")
 
     async def _next_event(self) -> Event | None:
         """Return None once the client has left, or the server drains. An utterance that outlasts that is stopped."""
@@ -151,9 +163,10 @@ class Connection:
             asked, transcriber = self._asked, self._service.transcriber
             hotwords = (*(asked.transcript_names or ()), *(asked.transcript_terms or ()))
             given = {name: value for name, value in (("language", asked.language), ("hotwords", hotwords)) if value}
-            options = with_defaults(for_live_audio(self._service.defaults), given)
+            options, _ = with_defaults(for_live_audio(self._service.defaults), given)
+            model = asked.name or _model_for(options.language, transcriber.models.values())
             settings = LiveSettings(detect_turns=False, max_buffer_seconds=self._service.settings.max_buffer_seconds)
-            self._live = await asyncio.to_thread(transcriber.live, None, options, model=asked.name, settings=settings)
+            self._live = await asyncio.to_thread(transcriber.live, None, options, model=model, settings=settings)
             self._replying = asyncio.create_task(self._reply(self._live))
         return self._live
 
@@ -200,9 +213,16 @@ def _samples(chunk: AudioChunk) -> np.ndarray:
         ) from None
 
 
+def _model_for(language: str | None, models: Iterable[ModelInfo]) -> str | None:
+    """Return the first model that knows the language. Home Assistant offers all models' languages, and names none."""
+    code = parse_language(language).code if language else None
+    return next((model.name for model in models if code in model.languages), None)
+
+
 def _info(models: list[ModelInfo]) -> Info:
     def describe(model: ModelInfo) -> AsrModel:
-        return AsrModel(model.name, Attribution(model.name, ""), True, model.name, None, list(model.languages))
+        languages = [*model.languages, *(CHINESE_TAGS if "zh" in model.languages else ())]
+        return AsrModel(model.name, Attribution(model.name, ""), True, model.name, None, languages)
 
     program = AsrProgram(
         name="sayso",

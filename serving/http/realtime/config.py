@@ -7,10 +7,11 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field
 
 from asr import LiveSettings, ModelInfo, Notice, Options
-from serving.http.defaults import NO_DEFAULTS
+from serving.http.defaults import NO_DEFAULTS, fit_hints
 from serving.http.realtime import g711
 from serving.http.settings import ServerSettings
-from serving.http.transcription_request import choose_model, fit_hints
+from serving.http.transcription_request import choose_model
+from serving.overrides import changes_to
 
 LOGPROBS = "item.input_audio_transcription.logprobs"
 # OpenAI's models of these names write during a turn but detect none, so their clients commit without saying so.
@@ -148,7 +149,8 @@ def _changed_options(options: Options, change: TranscriptionChange, defaults: Op
     if "prompt" in change.model_fields_set:
         given["prompt"] = defaults.prompt if change.prompt is None else change.prompt
     if "keywords" in change.model_fields_set:
-        given["hotwords"] = defaults.hotwords if change.keywords is None else change.keywords
+        given["hotwords"] = change.keywords or ()
+    given = changes_to(defaults, given)
     warnings = fit_hints(given)
     return replace(options, **given), warnings
 

@@ -9,6 +9,7 @@ import itertools
 import logging
 import os
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -16,12 +17,14 @@ from typing import Self
 import xxhash
 
 import asr
-from asr.utils import remove_file, write_atomically
+from asr.utils import remove_file
 from serving.jobs.batch import results, table
+from serving.jobs.batch.inputs import list_entries
 from serving.jobs.batch.state import BatchState
 from serving.jobs.batch.work import Failure, Outcome, Task
+from serving.privacy import make_as_private_as, write_as_private_as
 from serving.provenance import ProtectedFileError, Provenance
-from serving.transcript_files import RESULTS_NAME
+from serving.transcript_files import RESULTS_NAME, finished_rows
 from serving.urls import without_secrets
 
 log = logging.getLogger("sayso")
@@ -58,6 +61,16 @@ class OutputFolder:
             self._checkpoints.rmdir()
         self.state.database.close()
 
+    def enter(self, source: str, options: asr.Options, formats_time_words: bool) -> None:
+        """Take in the rows of a folder or a manifest. The state has all their text, so it is as private as any."""
+        self.state.enter(list_entries(source, self.scratch), options, formats_time_words)
+        self.state.recall_rows(finished_rows(self.folder))
+        state = self.state.database.path
+        recordings = (Path(task.location) for task in self.state.distinct_rows())
+        make_as_private_as(itertools.chain([Path(source)], recordings), state)
+        for log_file in self.folder.glob(f"{STATE_NAME}-*"):  # SQLite's own, which it made when the state was opened
+            make_as_private_as([state], log_file)
+
     def refuse_other_recordings(self) -> None:
         """Raise if a row would take the name of another recording's transcript. With `overwrite`, it is redone."""
         for task in self.state.rows_done_before():
@@ -89,14 +102,16 @@ class OutputFolder:
         with self.state.database.explaining_errors():
             if self._provenance.knows(RESULTS_NAME) and not self._provenance.is_untouched(RESULTS_NAME):
                 names = (self.folder / f"results-edited-{number}.jsonl" for number in itertools.count(1))
-                kept = shutil.copy2(self.results_path, next(name for name in names if not name.exists()))
+                kept = next(name for name in names if not name.exists())
+                with self.results_path.open("rb") as edited:
+                    write_as_private_as([self.results_path, self.state.database.path], kept, edited, self.scratch)
                 log.warning("warning: %s has been edited, and is made anew; the edits are in %s", RESULTS_NAME, kept)
             self._provenance.begin_growing(RESULTS_NAME)
-            write_atomically(self.results_path, self.state.lines(), scratch=self.scratch)
+            self._write_rows(RESULTS_NAME, self.state.lines())
 
     def end_results(self) -> None:
         with self.state.database.explaining_errors():
-            write_atomically(self.results_path, self.state.lines(), scratch=self.scratch)
+            self._write_rows(RESULTS_NAME, self.state.lines())
             self._provenance.end_growing(RESULTS_NAME)
         if not self.state.tally().rows["failed"]:
             shutil.rmtree(self._checkpoints, ignore_errors=True)  # those of rows that have left the job
@@ -108,7 +123,7 @@ class OutputFolder:
         with self.state.database.explaining_errors():
             self.check_table()
             self._provenance.begin_growing(TABLE_NAME)
-            write_atomically(self.folder / TABLE_NAME, table.as_csv(self.state.lines), scratch=self.scratch)
+            self._write_rows(TABLE_NAME, table.as_csv(self.state.lines))
             self._provenance.end_growing(TABLE_NAME)
 
     def record(self, task: Task, outcome: Outcome, model: asr.ModelInfo) -> tuple[Outcome, int]:
@@ -125,6 +140,9 @@ class OutputFolder:
             self._append(b"".join(lines))
         return outcome, len(lines)
 
+    def _write_rows(self, name: str, lines: Iterable[bytes]) -> None:
+        write_as_private_as([self.state.database.path], self.folder / name, lines, self.scratch)
+
     def _is_unlogged_earlier_result(self, task: Task, transcript: asr.Transcript | None) -> bool:
         """Whether this is an unedited result of release 0.1.0, which kept no provenance, by its text and length."""
         earlier = None if self._provenance.knows(task.transcript_path) else self.state.earlier_result(task)
@@ -140,7 +158,7 @@ class OutputFolder:
         content = asr.render(transcript, "json").encode(errors="replace")
         try:
             (self.folder / task.transcript_path).parent.mkdir(parents=True, exist_ok=True)
-            self._provenance.write(task.transcript_path, content, task.origin, self.scratch)
+            self._provenance.write(task.transcript_path, content, [Path(task.location)], task.origin, self.scratch)
         except OSError as error:
             if error.errno not in _BAD_NAME and getattr(error, "winerror", None) not in _BAD_NAME_ON_WINDOWS:
                 raise

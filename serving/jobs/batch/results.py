@@ -29,6 +29,10 @@ def failure(message: str) -> dict[str, Any]:
     return {"error": message}
 
 
+def columns_in(line: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in line.items() if name not in OWN_KEYS}
+
+
 def line(audio: str, result: dict[str, Any], columns: dict[str, Any]) -> bytes:
     document = {"audio": audio, **result}
     for name, value in columns.items():

@@ -5,18 +5,19 @@ import pickle
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import xxhash
 
 import asr
 from asr.utils import split_known_speaker
 from serving.jobs.batch import results, storage
+from serving.jobs.batch.engines import Engine, digest, helpers_used
 from serving.jobs.batch.inputs import Entry
-from serving.jobs.batch.work import Task, row_changes
+from serving.jobs.batch.work import Task
 from serving.jobs.database import Database
+from serving.overrides import changes_to
 from serving.provenance import Origin
 from serving.urls import without_secrets
 
@@ -28,22 +29,31 @@ CREATE TABLE finished (
     result TEXT NOT NULL          -- JSON: the line of results.jsonl, less the manifest's columns
 )
 """
+# From here on, engine is JSON, as batch.engines writes it. The new columns are null until a row is met again.
+_VERSION_2 = """
+ALTER TABLE finished ADD COLUMN request TEXT;  -- a digest of the options alone
+ALTER TABLE finished ADD COLUMN audio TEXT;    -- JSON, as is the next: the rest of the line
+ALTER TABLE finished ADD COLUMN columns TEXT
+"""
 _THIS_RUN = """
 CREATE TEMP TABLE rows (
     transcript TEXT NOT NULL,
     variant TEXT NOT NULL,  -- tells apart the rows that would have the same transcript's name
     inputs TEXT,            -- null if the audio cannot be reached
+    request TEXT NOT NULL,
+    audio TEXT NOT NULL,
+    columns TEXT NOT NULL,
+    helpers TEXT NOT NULL,  -- the settings of the helper models that it uses
     size_bytes INTEGER NOT NULL,
     entry BLOB NOT NULL,
     state TEXT NOT NULL DEFAULT 'missing',  -- or changed, finished, failed
     failure TEXT
 )
 """
-_SETTINGS_THAT_CHANGE_TEXT = ("dtype", "exact", "detector")
-_HELPER_MODELS = ("aligner", "speaker_model", "segmentation_model")  # they count only when they are set
+# Of `finished`: a result whose recording is not in this run.
+_HAS_LEFT = "finished.audio NOT IN (SELECT audio FROM rows) AND transcript NOT IN (SELECT transcript FROM rows)"
 _ROWS_A_PAGE = 256
 _DEFAULTS = asdict(asr.Options())
-_canonical = json.JSONEncoder(sort_keys=True).encode
 
 
 class Tally(NamedTuple):
@@ -54,17 +64,16 @@ class Tally(NamedTuple):
 
 class BatchState:
     def __init__(self, path: Path) -> None:
-        self.database = Database(path, [_SCHEMA], sync_every_commit=False)
-        self._engine = ""
+        self.database = Database(path, [_SCHEMA, _VERSION_2], sync_every_commit=False)
 
-    def enter(self, entries: Iterable[Entry], options: asr.Options) -> None:
+    def enter(self, entries: Iterable[Entry], options: asr.Options, formats_time_words: bool) -> None:
         """Take in this run's rows, and give each its transcript's name."""
-        flags = _non_default(asdict(options))
         with self.database.transaction() as sql:
             sql.execute(_THIS_RUN)
             sql.executemany(
-                "INSERT INTO rows (transcript, variant, inputs, size_bytes, entry) VALUES (?, ?, ?, ?, ?)",
-                (_row(entry, flags) for entry in entries),
+                "INSERT INTO rows (transcript, variant, inputs, request, audio, columns, helpers, size_bytes, entry)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (_row(entry, options, formats_time_words) for entry in entries),
             )
             # Names are compared in one letter case, as some file systems do.
             sql.create_function("fold", 1, str.casefold, deterministic=True)
@@ -74,22 +83,57 @@ class BatchState:
                     SELECT fold(transcript) FROM rows GROUP BY 1 HAVING min(variant) <> max(variant)
                 )""")
             sql.execute("CREATE INDEX temp.rows_by_transcript ON rows (transcript)")
+            sql.execute("CREATE INDEX temp.rows_by_audio ON rows (audio)")
 
-    def compare(self, revision: str, settings: asr.Settings, is_saved: Callable[[str], bool]) -> None:
-        """Find the rows that an earlier run finished with the same audio, options and model."""
-        helpers = [f"{name}={model}" for name in _HELPER_MODELS if (model := getattr(settings, name))]
-        self._engine = _digest(revision, [getattr(settings, name) for name in _SETTINGS_THAT_CHANGE_TEXT], *helpers)
+    def recall_rows(self, lines: Iterable[dict[str, Any]]) -> None:
+        """Complete the results of version 1, which kept a row's audio and columns only in results.jsonl."""
+        with self.database.transaction() as sql:
+            if sql.execute("SELECT 1 FROM finished WHERE audio IS NULL").fetchone():
+                sql.executemany(
+                    "UPDATE finished SET audio = ?, columns = ? WHERE transcript = ? AND audio IS NULL",
+                    (
+                        (json.dumps(line["audio"]), json.dumps(results.columns_in(line)), line["transcript"])
+                        for line in lines
+                    ),
+                )
+
+    def compare(self, model: asr.ModelInfo, settings: asr.Settings, is_saved: Callable[[str], bool]) -> None:
+        """Find the rows that an earlier run finished with the same audio, options and model.
+
+        A result outlives its audio and its row, until its transcript is deleted.
+        """
+        engine = Engine(model, settings)
         with self.database.transaction() as sql:
             sql.create_function("is_saved", 1, is_saved)
-            sql.execute(
-                """
+            sql.create_function("engine_for", 1, engine.describe)
+            sql.create_function("is_same_engine", 2, engine.would_repeat)
+            sql.execute("""
                 UPDATE rows SET state = CASE
-                    WHEN finished.inputs IS NOT rows.inputs OR finished.engine <> ? THEN 'changed'
+                    WHEN rows.inputs <> finished.inputs OR NOT is_same_engine(engine, helpers) THEN 'changed'
+                    WHEN rows.inputs IS NULL AND (
+                        finished.inputs = ''  -- it never had a stamp, so it may have changed
+                        OR rows.audio IS NOT finished.audio OR rows.request <> finished.request
+                    ) THEN 'changed'
                     WHEN is_saved(rows.transcript) THEN 'finished'
                     ELSE 'missing' END
-                FROM finished WHERE finished.transcript = rows.transcript""",
-                [self._engine],
-            )
+                FROM finished WHERE finished.transcript = rows.transcript""")
+            sql.execute("""
+                UPDATE finished SET
+                    engine = iif(finished.request IS NULL, engine_for(helpers), engine),
+                    request = rows.request, audio = rows.audio, columns = rows.columns
+                FROM rows WHERE finished.transcript = rows.transcript AND state = 'finished'
+                    AND (finished.request IS NULL OR finished.columns <> rows.columns)""")
+            sql.execute(f"DELETE FROM finished WHERE {_HAS_LEFT} AND NOT is_saved(transcript)")
+
+    def count_kept(self) -> int:
+        """Return how many results have outlived their audio or their row."""
+        query = f"""
+            SELECT (
+                SELECT count(*) FROM rows JOIN finished USING (transcript)
+                WHERE state = 'finished' AND rows.inputs IS NULL AND finished.inputs <> ''
+            ) + (SELECT count(*) FROM finished WHERE {_HAS_LEFT})"""
+        with self.database.transaction() as sql:
+            return sql.execute(query).fetchone()[0]
 
     def tally(self) -> Tally:
         with self.database.transaction() as sql:
@@ -130,12 +174,14 @@ class BatchState:
         return json.loads(row["result"]) if row else None
 
     def lines(self) -> Iterator[bytes]:
-        """Yield the lines of the rows that have ended, in the input's order."""
+        """Yield the lines of the rows that have ended, in the input's order, and then of those that have left it."""
         query = """
-            SELECT rows.rowid, entry, coalesce(failure, result) AS result
+            SELECT rows.rowid, rows.audio, coalesce(failure, result) AS result, rows.columns
             FROM rows LEFT JOIN finished USING (transcript)
             WHERE rows.rowid > ? AND state IN ('finished', 'failed') ORDER BY rows.rowid LIMIT ?"""
-        return (_line(row["entry"], json.loads(row["result"])) for row in self._pages(query))
+        yield from map(_line, self._pages(query))
+        query = f"SELECT rowid, audio, result, columns FROM finished WHERE rowid > ? AND {_HAS_LEFT} ORDER BY 1 LIMIT ?"
+        yield from map(_line, self._pages(query))
 
     def forget(self, task: Task) -> None:
         with self.database.transaction() as sql:
@@ -145,9 +191,9 @@ class BatchState:
         """Mark a task as finished, and return the lines of its rows."""
         with self.database.transaction() as sql:
             sql.execute(
-                "INSERT INTO finished SELECT transcript, coalesce(inputs, ''), ?, ? FROM rows"
-                " WHERE transcript = ? LIMIT 1",
-                [self._engine, json.dumps(result), task.transcript_path],
+                "INSERT INTO finished SELECT transcript, coalesce(inputs, ''), engine_for(helpers), ?,"
+                " request, audio, columns FROM rows WHERE transcript = ? LIMIT 1",
+                [json.dumps(result), task.transcript_path],
             )
             sql.execute("UPDATE rows SET state = 'finished' WHERE transcript = ?", [task.transcript_path])
         return self._lines_of(task, result)
@@ -161,8 +207,8 @@ class BatchState:
 
     def _lines_of(self, task: Task, result: dict[str, Any]) -> list[bytes]:
         with self.database.transaction() as sql:
-            rows = sql.execute("SELECT entry FROM rows WHERE transcript = ?", [task.transcript_path])
-            return [_line(entry, result) for [entry] in rows]
+            query = "SELECT audio, ? AS result, columns FROM rows WHERE transcript = ?"
+            return list(map(_line, sql.execute(query, [json.dumps(result), task.transcript_path])))
 
     def _pages(self, query: str) -> Iterator[sqlite3.Row]:
         """Yield a query's rows a page at a time. No query stays open, since rows are written meanwhile."""
@@ -176,12 +222,23 @@ class BatchState:
             last = page[-1][0]
 
 
-def _row(entry: Entry, flags: dict[str, Any]) -> tuple[str, str, str | None, int, bytes]:
-    options = _non_default(flags | row_changes(entry.options))
-    inputs = _digest(entry.audio, entry.stamp, options, *_clip_stamps(options)) if entry.stamp else None
-    variant = _digest(entry.audio, entry.options)[:12]
-    size_bytes = entry.stamp.size_bytes if entry.stamp else 0
-    return f"{entry.stem}.json", variant, inputs, size_bytes, pickle.dumps(tuple(entry))
+def _row(entry: Entry, flags: asr.Options, formats_time_words: bool) -> tuple[Any, ...]:
+    changes = changes_to(flags, entry.options)
+    options = _non_default(vars(flags) | changes)
+    clips = _clip_stamps(options)
+    with suppress(asr.OptionError):  # the row fails when it runs
+        flags = replace(flags, **changes) if changes else flags
+    return (
+        f"{entry.stem}.json",
+        digest(entry.audio, entry.options)[:12],
+        digest(entry.audio, entry.stamp, options, *clips) if entry.stamp else None,
+        digest(options, *clips),
+        json.dumps(entry.audio),
+        json.dumps(entry.columns),
+        helpers_used(flags, formats_time_words),
+        entry.stamp.size_bytes if entry.stamp else 0,
+        pickle.dumps(tuple(entry)),
+    )
 
 
 def _clip_stamps(options: dict[str, Any]) -> list[storage.Stamp | None]:
@@ -213,15 +270,10 @@ def _task(row: sqlite3.Row) -> Task:
     )
 
 
-def _line(pickled_entry: bytes, result: dict[str, Any]) -> bytes:
-    entry = Entry(*pickle.loads(pickled_entry))
-    return results.line(entry.audio, result, entry.columns)
+def _line(row: sqlite3.Row) -> bytes:
+    return results.line(*(json.loads(row[name]) for name in ("audio", "result", "columns")))
 
 
 def _non_default(options: dict[str, Any]) -> dict[str, Any]:
     """Return the options that are not defaults, so that one added in a later release changes nothing."""
     return {name: value for name, value in options.items() if value != _DEFAULTS[name]}
-
-
-def _digest(*values: Any) -> str:
-    return xxhash.xxh3_128_hexdigest(_canonical(values).encode())

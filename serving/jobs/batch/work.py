@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import asr
 from serving.jobs.batch import storage
 from serving.jobs.executor import ITEMS_AT_ONCE, run_items
+from serving.overrides import changes_to
 from serving.provenance import Origin
 
 # Files in progress may lie downloaded on the disk, so their size has a limit too.
@@ -57,12 +58,6 @@ def has_room(tasks: Collection[Task], files: int = ITEMS_AT_ONCE) -> bool:
     return len(tasks) < (files if small else LARGE_FILES_AT_ONCE)
 
 
-def row_changes(values: dict[str, Any]) -> dict[str, Any]:
-    """Return a row's options. One that says anything about its language replaces all that the flags say of it."""
-    unset: dict[str, Any] = {"language": None, "languages": (), "language_per_window": False}
-    return unset | values if any(map(values.get, unset)) else values
-
-
 def run_tasks(submit: Callable[[Task], Future[Outcome]], tasks: Iterable[Task], record: Recorder) -> None:
     """Keep as many tasks in progress as there is room for, and record each as it ends."""
 
@@ -90,7 +85,7 @@ class LocalWorkers:
 
     def _attempt(self, task: Task, flags: asr.Options) -> Outcome:
         try:
-            options = replace(flags, **row_changes(task.options))
+            options = replace(flags, **changes_to(flags, task.options))
         except asr.OptionError as error:
             return Failure(f"line {task.line}: {error}")
         with ExitStack() as stack:
@@ -123,4 +118,4 @@ class LocalWorkers:
 def _comes_from_the_flags(option: str, task: Task, options: asr.Options) -> bool:
     """Whether a refused option is the flags', so that the model would refuse the other files too."""
     is_set = getattr(options, option, None) != getattr(asr.Options(), option, None)
-    return task.line is None or (is_set and option not in row_changes(task.options))
+    return task.line is None or (is_set and option not in changes_to(options, task.options))

@@ -8,7 +8,7 @@ from tests.servers import Server
 def server():
     """With a key, and room for everything but the tests of limits."""
     flags = ("--model", "tiny", "--model", "team/second=tiny", "--root-path", "/speech", "--wyoming-port", 0)
-    with Server(*flags, api_key="sk-open-sesame") as server:
+    with Server(*flags, "--wyoming-clients", "192.0.2.7,127.0.0.0/8", api_key="sk-open-sesame") as server:
         yield server
 
 

@@ -7,7 +7,9 @@ from datetime import datetime
 import pytest
 
 from asr import ModelInfo, Options
+from asr.utils import MAX_HOTWORDS
 from serving.http.logs import JsonFormatter
+from serving.http.realtime.config import Config, SessionChange
 from serving.http.transcription_request import parse_request
 from tests import recordings
 from tests.servers import Server, wait_for
@@ -24,7 +26,11 @@ MODELS = {"tiny": ModelInfo(name="tiny", source="tiny", revision="", backend="",
         ({"language": "de"}, {"language": "auto"}, {}),
         ({"language": "de"}, {"languages": "fr,es"}, {"languages": "fr,es"}),
         ({"language_per_window": True}, {"language": "fr"}, {"language": "fr"}),
-        ({"hotwords": "Ada"}, {"keywords": "Bo"}, {"hotwords": "Bo"}),
+        ({"hotwords": "Ada"}, {"keywords": "Bo"}, {"hotwords": "Bo,Ada"}),
+        ({"language": "zh-TW"}, {"language": "zh"}, {"language": "zh-TW"}),
+        ({"languages": "en,zh-TW"}, {"language": "Chinese"}, {"language": "zh-TW"}),
+        ({"language": "zh-TW"}, {"language": "zh-CN"}, {"language": "zh-CN"}),
+        ({"language": "zh-TW"}, {"language": "ja"}, {"language": "ja"}),
         ({"beam_size": 5}, {"temperature": "0.4"}, {"temperature": 0.4}),
         ({"beam_size": 5}, {"temperature": "0"}, {"beam_size": 5}),
         ({"beam_size": 5}, {"use_beam_search": "false"}, {}),
@@ -37,6 +43,30 @@ MODELS = {"tiny": ModelInfo(name="tiny", source="tiny", revision="", backend="",
 )
 def test_a_request_wins_over_the_defaults(defaults, sent, expected):
     assert parse_request(sent, MODELS, Options(**defaults)).options == Options(**expected)
+
+
+def test_a_requests_hotwords_come_before_a_full_list_of_defaults():
+    asked = parse_request({"keywords": "Bo"}, MODELS, Options(hotwords=[f"w{index}" for index in range(MAX_HOTWORDS)]))
+    assert asked.options.hotwords[:2] == ("Bo", "w0") and [each.code for each in asked.warnings] == ["hint_trimmed"]
+
+
+def test_a_realtime_session_adds_to_the_defaults_too():
+    config = Config.for_model("tiny", MODELS, False, Options(language="zh-TW", hotwords="Ada"))
+    for keyword in ("Bo", "Cy"):
+        change = {"audio": {"input": {"transcription": {"language": "zh", "keywords": [keyword]}}}}
+        config, _ = config.changed(SessionChange.model_validate(change), MODELS)
+        assert config.options == Options(language="zh-TW", hotwords=[keyword, "Ada"])
+
+
+def test_speakers_with_no_speaker_model_are_refused_with_the_cause(tmp_path):
+    audio = {"file": recordings.path("phrase").read_bytes()}
+    with Server("--model", "tiny", "--segmentation-model", tmp_path) as server:
+        for stream in ("false", "true"):
+            reply = server.http.post(
+                TRANSCRIPTIONS, files=audio, data={"response_format": "diarized_json", "stream": stream}
+            )
+            assert reply.status_code == 400 and reply.json()["error"]["code"] == "speaker_model_unavailable"
+        assert "segmentation" in reply.text and "Traceback" not in server.log
 
 
 def test_a_json_line_holds_its_fields_and_its_traceback():

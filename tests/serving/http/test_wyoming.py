@@ -11,6 +11,8 @@ from wyoming.client import AsyncTcpClient
 from wyoming.event import Event
 from wyoming.info import Describe, Info
 
+from asr import OptionError
+from serving.http.settings import ServerSettings
 from tests.recordings import RATE, speech
 from tests.servers import Server, wait_for
 from tests.serving.http.calls import says
@@ -40,7 +42,7 @@ async def until(client, kind):
     return events
 
 
-def test_describe_lists_the_models_and_the_log_says_that_there_is_no_key(server):
+def test_describe_lists_the_models_and_the_scripts_of_chinese(server):
     async def script(client):
         await client.write_event(Describe().event())
         return Info.from_event(await client.read_event())
@@ -48,7 +50,35 @@ def test_describe_lists_the_models_and_the_log_says_that_there_is_no_key(server)
     [program] = converse(server, script).asr
     assert [model.name for model in program.models] == ["tiny", "team/second"]
     assert program.installed and program.models[0].installed and {"en", "de"} <= {*program.models[0].languages}
-    assert "Wyoming has no key" in server.log
+    assert {"zh", "zh-CN", "zh-TW"} <= {*program.models[0].languages}
+
+
+def test_a_key_needs_named_clients_and_no_other_is_served():
+    with pytest.raises(OptionError, match="--wyoming-clients"):
+        ServerSettings(api_key="sk-sesame", wyoming_port=0)
+    with pytest.raises(OptionError, match="addresses, not names"):
+        ServerSettings(wyoming_clients=("homeassistant.local",))
+
+    async def script(client):
+        await speak(client, "word")
+        return await client.read_event(), await client.read_event()
+
+    flags = "--model", "tiny", "--wyoming-port", 0, "--wyoming-clients", "192.0.2.0/24", "--wyoming-clients", "::1"
+    with Server(*flags, api_key="sk-sesame") as server:
+        error, end = converse(server, script)
+        assert (error.data["code"], end) == ("client_not_allowed", None) and "refused 127.0.0.1" in server.log
+
+
+def test_a_language_that_the_default_model_lacks_goes_to_one_that_has_it():
+    async def script(client):
+        await speak(client, "word", language="de")
+        await client.write_event(AudioStop().event())
+        while (event := await client.read_event()).type not in ("transcript", "error"):
+            pass
+        return event
+
+    with Server("--model", "tiny.en", "--model", "tiny", "--wyoming-port", 0) as server:
+        assert converse(server, script).data.get("language") == "de"
 
 
 def test_text_comes_while_audio_arrives_and_a_connection_can_be_used_again(server):

@@ -120,17 +120,93 @@ def test_another_clip_of_a_known_speaker_counts_as_a_change(batch, folder, trans
     assert "2 changed" in batch(folder, f"--known-speakers=Ada={clip}")[1]
 
 
-def test_work_is_not_lost_while_its_audio_or_row_is_away(batch, folder, output):
+def test_a_removed_recording_keeps_its_row_until_its_transcript_is_deleted(batch, folder, output):
     batch(folder)
-    before = results(output)
+    first, second = results(output)
     (folder / "a.flac").rename(folder / "away")
-    batch(write_manifest(folder / "list.jsonl", [{"audio": "a.flac"}]))
-    assert results(output) == [{"audio": "a.flac", "error": "a.flac: no such file"}]
+    (output / "results.jsonl").write_text('{"audio": "a.fl')
+    status, messages = batch(folder, "--csv")
+    assert status == 0 and "1 kept from earlier runs" in messages and results(output) == [second, first]
+    assert first["text"] in (output / "results.csv").read_text()
 
     (folder / "away").rename(folder / "a.flac")
-    (output / "results.jsonl").write_text('{"audio": "a.fl')
-    assert "0 of 2 to do" in batch(folder)[1]
-    assert results(output) == before
+    assert "0 of 2 to do" in batch(folder)[1] and results(output) == [first, second]
+
+    (folder / "a.flac").unlink()
+    (output / "a.flac.json").unlink()
+    assert "kept" not in batch(folder)[1] and results(output) == [second]
+    assert first["text"].encode() not in (output / "state.sqlite").read_bytes()
+
+
+def test_a_manifests_results_outlive_their_audio_and_their_rows(batch, folder, output):
+    rows = [{"audio": "a.flac", "id": 1}, {"audio": "b.flac", "id": 2, "text": "Yes"}]
+    batch(write_manifest(folder / "list.jsonl", rows))
+    before = results(output)
+    (folder / "a.flac").unlink()
+    status, messages = batch(write_manifest(folder / "list.jsonl", rows[:1]))
+    assert status == 0 and "2 kept from earlier runs" in messages and results(output) == before
+
+    assert batch(write_manifest(folder / "list.jsonl", [rows[0] | {"start": 1}]))[0] == 1  # that part was never done
+    assert results(output)[0] == {"audio": "a.flac", "error": "a.flac: no such file", "id": 1, "start": 1}
+
+
+def test_a_row_that_gets_another_name_is_listed_once(batch, folder, output):
+    batch(write_manifest(folder / "list.jsonl", [{"audio": "a.flac"}]))
+    batch(write_manifest(folder / "list.jsonl", [{"audio": "a.flac", "end": 1}, {"audio": "a.flac", "end": 2}]))
+    assert [line["end"] for line in results(output)] == [1, 2]
+
+
+@pytest.fixture
+def asked(transcriber, folder, monkeypatch):
+    """The options of each transcription, which all give one transcript."""
+    transcript, asked = transcriber.transcribe(folder / "b.flac", language="en"), []
+    monkeypatch.setattr(transcriber, "transcribe", lambda _, options, **__: asked.append(options) or transcript)
+    return asked
+
+
+@pytest.mark.parametrize(
+    ("flags", "added", "changed"),
+    [
+        ([], ["--speaker-model=other.pt", "--segmentation-model=other.onnx", "--aligner=base"], 0),
+        (["--language=en"], ["--detector=base"], 0),
+        (["--aligner=base"], ["-f", "srt"], 0),
+        ([], ["--detector=base"], 2),
+        (["--diarize"], ["--speaker-model=other.pt"], 2),
+        (["--word-timestamps"], ["--aligner=base"], 2),
+        (["-f", "srt"], ["--aligner=base"], 2),
+    ],
+)
+def test_a_helper_model_counts_as_a_change_only_where_it_is_used(batch, folder, asked, flags, added, changed):
+    batch(folder, *flags)
+    assert f"{changed} changed" in batch(folder, *flags, *added)[1] and len(asked) == 2 + changed
+    assert f"{changed} changed" in batch(folder, *flags)[1]
+
+
+def test_a_speaker_model_redoes_only_the_rows_that_diarize(batch, folder, asked, monkeypatch):
+    manifest = write_manifest(folder / "list.jsonl", [{"audio": "a.flac"}, {"audio": "b.flac", "diarize": True}])
+    batch(manifest)
+    monkeypatch.setenv("TRANSCRIBE_SPEAKER_MODEL", "other.pt")
+    assert "1 changed, 1 already" in batch(manifest)[1] and asked[-1].diarize
+
+
+def test_naming_the_dtype_that_auto_chose_redoes_nothing(batch, folder, asked, transcriber, monkeypatch):
+    for dtype, backend, changed in [("auto", "int8-avx2", 0), ("int8", "int8-avx2", 0), ("float32", "float32-avx2", 2)]:
+        monkeypatch.setitem(transcriber.models, "tiny", replace(transcriber.models["tiny"], backend=backend))
+        assert f"{changed} changed" in batch(folder, "--dtype", dtype)[1]
+
+
+def test_a_rows_hotwords_add_to_the_flags(batch, folder, asked, output):
+    cells = ["Bo, Ada", ["Smith, John"], [], "", 7]
+    rows = [{"audio": "a.flac", "hotwords": cell, "end": end} for end, cell in enumerate(cells, start=1)]
+    batch(write_manifest(folder / "list.jsonl", rows), "--hotwords", "Ada,Cy")
+    assert {options.end: options.hotwords for options in asked} == {
+        1: ("Bo", "Ada", "Cy"),
+        2: ("Smith, John", "Ada", "Cy"),
+        3: ("Ada", "Cy"),
+        4: ("Ada", "Cy"),
+    }
+    assert "hotwords must be" in results(output)[-1]["error"]
+    assert "4 changed" in batch(folder / "list.jsonl", "--hotwords", "Ada,Di")[1]
 
 
 @pytest.mark.parametrize(
@@ -169,25 +245,36 @@ def test_the_files_in_progress_are_bounded(transcriber, size_bytes, most):
     assert (len(counts), max(counts), in_progress) == (100, most, set())
 
 
-def test_an_output_folder_from_version_1_is_resumed(batch, tmp_path, output, transcriber, monkeypatch):
-    shutil.copytree(FIXTURES / "output-version-1", output)
-    expected = results(output)
+@pytest.fixture(params=[1, 2])
+def released(request, tmp_path, output, transcriber, monkeypatch):
+    """Puts an output folder of each version in place, and returns its manifest."""
+    shutil.copytree(FIXTURES / f"output-version-{request.param}", output)
     folder = copy_samples(tmp_path / "audio", {"phrase.flac": "phrase"})
     os.utime(folder / "phrase.flac", (0, 0))
-    monkeypatch.setitem(
-        transcriber.models, "tiny", replace(transcriber.models["tiny"], revision=expected[0]["revision"])
-    )
-    manifest = write_manifest(folder / "list.jsonl", [{"audio": "phrase.flac", "id": 1, "language": "en"}])
-    manifest.write_text(manifest.read_text() + '{"audio": "gone.flac", "id": 2}\n')
+    model = replace(transcriber.models["tiny"], revision=results(output)[0]["revision"])
+    monkeypatch.setitem(transcriber.models, "tiny", model)
+    rows = [{"audio": "phrase.flac", "id": 1, "language": "en"}, {"audio": "gone.flac", "id": 2}]
+    return write_manifest(folder / "list.jsonl", rows)
 
-    assert "1 already finished" in batch(manifest)[1]
+
+@pytest.mark.parametrize("flags", [[], ["--speaker-model=other.pt", "--aligner=base"]])
+def test_an_output_folder_of_any_version_is_resumed(batch, released, output, flags):
+    expected = results(output)
+    assert "1 already finished" in batch(released, *flags)[1]
     assert results(output) == expected
     assert read_transcript(output / expected[0]["transcript"]).text == expected[0]["text"]
+    assert "1 changed" in batch(released, "--exact")[1]
+
+
+def test_an_output_folder_of_any_version_keeps_a_row_that_has_left(batch, released, output):
+    expected = results(output)[0]
+    batch(write_manifest(released, [{"audio": "gone.flac"}]))
+    assert results(output)[1] == expected
 
 
 def test_an_output_folder_from_a_later_release_is_refused(batch, folder, output):
     batch(folder)
     with closing(sqlite3.connect(output / "state.sqlite")) as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 3")
     status, messages = batch(folder)
     assert status == 1 and "upgrade Sayso" in messages

@@ -1,5 +1,6 @@
-"""Manifests: lists of recordings as JSON Lines, CSV, TSV or plain paths, read a row at a time."""
+"""Manifests: lists of recordings as JSON, JSON Lines, CSV, TSV or plain paths, read a row at a time."""
 
+import ast
 import csv
 import io
 import json
@@ -10,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
-from itertools import chain, islice
+from itertools import islice, tee
 from pathlib import Path
 from typing import Any, TextIO, get_args, get_type_hints
 
@@ -27,6 +28,11 @@ _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _AUDIO_NAMES = re.compile(r"(audio)?[ _-]?(file)?[ _-]?(name|path|url)?|wav|recording")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d+)?)")
 _DECIMAL_COMMA = re.compile(r"-?\d+,(\d+)")
+# Only where the mark cannot be a decimal one: it is a space, or the other mark follows.
+_THOUSANDS_MARK = re.compile(r"(?<=\d)(?:[ '](?=\d{3}\b)|,(?=(\d{3},)*\d{3}\.\d)|\.(?=(\d{3}\.)*\d{3},\d))")
+_NO_VALUE = (None, "", "NA", "N/A", "n/a", "NaN", "nan")  # as R, people and Python write it
+_OPENS_A_JSON_LIST = re.compile(r'\[\s*([{"\]]|$)')
+_BETWEEN_ITEMS = re.compile(r"[\s,]*")
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_LINES = 50
 _MAX_CELL_CHARACTERS = 10_000_000  # the csv module's own limit is less than the text of a three-hour talk
@@ -90,6 +96,8 @@ def is_media_name(name: str) -> bool:
 
 def spelled_as_on_disk(audio: str, folder: str | Path) -> str:
     """Return the path as the disk has it. Windows writes backslashes, and a Mac may write é as two characters."""
+    if audio.startswith("~/"):
+        audio = os.path.expanduser(audio)
     if audio.isascii() and "\\" not in audio:
         return audio
     paths = audio, audio.replace("\\", "/")
@@ -100,7 +108,7 @@ def spelled_as_on_disk(audio: str, folder: str | Path) -> str:
 def option_values(row: Row) -> dict[str, Any]:
     """Return the row's cells that name an option and are not empty. `Options` refuses any of the wrong kind."""
     cells = {name.replace(" ", "_").replace("-", "_"): cell for name, cell in row.fields.items()}
-    given = [name for name, cell in cells.items() if name in _OPTION_TYPES and cell not in (None, "")]
+    given = [name for name, cell in cells.items() if name in _OPTION_TYPES and cell not in _NO_VALUE]
     values = {name: _option_value(name, cells[name], row.has_decimal_commas) for name in given}
     # A column named speakers is more often a note than a request. And a row is not to name further files.
     notes = ["known_speakers", *(() if values.get("diarize") else SPEAKER_COUNTS)]
@@ -112,6 +120,9 @@ def _option_value(name: str, cell: Any, has_decimal_commas: bool) -> Any:
     types = _OPTION_TYPES[name]
     if bool in types:
         return _TRUTHS.get(str(cell).strip().lower(), cell)
+    if ... in types and isinstance(cell, str) and cell.startswith("["):  # a list, as pandas or JSON writes one
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            return json.loads(json.dumps(ast.literal_eval(cell)))
     if types & {int, float} and isinstance(cell, str | float):
         with suppress(ValueError):
             if name == "suppress_tokens":
@@ -119,10 +130,11 @@ def _option_value(name: str, cell: Any, has_decimal_commas: bool) -> Any:
             if name in ("start", "end") and (clock := _CLOCK.fullmatch(str(cell))):
                 hours, minutes, seconds = (float(part.replace(",", ".")) for part in clock.groups("0"))
                 return 3600 * hours + 60 * minutes + seconds
-            decimals = _DECIMAL_COMMA.fullmatch(str(cell))
-            if decimals and (has_decimal_commas or len(decimals[1]) != 3):  # 1,500 may be either, and is refused
-                cell = str(cell).replace(",", ".")
-            return int(Decimal(cell)) if float(cell).is_integer() else float(cell)
+            number, marks = _THOUSANDS_MARK.subn("", unicodedata.normalize("NFKC", str(cell)))
+            decimals = _DECIMAL_COMMA.fullmatch(number)
+            if decimals and (has_decimal_commas or marks or len(decimals[1]) != 3):  # 1,500 may be either: refused
+                number = number.replace(",", ".")
+            return int(Decimal(number)) if float(number).is_integer() else float(number)
     return cell
 
 
@@ -135,15 +147,22 @@ def _lines(file: TextIO) -> _Lines:
 
 
 def _records(lines: _Lines, suffix: str, required: list[str]) -> _Records:
-    first = next(((line, text) for line, text in lines if text.strip()), None)
+    lines, ahead = tee(lines)
+    first = next((text.strip() for _, text in _without_comments(ahead)), None)
     if first is None:
         return iter(())
-    lines = chain([first], lines)
-    if suffix in _JSON_SUFFIXES or first[1].lstrip().startswith("{"):
-        return _json_records(lines)
-    if required == ["audio"] and _is_path(first[1]):
-        return _path_records(lines)
+    if _OPENS_A_JSON_LIST.match(first):
+        return _json_list_records(lines)
+    if suffix in _JSON_SUFFIXES or first.startswith("{"):
+        return _json_records(_without_comments(lines))
+    if required == ["audio"] and _is_path(first):
+        return _path_records(_without_comments(lines))
     return _table_records(lines, required)
+
+
+def _without_comments(lines: _Lines) -> _Lines:
+    """Leave out empty lines and those that begin with "# ", unless they name a recording."""
+    return ((line, text) for line, text in lines if text.strip() and (not text.startswith("# ") or _is_path(text)))
 
 
 def _is_path(text: str) -> bool:
@@ -158,8 +177,6 @@ def _path_records(lines: _Lines) -> _Records:
 
 def _json_records(lines: _Lines) -> _Records:
     for line, text in lines:
-        if not text.strip():
-            continue
         try:
             record = _JSON.decode(text)
         except (ValueError, RecursionError) as error:
@@ -167,7 +184,26 @@ def _json_records(lines: _Lines) -> _Records:
             raise _LineError(line, f"each line must be one JSON object ({cause})") from None
         if not isinstance(record, dict):
             raise _LineError(line, 'each line must be one JSON object, such as {"audio": "talk.mp3"}')
-        yield line, dict(zip(_column_names(line, list(record)), record.values(), strict=True)), False
+        yield line, _json_fields(line, record), False
+
+
+def _json_list_records(lines: _Lines) -> _Records:
+    """Read one JSON list, of objects or of paths, an item at a time so that each has its line."""
+    text = "".join(text for _, text in lines)
+    line, start, end = 1, 0, text.index("[") + 1
+    while not text.startswith("]", position := _BETWEEN_ITEMS.match(text, end).end()):  # type: ignore[union-attr]
+        line, start = line + text.count("\n", start, position), position
+        try:
+            item, end = _JSON.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            raise _LineError(line, f"the JSON list cannot be read ({error})") from None
+        yield line, _json_fields(line, item if isinstance(item, dict) else {"audio": item}), False
+    if text[position + 1 :].strip():
+        raise _LineError(1 + text.count("\n", 0, position), "the JSON list ends here, but the file goes on")
+
+
+def _json_fields(line: int, record: dict[str, Any]) -> dict[str, Any]:
+    return dict(zip(_column_names(line, list(record)), record.values(), strict=True))
 
 
 def _table_records(lines: _Lines, required: list[str]) -> _Records:

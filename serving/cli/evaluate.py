@@ -80,8 +80,8 @@ def evaluate(
     if save:
         save.parent.mkdir(parents=True, exist_ok=True)
         content = "".join(f"{json.dumps(line, ensure_ascii=False)}\n" for line in lines)
-        sources = [manifest, *(row.audio for row in rows)]
-        Provenance(save.parent).write(save.name, content.encode(errors="replace"), sources)
+        inputs = [manifest, *(row.audio for row in rows)]
+        Provenance(save.parent).write(save.name, content.encode(errors="replace"), inputs)
     print_text("".join(f"{line}\n" for line in mistakes))
     return int(failed)
 

@@ -29,6 +29,9 @@ def read(tmp_path):
         ("list.csv", 'sep=,\n,audio,text\n0,clips/a.wav,"Café, please"\n,audio,text\n1,/data/b.wav,\n', (3, 5)),
         ("list.tsv", "text\taudio\nCafé, please\tclips/a.wav\n\t/data/b.wav\n", (2, 3)),
         ("list.jsonl", "\n".join(map(json.dumps, FIELDS)), (1, 2)),
+        ("list.jsonl", "\n".join(["# May", *map(json.dumps, FIELDS)]), (2, 3)),
+        ("list.json", json.dumps(FIELDS, indent=2), (2, 6)),
+        ("list.json", json.dumps(FIELDS), (1, 1)),
         ("list.txt", "\ufeff\r\n" + "\r\n\r\n".join(map(json.dumps, FIELDS)).replace('"audio"', '"Audio "'), (2, 4)),
     ],
 )
@@ -94,7 +97,8 @@ def test_a_cell_may_be_long_and_span_lines(read):
         ("a.csv", "audio,text\n,\n", "lists no recordings"),
         ("a.jsonl", "\n", "lists no recordings"),
         ("a.jsonl", '\n{"audio": "a.wav", "text": "hi",}', "line 2: each line must be one JSON object ("),
-        ("a.json", '[{"audio": "a.wav"}]', "line 1: each line must be one JSON object"),
+        ("a.json", '[\n{"audio": "a.wav", "text": ""},\n', "line 3: the JSON list cannot be read"),
+        ("a.json", '[{"audio": "a.wav", "text": ""}]\n[]', "line 1: the JSON list ends here"),
         ("a.jsonl", '{"audio": "a.wav", "text": null}', "line 1: 'text' must be text, not null"),
     ],
 )
@@ -124,10 +128,15 @@ def test_rows_arrive_before_later_lines_are_read(tmp_path):
         "File Name;Text\nclips\\é.wav;Hi\n",
         '{"audio_filepath": "clips/é.wav"}',
         "clips/é.wav\n\n",
+        "# May\nclips/é.wav\n# June\n",
+        '["clips/é.wav"]',
+        "~/clips/é.wav",
         '\ufeff"clips\\é.wav"\r\n',
     ],
 )
-def test_other_ways_to_name_a_recording(read, tmp_path, content):
+def test_other_ways_to_name_a_recording(read, tmp_path, content, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
     (tmp_path / "clips").mkdir()
     (tmp_path / "clips/é.wav").touch()
     assert [row.audio for row in read(content, required=())] == [tmp_path / "clips/é.wav"]
@@ -145,3 +154,19 @@ def test_two_columns_that_may_hold_the_audio_are_refused(read):
 def test_times_as_people_type_them(read, row, start):
     [row] = read(f"audio{row[0]}start\na.wav{row}\n", required=())
     assert option_values(row) == {"start": start}
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "value"),
+    [
+        *(("end", cell, 1290.5) for cell in ("1,290.5", "1.290,500", "1\xa0290,5", "1'290.5", "１２９０．５")),
+        *((column, "NA", None) for column in ("end", "language", "prompt", "hotwords")),
+        ("hotwords", "['Ada', 'Smith, John']", ["Ada", "Smith, John"]),
+        ("hotwords", '[""Ada""]', ["Ada"]),
+        ("hotwords", "[Music]", "[Music]"),
+        ("prompt", "[1]", "[1]"),
+    ],
+)
+def test_cells_as_spreadsheets_and_data_frames_write_them(read, column, cell, value):
+    [row] = read(f'audio,{column}\na.wav,"{cell}"\n', required=())
+    assert option_values(row).get(column) == value

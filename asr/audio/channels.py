@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from asr.audio.resampling import SAMPLE_RATE
+from asr.audio.voice import SPEECH_PROBABILITY, VoiceDetector
 
 SPAN_SAMPLES = SAMPLE_RATE // 2
 CENTRE = "FC"  # where surround sound has its dialogue
-OFF_CENTRE_GAIN = 0.1
+BACKGROUND_GAIN = 0.1
+SPEECH_MARGIN_FRAMES = 8  # a quarter of a second on each side, for the faint ends of words
 # Ratios of power.
 IDLE_CENTRE = 0.01  # the centre to the loudest channel
 CANCELLED = 0.25  # the channels' sum, to what it would be if they were unrelated
@@ -20,20 +23,43 @@ PAUSE = 0.1  # a span to the average of its block
 SILENT_POWER = 1e-9  # about one step of 16-bit audio
 
 
-def mix_down(block: np.ndarray, layout: Sequence[str] = ()) -> np.ndarray:
-    """Return one channel from [channels, samples]. `layout` has FFmpeg's name for each channel, where it is known."""
+def mix_down(block: np.ndarray, layout: Sequence[str] = (), *, follows_speech: bool = False) -> np.ndarray:
+    """Return one channel from [channels, samples]. `layout` has FFmpeg's name for each channel, where it is known.
+
+    With `follows_speech`, which needs seconds of audio at 16 kHz, surround sound is taken from wherever the speech is.
+    """
     if len(block) == 1:
         return block[0]
-    if CENTRE in layout:
-        is_full_range = np.array([not name.startswith("LFE") for name in layout])
-        centre, powers = layout.index(CENTRE), block.var(axis=1)
-        # A recorder's separate microphones may be labelled as surround sound. Then the centre is often idle.
-        powers[~is_full_range] = np.diff(block[~is_full_range]).var(axis=1)  # a voice counts there, and no rumble
-        if powers[centre] > IDLE_CENTRE * powers.max():
-            weights = np.where(is_full_range, OFF_CENTRE_GAIN, 0).astype(np.float32)
-            weights[centre] = 1
-            return np.einsum("c,cn->n", weights, block)
-    return _average(block)
+    if CENTRE not in layout:
+        return _average(block)
+    is_full_range = np.array([not name.startswith("LFE") for name in layout])
+    is_other = is_full_range & [name != CENTRE for name in layout]
+    centre = block[layout.index(CENTRE)]
+    others = _average(block[is_other]) if is_other.any() else np.zeros_like(centre)
+
+    # A recorder's separate microphones may be labelled as surround sound. Then the centre is often idle.
+    powers = block.var(axis=1)
+    powers[~is_full_range] = np.diff(block[~is_full_range]).var(axis=1)  # a voice counts there, and no rumble
+    is_idle = centre.var() <= IDLE_CENTRE * powers.max()
+    if not follows_speech:
+        return _average(block) if is_idle else centre + BACKGROUND_GAIN * others
+
+    in_centre, in_others = _where_speech(centre), _where_speech(others)
+    if is_idle and (in_others.any() or not in_centre.any()):
+        return _average(block)
+    only_in_others = in_others * (1 - in_centre)
+    background = BACKGROUND_GAIN * (in_others if in_centre.any() else 1)
+    return (1 - only_in_others) * (centre + background * others) + only_in_others * (others + BACKGROUND_GAIN * centre)
+
+
+def _where_speech(samples: np.ndarray) -> np.ndarray:
+    """Return 1 for each sample in or near speech and 0 for the rest, with ramps between them that do not click."""
+    frame_samples = VoiceDetector.FRAME_SAMPLES
+    probabilities = VoiceDetector().probabilities(np.pad(samples, (0, -len(samples) % frame_samples)))
+    is_speech = np.pad(probabilities >= SPEECH_PROBABILITY, SPEECH_MARGIN_FRAMES)
+    is_near = sliding_window_view(is_speech, 2 * SPEECH_MARGIN_FRAMES + 1).any(axis=1)
+    middles = (np.arange(len(is_near)) + 0.5) * frame_samples
+    return np.interp(np.arange(len(samples)), middles, is_near).astype(np.float32)
 
 
 def _average(block: np.ndarray) -> np.ndarray:

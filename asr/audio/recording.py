@@ -134,7 +134,7 @@ class Recording:
     def _to_mono(self, pieces: list[np.ndarray]) -> np.ndarray:
         block = _join(pieces)
         if self._channel is None:
-            return channels.mix_down(block, self._layouts.get(len(block), ()))
+            return channels.mix_down(block, self._layouts.get(len(block), ()), follows_speech=True)
         samples, is_duplicate = channels.isolate(block, self._channel)
         if is_duplicate:
             message = f"channel {self._channel} repeats another channel; what they share is transcribed once"

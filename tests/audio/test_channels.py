@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from asr.audio import SAMPLE_RATE, Recording
+from asr.audio.channels import mix_down
 from asr.core.errors import InputError
 from tests import recordings
 from tests.audio.listening import hear
@@ -81,3 +82,29 @@ def test_six_microphones_that_are_labelled_as_surround_sound(tmp_path):
     idle = recordings.noise(6, -70)
     file = recordings.write(tmp_path / "x.wav", channels(idle, idle, idle, AGENT, idle, idle))
     assert np.corrcoef(hear(file).samples, AGENT)[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("decibels", [6, 25])
+@pytest.mark.parametrize("seeds", [[0] * 7, range(7)], ids=["one surf", "a surf for each"])
+def test_loud_surf_around_the_dialogue_is_left_out(tmp_path, decibels, seeds):
+    quiet = gain(AGENT, -25)
+    surf = [recordings.noise(6, 20 * np.log10(quiet.std()) + decibels, seed) for seed in seeds]
+    file = recordings.write(tmp_path / "x.wav", channels(*surf[:2], quiet, recordings.silence(6), *surf[3:]))
+    assert_allclose(hear(file).samples, quiet, atol=1e-4)
+
+
+@pytest.mark.parametrize("ambience_decibels", [-80, -25])
+def test_speech_off_centre_is_heard_between_the_dialogue(tmp_path, ambience_decibels):
+    line, reply = AGENT[: 3 * SAMPLE_RATE], CUSTOMER[: 4 * SAMPLE_RATE]
+    centre = join(line, recordings.noise(5, ambience_decibels))
+    left, idle = join(recordings.silence(4), reply), recordings.silence(8)
+    heard = hear(recordings.write(tmp_path / "x.wav", channels(left, idle, centre, idle, idle, idle)))
+    assert np.corrcoef(heard.between(0, 3), line)[0, 1] > 0.99
+    assert np.corrcoef(heard.between(4, 8), reply)[0, 1] > 0.95
+
+
+def test_in_a_stream_the_other_channels_do_not_add_up():
+    surf = recordings.noise(6, 20 * np.log10(AGENT.std()) + 6)
+    block = channels(surf, surf, AGENT, recordings.silence(6), *[surf] * 4)
+    mix = mix_down(block, ["FL", "FR", "FC", "LFE", "BL", "BR", "SL", "SR"])
+    assert_allclose(mix, AGENT + surf / 10, atol=1e-5)

@@ -154,3 +154,4 @@ class TransducerFamily(Family):
     """A transducer walks along the encoder's rows. It takes no prompt, and its tokens come with their times."""
 
     decoder: Transducer
+    unknown_token: int | None = None  # what it emits for a symbol that its vocabulary lacks

@@ -1,5 +1,7 @@
 """Running a transducer by label looping: each step takes every request past its blanks, to its next token."""
 
+from functools import cached_property
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -43,7 +45,11 @@ class TransducerRunner(SpeechRunner):
         if walks := [(request, walk) for request, own in due.items() for walk in own]:
             self._predict([walk for _, walk in walks if walk.unread_token is not None])
             logprobs, duration_logits = self._join(walks)
-            choices = iter(self._choose(logprobs, duration_logits))
+            chosen = self._choose(logprobs, duration_logits)
+            if any(choice.token == self.model.unknown_token for own in chosen for choice in own):
+                logprobs = self._spell_unknown(logprobs)
+                chosen = self._choose(logprobs, duration_logits)
+            choices = iter(chosen)
             offered = iter(self._offer(walks, logprobs))
             for request, own in due.items():
                 if request.hotword_walks:
@@ -88,6 +94,20 @@ class TransducerRunner(SpeechRunner):
             for token, logprob, duration_index, blank_logprob in picked.tolist()
         ]
         return [choices[first : first + LOOKAHEAD_ROWS] for first in range(0, len(choices), LOOKAHEAD_ROWS)]
+
+    def _spell_unknown(self, logprobs: Tensor) -> Tensor:
+        """Return log-probabilities that allow only text in the rows where the unknown token leads.
+
+        There the model has heard a symbol that it cannot write. Its next best is the word, as in "C plus plus", once
+        it may not pass over the sound with a blank.
+        """
+        is_unknown = logprobs.argmax(1, keepdim=True) == self.model.unknown_token
+        return torch.where(is_unknown, logprobs.masked_fill(self._is_textless, -torch.inf).log_softmax(1), logprobs)
+
+    @cached_property
+    def _is_textless(self) -> Tensor:
+        pieces = map(self.model.token_bytes, range(self.model.decoder.vocab_size))
+        return self.kernels.upload(torch.tensor([not piece.strip() for piece in pieces]))
 
     def _offer(self, walks: list[tuple[TransduceRequest, Walk]], logprobs: Tensor) -> list[TopTokens]:
         """Return the likeliest tokens of hotwords at the next rows, for each walk that has hotwords."""

@@ -46,6 +46,7 @@ class Parakeet(TransducerFamily):
             projection = "encoder_projector", config["decoder_hidden_size"]
             self.encoder = build_encoder(weights, config["encoder_config"], projection)
             self.decoder = LstmTransducer(weights, config)
+            self.unknown_token = self.vocabulary.token("<unk>")
         pieces = self.vocabulary.pieces()
         self.capabilities = _capabilities(_languages(pieces), punctuates="." in pieces)
 

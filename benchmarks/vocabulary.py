@@ -5,7 +5,8 @@ python -m benchmarks.vocabulary speed MANIFEST... --model base --peer
 
 The manifests are in English. The list has every rare word of their references, and rare words that are never said.
 A word is rare if it is not among the 10,000 commonest by wordfreq. faster-whisper reads only a list's first 223
-tokens, so it also gets each file's own rare words alone, which is its best case.
+tokens, so it also gets each file's own rare words alone, which is its best case. Decoys are a list that can only do
+harm: commoner words, of which none is said.
 """
 
 import json
@@ -32,7 +33,9 @@ from serving.manifest import Row, read_manifest
 from serving.scoring import scored_units
 
 COMMON_WORDS = 10_000
-KNOWN_WORDS = 100_000  # the unspoken words are drawn from those between the two
+# Where unspoken words are drawn from, by rank.
+RARE_RANKS = range(COMMON_WORDS, 100_000)
+DECOY_RANKS = range(2_000, 20_000)
 
 Transcribe = Callable[[Row, Sequence[str]], str]
 
@@ -50,9 +53,9 @@ def rare_words(rows: Iterable[Row]) -> list[str]:
     return sorted(word for word in words if word.isalpha() and scored_units(word, is_english=True) == [word])
 
 
-def unspoken_words(rows: Iterable[Row], count: int, seed: int) -> list[str]:
+def unspoken_words(rows: Iterable[Row], count: int, seed: int, ranks: range = RARE_RANKS) -> list[str]:
     spoken = {word for row in rows for word in scored_units(row.fields["text"], is_english=True)}
-    known = wordfreq.top_n_list("en", KNOWN_WORDS)[COMMON_WORDS:]
+    known = wordfreq.top_n_list("en", ranks.stop)[ranks.start :]
     drawn = random.Random(seed).sample(known, len(known))
     usable = (word for word in drawn if word.isalpha() and word not in spoken and scored_units(word, True) == [word])
     return [word for word, _ in zip(usable, range(count), strict=False)]
@@ -76,11 +79,13 @@ def count_errors(reference: str, hypothesis: str, listed: set[str]) -> Counter[s
 
 
 def report(name: str, rows: Sequence[Row], texts: Sequence[str], listed: Iterable[str]) -> None:
-    each = (count_errors(row.fields["text"], text, {*listed}) for row, text in zip(rows, texts, strict=True))
-    counts = sum(each, Counter())
+    """Print the errors, and in brackets those of every second file from the first, on which the rule was tuned."""
+    each = [count_errors(row.fields["text"], text, {*listed}) for row, text in zip(rows, texts, strict=True)]
+    counts, tuned = sum(each, Counter()), sum(each[::2], Counter())
     print(
-        f"{name:42} listed: {counts['listed errors']} errors in {counts['listed words']} words;"
-        f" others: {100 * counts['other errors'] / counts['other words']:.2f}% of {counts['other words']};"
+        f"{name:42} listed: {counts['listed errors']} ({tuned['listed errors']}) errors in {counts['listed words']};"
+        f" others: {counts['other errors']} ({tuned['other errors']}) in {counts['other words']},"
+        f" {counts['other errors'] / counts['other words']:.2%};"
         f" listed words written in a file that has none: {counts['not said']}",
         flush=True,
     )
@@ -120,17 +125,21 @@ def accuracy(
     model: str = "base",
     peer: bool = False,
     unspoken: int = 1000,
+    every: int = 1,
     seed: int = 0,
     beam_size: int = 1,
     weight: float = 1.0,
 ) -> None:
     """Print the errors with and without the list."""
-    rows = read_rows(manifests)
+    rows = read_rows(manifests)[::every]
     listed = whole_list(rows, unspoken, seed)
     print(f"{len(rows)} files; the list has {len(listed) - unspoken} spoken words and {unspoken} unspoken ones")
     with sayso(model, beam_size, weight) as transcribe:
-        report(f"Sayso {model}", rows, [transcribe(row, ()) for row in rows], listed)
+        plain, decoys = [transcribe(row, ()) for row in rows], unspoken_words(rows, unspoken, seed, DECOY_RANKS)
+        report(f"Sayso {model}", rows, plain, listed)
         report("  with the list", rows, [transcribe(row, listed) for row in rows], listed)
+        report("  all words, with no list", rows, plain, ())
+        report("  with decoys", rows, [transcribe(row, decoys) for row in rows], decoys)
     if peer:
         transcribe = faster_whisper(model, beam_size)
         report(f"faster-whisper {model}", rows, [transcribe(row, ()) for row in rows], listed)

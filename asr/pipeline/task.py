@@ -67,6 +67,9 @@ class Task:
         self._hotwords, self._hint_tokens = self._hotwords_for_prompt(), self._prompt_tokens()
         hotwords = compile_hotwords(self.model, options.hotwords, options.hotword_weight) if options.hotwords else None
         self.spelling = hotwords.spelling if hotwords else None
+        if hotwords and (unwritable := hotwords.unwritable):
+            message = f"the model {name} lacks the characters to write {len(unwritable):,} of the hotwords"
+            self._warn("hint_unused", f"{message}, such as {unwritable[0][:60]!r}")
         settings = {name: getattr(options, name) for name in _SHARED_WITH_PARAMS}
         settings["beam_size"] = options.beam_size or self.model.capabilities.beam_size
         settings["max_tokens"] = options.max_tokens or sys.maxsize

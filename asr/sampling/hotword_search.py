@@ -30,7 +30,10 @@ def offer_tokens(hotwords: Hotwords, match: Match, logprobs: Tensor) -> Picks:
 
 
 class HotwordSearch(Search):
-    """Scores hold the bonuses until `best`. The tokens' log-probabilities never do."""
+    """Scores hold what whole phrases have earned, until `best`. The tokens' log-probabilities never do.
+
+    An unfinished phrase counts only among trials: in a long list most words begin like one, and would sway the beams.
+    """
 
     def __init__(self, params: SamplingParams) -> None:
         super().__init__(params)
@@ -40,7 +43,7 @@ class HotwordSearch(Search):
         self.top_tokens = params.beam_size + 1 if self.has_beams else 1
         self.offered: TopTokens = []  # for each live hypothesis, what `offer` found
         match = functools.reduce(self.hotwords.follow, params.opening.tokens, Match())  # a phrase may have begun there
-        self.live = [params.opening._replace(score=params.opening.score + match.bonus, match=match)]
+        self.live = [params.opening._replace(score=params.opening.score + match.earned, match=match)]
 
     @staticmethod
     def start(params: SamplingParams) -> "Search":
@@ -54,9 +57,9 @@ class HotwordSearch(Search):
         candidates = sorted(self._candidates(top), key=lambda candidate: -candidate.score)
         settled = [each for each in candidates if not each.match.is_trial]
         rivals: list[Candidate | Hypothesis] = [*settled, *self.finished]
-        best_score = max((each.score - each.match.unearned for each in rivals), default=-torch.inf)
-        trials = self._promising(candidates, best_score)
-        return self._select(settled, best_score) + trials, False
+        best_score = max((each.score for each in rivals), default=-torch.inf)
+        kept = self._select(settled, best_score)
+        return kept + self._promising([each for each in candidates if each.match.is_trial], kept, best_score), False
 
     def best(self) -> Hypothesis:
         whole = [each for each in self.finished if not each.match.is_trial] or self.finished
@@ -64,7 +67,7 @@ class HotwordSearch(Search):
             best = max(whole, key=lambda hypothesis: hypothesis.score)
         else:
             best = max(whole, key=lambda hypothesis: self.beam_policy.rank(hypothesis, self.params))
-        return best._replace(score=best.score - best.match.bonus, match=Match())
+        return best._replace(score=best.score - best.match.earned, match=Match())
 
     def _candidates(self, top: TopTokens) -> Iterator[Candidate]:
         hotwords, end_token = self.hotwords, self.params.rules.end_token
@@ -75,14 +78,14 @@ class HotwordSearch(Search):
                 after = hotwords.finish(match) if token == end_token else hotwords.follow(match, token)
                 if logprob > -torch.inf and not after.is_failed_trial:
                     yield self._with_bonus(parent, token, logprob, after)
-            taken = {token for _, token in own}
+            taken = {token for _, token in own if match.is_trial}  # any other may lose its place, and go on as a trial
             for logprob, token in offered:
                 if token not in taken and logprob > row[0][0] - hotwords.full_bonus:
                     yield self._with_bonus(parent, token, logprob, hotwords.try_token(match, token))
 
     def _with_bonus(self, parent: int, token: int, logprob: float, match: Match) -> Candidate:
         hypothesis = self.live[parent]
-        score = hypothesis.score + logprob + match.bonus - hypothesis.match.bonus
+        score = hypothesis.score + logprob + match.earned - hypothesis.match.earned
         return Candidate(score, parent, token, logprob, len(hypothesis.tokens) + 1, match)
 
     def _select(self, settled: list[Candidate], best_score: float) -> list[Candidate]:
@@ -97,18 +100,17 @@ class HotwordSearch(Search):
             return [each for each in kept if each.token == self.params.rules.end_token] or kept[:1]
         return settled[:places] or [each for each in settled[:1] if each.score >= best_score]
 
-    def _promising(self, candidates: Sequence[Candidate], best_score: float) -> list[Candidate]:
+    def _promising(self, trials: Sequence[Candidate], kept: Sequence[Candidate], best_score: float) -> list[Candidate]:
         """Return the best trials. Of those that have spelled the same, in whichever case, one will do."""
-        leader = next((each for each in candidates if not each.match.is_trial), None)
-        doubt = -leader.logprob if leader else self.hotwords.full_bonus
+        doubt = -kept[0].logprob if kept else self.hotwords.full_bonus
         head_start = HEAD_START * self.hotwords.full_bonus + HEAD_START_PER_DOUBT * doubt
-        kept, spelled = [], {leader.match.prefixes if leader else ()}
-        for each in candidates:
-            is_new_trial = each.match.is_trial and each.match.prefixes not in spelled
-            if is_new_trial and self.hotwords.may_catch_up(each.match, best_score - each.score, head_start):
+        promising, spelled = [], {(), *(each.match.prefixes for each in kept)}
+        for each in sorted(trials, key=lambda trial: -trial.score - trial.match.unearned):
+            nats_behind = best_score - each.score - each.match.unearned
+            if each.match.prefixes not in spelled and self.hotwords.may_catch_up(each.match, nats_behind, head_start):
                 spelled.add(each.match.prefixes)
-                kept.append(each)
-        return kept[:MAX_TRIALS]
+                promising.append(each)
+        return promising[:MAX_TRIALS]
 
 
 class SampledHotwordSearch(HotwordSearch, SampledSearch):

@@ -5,8 +5,8 @@ Phrases are matched as lower-case UTF-8 and not as tokens, so every way to token
 
 import bisect
 import functools
-import unicodedata
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -14,6 +14,11 @@ from torch import Tensor
 
 FULL_LENGTH = 8  # in letters. A shorter phrase sounds like many other words, and earns only its share of the bonus
 WIDE_LETTERS = 3  # what a Chinese character, a kana or a Korean syllable counts for
+# In a long list, each phrase is less likely to be said, and some phrase sounds like almost any speech. So for each
+# tenfold of its length beyond a short list's, a phrase loses a share of the full bonus.
+SHORT_LIST = 10
+LOSS_PER_TENFOLD = 0.1
+ORDINARY_LOSS_PER_TENFOLD = 0.25  # for a word that the model knows well and would have written unaided
 MAX_TOKEN_BYTES = 24  # longer tokens are not proposed
 CACHED_PREFIXES = 4096
 
@@ -45,7 +50,7 @@ class Match(NamedTuple):
 
 
 class TokenIndex:
-    """A model's text tokens, by their lower-case UTF-8."""
+    """A model's text tokens, by their lower-case UTF-8, and which words they show to be ordinary."""
 
     def __init__(self, token_bytes: Sequence[bytes]) -> None:
         self.pieces = [_lower_piece(piece) for piece in token_bytes]
@@ -53,18 +58,52 @@ class TokenIndex:
         for token, piece in enumerate(self.pieces):
             if piece:
                 self.tokens.setdefault(piece, []).append(token)
+        texts = [piece.decode(errors="replace") for piece in token_bytes]
+        # A token such as " Kubernetes" shows only a name. Some models have all of their tokens in capitals.
+        self.ordinary_words = {lower(text[1:]) for text in texts if text.startswith(" ") and not text.istitle()}
+        self._characters = {*lower("".join(texts))}
+
+    def lacks(self, text: str) -> set[str]:
+        """Return the text's characters that are in no token, and cannot be put together from single bytes."""
+        unknown = {*lower(text)} - self._characters
+        return {each for each in unknown if not all(bytes([byte]) in self.tokens for byte in each.encode())}
+
+    def tokens_for(self, pieces: Iterable[bytes]) -> Tensor:
+        return torch.tensor([token for piece in pieces for token in self.tokens.get(piece, ())], dtype=torch.int64)
+
+
+class Phrases:
+    """A part of a list, which other lists may share, and the tokens that spell it."""
+
+    def __init__(self, writings: Iterable[str], index: TokenIndex) -> None:
+        self._index = index
+        self.whole = {key for writing in writings for key in _keys(writing)}
+        self._sorted = sorted(self.whole)
+        openings = _starts(self.whole)
+        self.spaced_openers = index.tokens_for(b" " + opening for opening in openings)
+        self.bare_openers = index.tokens_for(openings)
+        self.continuations = functools.lru_cache(CACHED_PREFIXES)(self._find_continuations)
+
+    def begins_with(self, prefix: bytes) -> bool:
+        place = bisect.bisect_left(self._sorted, prefix)
+        return place < len(self._sorted) and self._sorted[place].startswith(prefix)
+
+    def _find_continuations(self, prefix: bytes) -> Tensor:
+        first, stop = (bisect.bisect_left(self._sorted, key) for key in (prefix, prefix + b"\xff"))
+        return self._index.tokens_for(_starts(key[len(prefix) :] for key in self._sorted[first:stop]))
 
 
 class Hotwords:
-    def __init__(self, phrases: Sequence[str], index: TokenIndex, full_bonus: float) -> None:
+    def __init__(self, parts: Sequence[Phrases], phrase_count: int, index: TokenIndex, full_bonus: float) -> None:
         self.full_bonus = full_bonus
+        self._parts = parts
         self._index = index
-        self._whole = {key for phrase in phrases for key in _keys(phrase)}
-        self._sorted = sorted(self._whole)
-        openings = {key[:length] for key in self._whole for length in range(1, min(len(key), MAX_TOKEN_BYTES) + 1)}
-        spaced = {b" " + opening for opening in openings}
-        self._openers = {True: self._tokens_for(spaced), False: self._tokens_for(spaced | openings)}  # by `in_word`
-        self._continuations = functools.lru_cache(CACHED_PREFIXES)(self._find_continuations)
+        self._tenfolds = math.log10(max(1, phrase_count / SHORT_LIST))
+        spaced, bare = [part.spaced_openers for part in parts], [part.bare_openers for part in parts]
+        self._openers = {True: torch.cat(spaced).unique(), False: torch.cat(spaced + bare).unique()}  # by `in_word`
+        self._continuations = functools.lru_cache(CACHED_PREFIXES)(
+            lambda prefix: torch.cat([part.continuations(prefix) for part in parts]).unique()
+        )
 
     def next_tokens(self, match: Match) -> Tensor:
         """Return the tokens that go on with one of the match's phrases or, unless it is a trial, begin another."""
@@ -99,7 +138,7 @@ class Hotwords:
             if byte not in _CONTINUATION_BYTES:
                 is_inside_word, in_word = in_word and byte in WORD_BYTES, byte in WORD_BYTES
                 if not is_inside_word:
-                    totals = [before + self._bonus(prefix) for prefix, before in prefixes if prefix in self._whole]
+                    totals = [before + self._reward(prefix) for prefix, before in prefixes if self._is_phrase(prefix)]
                     is_trial = is_trial and not totals
                     earned = max([earned, *totals])
                     prefixes += () if is_trial or byte is None else ((b"", earned),)
@@ -114,18 +153,17 @@ class Hotwords:
     def _bonus(self, prefix: bytes) -> float:
         return self.full_bonus * min(1.0, sum(prefix.translate(_LETTERS_BY_BYTE)) / FULL_LENGTH)
 
+    def _reward(self, phrase: bytes) -> float:
+        """Return what a whole phrase earns in a list of this length. It may be negative, and then counts as nothing."""
+        is_ordinary = phrase.decode() in self._index.ordinary_words
+        loss = self._tenfolds * (ORDINARY_LOSS_PER_TENFOLD if is_ordinary else LOSS_PER_TENFOLD)
+        return self._bonus(phrase) - loss * self.full_bonus
+
+    def _is_phrase(self, prefix: bytes) -> bool:
+        return any(prefix in part.whole for part in self._parts)
+
     def _begins_phrase(self, prefix: bytes) -> bool:
-        place = bisect.bisect_left(self._sorted, prefix)
-        return place < len(self._sorted) and self._sorted[place].startswith(prefix)
-
-    def _find_continuations(self, prefix: bytes) -> Tensor:
-        first, stop = (bisect.bisect_left(self._sorted, key) for key in (prefix, prefix + b"\xff"))
-        rests = {key[len(prefix) : len(prefix) + MAX_TOKEN_BYTES] for key in self._sorted[first:stop]}
-        return self._tokens_for({rest[:length] for rest in rests for length in range(1, len(rest) + 1)})
-
-    def _tokens_for(self, pieces: set[bytes]) -> Tensor:
-        tokens = sorted(token for piece in pieces for token in self._index.tokens.get(piece, ()))
-        return torch.tensor(tokens, dtype=torch.int64)
+        return any(part.begins_with(prefix) for part in self._parts)
 
 
 def lower(text: str) -> str:
@@ -133,18 +171,14 @@ def lower(text: str) -> str:
     return text.replace("İ", "I").lower().replace("ς", "σ").replace("’", "'")
 
 
-def writings(phrase: str) -> Iterator[str]:
-    """Yield the phrase and, for a name in Latin letters, what a model writes that leaves out its accents."""
-    yield phrase
-    if not phrase.isascii() and not phrase.islower():
-        bare = "".join(unicodedata.normalize("NFD", character)[0] for character in lower(phrase))
-        if bare.isascii():
-            yield bare
+def _keys(writing: str) -> set[bytes]:
+    """A capital that is split over tokens cannot be lowered, so a phrase is also listed with those that it has."""
+    return {lower(writing).encode(), writing.encode().lower()}
 
 
-def _keys(phrase: str) -> set[bytes]:
-    """A capital that is split over tokens cannot be lowered, so the phrase is also listed with those that it has."""
-    return {lower(writing).encode() for writing in writings(phrase)} | {phrase.encode().lower()}
+def _starts(keys: Iterable[bytes]) -> set[bytes]:
+    """Return every start of the keys that is short enough to be a token."""
+    return {key[:length] for key in keys for length in range(1, min(len(key), MAX_TOKEN_BYTES) + 1)}
 
 
 def _lower_piece(piece: bytes) -> bytes:

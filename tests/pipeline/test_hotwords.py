@@ -1,10 +1,13 @@
 """Hotwords from end to end, and how they are spelled."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 import asr
-from asr.pipeline.hotwords import Spelling, Vocabulary, _compile
-from asr.pipeline.words import TokenWord
+from asr.pipeline.hotwords import Part, Spelling
+from asr.pipeline.words import Token, TokenWord
+from asr.sampling import hotwords as sampling
 from tests.models.parakeet.checkpoints import random_oracle, save
 from tests.models.test_four_families import OPTIONS, tiny_checkpoints
 from tests.pipeline.expectations import assert_text
@@ -41,11 +44,27 @@ def test_a_listed_name_leaves_the_ordinary_word_alone(base):
     assert " waters the roses" in base.transcribe(speech("garden"), language="en", hotwords=["Waters", "Roses"]).text
 
 
-def test_a_list_is_compiled_once(base):
-    misses = _compile.cache_info().misses
-    for _ in range(2):
-        base.transcribe(speech("word"), language="en", hotwords=["compiled", "once"])
-    assert _compile.cache_info().misses == misses + 1
+@pytest.mark.parametrize("has_own_phrases", [False, True])
+def test_recordings_that_start_together_compile_their_list_once(base, monkeypatch, has_own_phrases):
+    shared = [f"{phrase} {has_own_phrases}" for phrase in UNSPOKEN]
+    compiled, keys = [], sampling._keys
+    monkeypatch.setattr(sampling, "_keys", lambda phrase: compiled.append(phrase) or keys(phrase))
+
+    def transcribe(row):
+        own = [f"WinDow{row}", "WinDow"] if has_own_phrases else []
+        return base.transcribe(speech("phrase"), language="en", hotwords=[*shared, *own]).text
+
+    with ThreadPoolExecutor(4) as pool:
+        texts = list(pool.map(transcribe, range(4)))
+    assert compiled.count(shared[0]) == 1
+    assert all(("WinDow" in each) == has_own_phrases for each in texts)
+
+
+def test_a_phrase_that_the_model_cannot_write_is_reported(tmp_path):
+    with asr.Transcriber(save(random_oracle("ctc"), tmp_path), threads=1, detector="none") as transcriber:
+        transcript = transcriber.transcribe(speech("word"), hotwords=["Dvořák", "北京", "C++", "R2"])
+    [message] = [notice.message for notice in transcript.warnings if notice.code == "hint_unused"]
+    assert "2 of the hotwords, such as '北京'" in message
 
 
 @pytest.mark.system
@@ -83,5 +102,21 @@ def test_every_family_writes_a_hotword_that_is_strong_enough(tmp_path_factory):
 )
 def test_spelling(phrases, written, expected):
     words = [TokenWord(word) for word in written.replace(" ", "| ").split("|") if word]
-    Spelling(phrases, Vocabulary([b" us", b" will", b" apple", b" waters", b" resume", b" Kubernetes"])).respell(words)
+    respell(words, phrases, [bytes([byte]) for byte in range(256)])
     assert "".join(word.text for word in words) == expected
+
+
+def respell(words, phrases, letters):
+    index = sampling.TokenIndex([b" us", b" will", b" apple", b" waters", b" resume", b" Kubernetes", *letters])
+    Spelling([Part(phrases, index)], index).respell(words)
+
+
+def test_symbols_that_the_model_lacks_replace_their_words():
+    written = "C plus plus, C sharp at AT and T or Black and Decker, a plus"
+    words = [
+        TokenWord(f" {word}", [Token(place, 0, b"", 0)], [Token(place, 0, b"", 0)])
+        for place, word in enumerate(written.split())
+    ]
+    respell(words, ["C++", "C#", "AT&T", "Black & Decker", "A+"], [b"abcdefghijklmnopqrstuvwxyz"])
+    assert [word.text for word in words] == [" C++,", " C#", " at", " AT&T", " or", " Black & Decker,", " a", " plus"]
+    assert [token.position for word in words for token in word.spoken] == list(range(len(written.split())))

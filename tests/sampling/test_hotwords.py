@@ -12,7 +12,7 @@ from asr.models.firered.decoder import FireRedBeams
 from asr.models.whisper.decoding import WhisperBeams
 from asr.sampling.hotword_search import HotwordSearch, offer_tokens
 from asr.sampling.hotword_transducer import HotwordWalks
-from asr.sampling.hotwords import Hotwords, Match, TokenIndex
+from asr.sampling.hotwords import Hotwords, Match, Phrases, TokenIndex
 from asr.sampling.params import Hypothesis, SamplingParams
 from asr.sampling.sampler import Sampler
 from asr.sampling.transducer import Choice, GreedyTransducerSearch
@@ -33,8 +33,8 @@ SEARCHES = {
 }
 
 
-def hotwords(*phrases, full_bonus=7.0):
-    return Hotwords(phrases, INDEX, full_bonus)
+def hotwords(*phrases, full_bonus=7.0, index=INDEX):
+    return Hotwords([Phrases(phrases, index)], len(phrases), index, full_bonus)
 
 
 def logprobs_of(chances):
@@ -86,6 +86,29 @@ class TestDecoder:
     def test_a_phrase_that_was_not_said_leaves_no_trace(self, settings, other, chance):
         best = decode({" we| met| today|.": 1 - chance, other: chance}, hotwords("Sheppard"), **settings)
         assert text_of(best.tokens) == " we met today."
+
+
+UNSPOKEN = [f"name{number}" for number in range(1000)]
+
+
+def test_in_a_long_list_a_phrase_must_be_likelier():
+    def written(chance, *others):
+        texts = {" Sh|ep|herd| today": 1 - chance, " Sh|epp|ard| today": chance / 5, " Sh|epp|herd": chance * 4 / 5}
+        return text_of(decode(texts, hotwords("Sheppard", *others)).tokens)
+
+    assert written(0.01) == written(0.05, *UNSPOKEN) == " Sheppard today"
+    assert written(0.01, *UNSPOKEN) == " Shepherd today"
+
+
+def test_in_a_long_list_an_ordinary_word_earns_less_than_a_name():
+    assert earned(hotwords("today"), " today") == earned(hotwords("herds"), "herd|s")
+    long = hotwords("today", "herds", *UNSPOKEN)
+    assert 0 < earned(long, " today") < earned(long, "herd|s") / 2
+
+
+def test_words_that_only_begin_like_phrases_do_not_crowd_out_the_best_beam():
+    texts = {" we| met|.": 0.4, " Sh|ep|s": 0.2, " Sh|epp|s": 0.2, " New| met|.": 0.2}
+    assert text_of(decode(texts, hotwords("Sheppard", "Newton"), beam_size=2).tokens) == " we met."
 
 
 def test_a_phrase_may_begin_in_the_opening():
@@ -147,7 +170,7 @@ def test_in_the_engine_trials_read_their_own_pages_and_leave_their_batch_mates_a
     model = toy.Toy(cross=True)
     clip, rules = toy.clip(model, 30), toy.ToyRules(shortest=30)
     index = TokenIndex([model.token_bytes(token) for token in range(toy.VOCABULARY)])
-    listed = Hotwords([f"{token} {token + 1}" for token in range(toy.TEXT_TOKENS - 1)], index, full_bonus=30)
+    listed = hotwords(*(f"{token} {token + 1}" for token in range(toy.TEXT_TOKENS - 1)), full_bonus=30, index=index)
     plain, biased, alone = (
         toy.generate(clip, rules=rules, beam_size=beam_size, hotword_bias=bias) for bias in (None, listed, None)
     )

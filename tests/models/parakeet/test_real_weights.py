@@ -1,6 +1,7 @@
 """The published checkpoint, on the faults that it is known for. tests/pipeline/test_hard_audio.py runs it too."""
 
 from base64 import b64encode
+from pathlib import Path
 
 import pytest
 import transformers
@@ -20,6 +21,7 @@ from tests.serving.http.calls import TRANSCRIPTIONS
 pytestmark = pytest.mark.system
 
 NAMES = ("garden", "numbers", "science", "spanish-family")
+SYMBOLS = Path(__file__).with_name("symbols.flac")  # flite -voice awb -t "She writes C plus plus and C sharp."
 
 
 def tokens_of(transcript):
@@ -43,6 +45,13 @@ def test_digital_silence_around_short_speech_loses_nothing(parakeet, before, aft
     for name in ("word", "phrase"):
         recording = join(silence(before), recordings.without_pauses(speech(name)), silence(after))
         assert_text(parakeet.transcribe(recording, vad=vad).text, text(name), most_wer=0)
+
+
+def test_a_symbol_that_it_lacks_is_written_in_words_or_as_listed(parakeet):
+    assert parakeet.transcribe(SYMBOLS).text == "She writes C plus plus and C sharp."
+    listed = parakeet.transcribe(SYMBOLS, hotwords=["C++", "C#"], word_timestamps=True)
+    assert listed.text == "She writes C++ and C#." and not listed.warnings
+    assert [word.word for word in listed.segments[0].words] == [" She", " writes", " C++", " and", " C#."]
 
 
 def test_no_speech_is_skipped_in_a_long_recording(parakeet):

@@ -1,3 +1,4 @@
+import json
 import unicodedata
 
 import pytest
@@ -23,6 +24,15 @@ SAVED = {
     "glossary.csv": ("Id,Term,Notes\n" + "".join(f'7,"{each}","two\nlines"\n' for each in PHRASES)).encode(),
     "excel-europe.csv": ("sep=;\n" + CLEAN.replace("\n", ";;\n")).encode(),
     "excel-europe-one-column.csv": CLEAN.encode(),
+    "list.json": json.dumps(PHRASES, indent=2).encode(),
+    "object.json": json.dumps({"hotwords": PHRASES}).encode(),
+    "weights.txt": CLEAN.replace("er\n", "er:2.0\n").replace("#\n", "# :3\n").encode(),
+    "one-line.txt": "; ".join(PHRASES).encode(),
+    "one-row.csv": QUOTED.strip().replace("\n", ", ").encode(),
+    "title.csv": ("Glossary,\nMay 2026,\n,\nPhrase,Note\n" + QUOTED.replace("\n", ",new\n")).encode(),
+    "title-one-column.csv": ("Our list\n\nPhrase\n" + QUOTED).encode(),
+    "table.txt": ("Phrase\tNote\n" + CLEAN.replace("\n", "\tnew\n")).encode(),
+    "table.md": ("## List\n| Term | Note |\n|---|---|\n" + "".join(f"| {each} | new |\n" for each in PHRASES)).encode(),
     "excel-unicode.txt": QUOTED.replace("\n", "\t\r\n").encode("utf-16"),
 }
 
@@ -39,6 +49,9 @@ def test_a_list_reads_the_same_however_it_was_saved(tmp_path, name):
         ("a.csv", b"first,last\nAnn,Lee\n", "several columns .first . last"),
         ("a.csv", b"Ada,Engineer\nBob,Sales\nCy\n", "several columns .Ada . Engineer"),
         ("a.txt", b"Ann\nBo\tSales\n", "several columns .Bo . Sales"),
+        ("a.json", b'{"Ann": 2.0, "Bo": 1.5}', "only phrases in double quotes"),
+        ("a.txt", b"['Ann', 'Bo']", "only phrases in double quotes.*line 1"),
+        ("a.csv", b"Phrase,Note\n", "no phrases"),
         ("a.txt", b"\n \n", "no phrases"),
         ("a.txt", b"", "no phrases"),
         ("a.xlsx", b"PK\x03\x04\0\0", "save the list as text or CSV"),
@@ -69,3 +82,27 @@ def test_refusals_name_the_file_and_the_cause(tmp_path, name, content, cause):
 def test_a_short_list_is_read_as_it_was_written(tmp_path, phrases, encoding):
     (tmp_path / "names.txt").write_bytes("".join(f"{phrase}\r\n" for phrase in phrases).encode(encoding))
     assert read_hotwords(tmp_path / "names.txt") == phrases
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "phrases", "message"),
+    [
+        ("a.txt", "Smith, John", ["Smith, John"], "'Smith, John' are each read as one phrase"),
+        ("a.txt", "Ann\nNewsPaper, TeamViewer", ["Ann", "NewsPaper, TeamViewer"], "give several phrases a line each"),
+        ("a.csv", "Name\nLee, Ann\nSmith, John", ["Lee, Ann", "Smith, John"], "each read as one phrase"),
+        ("a.csv", "Word,Excel,Outlook", ["Word", "Excel", "Outlook"], "are read as lists"),
+        ("a.txt", "Word, Excel, Outlook", ["Word", "Excel", "Outlook"], "are read as lists"),
+        ("a.txt", "张三、李四、王五", ["张三", "李四", "王五"], "are read as lists"),
+        ("a.txt", "Okonkwo:2.0", ["Okonkwo"], "weights as in 'Okonkwo:2.0' are left out"),
+        ("a.txt", "小米 14", ["小米 14"], "delete them if they are weights"),
+        ("a.csv", "Name,Term\nAnn,Triton\n,Numba", ["Ann", "Triton", "Numba"], "taken from Name and Term"),
+        ("a.csv", "Name,Firm\nAnn,Acme", ["Ann"], "of the columns Name, Firm, the hotwords are taken from Name"),
+        ("a.txt", '"Smith, John"\n"Lock, Stock, Barrel"', ["Smith, John", "Lock, Stock, Barrel"], None),
+        ("a.txt", "John 3:16\n16:9\n1,000 Miles\n[sic]", ["John 3:16", "16:9", "1,000 Miles", "[sic]"], None),
+        ("a.csv", "Phrase,Note,Added\nAnn,new,May", ["Ann"], None),
+    ],
+)
+def test_a_file_that_can_be_read_two_ways_gets_a_message(tmp_path, caplog, name, content, phrases, message):
+    (tmp_path / name).write_text(content, encoding="utf-8")
+    assert list(read_hotwords(tmp_path / name)) == phrases
+    assert message in caplog.text if message else not caplog.text

@@ -14,7 +14,7 @@ CHARACTER = 4.0
 AWKWARD = 6.0
 STRANDING = 14.0  # after "and" or "the": a cue more, or a short one, disturbs less
 
-_UNSPACED = re.compile(
+UNSPACED = re.compile(
     "[\u0e00-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Myanmar, Khmer
     "\u3000-\u30ff\uff00-\uff9f"  # kana, wide punctuation
     "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"  # Han
@@ -63,12 +63,12 @@ def display_width(text: str) -> int:
 
 def is_unspaced(before: str, after: str) -> bool:
     """Whether two texts meet in a script that puts no spaces between its words."""
-    return bool(_UNSPACED.match(before[-1]) or _UNSPACED.match(after[0]))
+    return bool(UNSPACED.match(before[-1]) or UNSPACED.match(after[0]))
 
 
 def is_within_unspaced(before: str, after: str) -> bool:
     """Whether both sides are in such a script."""
-    return bool(_UNSPACED.match(before[-1]) and _UNSPACED.match(after[0]))
+    return bool(UNSPACED.match(before[-1]) and UNSPACED.match(after[0]))
 
 
 def has_letters(text: str) -> bool:

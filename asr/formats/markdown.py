@@ -1,5 +1,6 @@
 """Markdown: paragraphs, each with its time and speaker."""
 
+import html
 import re
 
 from asr.core.results import Transcript
@@ -11,6 +12,7 @@ from asr.formats.text import one_line
 _MARKUP = re.compile(r"[\\`*\[\]<>~|]|\$(?!\d)|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)")
 # Many sites render Markdown with HTML allowed, and not all of them know the backslash before these.
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
+_ESCAPE = re.compile(r"\\([\\`*\[\]~|$_])|&(?:lt|gt|amp);")
 
 
 def to_md(transcript: Transcript) -> str:
@@ -23,6 +25,11 @@ def to_md(transcript: Transcript) -> str:
         label = f"**{speaker}:** " if speaker else ""
         blocks.append(f"[{_clock(paragraph[0].start)}] {label}{_escape(''.join(texts))}\n")
     return "\n".join(blocks)
+
+
+def unescape(text: str) -> str:
+    """Undo the escapes that `to_md` writes."""
+    return _ESCAPE.sub(lambda escape: escape[1] or html.unescape(escape[0]), text)
 
 
 def _escape(text: str | None) -> str:

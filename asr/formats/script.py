@@ -7,7 +7,8 @@ from pathlib import Path
 from asr.core.errors import InputError
 from asr.core.results import Transcript
 from asr.formats.reading import MAX_TRANSCRIPT_BYTES, decode_text, is_json, parse_transcript
-from asr.formats.subtitle_reader import from_lines, from_subtitles, has_cues
+from asr.formats.script_lines import from_lines
+from asr.formats.subtitle_reader import from_subtitles, has_cues
 
 MAX_SCRIPT_CHARACTERS = 3_000_000  # about 50 hours of English
 NOTE = re.compile(r"\[[^\[\]]{0,200}\]")  # such as [Music] or [00:12:03], which nobody says

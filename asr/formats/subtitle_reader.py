@@ -5,7 +5,6 @@ Players forgive much, so files stray far from either format. Cues are found by t
 
 import html
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
@@ -13,6 +12,7 @@ from itertools import groupby, pairwise
 from asr.core.errors import InputError
 from asr.core.results import Segment, Transcript
 from asr.formats import breaks
+from asr.formats.labels import find_names, split_label
 from asr.formats.text import one_line
 
 _CLOCK = r"(?:(\d{1,5}) ?: ?)?(\d{1,2}) ?: ?(\d{1,2})(?: ?[,.:] ?(\d{1,9}))?"
@@ -23,6 +23,7 @@ _BROKEN_TIMING = re.compile(
     rf"{_NO_TIME_OF_DAY}-?\w+:\w[\w:,. ]*{_ARROW}|--> ?\d+:\d|\d+:\d\d:\d\d[,.]\d+\W+\d+:\d\d:\d"
 )
 _LINE_END = re.compile(r"\r{0,2}\n|\r")
+_NO_TEXT = re.compile(r"\ufeff|\x1b\[[\d;]*m")  # the byte order marks of joined files, and a terminal's colours
 _VTT_HEADER = re.compile(r"\s*WEBVTT\b")
 _VTT_NOT_A_CUE = re.compile(r"NOTE\b.*|STYLE|REGION")
 
@@ -30,14 +31,11 @@ _TAG = re.compile(r"</?(?:[ibusc]|v|font|lang|ruby|span)(?:[. ][^<>]*)?>|\{\\[^{
 _RUBY_TEXT = re.compile(r"<rt>[^<]*(?:</rt>)?")
 _WORD_TIME = re.compile(r"<\d[\d:]*\.\d+>")
 _LINE_BREAK = re.compile(r"<br ?/?>|\\N", re.IGNORECASE)
+_HARD_SPACE = re.compile(r"(?P<path>\b[C-Z]:\\(?!h[^a-z])\S*)|\\h")
 _TEXT_IN_VTT = str.maketrans({"{": "&#123;", "\\": "&#92;"})  # in SRT these start style codes
 _ENTITY = re.compile(r"&#?\w{1,32};")
 _INVISIBLE = re.compile("[\u2060\u202a-\u202c\ufeff]")  # with those that `subtitles` writes
 _VOICE = re.compile(r"<v(?:\.[^ <>]*)? ([^<>]*)>")
-_NAME = r"(?P<name>[^\W_][\w .'’()#-]{0,39}?)"
-_LABEL = re.compile(rf"(?:>> ?|- ?)?(?:\[(?P<bracketed>[^\[\]]{{1,40}})\]|{_NAME}) ?: (?=\S)")
-_LABEL_ALONE = re.compile(rf"{_NAME} ?:")
-_MAX_NAME_WORDS = 4
 
 
 @dataclass
@@ -49,8 +47,16 @@ class _Cue:
 
 def has_cues(text: str) -> bool:
     """Whether the text is meant as subtitles, even faulty ones."""
-    lines = map(_clean_line, _LINE_END.split(text))
-    return bool(_VTT_HEADER.match(text)) or any(_TIMING.fullmatch(each) or _BROKEN_TIMING.match(each) for each in lines)
+    return bool(_VTT_HEADER.match(text)) or any(map(is_timing, clean_lines(text)))
+
+
+def is_timing(line: str) -> bool:
+    """Whether a line is meant as a cue's times, even faulty ones."""
+    return bool(_TIMING.fullmatch(line) or _BROKEN_TIMING.match(line))
+
+
+def clean_lines(text: str) -> list[str]:
+    return [one_line(line) for line in _LINE_END.split(_NO_TEXT.sub("", text))]
 
 
 def from_subtitles(text: str) -> Transcript:
@@ -58,28 +64,12 @@ def from_subtitles(text: str) -> Transcript:
     if _WORD_TIME.search(text):
         cues = list(_without_scrolling(cues))
     cues = _without_highlighting(cues) if "<u>" in text else cues
-    names = set() if _VOICE.search(text) else _find_names([[*map(_plain, cue.lines)] for cue in cues])
+    names = set() if _VOICE.search(text) else find_names([[*map(_plain, cue.lines)] for cue in cues])
     cues.sort(key=lambda cue: cue.start)
-    return _transcript([segment for cue in cues for segment in _segments(cue, names)])
+    return as_transcript([segment for cue in cues for segment in _segments(cue, names)])
 
 
-def from_lines(text: str) -> Transcript:
-    """Return plain text as a segment for each line, with no times. A speaker goes on until the next is named."""
-    lines = [line for line in map(_clean_line, _LINE_END.split(text)) if line]
-    names = _find_names([[line] for line in lines])
-    names |= _find_names_alone(lines)
-    segments, speaker = [], None
-    for line in lines:
-        if (alone := _LABEL_ALONE.fullmatch(line)) and alone["name"] in names:
-            speaker = alone["name"]
-        else:
-            name, said = _split_label(line, names)
-            speaker = name or speaker
-            segments.append(Segment(start=0.0, end=0.0, text=f" {said}", speaker=speaker))
-    return _transcript(segments)
-
-
-def _transcript(segments: list[Segment]) -> Transcript:
+def as_transcript(segments: list[Segment]) -> Transcript:
     """Gather the segments. Each starts with a space, which scripts that have none do not need between cues."""
     for index, (before, segment) in enumerate(pairwise(segments), start=1):
         if before.speaker == segment.speaker and breaks.is_within_unspaced(before.text, segment.text[1:]):
@@ -88,13 +78,12 @@ def _transcript(segments: list[Segment]) -> Transcript:
     return Transcript(segments=tuple(segments), language=None, duration=duration)
 
 
-def _clean_line(line: str) -> str:
-    return one_line(line.replace("\ufeff", ""))  # files that were joined have a byte order mark each
-
-
 def _read_cues(text: str) -> Iterator[_Cue]:
     is_vtt = bool(_VTT_HEADER.match(text))
-    lines = [_clean_line(line) for line in _LINE_END.split(text)]
+    # FFmpeg copies hard spaces into WebVTT too, though there a single "\h" is text.
+    if not is_vtt or r"\h\h" in text:
+        text = _HARD_SPACE.sub(lambda found: found["path"] or "&nbsp;", text)
+    lines = clean_lines(text)
     timings = {index: times for index, line in enumerate(lines) if (times := _read_timing(line, index + 1))}
     for first, stop in pairwise([*timings, len(lines)]):
         body = lines[first + 1 : stop]
@@ -174,44 +163,6 @@ def _without_highlighting(cues: Sequence[_Cue]) -> list[_Cue]:
     return joined
 
 
-def _find_names(cues: Sequence[Sequence[str]]) -> set[str]:
-    """Return the labels that name speakers. SRT has only a custom for them, and "Note: " is written alike."""
-    spoken = [lines for cue in cues if (lines := [_LABEL.match(text) for text in cue if text])]
-    labels = [label for lines in spoken for label in lines if label]
-    uses = Counter(label["name"] for label in labels if label["name"])
-    labelled_share = sum(bool(lines[0]) for lines in spoken) / max(len(spoken), 1)
-    in_mid_sentence = {label["name"] for label in labels if label.string[label.end()].islower()}
-
-    def is_name(name: str) -> bool:
-        words = name.split()
-        if len(words) > _MAX_NAME_WORDS:
-            return False
-        if labelled_share == 1 and len(spoken) > 1:
-            return True
-        if name in in_mid_sentence and uses[name] == 1 and name[1:].isalpha() and name.istitle():
-            return False  # as in "Please: close the window"
-        if labelled_share == 1 and len(words) == 1:
-            return True
-        is_capitalised = not any(word[0].islower() for word in words)
-        return is_capitalised and (name.isupper() or uses[name] > 1 or labelled_share > 0.5)
-
-    return {*filter(is_name, uses), *(label["bracketed"] for label in labels if label["bracketed"])}
-
-
-def _find_names_alone(lines: Sequence[str]) -> set[str]:
-    """Return the names that have a line to themselves. One in capitals, or a repeat, tells them from headings."""
-    labels = (label["name"] for label in map(_LABEL_ALONE.fullmatch, lines) if label)
-    uses = Counter(name for name in labels if len(name.split()) <= _MAX_NAME_WORDS)
-    names = {name for name in uses if name.isupper() or name.istitle()}
-    return names if any(name.isupper() or uses[name] > 1 for name in names) else set()
-
-
-def _split_label(text: str, names: set[str]) -> tuple[str | None, str]:
-    if (label := _LABEL.match(text)) and (name := label["name"] or label["bracketed"]) in names:
-        return name, text[label.end() :]
-    return None, text
-
-
 def _segments(cue: _Cue, names: set[str]) -> Iterator[Segment]:
     """Yield the cue as a segment. If several people speak in it, they share its time by the length of their text."""
     by_speaker = groupby(_attributed_lines(cue.lines, names), key=lambda line: line[0])
@@ -239,7 +190,7 @@ def _attributed_lines(lines: Sequence[str], names: set[str]) -> Iterator[tuple[s
     speaker = None
     for line in lines:
         unvoiced, *voiced = _VOICE.split(line)
-        label, text = _split_label(_plain(unvoiced), names)
+        label, text = split_label(_plain(unvoiced), names)
         speaker = label or speaker
         if text:
             yield speaker, text

@@ -13,10 +13,12 @@ from asr.core.results import Transcript
 from asr.formats.cues import Cue, cut_cues
 from asr.formats.pieces import Piece
 from asr.formats.style import SubtitleStyle
+from asr.formats.subtitle_reader import is_timing
 from asr.formats.text import label
 
 # The first character of what SRT players take for a tag, a style code, an entity or a timing line's arrow.
 _SRT_MARKUP = re.compile(r"<(?! ?\d)|\{|\\|&(?=#?\w+;)|(?<=-)-(?=>)")
+_TIME_STAMP = re.compile(r"\d:\d\d?[,.:]\d")
 _WORD_JOINER = "\u2060"
 _RIGHT_TO_LEFT_EMBEDDING, _END_OF_EMBEDDING = "\u202b", "\u202c"
 
@@ -34,7 +36,7 @@ def to_srt(transcript: Transcript, style: SubtitleStyle) -> str:
     blocks = []
     directions = _count_directions(transcript.text)
     for number, frame in enumerate(_frames(transcript, style), start=1):
-        text = _escape_srt(label(frame.cue.speaker)) + _text(frame, _escape_srt)
+        text = _spoil_timings(_escape_srt(label(frame.cue.speaker)) + _text(frame, _escape_srt))
         blocks.append(f"{number}\n{_timing(frame, ',')}\n{_with_direction(text, frame.cue, directions)}\n\n")
     return "".join(blocks)
 
@@ -46,7 +48,8 @@ def to_vtt(transcript: Transcript, style: SubtitleStyle) -> str:
         text = _with_direction(_text(frame, _escape_vtt), frame.cue, directions)
         voice = f"<v {_escape_vtt(frame.cue.speaker)}>" if frame.cue.speaker else ""
         # A name that ends in "--" would make an arrow of its closing bracket.
-        blocks.append(f"{_timing(frame, '.')}\n{voice.replace('-->', '-- >')}{text}\n\n")
+        text = _spoil_timings(voice.replace("-->", "-- >") + text)
+        blocks.append(f"{_timing(frame, '.')}\n{text}\n\n")
     return "".join(blocks)
 
 
@@ -74,6 +77,14 @@ def _with_direction(text: str, cue: Cue, in_transcript: Counter[bool]) -> str:
 def _escape_srt(text: str) -> str:
     """SRT has no escapes. An invisible character spoils the markup and leaves the text looking the same."""
     return _SRT_MARKUP.sub(rf"\g<0>{_WORD_JOINER}", text)
+
+
+def _spoil_timings(text: str) -> str:
+    """Keep lines from passing for a cue's times. Some readers take any line with two times, whatever is between."""
+    return "\n".join(
+        line.replace(":", f":{_WORD_JOINER}") if is_timing(line) or len(_TIME_STAMP.findall(line)) > 1 else line
+        for line in text.split("\n")
+    )
 
 
 def _escape_vtt(text: str) -> str:

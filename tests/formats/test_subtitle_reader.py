@@ -6,7 +6,7 @@ import pytest
 from asr.core.errors import InputError
 from asr.core.results import Segment, Transcript, Word
 from asr.formats import SubtitleStyle, parse_transcript, read_transcript, render
-from asr.formats.subtitle_reader import from_lines
+from asr.formats.script_lines import from_lines
 
 SRT = """1
 00:00:01,000 --> 00:00:03,500
@@ -90,6 +90,7 @@ def test_encodings_and_line_ends_change_nothing(tmp_path, text, encoding, line_e
         (r" --> ", "\u00a0—>\t"),
         (r"(--> \S+)", r"\1  X1:40 X2:600 Y1:20 Y2:50"),
         (r"(Ada: .*)", r'{\\an8}<font color="#ffff00"><I>\1</I></font>'),
+        (r"(Ada: .*)", "\x1b[32m\\1\x1b[0m"),
         (r"Ada: ", "[Ada]: "),
         (r"Ada: ", ">> Ada: "),
         (r",\nand", ",<br>and"),
@@ -114,11 +115,35 @@ def test_another_code_page_is_read_and_reported(caplog):
         (["Ann: Hello.", "Well.", "So.", "Ann: Bye."], ["Ann", None, None, "Ann"]),
         (["Remember: it is late.", "We left at 10:30 sharp."], [None, None]),
         (["He said: go home."], [None]),
+        (["Step 1: open the lid.", "Step 2: Pour the water."], [None, None]),
+        (["Tray 1: add the paper.", "Tray 2: leave it empty."], [None, None]),
+        (["WARNING: The floor is wet.", "Note: Go.", "Note: Stop."], [None, None, None]),
+        (["Speaker 1: and then", "Speaker 2: no."], ["Speaker 1", "Speaker 2"]),
+        (["MAN 1: Stop!", "MAN 2: Why?"], ["MAN 1", "MAN 2"]),
+        (["Guest 1: So.", "Guest 2: no.", "Guest 1: Oh."], ["Guest 1", "Guest 2", "Guest 1"]),
+        (["A: and then", "B: no."], ["A", "B"]),
     ],
 )
 def test_a_label_is_a_speaker_only_where_the_file_uses_it_so(texts, speakers):
     assert [speaker for _, _, speaker, _ in said(srt(*texts))] == speakers
     assert render(parse_transcript(srt(*texts).encode()), "txt").splitlines() == texts
+
+
+def test_hard_spaces_are_spaces():
+    written = srt(r'<font face="Monospace">\h\hGood\hmorning.</font>', "\\h\\h\n\\h42", r"Open C:\home\hugo.")
+    texts = [" Good morning.", " 42", r" Open C:\home\hugo."]
+    assert [text for *_, text in said(written)] == [text for *_, text in said(f"WEBVTT\n\n{written}")] == texts
+    assert said("WEBVTT\n\n" + srt(r"Type \hbar."))[0][3] == r" Type \hbar."
+
+
+@pytest.mark.parametrize("name", ["srt", "vtt"])
+@pytest.mark.parametrize("arrow", ["-->", "->", "→", "-", "to"])
+@pytest.mark.parametrize("times", ["00:00:01,000 {} 00:00:02,000", "00:01.000 {} 00:02.000"])
+def test_text_that_looks_like_a_cues_times_stays_text(name, arrow, times):
+    text = " " + times.format(arrow)
+    written = render(Transcript(segments=(Segment(start=5, end=9, text=text),), language=None, duration=9), name)
+    assert said(written) == [(5, 9, None, text)]
+    assert len(re.findall(r"\d:\d\d[,.]\d", written)) == 2  # lenient readers look for nothing more
 
 
 def test_two_speakers_share_a_cue():

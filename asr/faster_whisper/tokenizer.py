@@ -3,6 +3,7 @@
 import string
 from functools import cached_property
 from itertools import groupby
+from typing import cast
 
 import tokenizers
 
@@ -101,7 +102,7 @@ class Tokenizer:
         return texts, groups
 
     def _control(self, name: str | None) -> int:
-        return self.tokenizer.token_to_id(f"<|{name}|>")
+        return cast(int, self.tokenizer.token_to_id(f"<|{name}|>"))  # None if it lacks the token, as in faster-whisper
 
     def _timestamp(self, token: int) -> str:
         return f"<|{(token - self.timestamp_begin) * _SECONDS_PER_TIMESTAMP:.2f}|>"

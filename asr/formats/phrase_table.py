@@ -20,7 +20,8 @@ def read_cells(lines: Sequence[str], is_table: bool, warn: Callable[[str], None]
         if (first := _find_headings(rows, is_table)) is not None:
             return _headed_cells(rows[first], rows[first + 1 :], warn)
     tables = (rows for rows in readings if is_table and _has_columns(rows))
-    rows = next(tables, None) or _tidy(next(csv.reader([line.strip().strip(",;")], delimiter="\t")) for line in lines)
+    plain = (next(csv.reader([line.strip().strip(",;")], delimiter="\t")) for line in lines)
+    rows = next(tables, []) or _tidy(plain)
     for row in rows:
         if len(_filled(row)) > 1:
             cells = " | ".join(_filled(row))

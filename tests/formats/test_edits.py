@@ -1,5 +1,6 @@
 """Correcting a saved JSON transcript in a text editor."""
 
+import cProfile
 import json
 import re
 from dataclasses import replace
@@ -71,6 +72,18 @@ def test_words_of_a_long_and_repetitive_segment_keep_their_times(edit, refrain, 
     texts = refrain * (3000 // len(refrain))
     edited = ["oh" if at % every == 1 else text for at, text in enumerate(texts)]
     assert times(edit(talk=spoken(texts), text=" " + " ".join(edited))) == times(spoken(edited))
+
+
+def test_the_work_of_an_edit_is_linear(edit):
+    def calls(count):
+        texts = [f"w{at % 120}" for at in range(count)]
+        talk, edited = spoken(texts), ["oh" if at % 50 == 1 else text for at, text in enumerate(texts)]
+        with cProfile.Profile() as profile:
+            transcript = edit(talk=talk, text=" " + " ".join(edited))
+        assert times(transcript) == times(spoken(edited))
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert calls(4000) < 4.2 * calls(1000)
 
 
 def test_words_keep_their_times_around_long_cuts_and_additions(edit):

@@ -18,8 +18,8 @@ def changes_to(defaults: Options, own: Mapping[str, Any]) -> dict[str, Any]:
     """
     changes = (NO_LANGUAGE if any(map(own.get, NO_LANGUAGE)) else {}) | dict(own)
     if "hotwords" in own and defaults.hotwords:
-        with suppress(OptionError):  # its own come first, since the end of a list is what may be cut
-            changes["hotwords"] = tuple(dict.fromkeys(Options(hotwords=own["hotwords"]).hotwords + defaults.hotwords))
+        with suppress(OptionError):  # the defaults come first, since lists that begin alike are compiled once
+            changes["hotwords"] = tuple(dict.fromkeys(defaults.hotwords + Options(hotwords=own["hotwords"]).hotwords))
     if isinstance(own.get("language"), str):
         with suppress(OptionError):
             changes["language"] = _with_script(own["language"], defaults)

@@ -32,20 +32,22 @@ def with_defaults(defaults: Options, given: Mapping[str, Any]) -> tuple[Options,
     if (given.get("end") or float("inf")) <= defaults.start:
         overruled.append("start")
     changes = _unset(*overruled) | changes_to(defaults, given)
-    warnings = fit_hints(changes)
+    warnings = fit_hints(changes, defaults)
     return replace(defaults, **changes), warnings
 
 
-def fit_hints(given: dict[str, Any]) -> list[Notice]:
+def fit_hints(given: dict[str, Any], defaults: Options) -> list[Notice]:
     """Mend, in place, the hints that `Options` would refuse. Clients send these unasked, so they must never fail."""
     warnings = []
     if len(given.get("prompt") or "") > MAX_HINT_CHARACTERS:
         given["prompt"] = given["prompt"][-MAX_HINT_CHARACTERS:]  # the model takes far less, and says so itself
     if hotwords := given.get("hotwords"):
-        fitting = sum(total <= MAX_HOTWORD_CHARACTERS for total in accumulate(map(len, hotwords)))
-        given["hotwords"] = hotwords[: min(fitting, MAX_HOTWORDS)]
-        if len(given["hotwords"]) < len(hotwords):
-            warnings.append(Notice("hint_trimmed", f"hotwords were cut to the first {len(given['hotwords']):,}"))
+        is_default = {*defaults.hotwords}.__contains__
+        own_first = sorted(hotwords, key=is_default)[:MAX_HOTWORDS]
+        fitting = sum(total <= MAX_HOTWORD_CHARACTERS for total in accumulate(map(len, own_first)))
+        if fitting < len(hotwords):
+            given["hotwords"] = sorted(own_first[:fitting], key=is_default, reverse=True)
+            warnings.append(Notice("hint_trimmed", f"hotwords were cut to the first {fitting:,}"))
     if given.get("languages") and Options(language=given.get("language")).language:
         del given["languages"]
         warnings.append(Notice("hint_unused", "language is given, which leaves languages unused"))

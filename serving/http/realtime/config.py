@@ -151,7 +151,7 @@ def _changed_options(options: Options, change: TranscriptionChange, defaults: Op
     if "keywords" in change.model_fields_set:
         given["hotwords"] = change.keywords or ()
     given = changes_to(defaults, given)
-    warnings = fit_hints(given)
+    warnings = fit_hints(given, defaults)
     return replace(options, **given), warnings
 
 

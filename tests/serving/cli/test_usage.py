@@ -68,7 +68,7 @@ def test_the_variables_of_a_kubernetes_service_are_not_settings(command, monkeyp
 
 def test_a_row_of_an_evaluation_adds_its_hotwords(tmp_path):
     row = Row(1, tmp_path / "a.wav", {"audio": "a.wav", "hotwords": "Bo"})
-    assert _options_for(row, Options(hotwords="Ada"), tmp_path).hotwords == ("Bo", "Ada")
+    assert _options_for(row, Options(hotwords="Ada"), tmp_path).hotwords == ("Ada", "Bo")
 
 
 @posix_only

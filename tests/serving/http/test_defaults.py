@@ -26,7 +26,7 @@ MODELS = {"tiny": ModelInfo(name="tiny", source="tiny", revision="", backend="",
         ({"language": "de"}, {"language": "auto"}, {}),
         ({"language": "de"}, {"languages": "fr,es"}, {"languages": "fr,es"}),
         ({"language_per_window": True}, {"language": "fr"}, {"language": "fr"}),
-        ({"hotwords": "Ada"}, {"keywords": "Bo"}, {"hotwords": "Bo,Ada"}),
+        ({"hotwords": "Ada"}, {"keywords": "Bo"}, {"hotwords": "Ada,Bo"}),
         ({"language": "zh-TW"}, {"language": "zh"}, {"language": "zh-TW"}),
         ({"languages": "en,zh-TW"}, {"language": "Chinese"}, {"language": "zh-TW"}),
         ({"language": "zh-TW"}, {"language": "zh-CN"}, {"language": "zh-CN"}),
@@ -45,9 +45,10 @@ def test_a_request_wins_over_the_defaults(defaults, sent, expected):
     assert parse_request(sent, MODELS, Options(**defaults)).options == Options(**expected)
 
 
-def test_a_requests_hotwords_come_before_a_full_list_of_defaults():
+def test_a_requests_hotwords_take_the_end_of_a_full_list_of_defaults():
     asked = parse_request({"keywords": "Bo"}, MODELS, Options(hotwords=[f"w{index}" for index in range(MAX_HOTWORDS)]))
-    assert asked.options.hotwords[:2] == ("Bo", "w0") and [each.code for each in asked.warnings] == ["hint_trimmed"]
+    assert asked.options.hotwords[-2:] == (f"w{MAX_HOTWORDS - 2}", "Bo")
+    assert [each.code for each in asked.warnings] == ["hint_trimmed"]
 
 
 def test_a_realtime_session_adds_to_the_defaults_too():
@@ -55,7 +56,7 @@ def test_a_realtime_session_adds_to_the_defaults_too():
     for keyword in ("Bo", "Cy"):
         change = {"audio": {"input": {"transcription": {"language": "zh", "keywords": [keyword]}}}}
         config, _ = config.changed(SessionChange.model_validate(change), MODELS)
-        assert config.options == Options(language="zh-TW", hotwords=[keyword, "Ada"])
+        assert config.options == Options(language="zh-TW", hotwords=["Ada", keyword])
 
 
 def test_speakers_with_no_speaker_model_are_refused_with_the_cause(tmp_path):

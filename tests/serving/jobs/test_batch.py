@@ -200,8 +200,8 @@ def test_a_rows_hotwords_add_to_the_flags(batch, folder, asked, output):
     rows = [{"audio": "a.flac", "hotwords": cell, "end": end} for end, cell in enumerate(cells, start=1)]
     batch(write_manifest(folder / "list.jsonl", rows), "--hotwords", "Ada,Cy")
     assert {options.end: options.hotwords for options in asked} == {
-        1: ("Bo", "Ada", "Cy"),
-        2: ("Smith, John", "Ada", "Cy"),
+        1: ("Ada", "Cy", "Bo"),
+        2: ("Ada", "Cy", "Smith, John"),
         3: ("Ada", "Cy"),
         4: ("Ada", "Cy"),
     }

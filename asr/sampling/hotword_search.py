@@ -20,6 +20,7 @@ OFFERED_TOKENS = 4
 # How far behind a trial may be. Each is a row in the batch, and where the model is sure, few come to anything.
 HEAD_START = 0.15  # of the full bonus
 HEAD_START_PER_DOUBT = 3.0  # and of the surprise of the model's own token
+FEWEST_JUDGED_TOKENS = 4  # or a text that begins with an unknown name would seem doubtful as a whole
 
 
 def offer_tokens(hotwords: Hotwords, match: Match, logprobs: Tensor) -> Picks:
@@ -63,25 +64,27 @@ class HotwordSearch(Search):
 
     def best(self) -> Hypothesis:
         whole = [each for each in self.finished if not each.match.is_trial] or self.finished
-        if self.params.width == 1:  # they differ by a phrase, which is not to win by its many tokens
-            best = max(whole, key=lambda hypothesis: hypothesis.score)
-        else:
-            best = max(whole, key=lambda hypothesis: self.beam_policy.rank(hypothesis, self.params))
-        return best._replace(score=best.score - best.match.earned, match=Match())
+        if self.params.width > 1:
+            rank = functools.partial(self.beam_policy.rank, params=self.params)
+            whole = [max(whole, key=rank), max(whole, key=lambda hypothesis: rank(_without_bonus(hypothesis)))]
+        # They differ by a phrase, which is not to win by its many tokens.
+        return _without_bonus(max(whole, key=lambda hypothesis: hypothesis.score))
 
     def _candidates(self, top: TopTokens) -> Iterator[Candidate]:
         hotwords, end_token = self.hotwords, self.params.rules.end_token
+        leader = self.live[0]
+        doubt = -sum(leader.logprobs) / max(len(leader.logprobs), FEWEST_JUDGED_TOKENS)
         for parent, (hypothesis, row, offered) in enumerate(zip(self.live, top, self.offered, strict=True)):
             match = hypothesis.match
             own = row if self.params.temperature else row[: 1 if match.is_trial else self.top_tokens]
             for logprob, token in own:
-                after = hotwords.finish(match) if token == end_token else hotwords.follow(match, token)
+                after = hotwords.finish(match, doubt) if token == end_token else hotwords.follow(match, token, doubt)
                 if logprob > -torch.inf and not after.is_failed_trial:
                     yield self._with_bonus(parent, token, logprob, after)
             taken = {token for _, token in own if match.is_trial}  # any other may lose its place, and go on as a trial
             for logprob, token in offered:
                 if token not in taken and logprob > row[0][0] - hotwords.full_bonus:
-                    yield self._with_bonus(parent, token, logprob, hotwords.try_token(match, token))
+                    yield self._with_bonus(parent, token, logprob, hotwords.try_token(match, token, doubt))
 
     def _with_bonus(self, parent: int, token: int, logprob: float, match: Match) -> Candidate:
         hypothesis = self.live[parent]
@@ -115,3 +118,15 @@ class HotwordSearch(Search):
 
 class SampledHotwordSearch(HotwordSearch, SampledSearch):
     """Draws take the place of the likeliest tokens."""
+
+    def draw(self, logprobs: Tensor) -> Picks:
+        """Trials, which come last, take their likeliest token. Their draws would change all later ones."""
+        settled = sum(not hypothesis.match.is_trial for hypothesis in self.live)
+        drawn = super().draw(logprobs[:settled])
+        if settled == len(logprobs):
+            return drawn
+        return Picks(*map(torch.cat, zip(drawn, logprobs[settled:].topk(1), strict=True)))
+
+
+def _without_bonus(hypothesis: Hypothesis) -> Hypothesis:
+    return hypothesis._replace(score=hypothesis.score - hypothesis.match.earned, match=Match())

@@ -17,8 +17,9 @@ WIDE_LETTERS = 3  # what a Chinese character, a kana or a Korean syllable counts
 # In a long list, each phrase is less likely to be said, and some phrase sounds like almost any speech. So for each
 # tenfold of its length beyond a short list's, a phrase loses a share of the full bonus.
 SHORT_LIST = 10
-LOSS_PER_TENFOLD = 0.1
+LOSS_PER_TENFOLD = 0.075
 ORDINARY_LOSS_PER_TENFOLD = 0.25  # for a word that the model knows well and would have written unaided
+LOSS_PER_DOUBT = 0.1  # and more where the model is unsure, since more phrases then come close to its own words
 MAX_TOKEN_BYTES = 24  # longer tokens are not proposed
 CACHED_PREFIXES = 4096
 
@@ -112,17 +113,20 @@ class Hotwords:
             parts.append(self._openers[match.in_word])
         return parts[0] if len(parts) == 1 else torch.cat(parts)
 
-    def follow(self, match: Match, token: int) -> Match:
-        """Return the match after a token. One that is no text ends a word, but a phrase may go on after it."""
-        return self._after(match, self._index.pieces[token])
+    def follow(self, match: Match, token: int, doubt: float = 0.0) -> Match:
+        """Return the match after a token. One that is no text ends a word, but a phrase may go on after it.
 
-    def try_token(self, match: Match, token: int) -> Match:
+        `doubt` is the mean surprise of the model's own tokens so far, in nats.
+        """
+        return self._after(match, self._index.pieces[token], doubt)
+
+    def try_token(self, match: Match, token: int, doubt: float = 0.0) -> Match:
         """Return the match after one of `next_tokens` that the search would not have taken by itself."""
-        return self.follow(match, token)._replace(is_trial=True)
+        return self.follow(match, token, doubt)._replace(is_trial=True)
 
-    def finish(self, match: Match) -> Match:
+    def finish(self, match: Match, doubt: float = 0.0) -> Match:
         """Return the match at the end of the text."""
-        match = self._after(match, b"")
+        match = self._after(match, b"", doubt)
         return match._replace(prefixes=(), bonus=match.earned)
 
     def may_catch_up(self, match: Match, nats_behind: float, head_start: float) -> bool:
@@ -132,13 +136,13 @@ class Hotwords:
         """
         return nats_behind < min(head_start, self.full_bonus - match.unearned)
 
-    def _after(self, match: Match, piece: bytes) -> Match:
+    def _after(self, match: Match, piece: bytes, doubt: float) -> Match:
         prefixes, earned, _, in_word, is_trial = match
         for byte in piece or [None]:
             if byte not in _CONTINUATION_BYTES:
                 is_inside_word, in_word = in_word and byte in WORD_BYTES, byte in WORD_BYTES
                 if not is_inside_word:
-                    totals = [before + self._reward(prefix) for prefix, before in prefixes if self._is_phrase(prefix)]
+                    totals = [before + self._reward(each, doubt) for each, before in prefixes if self._is_phrase(each)]
                     is_trial = is_trial and not totals
                     earned = max([earned, *totals])
                     prefixes += () if is_trial or byte is None else ((b"", earned),)
@@ -153,11 +157,11 @@ class Hotwords:
     def _bonus(self, prefix: bytes) -> float:
         return self.full_bonus * min(1.0, sum(prefix.translate(_LETTERS_BY_BYTE)) / FULL_LENGTH)
 
-    def _reward(self, phrase: bytes) -> float:
+    def _reward(self, phrase: bytes, doubt: float) -> float:
         """Return what a whole phrase earns in a list of this length. It may be negative, and then counts as nothing."""
         is_ordinary = phrase.decode() in self._index.ordinary_words
-        loss = self._tenfolds * (ORDINARY_LOSS_PER_TENFOLD if is_ordinary else LOSS_PER_TENFOLD)
-        return self._bonus(phrase) - loss * self.full_bonus
+        loss = (ORDINARY_LOSS_PER_TENFOLD if is_ordinary else LOSS_PER_TENFOLD) + LOSS_PER_DOUBT * doubt
+        return self._bonus(phrase) - self._tenfolds * loss * self.full_bonus
 
     def _is_phrase(self, prefix: bytes) -> bool:
         return any(prefix in part.whole for part in self._parts)

@@ -96,7 +96,7 @@ class SampledSearch(Search):
 
     def draw(self, logprobs: Tensor) -> Picks:
         """Draw what `choose` takes in place of the likeliest tokens. `logprobs` is [live, vocabulary]."""
-        shape = len(self.live), 1 if self.live[0].tokens else self.params.best_of
+        shape = len(logprobs), 1 if self.live[0].tokens else self.params.best_of
         # Drawn on the host, so that a seed means the same on every device.
         draws = 1 - torch.rand(shape, generator=self.generator, dtype=torch.float64)  # above 0, up to 1
         cumulative = filtered_weights(logprobs, self.params).cumsum(1, dtype=torch.float64)

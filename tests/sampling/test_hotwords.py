@@ -1,5 +1,6 @@
 """The searches with hotwords, on models whose probabilities are written down here, and in the engine."""
 
+import itertools
 import math
 
 import pytest
@@ -109,6 +110,32 @@ def test_in_a_long_list_an_ordinary_word_earns_less_than_a_name():
 def test_words_that_only_begin_like_phrases_do_not_crowd_out_the_best_beam():
     texts = {" we| met|.": 0.4, " Sh|ep|s": 0.2, " Sh|epp|s": 0.2, " New| met|.": 0.2}
     assert text_of(decode(texts, hotwords("Sheppard", "Newton"), beam_size=2).tokens) == " we met."
+
+
+def test_a_long_list_counts_for_less_where_the_model_is_unsure():
+    def written(*openings):
+        endings = {" Sh|ep|herd": 0.994, " Sh|epp|ard": 0.006}
+        share = 1 / len(openings)
+        texts = {f"{each}|{ending}": chance * share for each in openings for ending, chance in endings.items()}
+        return text_of(decode(texts, hotwords("Sheppard", *UNSPOKEN)).tokens).split()[-1]
+
+    assert written(" we| met") == "Sheppard"
+    assert (
+        written(*map("|".join, itertools.product([" we", " met", " today", " New", " York"], repeat=4))) == "Shepherd"
+    )
+
+
+def test_a_phrase_does_not_outrank_a_likelier_beam_by_its_many_tokens():
+    texts = {" we": 0.4, " met": 0.3, " New": 0.299, " sh|ep|s|s": 0.001}
+    assert text_of(decode(texts, hotwords("shepss"), beam_size=5).tokens) == " we"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_failed_trials_leave_the_draws_alone(seed):
+    words = map("|".join, itertools.product([" we", " met", " today", " Sh|ep"], repeat=4))
+    texts = dict.fromkeys(words, 1 / 256)
+    drawn = [decode(texts, hotwords(phrase), temperature=1, seed=seed).tokens for phrase in ("Shepherd", "北京")]
+    assert drawn[0] == drawn[1]
 
 
 def test_a_phrase_may_begin_in_the_opening():

@@ -6,11 +6,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from asr.audio.resampling import SAMPLE_RATE
-from asr.audio.voice import SPEECH_PROBABILITY, VoiceDetector
+from asr.audio.voice import VoiceDetector
 
 SPAN_SAMPLES = SAMPLE_RATE // 2
 CENTRE = "FC"  # where surround sound has its dialogue
 BACKGROUND_GAIN = 0.1
+SURE_SPEECH = 0.97  # a probability. Music often passes the usual one
 SPEECH_MARGIN_FRAMES = 8  # a quarter of a second on each side, for the faint ends of words
 # Ratios of power.
 IDLE_CENTRE = 0.01  # the centre to the loudest channel
@@ -56,7 +57,7 @@ def _where_speech(samples: np.ndarray) -> np.ndarray:
     """Return 1 for each sample in or near speech and 0 for the rest, with ramps between them that do not click."""
     frame_samples = VoiceDetector.FRAME_SAMPLES
     probabilities = VoiceDetector().probabilities(np.pad(samples, (0, -len(samples) % frame_samples)))
-    is_speech = np.pad(probabilities >= SPEECH_PROBABILITY, SPEECH_MARGIN_FRAMES)
+    is_speech = np.pad(probabilities >= SURE_SPEECH, SPEECH_MARGIN_FRAMES)
     is_near = sliding_window_view(is_speech, 2 * SPEECH_MARGIN_FRAMES + 1).any(axis=1)
     middles = (np.arange(len(is_near)) + 0.5) * frame_samples
     return np.interp(np.arange(len(samples)), middles, is_near).astype(np.float32)

@@ -33,6 +33,7 @@ class Part:
     def __init__(self, phrases: Sequence[str], index: TokenIndex) -> None:
         self.given: dict[str, list[str]] = {}  # by their lower-case writings
         self.unwritable: list[str] = []
+        self.count = len({*phrases})
         searched = []
         for phrase in (" ".join(unicodedata.normalize("NFC", each).split()) for each in phrases):
             writings = [writing for writing in _writings(phrase, index) if not index.lacks(writing)]
@@ -137,7 +138,8 @@ def compile_hotwords(model: Family, phrases: tuple[str, ...], weight: float) -> 
 def _compile(index: TokenIndex, phrases: tuple[str, ...], full_bonus: float) -> HotwordList:
     shared = len(phrases) - len(phrases) % BLOCK_PHRASES
     parts = [_compile_part(each, index) for each in (phrases[:shared], phrases[shared:]) if each]
-    search = Hotwords([part.phrases for part in parts], len({*phrases}), index, full_bonus) if full_bonus else None
+    count = sum(part.count for part in parts)
+    search = Hotwords([part.phrases for part in parts], count, index, full_bonus) if full_bonus else None
     return HotwordList(search, Spelling(parts, index), [phrase for part in parts for phrase in part.unwritable])
 
 

@@ -69,8 +69,11 @@ class TokenIndex:
         unknown = {*lower(text)} - self._characters
         return {each for each in unknown if not all(bytes([byte]) in self.tokens for byte in each.encode())}
 
-    def tokens_for(self, pieces: Iterable[bytes]) -> Tensor:
-        return torch.tensor([token for piece in pieces for token in self.tokens.get(piece, ())], dtype=torch.int64)
+    def tokens_starting(self, keys: Iterable[bytes]) -> Tensor:
+        """Return the tokens with which any of these texts can start."""
+        starts = (key[:length] for key in keys for length in range(1, min(len(key), MAX_TOKEN_BYTES) + 1))
+        pieces = {*filter(self.tokens.__contains__, starts)}
+        return torch.tensor([token for piece in pieces for token in self.tokens[piece]], dtype=torch.int64)
 
 
 class Phrases:
@@ -80,9 +83,8 @@ class Phrases:
         self._index = index
         self.whole = {key for writing in writings for key in _keys(writing)}
         self._sorted = sorted(self.whole)
-        openings = _starts(self.whole)
-        self.spaced_openers = index.tokens_for(b" " + opening for opening in openings)
-        self.bare_openers = index.tokens_for(openings)
+        self.spaced_openers = index.tokens_starting(b" " + key for key in self._sorted)
+        self.bare_openers = index.tokens_starting(self._sorted)
         self.continuations = functools.lru_cache(CACHED_PREFIXES)(self._find_continuations)
 
     def begins_with(self, prefix: bytes) -> bool:
@@ -91,7 +93,7 @@ class Phrases:
 
     def _find_continuations(self, prefix: bytes) -> Tensor:
         first, stop = (bisect.bisect_left(self._sorted, key) for key in (prefix, prefix + b"\xff"))
-        return self._index.tokens_for(_starts(key[len(prefix) :] for key in self._sorted[first:stop]))
+        return self._index.tokens_starting(key[len(prefix) :] for key in self._sorted[first:stop])
 
 
 class Hotwords:
@@ -178,11 +180,6 @@ def lower(text: str) -> str:
 def _keys(writing: str) -> set[bytes]:
     """A capital that is split over tokens cannot be lowered, so a phrase is also listed with those that it has."""
     return {lower(writing).encode(), writing.encode().lower()}
-
-
-def _starts(keys: Iterable[bytes]) -> set[bytes]:
-    """Return every start of the keys that is short enough to be a token."""
-    return {key[:length] for key in keys for length in range(1, min(len(key), MAX_TOKEN_BYTES) + 1)}
 
 
 def _lower_piece(piece: bytes) -> bytes:

@@ -59,7 +59,7 @@ def _where_speech(samples: np.ndarray) -> np.ndarray:
     probabilities = VoiceDetector().probabilities(np.pad(samples, (0, -len(samples) % frame_samples)))
     is_speech = np.pad(probabilities >= SURE_SPEECH, SPEECH_MARGIN_FRAMES)
     is_near = sliding_window_view(is_speech, 2 * SPEECH_MARGIN_FRAMES + 1).any(axis=1)
-    middles = (np.arange(len(is_near)) + 0.5) * frame_samples
+    middles = (np.arange(len(probabilities)) + 0.5) * frame_samples
     return np.interp(np.arange(len(samples)), middles, is_near).astype(np.float32)
 
 

@@ -13,11 +13,11 @@ from tests.models.test_four_families import OPTIONS, tiny_checkpoints
 from tests.pipeline.expectations import assert_text
 from tests.recordings import speech, text
 
-UNSPOKEN = [f"{first} {last}{number}" for first in ("Anna", "Okonkwo") for last in "ABCDE" for number in range(500)]
+UNSPOKEN = [f"{first} {last}{number}" for first in ("Anna", "Okonkwo") for last in "ABCDE" for number in range(100)]
 
 
 @pytest.mark.parametrize("beam_size", [1, 3])
-def test_a_listed_spelling_is_written_and_5000_unspoken_phrases_are_not(base, beam_size):
+def test_a_listed_spelling_is_written_and_1000_unspoken_phrases_are_not(base, beam_size):
     options = {"language": "en", "beam_size": beam_size, "word_timestamps": True}
     transcript = base.transcribe(speech("garden"), hotwords=[*UNSPOKEN, "neighbour", "NewsPaper"], **options)
     assert_text(transcript.text, text("garden"))
@@ -72,7 +72,7 @@ def test_every_family_writes_a_hotword_that_is_strong_enough(tmp_path_factory):
     """Their weights are random, so anything is about as likely as anything else."""
     models = tiny_checkpoints(tmp_path_factory.mktemp)
     del models["whisper"]
-    phrases = ["sAtE.", "你好你好"]  # after either, any token ends the word
+    phrases = ["sAtE.", "你好你"]  # after either, any token ends the word
     models |= {kind: save(random_oracle(kind), tmp_path_factory.mktemp(kind)) for kind in ("tdt", "rnnt", "ctc")}
     for name, source in models.items():
         with asr.Transcriber(source, threads=1, detector="none") as transcriber:

@@ -125,9 +125,15 @@ def test_a_long_list_counts_for_less_where_the_model_is_unsure():
     )
 
 
-def test_a_phrase_does_not_outrank_a_likelier_beam_by_its_many_tokens():
-    texts = {" we": 0.4, " met": 0.3, " New": 0.299, " sh|ep|s|s": 0.001}
-    assert text_of(decode(texts, hotwords("shepss"), beam_size=5).tokens) == " we"
+@pytest.mark.parametrize(("score", "wins"), [(-2.5, False), (-1.5, True)])
+def test_a_phrase_outranks_a_beam_by_its_bonus_and_not_by_its_many_tokens(score, wins):
+    rules = PlainRules(END, len(PIECES), ())
+    settings = {"beam_policy": WhisperBeams(), "max_tokens": 12, "beam_size": 2, "hotword_bias": hotwords("shepard")}
+    search = HotwordSearch(SamplingParams(rules=rules, **settings))
+    own = Hypothesis((1, 2), (-1.0, -1.0), -2.0)
+    listed = Hypothesis((1, 4, 5, 8), (-2.0,) * 4, score, match=Match(earned=6, bonus=6))
+    search.finished = [own, listed]
+    assert search.best().tokens == (listed if wins else own).tokens
 
 
 @pytest.mark.parametrize("seed", range(4))

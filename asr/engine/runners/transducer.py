@@ -46,8 +46,9 @@ class TransducerRunner(SpeechRunner):
             self._predict([walk for _, walk in walks if walk.unread_token is not None])
             logprobs, duration_logits = self._join(walks)
             chosen = self._choose(logprobs, duration_logits)
-            if any(choice.token == self.model.unknown_token for own in chosen for choice in own):
-                logprobs = self._spell_unknown(logprobs)
+            unknown = self.model.unknown_token
+            if unknown is not None and any(choice.token == unknown for own in chosen for choice in own):
+                logprobs = self._spell_unknown(logprobs, unknown)
                 chosen = self._choose(logprobs, duration_logits)
             choices = iter(chosen)
             offered = iter(self._offer(walks, logprobs))
@@ -95,13 +96,13 @@ class TransducerRunner(SpeechRunner):
         ]
         return [choices[first : first + LOOKAHEAD_ROWS] for first in range(0, len(choices), LOOKAHEAD_ROWS)]
 
-    def _spell_unknown(self, logprobs: Tensor) -> Tensor:
+    def _spell_unknown(self, logprobs: Tensor, unknown_token: int) -> Tensor:
         """Return log-probabilities that allow only text in the rows where the unknown token leads.
 
         There the model has heard a symbol that it cannot write. Its next best is the word, as in "C plus plus", once
         it may not pass over the sound with a blank.
         """
-        is_unknown = logprobs.argmax(1, keepdim=True) == self.model.unknown_token
+        is_unknown = logprobs.argmax(1, keepdim=True).eq(unknown_token)
         return torch.where(is_unknown, logprobs.masked_fill(self._is_textless, -torch.inf).log_softmax(1), logprobs)
 
     @cached_property

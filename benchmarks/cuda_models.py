@@ -32,7 +32,6 @@ from asr.models.funasr.family import FunAsr
 from asr.models.funasr.network import FunAsrEncoder
 from asr.models.qwen.config import QwenConfig
 from asr.models.qwen.network import QwenDecoder
-from asr.models.whisper.batched import BatchedEncoder
 from asr.models.whisper.family import Whisper
 from asr.models.whisper.network import WhisperDecoder, WhisperEncoder
 from asr.sampling.params import TokenRules
@@ -58,8 +57,7 @@ def _whisper(weights: Weights) -> tuple[Encoder, Decoder]:
     config = {f"{side}_{part}": size for side in ("encoder", "decoder") for part, size in parts.items()}
     config |= {"d_model": WIDTH, "num_mel_bins": 128, "vocab_size": VOCABULARY}
     config |= {"max_source_positions": 300, "max_target_positions": POSITIONS}
-    encoder_class = BatchedEncoder if weights.kernels.on_gpu else WhisperEncoder
-    return encoder_class(weights, config, cache_silence=True), WhisperDecoder(weights, config)
+    return WhisperEncoder(weights, config, register_rows=[150, 290]), WhisperDecoder(weights, config)
 
 
 def _cohere(weights: Weights) -> tuple[Encoder, Decoder]:

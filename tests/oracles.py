@@ -109,7 +109,7 @@ class _CountingWeights(Weights):
 def parameters_read(folder):
     """The size of each tensor that loading the model reads. The checkpoint may lie on the meta device."""
     checkpoint, tensors = Checkpoint(folder), {}
-    family_of(checkpoint)(_CountingWeights(checkpoint, Kernels(), tensors), use_silence_cache=False)
+    family_of(checkpoint)(_CountingWeights(checkpoint, Kernels(), tensors), sparse_padding=False)
     return {name: tensor.numel() for name, tensor in tensors.items()}
 
 

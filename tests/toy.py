@@ -23,10 +23,10 @@ NORM = Norm(torch.ones(WIDTH), torch.zeros(WIDTH), 1e-5)
 class ToyEncoder(Encoder):
     hidden_size, max_samples = WIDTH, 700 * WIDTH
 
-    def rows(self, samples, use_silence_cache):
+    def rows(self, samples, sparse_padding):
         return samples // WIDTH
 
-    def encode_layerwise(self, samples, use_silence_cache):
+    def encode_layerwise(self, samples, sparse_padding):
         yield
         if samples[0] > 100:
             raise RuntimeError("this clip breaks the encoder")

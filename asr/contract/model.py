@@ -27,6 +27,11 @@ class Model(ABC):
         """Return what to fetch from the hub. Each entry lists glob patterns, of which the first found will do."""
         return [("tokenizer.json", "merges.txt"), WEIGHT_FILES]
 
+    @classmethod
+    def suits_int8(cls, checkpoint: Checkpoint) -> bool:
+        """Whether int8 is the checkpoint's default on a CPU."""
+        return cls.int8_by_default
+
     @abstractmethod
-    def __init__(self, weights: Weights, use_silence_cache: bool) -> None:
-        """Load the model. Unless `use_silence_cache`, no request will ask for cached silence."""
+    def __init__(self, weights: Weights, sparse_padding: bool) -> None:
+        """Load the model. Unless `sparse_padding`, an encoder that pads its clips computes all of the padding."""

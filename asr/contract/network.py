@@ -6,7 +6,7 @@ from collections.abc import Generator, Sequence
 from torch import Tensor
 
 from asr.kernels.attention import PagedAttention
-from asr.kernels.pages import KVShape
+from asr.kernels.pages import KVShape, Repeated
 
 AUDIO_ROW = -1  # in a prompt, stands for the clip's next encoder row
 
@@ -24,24 +24,25 @@ def run_to_end(forward_pass: Layerwise) -> Tensor:
 class Encoder(ABC):
     hidden_size: int
     max_samples: int  # the longest clip, at 16 kHz
-    # For an encoder that always reads a whole window: its output for silence, [rows, hidden_size]. It may then
-    # return only a clip's first rows, and the decoder reads the rest from here.
-    silence: Tensor | None = None
 
     @abstractmethod
-    def rows(self, samples: int, use_silence_cache: bool) -> int:
+    def rows(self, samples: int, sparse_padding: bool) -> int:
         """Return how many rows `encode` returns for a clip of this length."""
 
+    def repeated_rows(self, samples: int, sparse_padding: bool) -> Repeated:
+        """Return which of those stand for several. An encoder that pads to a whole window may sample its padding."""
+        return Repeated()
+
     @abstractmethod
-    def encode_layerwise(self, samples: Tensor, use_silence_cache: bool) -> Layerwise:
+    def encode_layerwise(self, samples: Tensor, sparse_padding: bool) -> Layerwise:
         """16 kHz samples in [-1, 1] -> [rows, hidden_size]. At each `yield` the engine may run more urgent work."""
 
-    def encode(self, samples: Tensor, use_silence_cache: bool) -> Tensor:
-        return run_to_end(self.encode_layerwise(samples, use_silence_cache))
+    def encode(self, samples: Tensor, sparse_padding: bool) -> Tensor:
+        return run_to_end(self.encode_layerwise(samples, sparse_padding))
 
     def encode_batch(self, clips: Sequence[tuple[Tensor, bool]]) -> list[Tensor]:
         """Return `encode` for each pair of arguments. A GPU takes several, which an encoder can run at once."""
-        return [self.encode(samples, use_silence_cache) for samples, use_silence_cache in clips]
+        return [self.encode(samples, sparse_padding) for samples, sparse_padding in clips]
 
 
 class Decoder(ABC):

@@ -23,9 +23,6 @@ class ModelPools:
         self.encoder_output = PagePool(arena, spec.encoder_output)
         self.self_kv = PagePool(arena, spec.self_kv) if spec.self_kv else None
         self.cross_kv = PagePool(arena, spec.cross_kv) if spec.cross_kv else None
-        self.silence_pages: list[int] = []
-        if self.cross_kv:
-            self.cross_kv.extend(self.silence_pages, self.cross_kv.layout.pages_for(spec.silence_rows))
 
 
 @dataclass(eq=False)
@@ -64,7 +61,6 @@ class KVCacheManager:
         self.entries: OrderedDict[Hashable, EncoderEntry] = OrderedDict()  # least recently used first
         self.hits = 0
         self.misses = 0
-        self._silence_bytes = 0
 
     @property
     def cached_bytes(self) -> int:
@@ -73,11 +69,10 @@ class KVCacheManager:
     @property
     def used_bytes(self) -> int:
         """The pages of unfinished work."""
-        return self.arena.used_bytes - self._silence_bytes - self.cached_bytes
+        return self.arena.used_bytes - self.cached_bytes
 
     def add_model(self, model: Model, spec: CacheSpec) -> ModelPools:
         self.pools[model] = ModelPools(self.arena, spec)
-        self._silence_bytes += spec.silence_bytes
         return self.pools[model]
 
     def entry(self, clip: Clip) -> EncoderEntry:

@@ -40,15 +40,16 @@ class Clip:
     """Audio for one model. It holds its encoder output from its first request until `Engine.release`."""
 
     def __init__(
-        self, model: Family, samples: np.ndarray, use_silence_cache: bool = True, priority: Priority = Priority.SHORT
+        self, model: Family, samples: np.ndarray, sparse_padding: bool = True, priority: Priority = Priority.SHORT
     ) -> None:
         self.model = model
         self.samples = np.ascontiguousarray(samples, dtype=np.float32)
         self.priority = priority
-        self.rows = model.encoder.rows(len(samples), use_silence_cache)
-        self.use_silence_cache = self.rows != model.encoder.rows(len(samples), False)
+        self.rows = model.encoder.rows(len(samples), sparse_padding)
+        self.repeated = model.encoder.repeated_rows(len(samples), sparse_padding)
+        self.sparse_padding = self.repeated.rows > 0
         # A loaded model has one precision, so the model stands for that too.
-        self.cache_key = (model, self.use_silence_cache, xxhash.xxh3_128_digest(self.samples.data))
+        self.cache_key = (model, self.sparse_padding, xxhash.xxh3_128_digest(self.samples.data))
         self.arrival = next(_arrivals)
 
 
@@ -108,6 +109,7 @@ class SpeechRequest(Request):
     max_sequences = 1
     search: Search | None = None  # if it generates
     heads: Sequence[tuple[int, int]] = ()  # (layer, head) pairs whose cross-attention scores it wants
+    audio_rows: range | None = None  # the only ones that its cross-attention reads
 
     def __init__(self, clip: Clip, tokens: Sequence[int], logits_at: Sequence[int]) -> None:
         super().__init__(clip.model, clip.priority, clip.arrival)
@@ -192,10 +194,16 @@ class ScoreRequest(SpeechRequest):
     """Run given tokens, for the logits at chosen positions or the cross-attention of named heads."""
 
     def __init__(
-        self, clip: Clip, tokens: Sequence[int], logits_at: Sequence[int] = (), heads: Sequence[tuple[int, int]] = ()
+        self,
+        clip: Clip,
+        tokens: Sequence[int],
+        logits_at: Sequence[int] = (),
+        heads: Sequence[tuple[int, int]] = (),
+        audio_rows: range | None = None,
     ) -> None:
         super().__init__(clip, tokens, logits_at)
         self.heads = heads
+        self.audio_rows = audio_rows
 
     def result(self) -> ScoreOutput:
         attention = torch.stack(list(self.attention.values()), dim=1) if self.heads else None

@@ -38,15 +38,9 @@ class CacheSpec(NamedTuple):
     cross_kv: PageLayout | None = None
     window_rows: int = 0  # of the longest clip
     max_positions: int = 0
-    silence_rows: int = 0  # in cross pages that all clips share
 
     @property
     def window_bytes(self) -> int:
         """The pages of the longest clip, with one sequence of the greatest length."""
         audio_bytes = page_bytes(self.encoder_output, self.window_rows) + page_bytes(self.cross_kv, self.window_rows)
         return audio_bytes + page_bytes(self.self_kv, self.max_positions)
-
-    @property
-    def silence_bytes(self) -> int:
-        """The pages that stay allocated for as long as the model is loaded."""
-        return page_bytes(self.cross_kv, self.silence_rows)

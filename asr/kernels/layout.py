@@ -4,7 +4,7 @@ SELF_PAGE_ROWS = 16
 CROSS_PAGE_ROWS = 128
 
 # A block table's rows, all int64.
-SPAN_FIELDS = 3  # page, first row, rows
+SPAN_FIELDS = 4  # page, first row, rows, repeats
 GROUP_FIELDS = 4  # first query, queries, first span, spans
 
 # The CPU's int8 matrix product.

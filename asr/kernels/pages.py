@@ -40,17 +40,30 @@ class Span(NamedTuple):
     page: int
     first_row: int
     rows: int
+    repeats: int = 1  # attention counts each row as this many alike
 
 
-def spans_of(pages: Sequence[int], page_rows: int, start: int, stop: int) -> list[Span]:
+def spans_of(pages: Sequence[int], page_rows: int, start: int, stop: int, repeats: int = 1) -> list[Span]:
     """Return where rows `start` to `stop` lie, when rows fill `pages` in order."""
     spans = []
     while start < stop:
         index, first_row = divmod(start, page_rows)
         rows = min(page_rows - first_row, stop - start)
-        spans.append(Span(pages[index], first_row, rows))
+        spans.append(Span(pages[index], first_row, rows, repeats))
         start += rows
     return spans
+
+
+class Repeated(NamedTuple):
+    """The last `rows` of a clip, each of which stands for `repeats` rows."""
+
+    rows: int = 0
+    repeats: int = 1
+
+    def spans(self, pages: Sequence[int], page_rows: int, all_rows: int) -> list[Span]:
+        """Return what attention reads of the clip's pages."""
+        first = all_rows - self.rows
+        return spans_of(pages, page_rows, 0, first) + spans_of(pages, page_rows, first, all_rows, self.repeats)
 
 
 def flat(spans: Iterable[Span]) -> list[int]:
@@ -61,9 +74,9 @@ def flat(spans: Iterable[Span]) -> list[int]:
 def flat_prefix(pages: Sequence[int], page_rows: int, stop: int) -> list[int]:
     """Return `flat(spans_of(pages, page_rows, 0, stop))`, many times faster: every step needs it for every sequence."""
     whole_pages, last_row = divmod(stop - 1, page_rows)
-    numbers = [0, 0, page_rows] * (whole_pages + 1)
+    numbers = [0, 0, page_rows, 1] * (whole_pages + 1)
     numbers[::SPAN_FIELDS] = pages[: whole_pages + 1]
-    numbers[-1] = last_row + 1
+    numbers[-2] = last_row + 1
     return numbers
 
 
@@ -80,11 +93,11 @@ class BlockTable:
     """Which rows each query reads. Queries come in consecutive groups, and a group shares one list of spans.
 
     In a causal table a group's spans are those of one run of rows. Its last query sees them all, and each earlier
-    query one row fewer.
+    query one row fewer. None is repeated.
     """
 
     groups: torch.Tensor  # [groups, (first query, queries, first span, spans)]
-    spans: torch.Tensor  # [spans, (page, first row, rows)]
+    spans: torch.Tensor  # [spans, (page, first row, rows, repeats)]
     max_queries: int
     causal: bool
 

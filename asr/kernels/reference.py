@@ -1,5 +1,6 @@
 """The kernel interface, and its plain implementation in torch: what every other back end is tested against."""
 
+import math
 import traceback
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -153,26 +154,29 @@ class Kernels:
     def write(self, pages: Tensor, spans: Tensor, keys: Tensor, values: Tensor) -> None:
         """Store keys and values [rows, heads, head_dim] in `spans`, in order."""
         start = 0
-        for page, first_row, rows in spans.tolist():
+        for page, first_row, rows, _ in spans.tolist():
             for half, source in enumerate((keys, values)):
                 pages[page, half, :, first_row : first_row + rows] = source[start : start + rows].transpose(0, 1)
             start += rows
 
     def read_keys(self, pages: Tensor, spans: Tensor, head: int, head_dim: int) -> Tensor:
         """Return one head's keys from cross pages: [rows, head_dim]. These `spans` are always on the host."""
-        return torch.cat([pages[page, 0, head, first : first + rows] for page, first, rows in spans.tolist()])
+        return torch.cat([pages[page, 0, head, first : first + rows] for page, first, rows, _ in spans.tolist()])
 
     def attend(self, queries: Tensor, pages: Tensor, block_table: BlockTable) -> Tensor:
         """[queries, heads, head_dim] -> [queries, heads * head_dim]. Neighbouring heads may share a KV head."""
         outputs = []
         for first_query, count, first_span, span_count in block_table.groups.tolist():
             spans = block_table.spans[first_span : first_span + span_count].tolist()
-            gathered = torch.cat([pages[page, :, :, first : first + rows] for page, first, rows in spans], dim=2)
+            gathered = torch.cat([pages[page, :, :, first : first + rows] for page, first, rows, _ in spans], dim=2)
             keys, values = gathered.float()[:, None]  # each [1, kv heads, rows, head_dim]
-            rows = keys.shape[2]
-            visible = keys.new_ones(count, rows, dtype=torch.bool).tril(rows - count) if block_table.causal else None
+            rows, mask = keys.shape[2], None
+            if block_table.causal:
+                mask = keys.new_ones(count, rows, dtype=torch.bool).tril(rows - count)
+            elif any(repeats > 1 for *_, repeats in spans):
+                mask = torch.cat([keys.new_full((1, length), math.log(repeats)) for *_, length, repeats in spans], 1)
             group = queries[None, first_query : first_query + count].transpose(1, 2).float()
-            attended = F.scaled_dot_product_attention(group, keys, values, attn_mask=visible, enable_gqa=True)
+            attended = F.scaled_dot_product_attention(group, keys, values, attn_mask=mask, enable_gqa=True)
             outputs.append(attended[0].transpose(0, 1).flatten(1))
         return torch.cat(outputs)
 

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from asr.kernels.pages import Repeated
 from asr.kernels.reference import Kernels
 from asr.layers.transformer import EncoderAttention
 
@@ -25,6 +26,7 @@ class Padding:
 
     def __init__(self, kernels: Kernels, lengths: Sequence[int]) -> None:
         self.kernels = kernels
+        self.lengths = lengths
         self.clips, self.rows = len(lengths), max(lengths)
         self.is_padding: Tensor | None = None  # [clips, rows], if there is any
         if min(lengths) < self.rows:
@@ -43,16 +45,26 @@ class Padding:
         """Return attention scores [clips, heads, queries, keys] by which no query sees the padding."""
         return scores if self.is_padding is None else scores.masked_fill(self.is_padding[:, None, None], -torch.inf)
 
-    def attention(self, heads: int, head_dim: int) -> Attend:
-        """Return attention in both directions, within each clip."""
-        if self.clips == 1:
-            return EncoderAttention(self.kernels, heads, head_dim, self.rows, self.rows)
-        is_visible = None if self.is_padding is None else ~self.is_padding[:, None, None]
+    def attention(self, heads: int, head_dim: int, repeated: Sequence[Repeated] = ()) -> Attend:
+        """Return attention in both directions, within each clip. `repeated` is for each clip, if any has such rows."""
+        if self.clips == 1 and not (repeated and self.kernels.on_gpu):
+            return EncoderAttention(self.kernels, heads, head_dim, self.rows, repeated[0] if repeated else Repeated())
+        mask = None if self.is_padding is None else ~self.is_padding[:, None, None]
+        if any(each.rows for each in repeated):
+            mask = self.kernels.upload(self._log_repeats(repeated))[:, None, None]
 
         def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
             queries, keys, values = (self.by_clip(each).transpose(1, 2) for each in (queries, keys, values))
             with sdpa_kernel(_MASKED_AT_ANY_LENGTH):
-                attended = F.scaled_dot_product_attention(queries, keys, values, attn_mask=is_visible)
+                attended = F.scaled_dot_product_attention(queries, keys, values, attn_mask=mask)
             return attended.transpose(1, 2).flatten(2).flatten(0, 1).contiguous()
 
         return attend
+
+    def _log_repeats(self, repeated: Sequence[Repeated]) -> Tensor:
+        """Return what to add to the scores of each clip's keys: [clips, rows]."""
+        counts = torch.zeros(self.clips, self.rows)
+        for own, length, (rows, repeats) in zip(counts, self.lengths, repeated, strict=True):
+            own[:length] = 1
+            own[length - rows : length] = repeats
+        return counts.log().to(self.kernels.dtype)

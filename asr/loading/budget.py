@@ -24,13 +24,12 @@ GPU_WINDOWS_PER_SEQUENCE = 2  # the most that are worth pages: one that runs, an
 def plan_memory(loaded: Sequence[LoadedModel], settings: Settings) -> MemoryPlan:
     """Split the budget between weights, steps, audio and pages. Raises if it has no room for one window."""
     specs = [cache_spec(each.model, each.kernels) for each in loaded]
-    pinned = sum(spec.silence_bytes for spec in specs)
     window = max(spec.window_bytes for spec in specs)
     if loaded[0].kernels.on_gpu:
         resident, audio = reserved_gpu_bytes(), 0
         working = int(WORKING_MARGIN * sum(each.working_bytes for each in loaded))  # each keeps its graphs
         # Unlike a CPU's, the pages are all taken at the start.
-        useful_pages = pinned + GPU_WINDOWS_PER_SEQUENCE * Limits.of(loaded[0].kernels).sequences * window
+        useful_pages = GPU_WINDOWS_PER_SEQUENCE * Limits.of(loaded[0].kernels).sequences * window
         budget = _gpu_budget(settings, resident, resident + working + useful_pages)
     else:
         resident, audio = resident_bytes(), AUDIO_BYTES
@@ -38,7 +37,7 @@ def plan_memory(loaded: Sequence[LoadedModel], settings: Settings) -> MemoryPlan
         working += MOST_KEPT_BYTES * sum(each.kernels.quantised for each in loaded[1:])  # but each keeps a buffer
         budget = _cpu_budget(settings, resident)
 
-    needed = resident + working + audio + pinned + int(PAGES_MARGIN * window)
+    needed = resident + working + audio + int(PAGES_MARGIN * window)
     if budget < needed:
         # Rounded up with room to spare, so that the figure also holds at the next start.
         advice = f"at least {math.ceil(needed * 1.02 / 10**7) * 10} MB is needed"
@@ -51,7 +50,7 @@ def plan_memory(loaded: Sequence[LoadedModel], settings: Settings) -> MemoryPlan
         audio_bytes=audio,
         page_bytes=pages,
         window_bytes=window,
-        windows=(pages - pinned) // window if window else 0,
+        windows=pages // window if window else 0,
         needed_bytes=needed,
     )
 

@@ -52,7 +52,9 @@ def load_model(location: Path, settings: Settings) -> LoadedModel:
         kernels = gpu_kernels_for(family, settings)
         model = _build(family, Weights(checkpoint, kernels, {}), not settings.exact)
         return _loaded(model, kernels, revision_of(location), _try_out(model, kernels))
-    int8 = settings.dtype == "int8" or (settings.dtype == "auto" and family.int8_by_default and not settings.exact)
+    int8 = settings.dtype == "int8" or (
+        settings.dtype == "auto" and not settings.exact and family.suits_int8(checkpoint)
+    )
     kernels = open_kernels(int8, settings.thread_count, required=settings.dtype == "int8")
     try:
         revision = revision_of(location)
@@ -82,19 +84,19 @@ def _loaded(model: Model, kernels: Kernels, revision: str, trial: Trial) -> Load
     return LoadedModel(model, kernels, revision, trial.working_bytes)
 
 
-def _build(family: type[Model], weights: Weights, use_silence_cache: bool) -> Model:
+def _build(family: type[Model], weights: Weights, sparse_padding: bool) -> Model:
     try:
-        return family(weights, use_silence_cache)
+        return family(weights, sparse_padding)
     except KeyError as error:
         raise ModelError(f"the configuration in {weights.checkpoint.folder} lacks {error}") from error
 
 
 def _build_cached(
-    family: type[Model], checkpoint: Checkpoint, kernels: Kernels, use_silence_cache: bool, entry: Entry
+    family: type[Model], checkpoint: Checkpoint, kernels: Kernels, sparse_padding: bool, entry: Entry
 ) -> Model:
     prepared = entry.read_tensors()
     was_cached = bool(prepared)
-    model = _build(family, Weights(checkpoint, kernels, prepared), use_silence_cache)
+    model = _build(family, Weights(checkpoint, kernels, prepared), sparse_padding)
     if prepared and not was_cached:
         entry.write_tensors(prepared)
     return model

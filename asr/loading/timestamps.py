@@ -19,8 +19,8 @@ def has_lost_timestamps(model: Model, kernels: Kernels) -> bool:
     if not (isinstance(model, Family) and (probe := model.timestamp_probe)):
         return False
     spec = cache_spec(model, kernels)
-    engine = Engine({model: kernels}, spec.silence_bytes + spec.window_bytes)
-    clip = Clip(model, np.zeros(SILENT_SAMPLES, np.float32), use_silence_cache=False)
+    engine = Engine({model: kernels}, spec.window_bytes)
+    clip = Clip(model, np.zeros(SILENT_SAMPLES, np.float32), sparse_padding=False)
     engine.add(request := ScoreRequest(clip, probe.prompt, logits_at=[len(probe.prompt) - 1]))
     while engine.busy:
         engine.step()

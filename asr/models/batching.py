@@ -1,7 +1,7 @@
 """An encoder that takes one clip or several through the same layers."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
@@ -26,27 +26,26 @@ class BatchingEncoder(Encoder):
     def run_layers(self, rows: Tensor, padding: Padding) -> Layerwise:
         """[clips * rows, width] -> [clips * rows, hidden_size]. No clip's rows may depend on the padding."""
 
-    def encode_layerwise(self, samples: Tensor, use_silence_cache: bool) -> Layerwise:
+    def encode_layerwise(self, samples: Tensor, sparse_padding: bool) -> Layerwise:
         rows = yield from self.embed(samples)
         return (yield from self.run_layers(rows, Padding(self.kernels, [len(rows)])))
 
     def encode_batch(self, clips: Sequence[tuple[Tensor, bool]]) -> list[Tensor]:
         inputs = [run_to_end(self.embed(samples)) for samples, _ in clips]
-        lengths = [len(rows) for rows in inputs]
-        outputs: dict[int, Tensor] = {}
-        for batch in by_length(lengths):
-            padding = Padding(self.kernels, [lengths[index] for index in batch])
-            rows = pad_sequence([inputs[index] for index in batch], batch_first=True).flatten(0, 1)
-            outputs.update(zip(batch, padding.by_clip(run_to_end(self.run_layers(rows, padding))), strict=True))
-        return [outputs[index][:length] for index, length in enumerate(lengths)]
+        return encode_by_length(self.kernels, inputs, lambda rows, padding, _: self.run_layers(rows, padding))
 
 
-def by_length(lengths: list[int], unmixed: int | None = None) -> Iterator[list[int]]:
-    """Yield the clips of each batch, longest first. Those of the `unmixed` length keep to themselves."""
+def encode_by_length(
+    kernels: Kernels, inputs: Sequence[Tensor], run_layers: Callable[[Tensor, Padding, list[int]], Layerwise]
+) -> list[Tensor]:
+    """Return each clip's output. `run_layers` gets a batch's padded rows, and which of the inputs it holds."""
+    lengths = [len(rows) for rows in inputs]
+    outputs: dict[int, Tensor] = {}
     left = sorted(range(len(lengths)), key=lambda index: -lengths[index])
     while left:
-        longest = lengths[left[0]]
-        shortest = longest if longest == unmixed else LEAST_FILL * longest
-        batch = [index for index in left if lengths[index] >= shortest]
-        yield batch
+        batch = [index for index in left if lengths[index] >= LEAST_FILL * lengths[left[0]]]
+        padding = Padding(kernels, [lengths[index] for index in batch])
+        rows = pad_sequence([inputs[index] for index in batch], batch_first=True).flatten(0, 1)
+        outputs.update(zip(batch, padding.by_clip(run_to_end(run_layers(rows, padding, batch))), strict=True))
         left = left[len(batch) :]
+    return [outputs[index][:length] for index, length in enumerate(lengths)]

@@ -98,11 +98,11 @@ class WindowDecoder:
 
     # The remedies. Each gets the part at fault, and the finished parts before it.
 
-    async def without_silence_cache(self, part: _Part, before: Sequence[Diagnosis]) -> Retry:
+    async def with_whole_padding(self, part: _Part, before: Sequence[Diagnosis]) -> Retry:
         attempt = part.best.attempt
-        if not attempt.clip.use_silence_cache:
+        if not attempt.clip.sparse_padding:
             return []
-        clip = self._open(attempt.window, use_silence_cache=False)
+        clip = self._open(attempt.window, sparse_padding=False)
         return [await self._attempt(attempt.window, clip, attempt.instruction)]
 
     async def without_context(self, part: _Part, before: Sequence[Diagnosis]) -> Retry:
@@ -188,8 +188,8 @@ class WindowDecoder:
         """Return the attempt's own clip, unless that goes on past its window."""
         return attempt.clip if len(attempt.clip.samples) == len(attempt.window.samples) else self._open(attempt.window)
 
-    def _open(self, window: Window, use_silence_cache: bool = True) -> Clip:
-        self._clips.append(Clip(self.task.model, window.samples, use_silence_cache, self.priority))
+    def _open(self, window: Window, sparse_padding: bool = True) -> Clip:
+        self._clips.append(Clip(self.task.model, window.samples, sparse_padding, self.priority))
         return self._clips[-1]
 
 
@@ -197,12 +197,12 @@ Remedy = Callable[[WindowDecoder, _Part, Sequence[Diagnosis]], Awaitable[Retry]]
 
 _D = WindowDecoder
 REMEDIES: dict[Fault, tuple[Remedy, ...]] = {
-    Fault.REPETITION: (_D.split_at_pauses, _D.without_silence_cache, _D.without_context, _D.raise_temperature),
+    Fault.REPETITION: (_D.split_at_pauses, _D.with_whole_padding, _D.without_context, _D.raise_temperature),
     Fault.MISLEADING_PROMPT: (_D.without_context,),
     Fault.EARLY_STOP: (_D.resume,),
     Fault.TOKEN_LIMIT: (_D.split_at_gaps,),
-    Fault.MISSING_TEXT: (_D.split_at_gaps, _D.without_context, _D.split_at_pauses, _D.without_silence_cache),
-    Fault.DOUBTFUL_FRAGMENT: (_D.without_silence_cache,),
+    Fault.MISSING_TEXT: (_D.split_at_gaps, _D.without_context, _D.split_at_pauses, _D.with_whole_padding),
+    Fault.DOUBTFUL_FRAGMENT: (_D.with_whole_padding,),
     Fault.DOUBTFUL_WORDS: (_D.widen_search,),
     Fault.LOW_CONFIDENCE: (_D.without_context, _D.raise_temperature),
     Fault.ECHO: (_D.split_at_pauses,),

@@ -27,11 +27,11 @@ class Load:
         monkeypatch.setattr("asr.engine.engine.time", SimpleNamespace(perf_counter=lambda: self.now))
         encode, forward, update = model.encoder.encode_layerwise, model.decoder.forward, self.engine.scheduler.update
 
-        def timed_encode(samples, use_silence_cache):
+        def timed_encode(samples, sparse_padding):
             for _ in range(LAYERS):
                 yield
                 self.now += len(samples) // toy.WIDTH * LAYER_SECONDS_PER_ROW
-            return (yield from encode(samples, use_silence_cache))
+            return (yield from encode(samples, sparse_padding))
 
         def timed_forward(*arguments):
             self.now += DECODER_STEP_SECONDS

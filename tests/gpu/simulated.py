@@ -46,7 +46,7 @@ def on_card(tensor):
 
 def _slots(spans):
     """The page and the row of every slot that these spans cover."""
-    slots = [(page, first + row) for page, first, rows in spans.tolist() for row in range(rows)]
+    slots = [(page, first + row) for page, first, rows, times in spans.tolist() for row in [*range(rows)] * times]
     return torch.tensor(slots, dtype=torch.int64).view(-1, 2).T
 
 

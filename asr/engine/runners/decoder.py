@@ -48,26 +48,20 @@ class DecoderRunner(SpeechRunner):
         self.decoder = model.decoder
         self.sampler = Sampler(limits.sequences, self.decoder.vocab_size, kernels)
         spec = self.cache_spec(model, kernels)
-        self.silence_rows = spec.silence_rows
-        if self.cross_pool and model.encoder.silence is not None:
-            spans = spans_of(self.pools.silence_pages, CROSS_PAGE_ROWS, 0, self.silence_rows)
-            self._write_cross_pages(model.encoder.silence, spans)
-
         max_spans = self.self_pool.layout.pages_for(spec.max_positions)
-        if self.cross_pool:  # one more, where the silence starts in the middle of a page
+        if self.cross_pool:  # one more, where the repeated rows start in the middle of a page
             max_spans += self.cross_pool.layout.pages_for(spec.window_rows) + 1
         no_tokens = self._attention([], BlockTable.of(()), ())
         self.graphs = kernels.capture_graphs(self._run_decoder, no_tokens, limits.sequences, max_spans)
 
     @classmethod
     def cache_spec(cls, model: DecoderFamily, kernels: Kernels) -> CacheSpec:
-        decoder, silence = model.decoder, model.encoder.silence
+        decoder = model.decoder
         encoder_spec = super().cache_spec(model, kernels)
         return encoder_spec._replace(
             self_kv=kernels.self_layout(decoder.kv, decoder.float16_safe),
             cross_kv=kernels.cross_layout(decoder.cross_kv) if decoder.cross_kv else None,
             max_positions=decoder.max_positions,
-            silence_rows=0 if silence is None else len(silence),
         )
 
     @classmethod
@@ -96,7 +90,7 @@ class DecoderRunner(SpeechRunner):
         spec = cls.cache_spec(model, kernels)
         beams_bytes = limits.sequences * page_bytes(spec.self_kv, params.max_tokens)
         prompts_bytes = searches * page_bytes(spec.self_kv, len(prompt))
-        return rounds, spec.silence_bytes + limits.encoder_clips * spec.window_bytes + beams_bytes + prompts_bytes
+        return rounds, limits.encoder_clips * spec.window_bytes + beams_bytes + prompts_bytes
 
     def request(self, clip: Clip, instruction: Instruction, params: SamplingParams, is_retry: bool) -> Request:
         prompt = self.model.prompt(instruction, clip.rows)
@@ -135,13 +129,12 @@ class DecoderRunner(SpeechRunner):
         new_clips = [(entry, clip) for entry, clip in entries.items() if self.cross_pool and not entry.cross_spans]
         for start in range(0, len(new_clips), self.limits.encoder_clips):
             some = new_clips[start : start + self.limits.encoder_clips]
-            spans = [spans_of(entry.cross_pages, CROSS_PAGE_ROWS, 0, clip.rows) for entry, clip in some]
-            outputs = torch.cat([self.encoder_output(clip) for _, clip in some])
-            self._write_cross_pages(outputs, [span for own in spans for span in own])
-            # A clip reads its own rows, then the shared silent ones that stand in for the rest of its window.
-            for (entry, clip), own in zip(some, spans, strict=True):
-                silent = spans_of(self.pools.silence_pages, CROSS_PAGE_ROWS, clip.rows, self.silence_rows)
-                entry.cross_spans = flat(own + silent)
+            spans = [
+                span for entry, clip in some for span in spans_of(entry.cross_pages, CROSS_PAGE_ROWS, 0, clip.rows)
+            ]
+            self._write_cross_pages(torch.cat([self.encoder_output(clip) for _, clip in some]), spans)
+            for entry, clip in some:
+                entry.cross_spans = flat(clip.repeated.spans(entry.cross_pages, CROSS_PAGE_ROWS, clip.rows))
 
     def _write_cross_pages(self, output: Tensor, spans: list[Span]) -> None:
         assert self.cross_pool
@@ -185,12 +178,18 @@ class DecoderRunner(SpeechRunner):
                     first_row = sequence.tokens[:start].count(AUDIO_ROW)
                     audio_rows.append(self.encoder_output(request.clip, first_row, first_row + rows))
             # All of a request's sequences form one group, so beams read their cross pages once.
-            cross_groups.append((tokens * len(request.sequences), self.kv_cache.entry(request.clip).cross_spans))
+            cross_groups.append((tokens * len(request.sequences), self._cross_spans(request)))
         if max(input_ids) >= self.decoder.vocab_size or max(positions) >= self.decoder.max_positions:
             raise IndexError("a token or a position is out of range")  # on an accelerator, that would end all requests
         attention = self._attention(new_slots, BlockTable.of_flat(self_groups, causal=True), cross_groups)
         spliced = torch.cat(audio_rows) if audio_rows else None
         return torch.tensor(input_ids), torch.tensor(positions), spliced, attention
+
+    def _cross_spans(self, request: SpeechRequest) -> list[int]:
+        entry, rows = self.kv_cache.entry(request.clip), request.audio_rows
+        if rows and self.cross_pool:
+            return flat(spans_of(entry.cross_pages, CROSS_PAGE_ROWS, rows.start, rows.stop))
+        return entry.cross_spans
 
     def _attention(
         self, new_slots: list[Span], self_block_table: BlockTable, cross_groups: Iterable[tuple[int, list[int]]]

@@ -18,15 +18,15 @@ from asr.kernels.pages import PageLayout, spans_of
 from asr.kernels.reference import Kernels
 from asr.sampling.params import SamplingParams
 
-NEARLY_A_WINDOW = 0.95
+NEARLY_A_WINDOW = 0.9
 
 
 def dummy_clip_batches(model: Family, count: int) -> list[list[Clip]]:
-    """Return `count` different clips of the greatest length, and as many shorter ones if those use cached silence."""
+    """Return `count` different clips of the greatest length, and as many shorter ones if their padding is sparse."""
     noise = np.random.default_rng(0).uniform(-0.5, 0.5, model.encoder.max_samples)
-    whole = [Clip(model, np.roll(noise, shift), use_silence_cache=False) for shift in range(count)]
+    whole = [Clip(model, np.roll(noise, shift), sparse_padding=False) for shift in range(count)]
     shorter = [Clip(model, clip.samples[: int(NEARLY_A_WINDOW * len(noise))]) for clip in whole]
-    return [whole, shorter] if count > 1 and shorter[0].use_silence_cache else [whole]
+    return [whole, shorter] if count > 1 and shorter[0].sparse_padding else [whole]
 
 
 class SpeechRunner(Runner):
@@ -84,7 +84,7 @@ class SpeechRunner(Runner):
         pages = self.pools.encoder_output.layers[0]
         stop = clip.rows if stop is None else stop
         spans = spans_of(self.kv_cache.entry(clip).output_pages, CROSS_PAGE_ROWS, start, stop)
-        return torch.cat([pages[page, first : first + rows] for page, first, rows in spans])
+        return torch.cat([pages[page, first : first + rows] for page, first, rows, _ in spans])
 
     def fail(self, requests: Iterable[Request], error: Exception) -> None:
         """End these requests with an error that the device or the model has raised."""
@@ -93,7 +93,7 @@ class SpeechRunner(Runner):
             request.error = cause
 
     def _encoder_input(self, clip: Clip) -> tuple[Tensor, bool]:
-        return self.kernels.upload(torch.from_numpy(clip.samples)), clip.use_silence_cache
+        return self.kernels.upload(torch.from_numpy(clip.samples)), clip.sparse_padding
 
     def _advance_encoder(self, entry: EncoderEntry, clip: Clip) -> None:
         if entry.encoder_pass is None:

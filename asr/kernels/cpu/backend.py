@@ -246,7 +246,7 @@ class Int8Kernels(FloatKernels):
         quantised = tiles.transpose(2, 3).reshape(-1, CROSS_PAGE_ROWS, depth)
         keys = quantised * scales.view(torch.float32)[:, :, None] + centre.view(torch.float32)[:, None]
         return torch.cat(
-            [keys[i, first : first + rows, :head_dim] for i, (_, first, rows) in enumerate(spans.tolist())]
+            [keys[i, first : first + rows, :head_dim] for i, (_, first, rows, _) in enumerate(spans.tolist())]
         )
 
     def attend(self, queries: Tensor, pages: Tensor, block_table: BlockTable) -> Tensor:

@@ -143,7 +143,10 @@ def _attention(kernels: Kernels, layout_of: Callable[[KVShape], PageLayout], cau
         pages = rubbish.view(layout.dtype).view(count, *layout.shape)[:, 0]
         kernels.write(pages, span_tensor(_backwards(layout, count, 0, 401)), keys, values)
         groups = [(1, 0, 1), (5, 0, 401), (30, 70, 299), (3, 129, 140)]  # queries, first row, last row + 1
-        table = BlockTable.of([(queries, _backwards(layout, count, *rows)) for queries, *rows in groups], causal)
+        spans = [(queries, _backwards(layout, count, *rows)) for queries, *rows in groups]
+        _, whole = spans[1]
+        whole[1] = whole[1]._replace(repeats=1 if causal else 24)
+        table = BlockTable.of(spans, causal)
         results.append(kernels.attend(torch.randn(39, heads, head_dim), pages, table))
     return torch.cat(results, dim=1)
 

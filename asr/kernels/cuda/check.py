@@ -49,8 +49,8 @@ def check_kernels(kernels: Kernels, head_dim: int, causal: bool, kv_heads: int =
     written += spans(tail, start=5, stop=layout.rows + 2)
     groups = [(7, spans(first, start=0, stop=first_rows)), (2, spans(fork, start=0, stop=fork_rows))]
     groups.append((1, spans(tail, start=5, stop=6)))
-    if not causal:  # a short clip, and then a shared tail that starts in the middle of a page
-        groups.append((3, spans(first, start=0, stop=5) + spans(tail, start=5, stop=layout.rows + 2)))
+    if not causal:  # a short clip, and then repeated rows that start in the middle of a page
+        groups.append((3, spans(first, start=0, stop=5) + spans(tail, start=5, stop=layout.rows + 2, repeats=3)))
 
     def draw(rows: int, *heads: int) -> torch.Tensor:
         return torch.randn(rows, *heads, head_dim, generator=generator).to(layout.dtype)

@@ -100,6 +100,7 @@ def attend(
             page = tl.load(span, mask=slot < slots, other=0)
             first_row = tl.load(span + 1, mask=slot < slots, other=0)
             covered = (row >= first_row) & (row < first_row + tl.load(span + 2, mask=slot < slots, other=0))
+            repeats = tl.load(span + 3, mask=slot < slots, other=1).to(tl.float32)
             # Other rows hold rubbish, which even a weight of zero would let through.
             stored = covered[:, None] & (dim < HEAD_DIM)
             places = pages + (page * page_stride + (kv_head * PAGE_ROWS + row) * HEAD_DIM)[:, None] + dim
@@ -107,6 +108,7 @@ def attend(
             values = tl.load(places + kv_heads * PAGE_ROWS * HEAD_DIM, mask=stored, other=0.0)
 
             scores = tl.dot(query_tile, tl.trans(keys), input_precision="ieee") * HEAD_DIM**-0.5
+            scores += tl.log(repeats)[None, :]
             scores = tl.where(covered[None, :] & (slot[None, :] < visible_slots[:, None]), scores, float("-inf"))
             new_best = tl.maximum(best, tl.max(scores, 1))
             weights, fade = tl.exp(scores - new_best[:, None]), tl.exp(best - new_best)

@@ -57,7 +57,7 @@ class Bert(PoolingFamily):
         pooling_file = SentenceSettings(checkpoint).pooling_file
         return [*([(pooling_file,)] if pooling_file else []), ("tokenizer.json", "vocab.txt"), WEIGHT_FILES]
 
-    def __init__(self, weights: Weights, use_silence_cache: bool) -> None:
+    def __init__(self, weights: Weights, sparse_padding: bool) -> None:
         checkpoint = weights.checkpoint
         config, self.settings = checkpoint.settings("config.json"), SentenceSettings(checkpoint)
         self.settings.check_modules("Pooling", "Normalize")

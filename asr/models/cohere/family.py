@@ -37,7 +37,7 @@ class Cohere(DecoderFamily):
     def published_capabilities(cls, short_name: str) -> Capabilities:
         return cls.capabilities
 
-    def __init__(self, weights: Weights, use_silence_cache: bool) -> None:
+    def __init__(self, weights: Weights, sparse_padding: bool) -> None:
         checkpoint = weights.checkpoint
         sizes = read_sizes(checkpoint)
         self.vocabulary = Vocabulary(checkpoint.folder / "tokenizer.json")

@@ -149,7 +149,7 @@ class FastConformer(BatchingEncoder):
             name, self.hidden_size = projection
             self.projection = weights.linear(name, inputs=sizes.hidden_size, outputs=self.hidden_size)
 
-    def rows(self, samples: int, use_silence_cache: bool) -> int:
+    def rows(self, samples: int, sparse_padding: bool) -> int:
         return -(-(max(samples, MIN_SAMPLES) // HOP_SAMPLES) // ROW_FRAMES)
 
     def features(self, samples: Tensor) -> Tensor:

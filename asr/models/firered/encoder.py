@@ -92,7 +92,7 @@ class FireRedEncoder(BatchingEncoder):
             for index in range(sizes["n_layers_enc"])
         ]
 
-    def rows(self, samples: int, use_silence_cache: bool) -> int:
+    def rows(self, samples: int, sparse_padding: bool) -> int:
         return -(-frame_count(samples) // ROW_FRAMES)
 
     def features(self, samples: Tensor) -> Tensor:

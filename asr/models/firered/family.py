@@ -65,7 +65,7 @@ class _FireRed(DecoderFamily):
         self.start_token, self.end_token = sizes["sos_id"], sizes["eos_id"]
         self.dictionary = Dictionary(folder / DICTIONARY_FILE, sizes["odim"])
         self.encoder = FireRedEncoder(weights, sizes, Normalisation.read(folder / STATISTICS_FILE), WINDOW_SECONDS)
-        max_positions = 1 + self.encoder.rows(self.encoder.max_samples, use_silence_cache=False)
+        max_positions = 1 + self.encoder.rows(self.encoder.max_samples, sparse_padding=False)
         self.decoder = FireRedDecoder(weights, decoder, sizes, max_positions, search.smoothing)
         self.beam_policy = FireRedBeams(search.length_penalty)
 
@@ -101,7 +101,7 @@ class FireRedAed(_FireRed):
             beam_size=(SECOND_SEARCH if second_version else FIRST_SEARCH).beam_size,
         )
 
-    def __init__(self, weights: Weights, use_silence_cache: bool) -> None:
+    def __init__(self, weights: Weights, sparse_padding: bool) -> None:
         weights, sizes = _open(weights)
         self.second_version = "ctc.ctc_lo.weight" in weights.checkpoint
         self.capabilities = self._capabilities(self.second_version)
@@ -140,7 +140,7 @@ class FireRedLid(_FireRed):
     def _capabilities(languages: tuple[str, ...]) -> Capabilities:
         return Capabilities(languages=languages, transcribes=False, punctuates=False, beam_size=SECOND_SEARCH.beam_size)
 
-    def __init__(self, weights: Weights, use_silence_cache: bool) -> None:
+    def __init__(self, weights: Weights, sparse_padding: bool) -> None:
         weights, sizes = _open(weights)
         # Releases differ in which argument holds the decoder's depth, so the layers are counted.
         is_stored = (f"lid_decoder.layer_stack.{n}.mlp_norm.weight" in weights.checkpoint for n in itertools.count(1))

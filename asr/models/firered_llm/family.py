@@ -34,7 +34,7 @@ class FireRedLlm(QwenFamily):
     def published_capabilities(cls, short_name: str) -> Capabilities:
         return cls.capabilities
 
-    def __init__(self, weights: Weights, use_silence_cache: bool) -> None:
+    def __init__(self, weights: Weights, sparse_padding: bool) -> None:
         layout = read_merged(weights) if is_merged(weights.checkpoint) else read_original(weights)
         # The merged layout's config.json describes the whole model, so its model_type need not be Qwen's.
         config = QwenConfig.parse(layout.language_model.settings("config.json") | {"model_type": "qwen2"})

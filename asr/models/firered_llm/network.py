@@ -29,11 +29,11 @@ class AdaptedEncoder(Encoder):
         self.first = weights.linear("encoder_projector.linear1", inputs=joined_size, outputs=hidden_size)
         self.second = weights.linear("encoder_projector.linear2", inputs=hidden_size, outputs=hidden_size)
 
-    def rows(self, samples: int, use_silence_cache: bool) -> int:
-        return self.conformer.rows(max(samples, self.min_samples), use_silence_cache) // self.joined_rows
+    def rows(self, samples: int, sparse_padding: bool) -> int:
+        return self.conformer.rows(max(samples, self.min_samples), sparse_padding) // self.joined_rows
 
-    def encode_layerwise(self, samples: Tensor, use_silence_cache: bool) -> Layerwise:
-        hidden = yield from self.conformer.encode_layerwise(self._padded(samples), use_silence_cache)
+    def encode_layerwise(self, samples: Tensor, sparse_padding: bool) -> Layerwise:
+        hidden = yield from self.conformer.encode_layerwise(self._padded(samples), sparse_padding)
         return self._adapt([hidden])[0]
 
     def encode_batch(self, clips: Sequence[tuple[Tensor, bool]]) -> list[Tensor]:

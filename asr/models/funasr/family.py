@@ -73,7 +73,7 @@ class FunAsr(QwenFamily):
     def published_capabilities(cls, short_name: str) -> Capabilities:
         return _capabilities(multilingual="mlt" in short_name, word_times=False)
 
-    def __init__(self, weights: Weights, use_silence_cache: bool) -> None:
+    def __init__(self, weights: Weights, sparse_padding: bool) -> None:
         layout = _read_layout(weights)
         self.vocabulary = Vocabulary(layout.tokenizer)
         self.encoder = encoder = FunAsrEncoder(layout)

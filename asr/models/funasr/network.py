@@ -101,7 +101,7 @@ class FunAsrEncoder(BatchingEncoder):
         self.adaptor = Adaptor(weights, layout.adaptor, hidden_size)
         self.hidden_size = self.adaptor.hidden_size + (hidden_size if layout.ctc else 0)
 
-    def rows(self, samples: int, use_silence_cache: bool) -> int:
+    def rows(self, samples: int, sparse_padding: bool) -> int:
         return -(-frame_count(samples) // ROW_FRAMES)
 
     def features(self, samples: Tensor) -> Tensor:

@@ -34,7 +34,7 @@ class Parakeet(TransducerFamily):
     def published_capabilities(cls, short_name: str) -> Capabilities:
         return _capabilities(EUROPEAN, punctuates=True)
 
-    def __init__(self, weights: Weights, use_silence_cache: bool) -> None:
+    def __init__(self, weights: Weights, sparse_padding: bool) -> None:
         checkpoint = weights.checkpoint
         config = checkpoint.settings("config.json")
         weights = weights.reading({nemo_name(name): read for name, read in checkpoint.readers(*WEIGHT_FILES).items()})

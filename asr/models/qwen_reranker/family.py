@@ -37,7 +37,7 @@ class QwenReranker(PoolingFamily):
         is_qwen3 = checkpoint.settings("config.json").get("model_type") == "qwen3"
         return is_qwen3 and not SentenceSettings(checkpoint).pooling_file
 
-    def __init__(self, weights: Weights, use_silence_cache: bool) -> None:
+    def __init__(self, weights: Weights, sparse_padding: bool) -> None:
         settings = weights.checkpoint.settings("config.json")
         config = QwenConfig.parse(settings)
         self.vocabulary = vocabulary = Vocabulary(weights.checkpoint)

@@ -31,7 +31,7 @@ class Wav2Vec2(CtcFamily):
     def files(cls, checkpoint: Checkpoint) -> Sequence[Sequence[str]]:
         return [WEIGHT_FILES]
 
-    def __init__(self, weights: Weights, use_silence_cache: bool) -> None:
+    def __init__(self, weights: Weights, sparse_padding: bool) -> None:
         checkpoint = weights.checkpoint
         config, preprocessing = checkpoint.settings("config.json"), _preprocessing(checkpoint)
         require(preprocessing, sampling_rate=SAMPLE_RATE)

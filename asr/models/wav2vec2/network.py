@@ -157,7 +157,7 @@ class Wav2Vec2Encoder(BatchingEncoder):
         self.layers = [_Layer(weights, config, name, epsilon) for name in names]
         self.head = weights.linear("lm_head", inputs=width, outputs=self.hidden_size)
 
-    def rows(self, samples: int, use_silence_cache: bool) -> int:
+    def rows(self, samples: int, sparse_padding: bool) -> int:
         return max(0, samples - self.features.field_samples) // self.features.row_samples + 1
 
     def embed(self, samples: Tensor) -> Layerwise:

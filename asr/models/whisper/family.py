@@ -20,11 +20,11 @@ from asr.core.errors import ModelError
 from asr.core.languages import NAMES
 from asr.layers.checkpoint import WEIGHT_FILES, Checkpoint
 from asr.layers.weights import Weights
-from asr.models.whisper.batched import BatchedEncoder
 from asr.models.whisper.configured import Configured, read_configured
 from asr.models.whisper.decoding import WhisperBeams, WhisperRules
 from asr.models.whisper.network import ROW_SAMPLES, WhisperDecoder, WhisperEncoder
 from asr.models.whisper.published import HUB_IDS, original_of
+from asr.models.whisper.sparse_padding import register_rows
 from asr.models.whisper.vocabulary import TIMESTAMP_SECONDS, Vocabulary
 from asr.sampling.params import TokenRules
 
@@ -47,7 +47,6 @@ def _capabilities(languages: tuple[str, ...], pruned: bool, positions: int) -> C
 class Whisper(DecoderFamily):
     decoder_class = WhisperDecoder
     short_names = HUB_IDS
-    int8_by_default = True
     gpu_dtypes = ("float16", "bfloat16")
     beam_policy = WhisperBeams()
     thresholds = Thresholds(window_seconds=26)  # in a fuller window it often stops early, and must resume
@@ -62,18 +61,21 @@ class Whisper(DecoderFamily):
         return [WEIGHT_FILES] if can_borrow_tokenizer else super().files(checkpoint)
 
     @classmethod
+    def suits_int8(cls, checkpoint: Checkpoint) -> bool:
+        return register_rows(checkpoint) is not None
+
+    @classmethod
     def published_capabilities(cls, short_name: str) -> Capabilities:
         hub_id = cls.short_names[short_name]
         is_english = hub_id.endswith(".en") or "distil" in hub_id
         languages = ("en",) if is_english else tuple(code for code in NAMES if code != "yue" or "v3" in hub_id)
         return _capabilities(languages, "turbo" in hub_id, _PUBLISHED_POSITIONS)
 
-    def __init__(self, weights: Weights, use_silence_cache: bool) -> None:
+    def __init__(self, weights: Weights, sparse_padding: bool) -> None:
         config = weights.checkpoint.settings("config.json")
         generation = config | weights.checkpoint.settings("generation_config.json")
         self.vocabulary = Vocabulary(weights.checkpoint.tokenizer_folder, config["vocab_size"])
-        encoder_class = BatchedEncoder if weights.kernels.on_gpu else WhisperEncoder
-        self.encoder = encoder_class(weights, config, cache_silence=use_silence_cache)
+        self.encoder = WhisperEncoder(weights, config, register_rows(weights.checkpoint) if sparse_padding else None)
         self.decoder = WhisperDecoder(weights, config)
         self.multilingual = generation.get("is_multilingual", self.vocabulary.end > _ENGLISH_END_TOKEN)
         self.non_speech_tokens = generation.get("suppress_tokens") or []

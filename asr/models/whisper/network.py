@@ -1,19 +1,22 @@
 """Whisper's encoder and decoder."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from asr.contract.network import Decoder, Encoder, Layerwise, run_to_end
+from asr.contract.network import Decoder, Encoder, Layerwise
 from asr.features.mel import mel_filters, mel_power
-from asr.kernels.pages import KVShape
+from asr.kernels.pages import KVShape, Repeated
 from asr.layers.decoder import AttentionNames, DecoderLayer, DecoderStack, load_cross_attention, load_self_attention
 from asr.layers.head import CentredHead
-from asr.layers.transformer import EncoderAttention, FeedForward
+from asr.layers.padding import Padding
+from asr.layers.transformer import FeedForward
 from asr.layers.weights import Linear, Weights
+from asr.models.batching import encode_by_length
+from asr.models.whisper.sparse_padding import ComputedRows, SparsePadding
 
 SAMPLE_RATE = 16_000
 FFT_SAMPLES = 400
@@ -21,8 +24,7 @@ HOP_SAMPLES = 160
 ROW_SAMPLES = 2 * HOP_SAMPLES
 FEATURE_RANGE = 2.0  # features reach this far below their maximum: 80 dB
 
-MARGIN_ROWS = 25  # half a second of real padding between a clip and the stored silence
-SILENCE_LEVEL = -0.75  # the feature value of the stored silence: where padding lies beside speech at a usual level
+QUIETEST_PEAK = 0.25  # a quieter clip is raised to this, or the floor of the features would hide its detail
 
 
 def _names(attention: str) -> AttentionNames:
@@ -53,11 +55,9 @@ def _zero_padded(features: Tensor, samples: Tensor) -> Tensor:
 
 
 class WhisperEncoder(Encoder):
-    """Whisper always reads 30 s. With cached silence, only a short clip's own rows are computed: they attend to each
-    other and to the stored keys and values of the rest of a silent window.
-    """
+    """Whisper always reads 30 s. If its `register_rows` are known, it computes only a part of the padding."""
 
-    def __init__(self, weights: Weights, config: dict[str, Any], cache_silence: bool) -> None:
+    def __init__(self, weights: Weights, config: dict[str, Any], register_rows: Sequence[int] | None) -> None:
         self.kernels = weights.kernels
         self.hidden_size, self.heads = config["d_model"], config["encoder_attention_heads"]
         self.window_rows = config["max_source_positions"]
@@ -78,15 +78,13 @@ class WhisperEncoder(Encoder):
             for name in (f"model.encoder.layers.{index}" for index in range(config["encoder_layers"]))
         ]
         self.final_norm = weights.norm("model.encoder.layer_norm", hidden_size)
-        self.silent_layers: list[Tensor] = []  # keys and values
-        if cache_silence:
-            names = ["silence.output", *(f"silence.layers.{index}" for index in range(len(self.layers)))]
-            self.silence, *self.silent_layers = weights.cached(names, self._encode_silence)
+        self.sparse = None if register_rows is None else SparsePadding(self.window_rows, register_rows)
 
-    def rows(self, samples: int, use_silence_cache: bool) -> int:
-        if use_silence_cache and self.silent_layers:
-            return min(-(-samples // ROW_SAMPLES) + MARGIN_ROWS, self.window_rows)
-        return self.window_rows
+    def rows(self, samples: int, sparse_padding: bool) -> int:
+        return len(self._computed_rows(samples, sparse_padding).positions)
+
+    def repeated_rows(self, samples: int, sparse_padding: bool) -> Repeated:
+        return self._computed_rows(samples, sparse_padding).repeated
 
     def features(self, samples: Tensor, frames: int) -> Tensor:
         """[..., samples] -> [..., frames, bins], for clips padded with zeros."""
@@ -95,52 +93,45 @@ class WhisperEncoder(Encoder):
         features = power.clamp(min=1e-10).log10() / 4 + 1
         return features.clamp(min=features.amax((-2, -1), keepdim=True) - FEATURE_RANGE)
 
-    def encode_layerwise(self, samples: Tensor, use_silence_cache: bool) -> Layerwise:
-        rows = self.rows(len(samples), use_silence_cache)
-        paged = self._paged_attention(rows)
+    def encode_layerwise(self, samples: Tensor, sparse_padding: bool) -> Layerwise:
+        computed = self._computed_rows(len(samples), sparse_padding)
+        rows = self._embed(samples, computed)
+        return (yield from self.run_layers(rows, Padding(self.kernels, [len(rows)]), [computed.repeated]))
 
-        def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-            return paged(queries, keys, values, self.silent_layers[layer] if rows < self.window_rows else None)
+    def encode_batch(self, clips: Sequence[tuple[Tensor, bool]]) -> list[Tensor]:
+        computed = [self._computed_rows(len(samples), sparse_padding) for samples, sparse_padding in clips]
+        inputs = [self._embed(samples, own) for (samples, _), own in zip(clips, computed, strict=True)]
 
-        return (yield from self._run(self._features_for(samples, rows), rows, attend))
+        def run_layers(rows: Tensor, padding: Padding, batch: list[int]) -> Layerwise:
+            return self.run_layers(rows, padding, [computed[index].repeated for index in batch])
 
-    def _features_for(self, samples: Tensor, rows: int) -> Tensor:
-        if rows == self.window_rows:
-            features = self.features(samples, 2 * rows)
+        return encode_by_length(self.kernels, inputs, run_layers)
+
+    def run_layers(self, hidden: Tensor, padding: Padding, repeated: Sequence[Repeated]) -> Layerwise:
+        """[clips * rows, hidden_size] -> the same."""
+        attend = padding.attention(self.heads, self.hidden_size // self.heads, repeated)
+        for attention, feed_forward in self.layers:
+            yield
+            hidden = feed_forward(attention.out(attend(*attention.project(hidden)), residual=hidden))
+        return self.final_norm(hidden)
+
+    def _computed_rows(self, samples: int, sparse_padding: bool) -> ComputedRows:
+        if self.sparse and sparse_padding:
+            return self.sparse.rows_after(-(-samples // ROW_SAMPLES))
+        return ComputedRows.whole(self.window_rows)
+
+    def _embed(self, samples: Tensor, computed: ComputedRows) -> Tensor:
+        """[samples] -> the first layer's input, [rows, hidden_size]."""
+        if self.sparse:
+            samples = samples * (QUIETEST_PEAK / samples.abs().amax().clamp(1e-6, QUIETEST_PEAK))
+        features = self.features(samples, 2 * computed.distinct)
+        if self.sparse and computed.distinct == self.window_rows:
             # transformers pads with silence, as --exact does. openai-whisper pads the features with zeros, and so hears
             # a lone word far better.
-            return _zero_padded(features, samples) if self.silent_layers else features
-        # The padding must match the stored silence. Shifting every feature alike is only a change of volume.
-        loud = samples / samples.abs().amax(-1, keepdim=True).clamp(min=1e-6)
-        features = self.features(loud, 2 * rows + 1)
-        return features + (SILENCE_LEVEL - features[..., -1:, :1])
-
-    def _run(self, features: Tensor, rows: int, attend: Callable[[int, Tensor, Tensor, Tensor], Tensor]) -> Layerwise:
-        """[..., frames, bins] -> [..., rows, hidden_size]. `attend` gets a layer's number, queries, keys and values."""
-        frames = _convolve(self.first_convolution, features, stride=1)
-        embedded = _convolve(self.second_convolution, frames, stride=2)[..., :rows, :] + self.positions[:rows]
-        hidden = embedded.flatten(0, -2)
-        for index, (attention, feed_forward) in enumerate(self.layers):
-            yield
-            hidden = feed_forward(attention.out(attend(index, *attention.project(hidden)), residual=hidden))
-        return self.final_norm(hidden).view(embedded.shape)
-
-    def _paged_attention(self, rows: int) -> EncoderAttention:
-        return EncoderAttention(self.kernels, self.heads, self.hidden_size // self.heads, rows, self.window_rows)
-
-    def _silent_features(self) -> Tensor:
-        return self.filters.new_full((2 * self.window_rows, self.filters.shape[1]), SILENCE_LEVEL)
-
-    def _encode_silence(self) -> list[Tensor]:
-        """Encode a silent window. Returns the output, and then each layer's pages."""
-        paged, layers = self._paged_attention(self.window_rows), []
-
-        def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-            attended = paged(queries, keys, values)
-            layers.append(paged.pages.clone())
-            return attended
-
-        return [run_to_end(self._run(self._silent_features(), self.window_rows, attend)), *layers]
+            features = _zero_padded(features, samples)
+        convolved = _convolve(self.second_convolution, _convolve(self.first_convolution, features, stride=1), stride=2)
+        sources, positions = self.kernels.upload(computed.sources), self.kernels.upload(computed.positions)
+        return convolved.index_select(0, sources) + self.positions.index_select(0, positions)
 
 
 class WhisperDecoder(DecoderStack, Decoder):

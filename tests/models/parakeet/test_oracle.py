@@ -71,7 +71,7 @@ def test_a_gpu_gives_the_cpus_tokens(checkpoint, monkeypatch):
     expected = [oracle_tokens(oracle, samples) for samples in CLIPS[:2]]
     with SimulatedGpu(monkeypatch), torch.inference_mode():
         kernels = TritonKernels(torch.device("cuda"), torch.float32)
-        model = Parakeet(Weights(Checkpoint(folder), kernels, {}), use_silence_cache=False)
+        model = Parakeet(Weights(Checkpoint(folder), kernels, {}), sparse_padding=False)
         assert tokens_and_rows(LoadedModel(model, kernels, "", 0), CLIPS[:2]) == expected
 
 

@@ -26,7 +26,7 @@ def miniature(tmp_path_factory):
 
 
 def build(folder):
-    return Whisper(Weights(open_checkpoint(folder), Kernels(), {}), use_silence_cache=False)
+    return Whisper(Weights(open_checkpoint(folder), Kernels(), {}), sparse_padding=False)
 
 
 @pytest.mark.parametrize(

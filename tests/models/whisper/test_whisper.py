@@ -104,7 +104,7 @@ def test_sixteen_at_once_equal_each_alone_also_with_preemption(tuned):
 
     alone = [toy.run(Engine({model: kernels}, 10**8), [each])[0] for each in requests()]
     spec = cache_spec(model, kernels)
-    tight = Engine({model: kernels}, spec.silence_bytes + spec.window_bytes * 6 // 10)
+    tight = Engine({model: kernels}, spec.window_bytes * 6 // 10)
     assert toy.run(Engine({model: kernels}, 10**9), requests()) == toy.run(tight, requests()) == alone
     assert len(alone) == 16 and tight.status().preemptions > 0
 
@@ -112,11 +112,10 @@ def test_sixteen_at_once_equal_each_alone_also_with_preemption(tuned):
 def peak_kv_bytes(loaded, **settings):
     engine, peak = Engine({loaded.model: loaded.kernels}, 10**9), 0
     runner = engine.runners[loaded.model]
-    silent_bytes = runner.cross_pool.used_bytes
     engine.add(request(loaded.model, FULL_WINDOW, **settings))
     while engine.busy:
         engine.step()
-        peak = max(peak, runner.self_pool.used_bytes + runner.cross_pool.used_bytes - silent_bytes)
+        peak = max(peak, runner.self_pool.used_bytes + runner.cross_pool.used_bytes)
     return peak
 
 

@@ -66,11 +66,13 @@ def _attend_task(task: int, pages: Any, source: tuple, pool: tuple, block_table:
     for index in range(group[2], group[2] + group[3]):
         row_count += spans[SPAN_FIELDS * index + 2]
     places, weights = stack(row_count, np.int64), stack(row_count + LANES, np.float32)
+    repeats = stack(row_count + LANES, np.float32)
     row = 0
     for index in range(group[2], group[2] + group[3]):
         span = spans + SPAN_FIELDS * index
         for page_row in range(span[1], span[1] + span[2]):
             places[row] = span[0] * page_stride + page_row * head_dim
+            repeats[row] = span[3]
             for at in range(0, head_dim, LINE_FLOAT16S):  # the pages lie too far apart for the processor to foresee
                 prefetch(view(keys + places[row] + at, np.uint8))
                 prefetch(view(values + places[row] + at, np.uint8))
@@ -89,6 +91,7 @@ def _attend_task(task: int, pages: Any, source: tuple, pool: tuple, block_table:
         masses = splat(0)
         for at in range(0, visible, LANES):
             weight = between(exp2((load(weights + at, visible - at) - peak) * to_log2), 0, visible - at, 0)
+            weight = weight * load(repeats + at, visible - at)
             store(weights + at, weight, LANES)
             masses = masses + weight
         for at in range(0, head_dim, LANES):

@@ -114,7 +114,7 @@ def _add_values(page: Bytes, span: Longs, weighting: tuple, sums: Floats, attend
     for at in range(0, depth, LANES):
         tile = values + at * CROSS_PAGE_ROWS + start * LANES
         multiply(weights + start, CROSS_PAGE_ROWS, count, tile, stop - start, sums)
-        value_scale = load(value_scales + at, LANES)
+        value_scale = load(value_scales + at, LANES) * np.float32(span[3])
         for query in range(count):
             so_far = attended + query * depth + at
             from_page = load(sums + query * LANES, LANES) * value_scale * page_shares[query]
@@ -168,6 +168,8 @@ def _attend_task(task: int, source: tuple, pool: tuple, block_table: tuple, out:
         _prefetch_quarter(next_page, next_bytes, 1)
         _scale_scores(page, span[1], span[1] + span[2], block, scores, page_peaks)
         _softmax(scores, count, page_peaks, weights, page_masses)
+        for query in range(count):
+            page_masses[query] *= span[3]
         _prefetch_quarter(next_page, next_bytes, 2)
         _add_centre_scores(head_parts(page, depth)[4], scaled_queries, count, depth, page_peaks)
         _merge_peaks(count, (peaks, masses), (page_peaks, page_masses), shares)

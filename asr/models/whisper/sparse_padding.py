@@ -1,0 +1,74 @@
+"""Which rows of a 30 s window Whisper's encoder computes for a shorter clip, and for which checkpoints.
+
+The padding cannot be left out, nor stored: the model gathers what it has heard there, the language above all. But most
+of its rows are alike, so a sample of them can stand for the rest. The others, which the model uses as registers, are
+listed for each checkpoint in measured.json, which `python -m benchmarks.padding` writes.
+"""
+
+import functools
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+import xxhash
+from torch import Tensor
+
+from asr.kernels.pages import Repeated
+from asr.layers.checkpoint import Checkpoint
+
+MEASURED = Path(__file__).with_name("measured.json")
+MARGIN_ROWS = 25  # half a second of padding, where the model finds that the speech has ended
+REPEATS = 24  # the rows that each one of the sample stands for
+FINGERPRINT_ROWS = 4
+
+
+class ComputedRows(NamedTuple):
+    positions: Tensor  # in the window: the clip's own rows, the registers, and then the sample
+    sources: Tensor  # the row of the convolutions' output that each starts from
+    distinct: int  # how many rows that output needs, since the padding's are all the same but for the last
+    repeated: Repeated
+
+    @staticmethod
+    @functools.cache
+    def whole(window_rows: int) -> "ComputedRows":
+        return ComputedRows(torch.arange(window_rows), torch.arange(window_rows), window_rows, Repeated())
+
+
+class SparsePadding:
+    def __init__(self, window_rows: int, register_rows: Sequence[int]) -> None:
+        self._window_rows = window_rows
+        self._registers = torch.tensor(sorted({*register_rows, window_rows - 1}))
+        ordinary = sorted({*range(window_rows)} - {*register_rows})
+        self._sample = torch.tensor(ordinary[: -REPEATS // 2][::-REPEATS])
+        self.rows_after = functools.lru_cache(256)(self._rows_after)
+
+    def _rows_after(self, clip_rows: int) -> ComputedRows:
+        own_rows = clip_rows + MARGIN_ROWS
+        registers, sample = (rows[rows >= own_rows] for rows in (self._registers, self._sample))
+        if not len(sample):
+            return ComputedRows.whole(self._window_rows)
+        positions = torch.cat([torch.arange(own_rows), registers, sample])
+        sources = positions.clamp(max=own_rows) + (positions == self._window_rows - 1)
+        return ComputedRows(positions, sources, own_rows + 2, Repeated(len(sample), REPEATS))
+
+
+def register_rows(checkpoint: Checkpoint) -> list[int] | None:
+    """Return the checkpoint's registers, or None if the approximations have not been measured on it."""
+    entry = json.loads(MEASURED.read_bytes()).get(fingerprint(checkpoint))
+    return entry and entry["register_rows"]
+
+
+def fingerprint(checkpoint: Checkpoint) -> str:
+    """Return a digest that any fine-tuning changes, and that a conversion to float16 or to int8 does not."""
+    config, digest = checkpoint.settings("config.json"), xxhash.xxh3_64()
+    for side in ("encoder", "decoder"):
+        for part in ("self_attn.q_proj", "self_attn.v_proj", "fc1"):
+            name = f"model.{side}.layers.{config.get(f'{side}_layers', 0) - 1}.{part}.weight"
+            if name in checkpoint:
+                rows = checkpoint.tensors[name]()[:FINGERPRINT_ROWS].float()
+                digest.update(
+                    (rows * (127 / rows.abs().amax(1, keepdim=True))).round().to(torch.int8).numpy().tobytes()
+                )
+    return digest.hexdigest()

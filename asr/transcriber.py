@@ -204,8 +204,9 @@ class Transcriber:
         self._runtime.check_usable()
         name, engine, catalogue = self.speech_model(model).name, self._runtime.engine, self._catalogue
         if text is not None:
-            return AlignmentTask(engine, name, catalogue.aligners[name], options, text)
-        return Task(engine, catalogue.families, name, catalogue.detectors[name], options, catalogue.word_timers[name])
+            return AlignmentTask(engine, name, catalogue.aligners[name], catalogue.scouts[name], options, text)
+        detector, scout, aligner = catalogue.detectors[name], catalogue.scouts[name], catalogue.word_timers[name]
+        return Task(engine, catalogue.families, name, options, detector, scout, aligner)
 
 
 def _check_names(kind: type, names: Iterable[str]) -> None:

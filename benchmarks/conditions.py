@@ -23,6 +23,7 @@ HISS_LEVEL = 0.001
 class Utterance:
     samples: np.ndarray
     text: str
+    language: str | None = None
 
 
 def read_set(manifest: Path, pattern: str = "*") -> list[Utterance]:
@@ -32,7 +33,8 @@ def read_set(manifest: Path, pattern: str = "*") -> list[Utterance]:
         if not Path(row.audio).match(pattern):
             continue
         with Recording(row.audio) as recording:
-            utterances.append(Utterance(np.concatenate(list(recording.blocks())), row.fields.get("text") or ""))
+            samples = np.concatenate(list(recording.blocks()))
+        utterances.append(Utterance(samples, row.fields.get("text") or "", row.fields.get("language")))
     return utterances
 
 

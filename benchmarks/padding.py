@@ -21,7 +21,7 @@ from asr.engine.requests import Clip, ScoreRequest
 from asr.loading.checkpoints import open_checkpoint
 from asr.loading.hub import find_model
 from asr.loading.load import LoadedModel, load_model
-from asr.models.whisper import sparse_padding
+from asr.models.whisper import measured
 from asr.models.whisper.network import ROW_SAMPLES
 from tests import oracles
 from tests.recordings import MANIFEST, speech, text
@@ -56,16 +56,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model")
     parser.add_argument("--add", action="store_true")
+    parser.add_argument("--scout", action="store_true", help="only if it then passes `benchmarks.sentences`")
     parser.add_argument("--every", type=int, default=3, help="compare only every nth sample")
     given = parser.parse_args()
     location, settings = find_model(given.model), asr.Settings(dtype="int8")
     if given.add:
         registers = find_registers(load_model(location, settings))
-        measured = json.loads(sparse_padding.MEASURED.read_bytes())
-        name = Path(given.model).name
-        measured[sparse_padding.fingerprint(open_checkpoint(location))] = {"model": name, "register_rows": registers}
-        entries = ",\n".join(f"  {json.dumps(key)}: {json.dumps(entry)}" for key, entry in measured.items())
-        sparse_padding.MEASURED.write_text(f"{{\n{entries}\n}}\n")
+        table = json.loads(measured.TABLE.read_bytes())
+        entry = measured.Measured(Path(given.model).name, given.scout, registers)
+        table[measured.fingerprint(open_checkpoint(location))] = entry._asdict()
+        lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(entry)}" for key, entry in table.items())
+        measured.TABLE.write_text(f"{{\n{lines}\n}}\n")
         print(f"{len(registers)} registers")
 
     loaded = load_model(location, settings)

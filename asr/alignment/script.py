@@ -11,9 +11,9 @@ import numpy as np
 from asr.core.results import Transcript
 from asr.formats import breaks
 from asr.formats.script import NOTE
+from asr.pipeline.chinese import converter
 from asr.pipeline.forcing.timing import is_figure, is_spoken
 from asr.pipeline.phrasing import ends_sentence
-from asr.pipeline.words import converter
 
 # A character is repeated by about how many Latin letters take as long to say, so that lengths mean the same everywhere.
 FIGURE_LETTERS = 4

@@ -5,6 +5,7 @@ import re
 from dataclasses import fields, replace
 
 from asr.contract.ctc import CtcFamily
+from asr.contract.family import Family
 from asr.core.errors import OptionError
 from asr.core.languages import parse_language
 from asr.core.options import Options
@@ -26,7 +27,15 @@ _FILE_NAME = re.compile(r"[^\n]{1,500}\.(txt|srt|vtt|json)", re.IGNORECASE)
 class AlignmentTask(Task):
     """Only `OPTIONS` apply, and any other is refused. `model` is the one whose aligner this is."""
 
-    def __init__(self, engine: EngineThread, model: str, aligner: Aligner | None, options: Options, text: Text) -> None:
+    def __init__(
+        self,
+        engine: EngineThread,
+        model: str,
+        aligner: Aligner | None,
+        scout: Family | None,
+        options: Options,
+        text: Text,
+    ) -> None:
         if aligner is None:
             raise OptionError(f"the model {model} cannot align a text; load an aligner, such as base", "aligner")
         for field in fields(Options):
@@ -42,10 +51,10 @@ class AlignmentTask(Task):
             options = replace(options, language=None, languages=(), language_per_window=False)
         # What is transcribed serves only to find the place in the text, which sampling would not help.
         options = replace(options, word_timestamps=False, fallback_step=None)
-        super().__init__(engine, {name: family}, name, family if family.language_probe else None, options)
+        super().__init__(engine, {name: family}, name, options, family if family.language_probe else None, scout)
 
-    def cut_rules(self) -> CutRules:
-        return replace(super().cut_rules(), lead_in_frames=0)
+    def cut_rules(self, language: str | None = None) -> CutRules:
+        return replace(super().cut_rules(language), lead_in_frames=0)
 
 
 def _as_transcript(text: Text) -> Transcript:

@@ -20,6 +20,7 @@ class Capabilities:
     needs_language: bool = False  # its prompt names one, so one must be given or detected
     takes_language: bool = True  # false if a given language changes nothing
     default_language: str | None = None  # what a fine-tune is configured for. It is used unless another is given
+    chinese_script: str | None = None  # Hans or Hant, for a model that writes either at random
     translates: bool = False
     only_translates: bool = False  # a fine-tune that is configured for that task
     timestamps: bool = False  # it generates time tokens
@@ -66,6 +67,7 @@ class LanguageProbe(NamedTuple):
 
     prompt: list[int]
     tokens: Mapping[str, int]
+    row_samples: int | None = None  # if it can tell the language of an utterance from that utterance's rows alone
 
 
 class TimestampProbe(NamedTuple):

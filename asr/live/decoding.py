@@ -2,9 +2,10 @@
 
 import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from asr.audio import SAMPLE_RATE, Samples
 from asr.core.results import Notice, Segment, Span
@@ -27,6 +28,13 @@ AMPLE_VOICE_SECONDS = 1.0  # with this much clear voice, the pipeline's own chec
 EVEN_ODDS = 0.5
 
 
+class Opening(NamedTuple):
+    """The first tokens of a draft."""
+
+    language: str | None
+    hypothesis: Hypothesis
+
+
 @dataclass(frozen=True)
 class Decode:
     """What was heard in a window. Times are on the session's clock."""
@@ -35,7 +43,8 @@ class Decode:
     words: list[Segment]
     warnings: list[Notice]
     needs_retry: bool = False  # a draft that loops, or skips speech
-    openings: list[Hypothesis] = field(default_factory=list)  # of a draft: for each word, the tokens up to its end
+    openings: list[Opening] = field(default_factory=list)  # of a draft: for each word, the tokens up to its end
+    doubted_from: float | None = None  # of a draft: the second from which the language may be changing
 
     def is_speech(self, task: Task) -> bool:
         """Whether these are words, and not a noise that voice activity took for one.
@@ -58,12 +67,10 @@ class Decode:
         return [*self.warnings, *warnings_for(spans)]
 
 
-def continuing(task: Task, language: str | None, earlier_text: str) -> Task:
-    """Return the task for one decode, with warnings of its own, and with the language if that has been heard."""
+def continuing(task: Task, languages: Sequence[str], earlier_text: str) -> Task:
+    """Return the task for one decode, with warnings of its own, and with the languages and the text so far."""
     task = copy.copy(task)
-    task.warnings = []
-    if language:
-        task.language, task.candidates, task.detects_per_window = language, [], False
+    task.warnings, task.earlier_languages = [], languages
     task.continue_from(earlier_text)
     return task
 
@@ -75,13 +82,11 @@ async def decode_as_a_file(task: Task, window: Window, admission: Admission) -> 
     return Decode(window, words, shifted(run.warnings, window.start))
 
 
-async def decode_draft(task: Task, window: Window, final_until: float, opening: Hypothesis | None) -> Decode:
+async def decode_draft(task: Task, window: Window, final_until: float, opening: Opening | None) -> Decode:
     """Decode once, and judge the text after `final_until`. More audio soon mends most faults, so nothing is retried.
 
     `opening` is how an earlier draft from the same start began. The model reads it, which is quicker than writing it.
     """
-    if opening and not task.candidates:  # or else the window may prove to be in other languages
-        task.params = replace(task.params, opening=opening)
     decoders: list[WindowDecoder] = []
 
     def open_window(part: Window) -> WindowDecoder:
@@ -93,7 +98,10 @@ async def decode_draft(task: Task, window: Window, final_until: float, opening: 
     record, needs_retry = SpanRecord(0, window.start), False
     try:
         tracker = LanguageTracker(task, open_window)
-        for decoder, language in [*await tracker.add(window), *await tracker.finish()]:
+        passages = [*await tracker.add(window), *tracker.finish()]
+        if opening and [language for _, language in passages] == [opening.language]:
+            task.params = replace(task.params, opening=opening.hypothesis)
+        for decoder, language in passages:
             part = await decoder.first_attempt(task.with_earlier_text(task.instruction(language), task.earlier_tokens))
             for draft in await draft_segments(task, part):
                 words += split_into_words(to_segment(draft, None, words[-1].end if words else 0), 0)
@@ -104,8 +112,10 @@ async def decode_draft(task: Task, window: Window, final_until: float, opening: 
         for decoder in decoders:
             task.engine.release(decoder.clip, keep=False)  # this very audio will not come again
             decoder.close()
-    unended = [each._replace(ended=False) for each in openings] if len(openings) == len(words) else []
-    return Decode(window, words, [*task.warnings, *warnings_for(record.spans)], needs_retry, unended)
+    is_reusable = len(openings) == len(words) and len(passages) == 1
+    unended = [Opening(passages[0][1], each._replace(ended=False)) for each in openings if is_reusable]
+    warnings = [*task.warnings, *warnings_for(record.spans)]
+    return Decode(window, words, warnings, needs_retry, unended, tracker.doubted_from())
 
 
 def shifted(notices: Iterable[Notice], seconds: float) -> list[Notice]:

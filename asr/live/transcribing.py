@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from asr.core.results import Notice, Segment, Transcript
 from asr.live import agreement
-from asr.live.decoding import Decode, continuing, decode_as_a_file, decode_draft
+from asr.live.decoding import Decode, Opening, continuing, decode_as_a_file, decode_draft
 from asr.live.events import LiveEvent
 from asr.live.language import SETTLING_SECONDS, TELLING_SECONDS, HeardLanguages
 from asr.live.turns import Turn
@@ -16,7 +16,6 @@ from asr.pipeline.admission import Admission
 from asr.pipeline.cutter import MARGIN_FRAMES
 from asr.pipeline.task import Task
 from asr.pipeline.window import MAYBE_SPEECH, SPEECH, Window, frames
-from asr.sampling.params import Hypothesis
 
 # New audio that a draft waits for. A busy engine gets only the drafts that making words final needs.
 STEP_SECONDS = 0.3
@@ -120,15 +119,17 @@ class TurnTranscriber:
             return
         self._languages.note(self._turn.task, decode, SETTLING_SECONDS)
         words = agreement.unheard(decode.words, self._finals[self._passed :])
-        knows_language = not task.candidates or window.speech_seconds() >= TELLING_SECONDS
+        knows_language = not task.candidates or task.earlier_languages or window.speech_seconds() >= TELLING_SECONDS
         can_be_final = knows_language and task.options.word_timestamps
         count = agreement.count_final(words, self._tentative, window.end) if can_be_final else 0
+        if decode.doubted_from is not None:
+            count = min(count, sum(word.end <= decode.doubted_from for word in words))
         self._make_final(words[:count], decode, words[count - 1].end if count else 0)
         self._show(words[count:])
         self._last_draft = asked, decode
         self._trim()
 
-    def _opening(self, window: Window) -> Hypothesis | None:
+    def _opening(self, window: Window) -> Opening | None:
         """Return the last draft's tokens for its final words, but for the last few, if they hold for this window."""
         if self._last_draft is None:
             return None
@@ -206,7 +207,7 @@ class TurnTranscriber:
 
     def _task(self) -> Task:
         task = self._turn.task
-        return continuing(task, self._languages.choose(task, self._turn.window), self._earlier_text)
+        return continuing(task, self._languages.of(task), self._earlier_text)
 
 
 async def _unless(event: asyncio.Event, work: asyncio.Task[None]) -> None:

@@ -40,6 +40,10 @@ def _can_align(model: Model | None) -> bool:
     return has_probe or isinstance(model, CtcFamily)
 
 
+def _can_scout(model: Family | None) -> bool:
+    return bool(model and model.language_probe and model.language_probe.row_samples)
+
+
 class Catalogue:
     """Empty until `build_engine`. Everything is by the name that the model goes by."""
 
@@ -55,6 +59,7 @@ class Catalogue:
         self.infos: dict[str, ModelInfo] = {}
         self.families: dict[str, Family] = {}
         self.detectors: dict[str, Family | None] = {}
+        self.scouts: dict[str, Family | None] = {}  # which find where the language changes within a window
         self.aligners: dict[str, Aligner | None] = {}  # for a given text
         self.word_timers: dict[str, Family | None] = {}  # the aligner, where it also times the model's own words
         self.text_models: dict[str, LoadedModel] = {}
@@ -82,6 +87,7 @@ class Catalogue:
             return
         self.families[name] = loaded.model
         self.detectors[name] = self._detector_for(loaded.model, folder)
+        self.scouts[name] = self._scout_for(name, folder)
         self.aligners[name] = aligner = self._aligner_for(name, folder)
         capabilities = loaded.model.capabilities
         is_wanted = self.settings.aligner is not None or not capabilities.word_times
@@ -112,6 +118,21 @@ class Catalogue:
         if not (isinstance(detector, Family) and detector.language_probe):
             raise OptionError(f"the model {source} cannot tell languages, so it cannot be the detector", "detector")
         return detector
+
+    def _scout_for(self, name: str, folder: Path) -> Family | None:
+        """Return the model's detector if that can scout, or else the default one, unless the settings want none."""
+        detector, can = self.detectors[name], self.families[name].capabilities
+        if _can_scout(detector):
+            return detector
+        is_refused = (self.settings.detector or "").lower() == "none"
+        if not detector or is_refused or can.default_language or len(can.languages) == 1 or not can.transcribes:
+            return None
+        try:
+            scout = self._load(find_model(DEFAULT_DETECTOR, beside=folder)).model
+        except ModelError as error:  # a machine with no network can still transcribe
+            log.warning("The model %s is slow to follow the language without %s: %s", name, DEFAULT_DETECTOR, error)
+            return None
+        return scout if isinstance(scout, Family) and _can_scout(scout) else None
 
     def _aligner_for(self, name: str, folder: Path) -> Aligner | None:
         """Return the aligner of the settings, or one that is loaded anyway. A model with no word times gets one."""

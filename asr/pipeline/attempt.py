@@ -1,5 +1,6 @@
 """One decoding of one window: its tokens, its phrases and its scores."""
 
+import re
 import zlib
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,10 +8,13 @@ from functools import cached_property
 from asr.contract.family import Instruction, Phrase
 from asr.core.options import Options
 from asr.engine.requests import Clip
+from asr.pipeline.pace import english_tokens
 from asr.pipeline.phrasing import timed_phrases
 from asr.pipeline.window import Window
 from asr.sampling.loops import loop_start
 from asr.sampling.params import Hypothesis
+
+_SPOKEN = re.compile(rb"[\w\x80-\xff]")
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,14 @@ class Attempt:
     def indices_in(self, phrase: Phrase) -> list[int]:
         """Return the indices of the phrase's text tokens."""
         return [index for index in range(phrase.first, phrase.stop) if self.token_bytes[index]]
+
+    def paced_tokens(self, phrase: Phrase, punctuation: bool = True) -> float:
+        """Return how many tokens of English take as long to say as the phrase."""
+        pieces = [self.token_bytes[index] for index in self.indices_in(phrase)]
+        count = len(pieces) if punctuation else sum(_SPOKEN.search(piece) is not None for piece in pieces)
+        if self.instruction.translate or self.instruction.language == "en":
+            return count
+        return min(count, english_tokens(self.text(phrase.first, phrase.stop)))
 
     def bounds(self, phrase: Phrase) -> tuple[float, float]:
         """Return the phrase's start and end, in seconds within the window."""

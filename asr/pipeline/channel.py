@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,10 +14,11 @@ from asr.core.results import Notice, Segment
 from asr.engine.requests import Priority
 from asr.pipeline import seams
 from asr.pipeline.admission import LONG_SECONDS, Admission
-from asr.pipeline.cutter import cut_windows
+from asr.pipeline.chinese import CHINESE
+from asr.pipeline.cutter import cut_again, cut_windows
 from asr.pipeline.diagnosis import Diagnosis
 from asr.pipeline.fallback import WindowDecoder, context_tokens
-from asr.pipeline.language import Labelled, LanguageTracker
+from asr.pipeline.language import Labelled, LanguageTracker, check_given_language
 from asr.pipeline.segments import Draft, draft_segments, to_segment
 from asr.pipeline.spans import SpanRecord
 from asr.pipeline.speakers import SpeakerTimeline
@@ -119,7 +120,10 @@ class Channel:
 
     async def _decode(self, job: _WindowJob, previous: _WindowJob | None) -> _WindowJob:
         task, window = self.task, job.decoder.window
-        job.parts = await job.decoder.decode(task.with_earlier_text(task.instruction(job.language), job.context))
+        instruction = task.with_earlier_text(task.instruction(job.language), job.context)
+        job.parts, _ = await asyncio.gather(job.decoder.decode(instruction), check_given_language(task, job.decoder))
+        if previous and job.language in CHINESE:
+            await previous.is_decoded.wait()  # the first text may decide the script
         for part in job.parts:
             job.drafts += await draft_segments(task, part)
             self._report_dropped_hints(part)
@@ -148,10 +152,20 @@ class Channel:
 
         while (windows := await asyncio.to_thread(read_block)) is not None:
             for window in windows:
-                for labelled in await tracker.add(window):
+                for labelled in self._fitting(await tracker.add(window)):
                     yield labelled
-        for labelled in await tracker.finish():
+        for labelled in self._fitting(tracker.finish()):
             yield labelled
+
+    def _fitting(self, labelled: list[Labelled]) -> Iterator[Labelled]:
+        """Cut again the windows whose language has proved to take many tokens."""
+        for decoder, language in labelled:
+            windows = cut_again(decoder.window, self.task.cut_rules(language))
+            if windows and windows[0] is decoder.window:
+                yield decoder, language
+            else:
+                decoder.close()
+                yield from ((self._open(window), language) for window in windows)
 
     def _close_recording(self) -> None:
         with self._reading:  # a cancelled read may not have seen `stop_reading` yet

@@ -12,8 +12,6 @@ from asr.pipeline.window import FRAME_SAMPLES, MAYBE_SPEECH, Window, frames
 MARGIN_FRAMES = frames(0.5)  # kept on both sides of speech, for soft beginnings and endings
 LONG_PAUSE_FRAMES = frames(2.5)  # ends a window
 OWN_WINDOW_FRAMES = frames(5)  # where nothing is skipped, a shorter stretch of non-speech joins the speech beside it
-UTTERANCE_PAUSE_FRAMES = frames(0.15)  # ends a window when each utterance is to have its own
-SHORTEST_UTTERANCE_FRAMES = frames(1.5)
 CUT_FROM = 0.6  # a full window is cut somewhere after this share of its length
 LEAD_IN_SEARCH_FRAMES = frames(0.4)
 
@@ -22,7 +20,6 @@ LEAD_IN_SEARCH_FRAMES = frames(0.4)
 class CutRules:
     max_frames: int
     skips_non_speech: bool = True
-    by_utterance: bool = False
     lead_in_frames: int = 0
 
 
@@ -35,6 +32,15 @@ def cut_windows(
         padded = np.pad(block, (0, -len(block) % FRAME_SAMPLES))  # only the last block can need it
         yield cutter.add(block, detector.probabilities(padded))
     yield cutter.finish()
+
+
+def cut_again(window: Window, rules: CutRules) -> list[Window]:
+    """Return the window in parts that are no longer than these rules allow."""
+    if len(window.voice) <= rules.max_frames:
+        return [window]
+    cutter = Cutter(window.start, rules)
+    cutter.rest = window
+    return cutter.finish()
 
 
 class Cutter:
@@ -97,9 +103,6 @@ class Cutter:
                 return None
             if stop - first >= LONG_PAUSE_FRAMES or (at_end and is_open):
                 return after_margin
-            ends_utterance = stop - first >= UTTERANCE_PAUSE_FRAMES and first >= SHORTEST_UTTERANCE_FRAMES
-            if rules.by_utterance and ends_utterance and not is_open:
-                return min(after_margin, (first + stop) // 2)
         return None
 
     def _take_within_speech(self) -> Window:

@@ -22,9 +22,9 @@ REPEATED_NATS = 3.0
 ONE_ROUND_SECONDS = 1.5  # a loop is written once, which is likely to be right for this much audio
 CUT_TOKENS = 2  # that a cut within speech may add: the model guesses a word on either side
 
-_THREE_TIMES_RUNNING = re.compile(r"\b(\w+ (?:\w+ ){1,11})\1\1")
-_EIGHT_WORDS_AGAIN = re.compile(r"\b((?:\w+ ){8}).*\b\1")
-_SPOKEN = re.compile(rb"[\w\x80-\xff]")
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\s\u3000-\u9fff.,;:!?।，！？\"“”«»()…-]+")
+_THREE_TIMES_RUNNING = re.compile(r"(?<!\S)(\S+ (?:\S+ ){1,11})\1\1")
+_EIGHT_WORDS_AGAIN = re.compile(r"(?<!\S)((?:\S+ ){8}).*(?<!\S)\1")
 
 Stretch = tuple[float, float]  # seconds within the window
 
@@ -81,10 +81,9 @@ class Diagnosis:
         return surprise + MISSING_NATS * missing_seconds + REPEATED_NATS * repeated_seconds
 
     @property
-    def spoken_tokens(self) -> int:
-        """Those of the kept text that are not punctuation."""
-        indices = [index for phrase in self.phrases for index in self.attempt.indices_in(phrase)]
-        return sum(_SPOKEN.search(self.attempt.token_bytes[index]) is not None for index in indices)
+    def spoken_tokens(self) -> float:
+        """Those of the kept text that are not punctuation, counted as English ones."""
+        return sum(self.attempt.paced_tokens(phrase, punctuation=False) for phrase in self.phrases)
 
     # Hallucinations. Text is dropped only where voice activity and a second, independent sign agree that nobody spoke.
 
@@ -153,7 +152,7 @@ class Diagnosis:
     def _bare_texts(self) -> list[str]:
         """Each phrase in lower case and without punctuation, with a space after every word."""
         texts = (self.attempt.text(each.first, each.stop).lower() for each in self.phrases)
-        return ["".join(f"{word} " for word in re.findall(r"\w+", text)) for text in texts]
+        return ["".join(f"{word} " for word in _WORD.findall(text)) for text in texts]
 
     @property
     def is_low_confidence(self) -> bool:
@@ -229,7 +228,7 @@ class Diagnosis:
 
     def _excess_seconds(self, phrase: Phrase, tokens_per_second: float) -> float:
         """Return how much of the speech under a phrase its tokens cannot fill, at this pace."""
-        filled_seconds = len(self.attempt.indices_in(phrase)) / tokens_per_second
+        filled_seconds = self.attempt.paced_tokens(phrase) / tokens_per_second
         return max(0.0, self._speech_seconds(*self.attempt.bounds(phrase)) - filled_seconds)
 
     def _speech_seconds(self, start: float, end: float) -> float:
@@ -260,7 +259,7 @@ def cost_beside(parts: list[Diagnosis], rivals: list[Diagnosis]) -> float:
     return cost
 
 
-def extra_tokens(retry: list[Diagnosis], than: list[Diagnosis]) -> int:
+def extra_tokens(retry: list[Diagnosis], than: list[Diagnosis]) -> float:
     """Return how many more spoken tokens a retry has than other attempts, less those that its own cuts explain."""
     cuts_in_speech = sum(part.attempt.window.voice[0] >= SPEECH for part in retry[1:])
     more_tokens = sum(part.spoken_tokens for part in retry) - sum(part.spoken_tokens for part in than)

@@ -1,50 +1,55 @@
-"""Telling each window's language from its speech. A lasting change is followed, and one odd window is not."""
+"""Following the language through a recording, from one sentence to the next.
+
+A scout, which reads each utterance's rows of a window that is already encoded, proposes where the language changes.
+The detector then hears those passages alone, and the window is cut only where it agrees.
+"""
 
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, groupby
+from itertools import groupby
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from asr.contract.family import Family
 from asr.core.languages import english_name
 from asr.core.results import Notice
-from asr.engine.requests import Clip, ScoreRequest
+from asr.pipeline.detection import Frames, probe_language, utterances
 from asr.pipeline.fallback import WindowDecoder
+from asr.pipeline.language_path import LanguageChain, Path, are_kin
 from asr.pipeline.task import Task
-from asr.pipeline.window import MAYBE_SPEECH, Window, frames
+from asr.pipeline.window import CLEAR_PAUSE_FRAMES, MAYBE_SPEECH, SPEECH, Window, runs
 
 log = logging.getLogger("sayso.checks")
 
-# Windows wait for their language until they hold this much speech, or less if it is clear.
-ENOUGH_SPEECH_SECONDS = 45.0
-MOST_WINDOWS = 8
-CLEAR_SPEECH_SECONDS = 6.0
-TELLING_SPEECH_SECONDS = 2.0
-LASTING_SPEECH_SECONDS = 12.0
+# Passages whose language is not settled wait for more, up to this much.
+MOST_WAITING_SECONDS = 45.0  # of speech
+MOST_WAITING_PASSAGES = 8
+OPENING_SECONDS = 6.0  # of speech, which the first language needs
+SENTENCE_SECONDS = 2.0  # of speech, for which a detector's verdict counts once. It grows with the square root
+TELLING_SECONDS = 1.5  # less speech gets no warning
+# Of the cost of a change.
+EAGER_FACTOR = 0.5  # with `language_per_window`
+LEAD_IN_FACTOR = 0.25  # after a lead-in, which is too short to outweigh more
 # Shares of the probability.
+SCOUT_NOISE = 0.02  # what a scout gives to any language by chance
+CLEAR_FROM = 0.85
 UNSURE_BELOW = 0.5
-STAYS_FROM = 0.3  # a window is in the language so far, if that has this much
-LEFT_BELOW = 0.1  # and it clearly is not, if that has less
-CLEAR_FROM = 0.7
-BRIEF_CHANGE_FROM = 0.95  # for a change of language that has not lasted yet
-HEARD_BEFORE_ODDS = 3.0  # a short utterance is weak evidence for a language that the recording has not had yet
-SHORTEST_PASSAGE_FRAMES = frames(1.2)
-ENDING_FRAMES = frames(8.0)
+DOUBTED_BELOW = 0.3  # in one utterance
+PLAINLY_NOT_BELOW = 0.05
 
 Labelled = tuple[WindowDecoder, str | None]
 
 
 @dataclass(frozen=True)
-class _Heard:
-    decoder: WindowDecoder
-    probabilities: Tensor  # [languages]: all the detector's, so that speech in none of the candidates shows
+class _Passage:
+    """Speech that seems to be in one language: a window, or a part of one."""
 
-    @property
-    def speech_seconds(self) -> float:
-        return self.decoder.window.speech_seconds() + 0.01
+    whole: WindowDecoder
+    bounds: Frames
+    decoder: WindowDecoder
+    probabilities: np.ndarray  # [languages]: all the detector's, so that speech in none of the candidates shows
 
 
 class LanguageTracker:
@@ -52,181 +57,171 @@ class LanguageTracker:
 
     def __init__(self, task: Task, open_window: Callable[[Window], WindowDecoder]) -> None:
         self._task, self._open = task, open_window
-        self._language: str | None = None
-        self._languages_heard: set[str] = set()
-        self._undecided: list[_Heard] = []
-        self._last: WindowDecoder | None = None  # in `_language`, but a change may turn out to have begun within it
+        self._heard = list(task.earlier_languages)  # the latest last
+        self._waiting: list[_Passage] = []
+        self._last_utterances: list[tuple[Window, np.ndarray]] = []  # with the scout's probabilities
+        self._last_label: str | None = None
 
     async def add(self, window: Window) -> list[Labelled]:
-        decoder = self._open(window)
-        if not self._task.candidates:
-            return [(decoder, self._task.language)]
-        if not (self._language or self._undecided or window.speech_seconds(threshold=MAYBE_SPEECH)):
-            return [(decoder, "en" if "en" in self._task.candidates else self._task.candidates[0])]  # silence has none
-        heard = await self._hear(decoder)
-        self._undecided.append(heard)
-        if self._task.detects_per_window:
-            language = self._choose([self._undecided.pop()])
-            self._report_other_languages([heard], language)
-            return [(decoder, language)]
-        if self._language and self._shares([heard])[self._language] >= STAYS_FROM:
-            return await self._settle(self._language)
-        if self._is_clear(self._undecided):
-            return await self._settle(self._choose(self._undecided))
-        speech_seconds = sum(each.speech_seconds for each in self._undecided)
-        if speech_seconds >= ENOUGH_SPEECH_SECONDS or len(self._undecided) >= MOST_WINDOWS:
-            return await self._settle(self._language or self._choose(self._undecided))
-        return []
+        task, decoder = self._task, self._open(window)
+        if not task.candidates:
+            return [(decoder, task.language)]
+        if not (self._heard or self._waiting or window.speech_seconds(threshold=MAYBE_SPEECH)):
+            return [(decoder, "en" if "en" in task.candidates else task.candidates[0])]  # silence has none
+        self._waiting += await self._passages(decoder)
+        languages, is_settled = self._best_path()
+        speech_seconds = _speech_seconds([each.decoder.window for each in self._waiting]).sum()
+        has_waited = speech_seconds >= MOST_WAITING_SECONDS or len(self._waiting) >= MOST_WAITING_PASSAGES
+        return self._settle(languages) if is_settled or has_waited else []
 
-    async def finish(self) -> list[Labelled]:
-        """Settle the windows that still wait. A change too late to have lasted counts if it is clear."""
-        labelled: list[Labelled] = []
-        if self._undecided:
-            language, _ = self._best(self._undecided)
-            began_earlier = self._last and await self._language_of_ending(self._last.window) == language
-            is_change = self._language and (began_earlier or self._clear_language(self._undecided))
-            labelled = await self._settle(language if is_change else self._language or self._choose(self._undecided))
-        if not (self._last and self._language):
-            return labelled
-        ending_language = await self._language_of_ending(self._last.window)
-        if ending_language and ending_language != self._language:
-            return labelled + await self._divide(self._last, self._language, ending_language)
-        return [*labelled, (self._last, self._language)]
+    def finish(self) -> list[Labelled]:
+        return self._settle(self._best_path().languages) if self._waiting else []
 
-    async def _language_of_ending(self, window: Window) -> str | None:
-        """Return the language of a long window's last seconds, if it is clear. The detector goes by its start."""
-        if len(window.voice) <= ENDING_FRAMES * (1 if window.lead_in_frames else 2):  # a short clip is spared this
+    def doubted_from(self) -> float | None:
+        """Return the second from which the last window's speech may be turning to another language."""
+        if not (self._task.scout and self._last_utterances and self._heard):
             return None
-        language, share = self._best(
-            await self._sample([window.part(len(window.voice) - ENDING_FRAMES, len(window.voice))])
-        )
-        return language if share >= UNSURE_BELOW else None
+        windows, probabilities = zip(*self._last_utterances, strict=True)
+        chain = self._chain(self._task.scout)
+        if chain.current not in chain.codes:
+            return None
+        shares = chain.shares(np.array(probabilities), _speech_seconds(windows))[:, chain.codes.index(chain.current)]
+        doubted = runs(shares < DOUBTED_BELOW)
+        return windows[doubted[-1][0]].start if doubted and doubted[-1][1] == len(windows) else None
 
-    def _is_clear(self, windows: Sequence[_Heard]) -> bool:
-        speech_seconds = sum(each.speech_seconds for each in windows)
-        if self._language and speech_seconds < LASTING_SPEECH_SECONDS:
-            return speech_seconds >= CLEAR_SPEECH_SECONDS and self._best(windows)[1] >= BRIEF_CHANGE_FROM
-        return speech_seconds >= CLEAR_SPEECH_SECONDS and self._clear_language(windows) is not None
+    async def _passages(self, whole: WindowDecoder) -> list[_Passage]:
+        """Return the window as it is, or its parts where the language may change within it."""
+        task, window, scout = self._task, whole.window, self._task.scout
+        assert task.detector
+        parts, everything = utterances(window), (0, len(window.voice))
+        of_whole = None
+        if scout:
+            of_whole, *of_parts = await probe_language(task, scout, whole.clip, [None, *parts])
+            self._last_utterances = [(window.part(*part), own) for part, own in zip(parts, of_parts, strict=True)]
+            parts = self._proposed_passages(scout, window, parts, np.array(of_parts))
+        parts = [(first, stop) for first, stop in parts if stop > window.lead_in_frames] or [everything]
+        if parts == [everything] and scout is task.detector and of_whole is not None:
+            return [_Passage(whole, everything, whole, of_whole)]
+        decoders = [whole if part == everything else self._open(window.part(*part)) for part in parts]
+        heard = await asyncio.gather(*(probe_language(task, task.detector, each.clip, [None]) for each in decoders))
+        return [_Passage(whole, *each, own) for *each, [own] in zip(parts, decoders, heard, strict=True)]
 
-    async def _settle(self, language: str) -> list[Labelled]:
-        """Give the waiting windows their language. The last of them waits on, for the one after it."""
-        self._report_other_languages(self._undecided, language)
-        decoders = [each.decoder for each in self._undecided]
-        before, last = self._language, self._last
-        self._undecided, self._language, self._last = [], language, decoders[-1]
-        if not (last and before):
-            return [(decoder, language) for decoder in decoders[:-1]]
-        if language == before:
-            return [(decoder, language) for decoder in [last, *decoders[:-1]]]
-        log.debug("%.1f s: the language changes from %s to %s", decoders[0].window.start, before, language)
-        labelled = await self._divide(last, before, language)
-        if labelled[-1][1] == before:  # the change came later
-            labelled += await self._divide(decoders.pop(0), before, language)
-        labelled += [(decoder, language) for decoder in decoders]
-        self._last = labelled.pop()[0] if labelled[-1][1] == language else None
+    def _proposed_passages(
+        self, scout: Family, window: Window, parts: list[Frames], probabilities: np.ndarray
+    ) -> list[Frames]:
+        """Join the utterances that the scout takes to be in one language."""
+        seconds = _speech_seconds([utterance for utterance, _ in self._last_utterances])
+        chain = self._chain(scout, probabilities, seconds)
+        chain = replace(chain, allowed=chain.codes, current=None)
+        # It misses more than the detector does, so it is not to allow for accents. A change likes a long pause.
+        evidence = chain.evidence(chain.shares(probabilities + SCOUT_NOISE, np.zeros(len(parts))), seconds)
+        factors = [self._eagerness * (1.5 - _pause_frames_at(window, first) / CLEAR_PAUSE_FRAMES) for first, _ in parts]
+        if window.lead_in_frames:
+            factors[1] = LEAD_IN_FACTOR
+        languages = chain.best_path(evidence, factors).languages
+        groups = [[part for part, _ in run] for _, run in groupby(zip(parts, languages, strict=True), lambda x: x[1])]
+        return [(group[0][0], group[-1][1]) for group in groups]
+
+    def _best_path(self) -> Path:
+        chain, shares, seconds = self._weigh_waiting()
+        evidence = chain.evidence(shares, np.sqrt(seconds / SENTENCE_SECONDS))
+        languages, is_settled = chain.best_path(evidence, [self._eagerness] * len(seconds))
+        own_shares = shares[range(len(shares)), [chain.codes.index(language) for language in languages]]
+        is_clear_opening = seconds.sum() >= OPENING_SECONDS and np.average(own_shares, weights=seconds) >= CLEAR_FROM
+        return Path(languages, is_settled and bool(self._heard or is_clear_opening))
+
+    def _weigh_waiting(self) -> tuple[LanguageChain, np.ndarray, np.ndarray]:
+        assert self._task.detector
+        probabilities = np.array([each.probabilities for each in self._waiting])
+        seconds = _speech_seconds([each.decoder.window for each in self._waiting])
+        chain = self._chain(self._task.detector, probabilities, seconds)
+        return chain, chain.shares(probabilities, seconds), seconds
+
+    def _settle(self, languages: Sequence[str]) -> list[Labelled]:
+        """Give the waiting passages their languages. Those of one window and one language are joined again."""
+        self._report_doubts(languages)
+        labelled: list[Labelled] = []
+        by_window = groupby(zip(self._waiting, languages, strict=True), lambda pair: (pair[0].whole, pair[1]))
+        for (whole, language), run in by_window:
+            passages = [passage for passage, _ in run]
+            first, stop = passages[0].bounds[0], passages[-1].bounds[1]
+            if language != self._last_label:
+                first = max(first, whole.window.lead_in_frames)  # the lead-in is in the language before
+                log.debug("%.1f s: the language is %s", whole.window.part(first, stop).start, language)
+            elif first == whole.window.lead_in_frames:
+                first = 0
+            opened = {each.bounds: each.decoder for each in passages} | {(0, len(whole.window.voice)): whole}
+            labelled.append((opened.get((first, stop)) or self._open(whole.window.part(first, stop)), language))
+            self._heard = [*(each for each in self._heard if each != language), language]
+            self._last_label = language
+        unused = {decoder for each in self._waiting for decoder in (each.whole, each.decoder)}
+        for decoder in unused - {decoder for decoder, _ in labelled}:
+            decoder.close()
+        self._waiting = []
         return labelled
 
-    async def _divide(self, decoder: WindowDecoder, before: str, after: str) -> list[Labelled]:
-        """Cut a window at the pause that best separates its speech in the one language from that in the other."""
-        window, cuts = decoder.window, [decoder.window.lead_in_frames]
-        for first, stop in window.pauses():
-            if cuts[-1] + SHORTEST_PASSAGE_FRAMES <= first and stop <= len(window.voice) - SHORTEST_PASSAGE_FRAMES:
-                cuts.append((first + stop) // 2)
-        leads = []  # of the earlier language in each passage, as seconds
-        for heard in await self._sample(window.split(cuts[1:])):
-            shares = self._shares([heard])
-            leads.append(
-                heard.speech_seconds * (shares[before] - shares[after]) / (shares[before] + shares[after] + 1e-9)
-            )
-        totals = [0.0, *accumulate(leads)]
-        count = totals.index(max(totals))
-        if count in (0, len(leads)):
-            return [(decoder, before if count else after)]
-        decoder.close()
-        first_part, second_part = window.split([cuts[count]])
-        return [(self._open(first_part), before), (self._open(second_part), after)]
+    def _report_doubts(self, languages: Sequence[str]) -> None:
+        task, (chain, shares, seconds) = self._task, self._weigh_waiting()
+        if len(self._waiting) == 1 and not self._heard:  # it must not vouch for itself
+            shares = self._chain(task.detector).shares(self._waiting[0].probabilities[None], seconds)
+        if not task.language_probabilities:
+            overall = np.average(shares, axis=0, weights=seconds)
+            task.language_probabilities = dict(zip(chain.codes, overall.tolist(), strict=True))
+        for passage, own, speech_seconds, taken in zip(self._waiting, shares, seconds, languages, strict=True):
+            is_doubted = own[chain.codes.index(taken)] < UNSURE_BELOW or taken not in task.model.capabilities.languages
+            if is_doubted and speech_seconds >= TELLING_SECONDS:
+                likeliest = chain.codes[own.argmax()] if own.max() >= UNSURE_BELOW else None
+                _warn(task, passage.decoder.window, likeliest, f"was taken to be {english_name(taken)}")
 
-    async def _sample(self, windows: Sequence[Window]) -> list[_Heard]:
-        """Hear stretches that are not to be decoded as they are."""
-        decoders = [self._open(replace(window, lead_in_frames=0)) for window in windows]
-        heard = await asyncio.gather(*map(self._hear, decoders))
-        for decoder in decoders:
-            decoder.close()
-        return heard
+    def _chain(
+        self, detector: Family | None, probabilities: np.ndarray | None = None, seconds: np.ndarray | None = None
+    ) -> LanguageChain:
+        """Return the chain for a detector. At the start, the language of most of this speech counts as known."""
+        assert detector and detector.language_probe
+        task, codes = self._task, tuple(detector.language_probe.tokens)
+        is_only_a_label = not (task.model.capabilities.takes_language or task.options.languages)
+        known = {*self._heard, *(task.candidates if task.options.languages else ())}
+        chain = LanguageChain(codes, codes if is_only_a_label else {*task.candidates}, known, *self._heard[-1:])
+        if known or probabilities is None or seconds is None:
+            return chain
+        return replace(chain, known={codes[np.argmax(seconds @ chain.shares(probabilities, seconds))]})
 
-    async def _hear(self, decoder: WindowDecoder) -> _Heard:
-        task, clip = self._task, decoder.clip
-        assert task.detector and task.detector.language_probe
-        probe = task.detector.language_probe
-        if task.detector is not task.model:
-            clip = Clip(task.detector, clip.samples[: task.detector.encoder.max_samples], priority=clip.priority)
+    @property
+    def _eagerness(self) -> float:
+        return EAGER_FACTOR if self._task.options.language_per_window else 1.0
 
-        async def detect() -> list[float]:
-            scores = await task.ask(ScoreRequest(clip, probe.prompt, logits_at=[len(probe.prompt) - 1]))
-            return scores.logits[0][list(probe.tokens.values())].softmax(0).tolist()
 
-        try:
-            probabilities = await task.checkpoint.answer(clip, "language", detect)
-        finally:
-            if clip is not decoder.clip:
-                task.engine.release(clip, keep=False)
-        return _Heard(decoder, torch.tensor(probabilities))
+async def check_given_language(task: Task, decoder: WindowDecoder) -> None:
+    """Warn if the speech is plainly not in the language that the model is told."""
+    given, window, detector = task.language, decoder.window, task.detector
+    if not (given and task.options.language and task.model.capabilities.takes_language):
+        return
+    if not (detector and detector.language_probe and given in detector.language_probe.tokens):
+        return
+    if window.clear_seconds() < TELLING_SECONDS:
+        return
+    chain = LanguageChain(tuple(detector.language_probe.tokens), allowed=[given], known=[given])
+    [shares] = chain.shares(await probe_language(task, detector, decoder.clip, [None]), _speech_seconds([window]))
+    likeliest = chain.codes[shares.argmax()]
+    if shares[chain.codes.index(given)] < PLAINLY_NOT_BELOW and not are_kin(given, likeliest):
+        remark = f"was given as {english_name(given)}. That names what is spoken, and does not translate"
+        _warn(task, window, likeliest if shares.max() >= UNSURE_BELOW else None, remark)
 
-    def _shares(self, windows: Sequence[_Heard]) -> dict[str, float]:
-        """Return each language's probability, with each window counting for as much speech as it holds."""
-        assert self._task.detector and self._task.detector.language_probe
-        codes = self._task.detector.language_probe.tokens
-        prior = torch.tensor([HEARD_BEFORE_ODDS if code in self._languages_heard else 1.0 for code in codes])
-        weighted = prior * sum(each.speech_seconds * each.probabilities for each in windows)
-        return dict(zip(codes, (weighted / weighted.sum()).tolist(), strict=True))
 
-    def _best(self, windows: Sequence[_Heard]) -> tuple[str, float]:
-        shares = self._shares(windows)
-        language = max(self._task.candidates, key=shares.__getitem__)
-        return language, shares[language]
+def _warn(task: Task, window: Window, likeliest: str | None, remark: str) -> None:
+    """Add a warning, or lengthen the same one of the window before."""
+    message = f"the language {f'sounds like {english_name(likeliest)}' if likeliest else 'is unclear'}, "
+    if likeliest and likeliest not in task.model.capabilities.languages:
+        message += f"which the model {task.name} lacks{task.advice_for(likeliest)}"
+    else:
+        message += f"but {remark}"
+    task.warn_of(Notice("uncertain_language", message, window.start, window.end))
 
-    def _unknown_language(self, windows: Sequence[_Heard]) -> str | None:
-        """Return the language of the speech, if it is likely to be one that the model lacks."""
-        shares, known = self._shares(windows), self._task.model.capabilities.languages
-        unknown = {code: share for code, share in shares.items() if code not in known}
-        is_telling = sum(each.speech_seconds for each in windows) > 1
-        is_likely = sum(unknown.values()) > UNSURE_BELOW
-        return max(unknown, key=unknown.__getitem__) if is_telling and is_likely else None
 
-    def _clear_language(self, windows: Sequence[_Heard]) -> str | None:
-        """Return the likeliest language, if it is clear by itself, or clearly not the language so far."""
-        language, share = self._best(windows)
-        is_telling = sum(each.speech_seconds for each in windows) >= TELLING_SPEECH_SECONDS
-        has_left = self._language and self._shares(windows)[self._language] < LEFT_BELOW
-        return language if is_telling and share >= (UNSURE_BELOW if has_left else CLEAR_FROM) else None
+def _speech_seconds(windows: Sequence[Window]) -> np.ndarray:
+    return np.array([window.speech_seconds() + 0.01 for window in windows])
 
-    def _report_other_languages(self, windows: Sequence[_Heard], taken: str) -> None:
-        """Warn of windows that sound like a language which the model lacks, or like another than the one taken."""
-        task = self._task
-        for language, run in groupby(
-            windows, lambda each: self._unknown_language([each]) or self._clear_language([each])
-        ):
-            if language is None or language == taken:
-                continue
-            message = f"the language sounds like {english_name(language)}"
-            if language in task.model.capabilities.languages:
-                message += f", but was taken to be {english_name(taken)}; language_per_window follows every change"
-            else:
-                message += f", which the model {task.name} lacks{task.advice_for(language)}"
-            alike = [heard.decoder.window for heard in run]
-            task.warnings.append(Notice("uncertain_language", message, alike[0].start, alike[-1].end))
 
-    def _choose(self, windows: Sequence[_Heard]) -> str:
-        """Return the likeliest of the task's candidates, with a warning if it is in doubt."""
-        shares, (language, share) = self._shares(windows), self._best(windows)
-        start, end = windows[0].decoder.window.start, windows[-1].decoder.window.end
-        log.debug("%.1f-%.1f s: the language is %s, at %.2f", start, end, language, share)
-        is_telling = sum(each.speech_seconds for each in windows) > 1
-        if share < UNSURE_BELOW and is_telling and not self._unknown_language(windows):
-            likeliest = max(shares, key=shares.__getitem__)
-            doubt = "is unclear" if language == likeliest else f"sounds like {english_name(likeliest)}"
-            message = f"the language {doubt}, but was taken to be {english_name(language)}"
-            self._task.warnings.append(Notice("uncertain_language", message, start, end))
-        self._task.language_probabilities = self._task.language_probabilities or shares
-        self._languages_heard.add(language)
-        return language
+def _pause_frames_at(window: Window, frame: int) -> int:
+    around = window.voice[max(0, frame - CLEAR_PAUSE_FRAMES // 2) : frame + CLEAR_PAUSE_FRAMES // 2]
+    return int(np.count_nonzero(around < SPEECH))

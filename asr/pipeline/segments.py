@@ -11,11 +11,12 @@ from asr.core.results import Notice, Segment, Word
 from asr.engine.requests import Clip
 from asr.pipeline.alignment import time_words, within_speech
 from asr.pipeline.attempt import Attempt
+from asr.pipeline.chinese import convert_script
 from asr.pipeline.diagnosis import Diagnosis
 from asr.pipeline.forcing import force
 from asr.pipeline.task import Task
 from asr.pipeline.window import FRAME_SECONDS, Window, frames
-from asr.pipeline.words import TokenWord, convert_script, group_words, is_unspaced
+from asr.pipeline.words import TokenWord, group_words, is_unspaced
 
 SEGMENT_PAUSE_FRAMES = frames(0.35)  # ends a segment, when the model gives no times
 PUNCTUATION_PULL_SECONDS = 1.0  # how far such an end may move to fall on punctuation
@@ -99,8 +100,7 @@ def _drafts_of(task: Task, attempt: Attempt, phrase: Phrase) -> list[Draft]:
     if not words:
         return []
     words[-1].text = words[-1].text.rstrip()
-    script = task.scripts.get(attempt.instruction.language or "")
-    if script and not attempt.instruction.translate:
+    if script := task.script_for(attempt.instruction.language, attempt.text()):
         convert_script(words, script)
     if task.spelling:
         task.spelling.respell(words)

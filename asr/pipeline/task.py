@@ -17,10 +17,14 @@ from asr.engine.engine import EngineThread
 from asr.engine.requests import Clip, GenerateOutput, Request
 from asr.engine.runners.speech import SpeechRunner
 from asr.pipeline.checkpoint import Checkpoint
+from asr.pipeline.chinese import CHINESE, script_of
 from asr.pipeline.cutter import CutRules
 from asr.pipeline.hotwords import compile_hotwords
+from asr.pipeline.pace import longest_window_seconds
 from asr.pipeline.window import FRAME_SAMPLES, FRAME_SECONDS, frames
 from asr.sampling.params import SamplingParams
+
+SAME_WARNING_SECONDS = 60.0
 
 _SHARED_WITH_PARAMS = {field.name for field in fields(SamplingParams)} & {field.name for field in fields(Options)}
 _SEARCH_OPTIONS = sorted(_SHARED_WITH_PARAMS - {"max_tokens", "seed"})
@@ -43,27 +47,29 @@ class Task:
         engine: EngineThread,
         models: Mapping[str, Family],
         name: str,
-        detector: Family | None,
         options: Options,
+        detector: Family | None = None,
+        scout: Family | None = None,
         aligner: Family | None = None,
     ) -> None:
         self.engine = engine
         self.name = name
         self.model = models[name]
         self.detector = detector
+        self.scout = scout  # finds where the language changes within a window
         self.aligner = aligner  # another model, which times the words
         self._models = models
         self.options = options = _as_trained(options, self.model.capabilities)
         self.warnings: list[Notice] = []
         self.checkpoint = Checkpoint()
         self.earlier_tokens: list[int] = []
+        self.earlier_languages: Sequence[str] = ()  # of live audio, the latest last
         self.language_probabilities: Mapping[str, float] = {}  # as first detected
 
         self._refuse_what_it_cannot_do()
         given = [parse_language(each) for each in filter(None, (options.language, *options.languages))]
-        self.scripts = {language.code: language.script for language in given}
+        self.scripts = {language.code: language.script for language in given if language.script}
         self.language, self.candidates = self._languages([language.code for language in given])
-        self.detects_per_window = options.language_per_window and bool(self.candidates)
         self._hotwords, self._hint_tokens = self._hotwords_for_prompt(), self._prompt_tokens()
         hotwords = compile_hotwords(self.model, options.hotwords, options.hotword_weight) if options.hotwords else None
         self.spelling = hotwords.spelling if hotwords else None
@@ -91,6 +97,28 @@ class Task:
         assert isinstance(runner, SpeechRunner)
         request = runner.request(clip, instruction, replace(self.params, **search), is_retry)
         return await self.checkpoint.generation(clip, (instruction, search), partial(self.ask, request))
+
+    def warn_of(self, notice: Notice) -> None:
+        """Add a warning about a stretch of audio, or lengthen the same one about the stretch before."""
+        for index, earlier in enumerate(self.warnings):
+            if (
+                earlier.message == notice.message
+                and 0 <= (notice.end or 0) - (earlier.end or 0) <= SAME_WARNING_SECONDS
+            ):
+                self.warnings[index] = replace(earlier, end=notice.end)
+                return
+        self.warnings.append(notice)
+
+    def script_for(self, language: str | None, text: str) -> str | None:
+        """Return the recording's script for Chinese: as given, as in the hints, the model's, or else this text's."""
+        if language not in CHINESE or self.options.task == "translate":
+            return None
+        if language not in self.scripts:
+            hints = " ".join([self.options.prompt or "", *self.options.hotwords[:100]])
+            usual = self.model.capabilities.chinese_script if language == "zh" else None
+            if script := script_of(hints) or usual or script_of(text):
+                self.scripts[language] = script
+        return self.scripts.get(language)
 
     def advice_for(self, language: str) -> str:
         """Return the end of a message that names the models which know this language, if any does."""
@@ -120,7 +148,7 @@ class Task:
         if text and self.model.capabilities.context_tokens:
             self.earlier_tokens = self.model.tokenise(f" {text.strip()}")
 
-    def cut_rules(self) -> CutRules:
+    def cut_rules(self, language: str | None = None) -> CutRules:
         """Return how to cut. Windows overlap only if words and their times can join them, so not in a translation.
 
         Nor if each is shown the text before it: hearing words that it has just read makes a model loop or skip.
@@ -129,10 +157,10 @@ class Task:
         reads_on = options.condition_on_previous_text and can.context_tokens
         overlaps = can.word_times and options.task == "transcribe" and not reads_on
         max_frames = min(each.encoder.max_samples for each in (self.model, self.aligner) if each) // FRAME_SAMPLES
+        fitting_seconds = longest_window_seconds(self.model, self.instruction(language or self.language))
         return CutRules(
-            max_frames=frames(min(max_frames * FRAME_SECONDS, self.model.thresholds.window_seconds)),
+            max_frames=frames(min(max_frames * FRAME_SECONDS, self.model.thresholds.window_seconds, fitting_seconds)),
             skips_non_speech=self.options.vad,
-            by_utterance=self.detects_per_window,
             lead_in_frames=frames(self.model.thresholds.lead_in_seconds) if overlaps else 0,
         )
 

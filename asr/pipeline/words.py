@@ -1,18 +1,16 @@
 """Grouping tokens into words."""
 
 import codecs
-import functools
 import re
 import unicodedata
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from asr.pipeline.attempt import Attempt
 
 # Scripts written without spaces: Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han. There, each token is a word.
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
 _OPENING = ("Ps", "Pi")
-_CONVERSIONS = {"Hans": "t2s", "Hant": "s2t"}
 
 
 class Token(NamedTuple):
@@ -67,24 +65,3 @@ def _begins_word(before: str, text: str, is_spoken: bool) -> bool:
     if text[0].isspace() or unicodedata.category(text[0]) in _OPENING:
         return True
     return is_spoken and (is_unspaced(text) or _UNSPACED.search(before) is not None)
-
-
-def convert_script(words: list[TokenWord], script: str) -> None:
-    """Rewrite Chinese in one script. The words are converted together, since the choice can depend on neighbours."""
-    convert = converter(script).convert
-    text = "".join(word.text for word in words)
-    converted = convert(text)
-    for word in words:
-        if len(converted) == len(text):
-            length = len(word.text)
-            word.text, converted, text = converted[:length], converted[length:], text[length:]
-        else:
-            word.text = convert(word.text)
-
-
-@functools.cache
-def converter(script: str) -> Any:
-    """Return OpenCC's converter into Hans or Hant."""
-    import opencc
-
-    return opencc.OpenCC(_CONVERSIONS[script])

@@ -20,10 +20,8 @@ def test_all_speech_is_exactly_one_windows_own_on_the_recordings_clock(seed):
     lengths = random.choice([1, 5, 12, 40, 100, 400, 900, 1500], 16)
     voice = np.repeat(np.resize([seed % 2, 1 - seed % 2], len(lengths)), lengths).astype(np.float32)
     samples = random.standard_normal(len(voice) * FRAME_SAMPLES, dtype=np.float32)
-    skips, by_utterance, has_lead_in = random.random(3) < [0.5, 0.3, 0.8]
-    rules = CutRules(
-        max_frames=MAX_FRAMES, skips_non_speech=skips, by_utterance=by_utterance, lead_in_frames=47 * has_lead_in
-    )
+    skips, has_lead_in = random.random(2) < [0.5, 0.8]
+    rules = CutRules(max_frames=MAX_FRAMES, skips_non_speech=skips, lead_in_frames=47 * has_lead_in)
     windows = cut(samples, voice, int(random.integers(20, 900)), rules)
 
     times_owned = np.zeros(len(voice))

@@ -22,9 +22,9 @@ from asr.layers.checkpoint import WEIGHT_FILES, Checkpoint
 from asr.layers.weights import Weights
 from asr.models.whisper.configured import Configured, read_configured
 from asr.models.whisper.decoding import WhisperBeams, WhisperRules
+from asr.models.whisper.measured import measured
 from asr.models.whisper.network import ROW_SAMPLES, WhisperDecoder, WhisperEncoder
 from asr.models.whisper.published import HUB_IDS, original_of
-from asr.models.whisper.sparse_padding import register_rows
 from asr.models.whisper.vocabulary import TIMESTAMP_SECONDS, Vocabulary
 from asr.sampling.params import TokenRules
 
@@ -62,7 +62,7 @@ class Whisper(DecoderFamily):
 
     @classmethod
     def suits_int8(cls, checkpoint: Checkpoint) -> bool:
-        return register_rows(checkpoint) is not None
+        return measured(checkpoint) is not None
 
     @classmethod
     def published_capabilities(cls, short_name: str) -> Capabilities:
@@ -75,7 +75,8 @@ class Whisper(DecoderFamily):
         config = weights.checkpoint.settings("config.json")
         generation = config | weights.checkpoint.settings("generation_config.json")
         self.vocabulary = Vocabulary(weights.checkpoint.tokenizer_folder, config["vocab_size"])
-        self.encoder = WhisperEncoder(weights, config, register_rows(weights.checkpoint) if sparse_padding else None)
+        known = measured(weights.checkpoint)
+        self.encoder = WhisperEncoder(weights, config, known.register_rows if known and sparse_padding else None)
         self.decoder = WhisperDecoder(weights, config)
         self.multilingual = generation.get("is_multilingual", self.vocabulary.end > _ENGLISH_END_TOKEN)
         self.non_speech_tokens = generation.get("suppress_tokens") or []
@@ -91,7 +92,9 @@ class Whisper(DecoderFamily):
         pruned = config["decoder_layers"] < config["encoder_layers"]
         self.capabilities = _capabilities(languages, pruned, self.decoder.max_positions)
         if self.multilingual:
-            self._follow(read_configured(generation, self.vocabulary))
+            self._follow(read_configured(generation, self.vocabulary), is_scout=bool(known and known.is_scout))
+        if known:  # a fine-tune may have been taught one script
+            self.capabilities = replace(self.capabilities, chinese_script="Hans")
         if not self.vocabulary.timestamps:
             self.capabilities = replace(self.capabilities, timestamps=False)
         elif not generation.get("return_timestamps"):
@@ -139,13 +142,14 @@ class Whisper(DecoderFamily):
         before = self._task_tokens(instruction, timestamps=False)
         return AlignmentProbe(before, [self.vocabulary.end], self.alignment_heads, ROW_SAMPLES)
 
-    def _follow(self, configured: Configured) -> None:
+    def _follow(self, configured: Configured, is_scout: bool) -> None:
         """Take on a fine-tune's language and task. Its language may be one that it has added, which has no code."""
         languages = self.vocabulary.languages
         code = next((code for code, token in languages.items() if token == configured.language_token), None)
         is_added = configured.language_token is not None and code is None
         self._language_token = configured.language_token or languages.get("en", self.vocabulary.start + 1)
-        self.language_probe = None if is_added else LanguageProbe([self.vocabulary.start], languages)
+        probe = LanguageProbe([self.vocabulary.start], languages, ROW_SAMPLES if is_scout else None)
+        self.language_probe = None if is_added else probe
         self.capabilities = replace(
             self.capabilities,
             default_language=code,

@@ -1,27 +1,21 @@
-"""Which rows of a 30 s window Whisper's encoder computes for a shorter clip, and for which checkpoints.
+"""Which rows of a 30 s window Whisper's encoder computes for a shorter clip.
 
 The padding cannot be left out, nor stored: the model gathers what it has heard there, the language above all. But most
 of its rows are alike, so a sample of them can stand for the rest. The others, which the model uses as registers, are
-listed for each checkpoint in measured.json, which `python -m benchmarks.padding` writes.
+known for each checkpoint that has been measured.
 """
 
 import functools
-import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
-import xxhash
 from torch import Tensor
 
 from asr.kernels.pages import Repeated
-from asr.layers.checkpoint import Checkpoint
 
-MEASURED = Path(__file__).with_name("measured.json")
 MARGIN_ROWS = 25  # half a second of padding, where the model finds that the speech has ended
 REPEATS = 24  # the rows that each one of the sample stands for
-FINGERPRINT_ROWS = 4
 
 
 class ComputedRows(NamedTuple):
@@ -52,23 +46,3 @@ class SparsePadding:
         positions = torch.cat([torch.arange(own_rows), registers, sample])
         sources = positions.clamp(max=own_rows) + (positions == self._window_rows - 1)
         return ComputedRows(positions, sources, own_rows + 2, Repeated(len(sample), REPEATS))
-
-
-def register_rows(checkpoint: Checkpoint) -> list[int] | None:
-    """Return the checkpoint's registers, or None if the approximations have not been measured on it."""
-    entry = json.loads(MEASURED.read_bytes()).get(fingerprint(checkpoint))
-    return entry and entry["register_rows"]
-
-
-def fingerprint(checkpoint: Checkpoint) -> str:
-    """Return a digest that any fine-tuning changes, and that a conversion to float16 or to int8 does not."""
-    config, digest = checkpoint.settings("config.json"), xxhash.xxh3_64()
-    for side in ("encoder", "decoder"):
-        for part in ("self_attn.q_proj", "self_attn.v_proj", "fc1"):
-            name = f"model.{side}.layers.{config.get(f'{side}_layers', 0) - 1}.{part}.weight"
-            if name in checkpoint:
-                rows = checkpoint.tensors[name]()[:FINGERPRINT_ROWS].float()
-                digest.update(
-                    (rows * (127 / rows.abs().amax(1, keepdim=True))).round().to(torch.int8).numpy().tobytes()
-                )
-    return digest.hexdigest()

@@ -1,0 +1,64 @@
+"""Asking a detector which language a window is in, or each of its utterances."""
+
+import asyncio
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from asr.contract.family import Family
+from asr.engine.requests import Clip, ScoreRequest
+from asr.pipeline.task import Task
+from asr.pipeline.window import FRAME_SAMPLES, SPEECH, Window, frames
+
+SHORTEST_UTTERANCE_SECONDS = 0.4  # of speech
+LONGEST_UTTERANCE_FRAMES = frames(4)
+SHORTEST_PAUSE_FRAMES = 3
+
+Frames = tuple[int, int]  # the first, and the one after the last
+
+
+def utterances(window: Window) -> list[Frames]:
+    """Divide a window at its pauses, and long speech at its quietest moments. A lead-in is a part of its own."""
+    cuts, length = [window.lead_in_frames], len(window.voice)
+    for first, stop in window.pauses(SHORTEST_PAUSE_FRAMES, below=SPEECH):
+        sides = window.part(cuts[-1], max(first, cuts[-1])), window.part(stop, length)
+        if min(side.speech_seconds() for side in sides) >= SHORTEST_UTTERANCE_SECONDS:
+            cuts.append((first + stop) // 2)
+    parts = [part for bounds in pairwise([*cuts, length]) for part in _halved(window, *bounds)]
+    return [(0, window.lead_in_frames), *parts] if window.lead_in_frames else parts
+
+
+def _halved(window: Window, first: int, stop: int) -> list[Frames]:
+    spoken = first + np.flatnonzero(window.voice[first:stop] >= SPEECH)
+    if len(spoken) <= LONGEST_UTTERANCE_FRAMES:
+        return [(first, stop)]
+    cut = window.best_cut(int(spoken[len(spoken) // 4]), int(spoken[-len(spoken) // 4]))
+    return _halved(window, first, cut) + _halved(window, cut, stop)
+
+
+async def probe_language(task: Task, detector: Family, clip: Clip, parts: Sequence[Frames | None]) -> np.ndarray:
+    """Return the probabilities of the detector's languages for these parts of a clip: [parts, languages].
+
+    None is the whole clip. All share one run of the encoder, and that is the clip's own if it is for this model.
+    """
+    probe = detector.language_probe
+    assert probe
+    heard = clip
+    if clip.model is not detector:
+        heard = Clip(detector, clip.samples[: detector.encoder.max_samples], priority=clip.priority)
+
+    async def score(part: Frames | None) -> list[float]:
+        rows = part and probe.row_samples and range(*(frame * FRAME_SAMPLES // probe.row_samples for frame in part))
+        request = ScoreRequest(heard, probe.prompt, [len(probe.prompt) - 1], audio_rows=rows or None)
+        [logits], _ = await task.ask(request)
+        own = logits.numpy()[list(probe.tokens.values())]
+        weights = np.exp(own - own.max())
+        return (weights / weights.sum()).tolist()
+
+    try:
+        question = "language", parts, detector is task.detector
+        return np.array(await task.checkpoint.answer(heard, question, lambda: asyncio.gather(*map(score, parts))))
+    finally:
+        if heard is not clip:
+            task.engine.release(heard, keep=False)

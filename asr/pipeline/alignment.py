@@ -24,7 +24,7 @@ OVERRUN_SECONDS = 0.5
 WORDS_BEFORE_LOOP = 4  # that must be of an ordinary length. Repeats of a longer phrase show as a gap
 WORD_PAUSE_SECONDS = 0.55  # a word that is stretched over a longer pause is pulled back to the speech
 SHORTEST_WORD_FRAMES = frames(0.1)
-FADE_FRAMES = frames(0.25)  # for which voice activity outlasts a word, with the error of alignment
+FADE_SECONDS = 0.25  # for which voice activity outlasts a word, with the error of alignment
 
 
 async def without_guessed_ending(task: Task, attempt: Attempt) -> Attempt:
@@ -33,7 +33,7 @@ async def without_guessed_ending(task: Task, attempt: Attempt) -> Attempt:
         return attempt
     words = group_words(attempt, 0, attempt.loop_index or len(attempt.token_bytes))
     times = await time_words(task, attempt, words, PADDING_SAMPLES) or []
-    guessed = [word for word, (start, _) in zip(words[1:], times[1:], strict=False) if start >= attempt.window.seconds]
+    guessed = [word for word, (start, _) in zip(words[1:], times[1:], strict=False) if _is_over(attempt.window, start)]
     return _cut_before(attempt, guessed[0]) if guessed else attempt
 
 
@@ -64,12 +64,18 @@ def _cut_before(attempt: Attempt, guessed: TokenWord) -> Attempt:
 
 
 def _may_run_on(attempt: Attempt) -> bool:
-    """Whether the text may go on past the audio: speech is cut off, or the model's own clock runs over."""
+    """Whether the text may go on past the audio: speech is cut off, or the last phrase is timed after it."""
     if not attempt.phrases or attempt.options.no_speech_threshold is None:
         return False
     window = attempt.window
     is_cut_off = window.speech_seconds(window.seconds - EDGE_SECONDS) > 0
-    return is_cut_off or (attempt.phrases[-1].end or 0) > window.seconds + OVERRUN_SECONDS
+    runs_over = (attempt.phrases[-1].end or 0) > window.seconds + OVERRUN_SECONDS
+    return is_cut_off or runs_over or window.speech_seconds(*attempt.bounds(attempt.phrases[-1])) < FADE_SECONDS
+
+
+def _is_over(window: Window, seconds: float) -> bool:
+    """Whether the window has nothing but silence from here on."""
+    return window.is_steady(seconds) and not window.clear_seconds(seconds + FADE_SECONDS)
 
 
 async def with_overlong_words(task: Task, attempt: Attempt) -> Attempt:
@@ -133,7 +139,8 @@ def within_speech(window: Window, times: Sequence[tuple[float, float]]) -> list[
 
 def _without_long_pauses(window: Window, start: float, end: float) -> tuple[float, float]:
     """Return a word's times within one stretch of speech. Alignment gives every moment to some token, pauses too."""
-    if start == 0 and window.start:  # the pause began before the window did
+    is_first = start == 0
+    if is_first and window.start:  # the pause began before the window did
         start, _ = window.speech_within(start, end)
     inside = window.part(frames(start), frames(end))
     below = CLEAR_VOICE if inside.clear_seconds() else MAYBE_SPEECH
@@ -143,8 +150,10 @@ def _without_long_pauses(window: Window, start: float, end: float) -> tuple[floa
         return start, end
     # A token's attention begins where the word before ends, so a pause is far more often before its word than after.
     speech_resumes = window.speech_seconds(end, end + SHORTEST_WORD_FRAMES * FRAME_SECONDS) > 0
-    if stretches[-1][1] <= FADE_FRAMES and speech_resumes:  # all that lies before the pause is the word before
+    if stretches[-1][1] <= frames(FADE_SECONDS) and speech_resumes:  # all that lies before the pause is the word before
         return end - SHORTEST_WORD_FRAMES * FRAME_SECONDS, end
+    if is_first and speech_resumes and window.clear_seconds(start + stretches[-1][0] * FRAME_SECONDS, end):
+        stretches = stretches[-1:]  # what came earlier may be music
     first, stop = max(stretches, key=lambda stretch: (min(stretch[1] - stretch[0], SHORTEST_WORD_FRAMES), stretch))
     return start + max(0, first - 2) * FRAME_SECONDS, min(end, start + (stop + 1) * FRAME_SECONDS)
 

@@ -4,6 +4,7 @@ import re
 import zlib
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import fmean
 
 from asr.contract.family import Instruction, Phrase
 from asr.core.options import Options
@@ -69,6 +70,9 @@ class Attempt:
     def indices_in(self, phrase: Phrase) -> list[int]:
         """Return the indices of the phrase's text tokens."""
         return [index for index in range(phrase.first, phrase.stop) if self.token_bytes[index]]
+
+    def mean_logprob_of(self, phrase: Phrase) -> float:
+        return fmean(self.hypothesis.logprobs[index] for index in self.indices_in(phrase))
 
     def paced_tokens(self, phrase: Phrase, punctuation: bool = True) -> float:
         """Return how many tokens of English take as long to say as the phrase."""

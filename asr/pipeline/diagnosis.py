@@ -20,6 +20,7 @@ EARLIEST_RESUME = 0.25  # of the window: a model that stops sooner is in trouble
 MISSING_NATS = 6.0
 REPEATED_NATS = 3.0
 ONE_ROUND_SECONDS = 1.5  # a loop is written once, which is likely to be right for this much audio
+SENTENCE_WORDS = 4  # a shorter phrase may well come again
 CUT_TOKENS = 2  # that a cut within speech may add: the model guesses a word on either side
 
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\s\u3000-\u9fff.,;:!?।，！？\"“”«»()…-]+")
@@ -45,6 +46,7 @@ class Fault(StrEnum):
 @dataclass(frozen=True)
 class Diagnosis:
     attempt: Attempt
+    contested: Fault | None = None  # a suspicion that a retry bore out, without being good enough to replace the text
 
     @cached_property
     def faults(self) -> list[Fault]:
@@ -70,10 +72,11 @@ class Diagnosis:
     def cost(self) -> float:
         """The evidence against the attempt, in nats: its text's surprise, and the speech that it does not explain.
 
-        Text earns nothing by its length beyond the speech that it covers.
+        Text earns nothing by its length beyond the speech that it covers. Tokens count as English ones, or in a script
+        that takes many, leaving speech out would cost less than writing it.
         """
-        attempt, logprobs = self.attempt, self.attempt.hypothesis.logprobs
-        surprise = -sum(logprobs[index] for phrase in attempt.phrases for index in attempt.indices_in(phrase))
+        attempt = self.attempt
+        surprise = -sum(attempt.paced_tokens(phrase) * attempt.mean_logprob_of(phrase) for phrase in attempt.phrases)
         missing_seconds = sum(self._speech_seconds(*stretch) for stretch in self._between_phrases())
         missing_seconds += sum(self._excess_seconds(phrase, self._usual_pace) for phrase in self.phrases)
         is_repeated = self.is_repetitive or self.repeats_phrase or self.hit_token_limit
@@ -124,8 +127,7 @@ class Diagnosis:
             return False
         if attempt.window.speech_seconds(start - slack, end + slack, MAYBE_SPEECH):
             return False
-        mean_logprob = fmean(attempt.hypothesis.logprobs[index] for index in attempt.indices_in(phrase))
-        return self._is_low(mean_logprob) or self._model_hears_nobody or attempt.window.is_steady(start, end)
+        return self._is_low(attempt.mean_logprob_of(phrase)) or self._model_hears_nobody or attempt.window.is_steady(start, end)
 
     # Repetition and doubt
 
@@ -141,9 +143,15 @@ class Diagnosis:
 
         If it was really repeated, the model has probably lost count. If not, one copy stands in for other speech.
         """
-        has_twin = any(text == following for text, following in pairwise(self._bare_texts))
-        words = "".join(self._bare_texts)
-        return has_twin or any(pattern.search(words) for pattern in (_THREE_TIMES_RUNNING, _EIGHT_WORDS_AGAIN))
+        return _repeats(self._bare_texts)
+
+    def is_contested_by(self, retry: list["Diagnosis"], fault: Fault) -> bool:
+        """Whether a retry that lost has still shown the fault to be real."""
+        if not retry or any(part.is_repetitive for part in retry):
+            return False
+        if fault is Fault.ECHO:
+            return not _repeats([text for part in retry for text in part._bare_texts])
+        return fault is Fault.FEW_TOKENS and extra_tokens(retry, than=[self]) >= self._thresholds.found_tokens
 
     def is_echoed_by(self, later: "Diagnosis") -> bool:
         return _EIGHT_WORDS_AGAIN.search("".join(self._bare_texts + later._bare_texts)) is not None
@@ -243,6 +251,12 @@ class Diagnosis:
     @property
     def _usual_pace(self) -> float:
         return self._thresholds.usual_tokens_per_second
+
+
+def _repeats(bare_texts: list[str]) -> bool:
+    sentences = [text for text in bare_texts if text.count(" ") >= SENTENCE_WORDS]
+    has_twin = len({*sentences}) < len(sentences) or any(text == following for text, following in pairwise(bare_texts))
+    return has_twin or any(each.search("".join(bare_texts)) for each in (_THREE_TIMES_RUNNING, _EIGHT_WORDS_AGAIN))
 
 
 def cost_beside(parts: list[Diagnosis], rivals: list[Diagnosis]) -> float:

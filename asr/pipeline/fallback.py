@@ -62,13 +62,15 @@ class WindowDecoder:
             part.used.add(remedy)
             retry = await remedy(self, part, finished)
             if not _wins(retry, part.best, fault, remedy):
+                if part.best.is_contested_by(retry, fault):
+                    part.best = replace(part.best, contested=fault)
                 continue
             if len(retry) == 1:
                 part.best = retry[0]
             else:
                 waiting[:1] = map(_Part, retry)
         # What the model guessed at an inner cut, the next part has heard.
-        return [Diagnosis(replace(each.attempt, guessed_ending="")) for each in finished[:-1]] + finished[-1:]
+        return [replace(each, attempt=replace(each.attempt, guessed_ending="")) for each in finished[:-1]] + finished[-1:]
 
     async def first_attempt(self, instruction: Instruction) -> Diagnosis:
         """Return the window decoded once and judged, with no retry."""

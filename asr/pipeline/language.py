@@ -97,6 +97,8 @@ class LanguageTracker:
         of_whole = None
         if scout:
             of_whole, *of_parts = await probe_language(task, scout, whole.clip, [None, *parts])
+            if window.lead_in_frames and self._last_utterances:  # the window before has heard more of that utterance
+                of_parts[0] = self._last_utterances[-1][1]
             self._last_utterances = [(window.part(*part), own) for part, own in zip(parts, of_parts, strict=True)]
             parts = self._proposed_passages(scout, window, parts, np.array(of_parts))
         parts = [(first, stop) for first, stop in parts if stop > window.lead_in_frames] or [everything]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from asr.core.results import Notice, Span
-from asr.pipeline.diagnosis import Diagnosis
+from asr.pipeline.diagnosis import Diagnosis, Fault
 from asr.pipeline.window import FRAME_SECONDS
 
 MAX_QUOTED_CHARACTERS = 200
@@ -71,13 +71,14 @@ def _verdict(part: Diagnosis) -> Span:
     attempt = part.attempt
     if not part.phrases:
         return Span(0, 0, "non_speech")
-    if part.is_repetitive:
+    if part.is_repetitive or part.contested is Fault.ECHO:
         return Span(
             0, 0, "text", "repetition", "" if attempt.loop_index is None else attempt.text(attempt.loop_index).strip()
         )
     if part.hit_token_limit:
         return Span(0, 0, "text", "token_limit")
-    return Span(0, 0, "text", "low_confidence" if part.is_low_confidence else None)
+    is_unsure = part.is_low_confidence or Fault.DOUBTFUL_FRAGMENT in part.faults
+    return Span(0, 0, "text", "low_confidence" if is_unsure else None)
 
 
 def _rejected_spans(part: Diagnosis) -> Iterator[Span]:
@@ -88,7 +89,8 @@ def _rejected_spans(part: Diagnosis) -> Iterator[Span]:
             text = attempt.text(phrase.first, phrase.stop).strip()
             yield Span(window.start + start, window.start + end, "rejected", "hallucination", text)
     is_explained = part.phrases and (part.is_repetitive or part.hit_token_limit)  # by a warning of its own
-    for gap in () if is_explained else part.gaps:
+    gaps = part.gaps or (part.thin_phrases if part.contested is Fault.FEW_TOKENS else [])
+    for gap in () if is_explained else gaps:
         start, end = window.speech_within(*gap)
         yield Span(window.start + start, window.start + end, "rejected", "missing_text")
     if attempt.guessed_ending.strip() and not window.is_continued:  # or else the next window has the true words

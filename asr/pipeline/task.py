@@ -152,14 +152,16 @@ class Task:
         """Return how to cut. Windows overlap only if words and their times can join them, so not in a translation.
 
         Nor if each is shown the text before it: hearing words that it has just read makes a model loop or skip.
+        Nor in a script that takes so many tokens that the windows are short: the model spells it too loosely to match.
         """
         can, options = self.model.capabilities, self.options
         reads_on = options.condition_on_previous_text and can.context_tokens
-        overlaps = can.word_times and options.task == "transcribe" and not reads_on
         max_frames = min(each.encoder.max_samples for each in (self.model, self.aligner) if each) // FRAME_SAMPLES
-        fitting_seconds = longest_window_seconds(self.model, self.instruction(language or self.language))
+        usual_seconds = min(max_frames * FRAME_SECONDS, self.model.thresholds.window_seconds)
+        seconds = min(usual_seconds, longest_window_seconds(self.model, self.instruction(language or self.language)))
+        overlaps = can.word_times and options.task == "transcribe" and not reads_on and seconds > usual_seconds / 2
         return CutRules(
-            max_frames=frames(min(max_frames * FRAME_SECONDS, self.model.thresholds.window_seconds, fitting_seconds)),
+            max_frames=frames(seconds),
             skips_non_speech=self.options.vad,
             lead_in_frames=frames(self.model.thresholds.lead_in_seconds) if overlaps else 0,
         )

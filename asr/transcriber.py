@@ -1,5 +1,6 @@
 """The Python API: the one path that every front door takes."""
 
+import hashlib
 import inspect
 import itertools
 import os
@@ -198,7 +199,10 @@ class Transcriber:
     def _identity(self, model: str, options: Options, earlier_text: str) -> str:
         """Return a text that changes with whatever, apart from the audio, changes the models' answers."""
         settings = [getattr(self.settings, name) for name in _SETTINGS_THAT_CHANGE_ANSWERS]
-        return repr((version("sayso"), self.models[model].revision, settings, options, earlier_text))
+        described = repr((version("sayso"), self.models[model].revision, settings, options, earlier_text))
+        return hashlib.sha256(
+            described.encode(errors="backslashreplace")
+        ).hexdigest()  # with many hotwords, the text takes megabytes
 
     def _task(self, model: str | None, options: Options, text: Text | None = None) -> Task:
         self._runtime.check_usable()

@@ -15,7 +15,7 @@ from asr.kernels.cpu.target import TARGET_VARIABLE
 from asr.loading import disk_cache
 from asr.loading.hub import find_model
 from serving.manifest import Row
-from tests.servers import Server
+from tests.servers import ROOT, Server
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,15 @@ class Contestant:
 
 
 @contextmanager
-def sayso(model: str, clients: int, beam_size: int) -> Iterator[Contestant]:
+def sayso(model: str, clients: int, beam_size: int, checkout: Path = ROOT) -> Iterator[Contestant]:
     """Through HTTP, with default options and with the encoder cache unable to hit."""
-    target = {name: value for name, value in os.environ.items() if name == TARGET_VARIABLE}
+    variables = {name: value for name, value in os.environ.items() if name == TARGET_VARIABLE}
+    if checkout != ROOT:  # or the two would prepare the model in turn, each over the other's copy
+        variables["TRANSCRIBE_CACHE_DIR"] = str(disk_cache.folder() / "benchmark" / checkout.name)
     with (
-        Server("--model", model, "--device", "cpu", "--encoder-cache", "0", environment=target) as server,
+        Server(
+            "--model", model, "--device", "cpu", "--encoder-cache", "0", environment=variables, cwd=checkout
+        ) as server,
         ThreadPoolExecutor(clients) as pool,
     ):
 
@@ -41,7 +45,8 @@ def sayso(model: str, clients: int, beam_size: int) -> Iterator[Contestant]:
             )
             return reply.raise_for_status().json()["text"]
 
-        yield Contestant(f"Sayso, {clients} at once", server.process.pid, lambda rows: list(pool.map(post, rows)))
+        name = f"{'Sayso' if checkout == ROOT else checkout.name}, {clients} at once"
+        yield Contestant(name, server.process.pid, lambda rows: list(pool.map(post, rows)))
 
 
 def beside_a_busy_process(contestant: Contestant) -> Contestant:
@@ -73,14 +78,24 @@ def peer_request(rows: Sequence[Row]) -> str:
 
 
 @contextmanager
-def faster_whisper(
+def faster_whisper_results(
     python: str, model: str, workers: int, threads: int, beam_size: int, batched: bool
-) -> Iterator[Contestant]:
+) -> Iterator[tuple[int, Callable[[Sequence[Row]], list[dict[str, str]]]]]:
+    """Yield the peer's process id, and a function that returns each file's text and language."""
     command = peer_command(python, model, workers=workers, threads=threads, beam_size=beam_size, batched=batched)
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
 
-        def transcribe(rows: Sequence[Row]) -> list[str]:
+        def results(rows: Sequence[Row]) -> list[dict[str, str]]:
             print(peer_request(rows), file=process.stdin, flush=True)
             return json.loads(process.stdout.readline())
 
-        yield Contestant(f"faster-whisper {'batched' if batched else f'{workers}x{threads}'}", process.pid, transcribe)
+        yield process.pid, results
+
+
+@contextmanager
+def faster_whisper(
+    python: str, model: str, workers: int, threads: int, beam_size: int, batched: bool
+) -> Iterator[Contestant]:
+    with faster_whisper_results(python, model, workers, threads, beam_size, batched) as (pid, results):
+        name = f"faster-whisper {'batched' if batched else f'{workers}x{threads}'}"
+        yield Contestant(name, pid, lambda rows: [each["text"] for each in results(rows)])

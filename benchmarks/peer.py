@@ -1,6 +1,6 @@
 """faster-whisper in a process of its own, so that it may come from an environment with nothing else in it.
 
-Each line of input lists files as JSON. The reply is a line with their texts.
+Each line of input lists files as JSON. The reply is a line with their texts and languages.
 """
 
 import json
@@ -15,16 +15,16 @@ BATCH_WINDOWS = 8
 def main(folder: str, workers: int, threads: int, beam_size: int, batched: bool) -> None:
     model = WhisperModel(folder, device="cpu", compute_type="int8", cpu_threads=threads, num_workers=workers)
 
-    def transcribe(file: dict[str, str]) -> str:
+    def transcribe(file: dict[str, str]) -> dict[str, str]:
         # Without timestamp tokens it has fewer to generate, which is its fastest setting.
         settings = {"language": file["language"], "beam_size": beam_size, "without_timestamps": True}
         if batched:
-            segments, _ = BatchedInferencePipeline(model).transcribe(
+            segments, info = BatchedInferencePipeline(model).transcribe(
                 file["audio"], batch_size=BATCH_WINDOWS, **settings
             )
         else:
-            segments, _ = model.transcribe(file["audio"], **settings)
-        return "".join(segment.text for segment in segments)
+            segments, info = model.transcribe(file["audio"], **settings)
+        return {"text": "".join(segment.text for segment in segments), "language": info.language}
 
     with ThreadPoolExecutor(workers) as pool:
         for line in sys.stdin:

@@ -40,10 +40,11 @@ class Record:
     errors: list[Errors] = field(default_factory=list)
     peak_bytes: int = 0
 
-    def run(self, rows: list[Row]) -> None:
+    def run(self, rows: list[Row], detects: bool) -> None:
+        asked = [Row(0, row.audio, {}) for row in rows] if detects else rows
         with PeakMemory(self.contestant.pid, every_seconds=0.05) as peak:
             started = time.perf_counter()
-            texts = self.contestant.transcribe(rows)
+            texts = self.contestant.transcribe(asked)
             self.seconds.append(time.perf_counter() - started)
         self.peak_bytes = max(self.peak_bytes, peak.bytes)
         self.errors += [
@@ -68,6 +69,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--beam-size", type=int, default=1)
     parser.add_argument("--every", type=int, default=1, help="take only every nth file")
     parser.add_argument("--parts", type=int, default=4)
+    parser.add_argument("--detect", action="store_true", help="do not give the language")
+    parser.add_argument("--before", type=Path, help="also run the Sayso in this other checkout")
+    parser.add_argument("--no-peer", action="store_true")
     parser.add_argument("--avx2", action="store_true", help="hold both programs to AVX2")
     parser.add_argument("--busy", action="store_true", help="also run Sayso beside one busy process")
     parser.add_argument("--peer-python", default=sys.executable, help="beside torch, the peer imports it and grows")
@@ -78,6 +82,7 @@ def enter_records(stack: ExitStack, given: argparse.Namespace) -> tuple[list[Rec
     """Ours for each number of clients. The peer with one worker and then, for many clients, with a worker a core."""
     cores = usable_cores()
     peer_settings = [(1, cores), (cores, 1)] if max(given.clients) > 1 else [(1, cores)]
+    peer_settings *= not given.no_peer
     ours = [sayso(given.model, clients, given.beam_size) for clients in given.clients]
     peers = [
         faster_whisper(given.peer_python, given.model, *each, given.beam_size, given.batched) for each in peer_settings
@@ -99,12 +104,16 @@ def main() -> None:
     with ExitStack() as stack:
         ours, peers = enter_records(stack, given)
         crowded = [Record(beside_a_busy_process(record.contestant)) for record in ours if given.busy]
-        records = ours + crowded + peers
-        for record in ours + peers:
+        earlier = [
+            sayso(given.model, clients, given.beam_size, given.before) for clients in given.clients if given.before
+        ]
+        before = [Record(stack.enter_context(each)) for each in earlier]
+        records = ours + crowded + before + peers
+        for record in ours + before + peers:
             record.contestant.transcribe([WARM_UP] * usable_cores())
         for index, part in enumerate(parts):
             for record in reversed(records) if index % 2 else records:
-                record.run(part)
+                record.run(part, given.detect)
 
     audio_seconds = sum(map(duration, rows))
     print(f"{given.manifest.name}, {len(rows)} files, {given.model}, beam {given.beam_size}")
@@ -112,10 +121,10 @@ def main() -> None:
         speed = f"{audio_seconds / sum(record.seconds):6.1f} x real time"
         errors = f"WER {error_rate(record.errors):5.2f} ({sum(each.errors for each in record.errors)} errors)"
         print(f"  {record.contestant.name:<28}{speed}   {errors}   peak {record.peak_bytes / 1e6:5.0f} MB")
-    for clients, record in zip(given.clients, ours, strict=True):
+    for clients, record in zip(given.clients * 2, ours + before, strict=False) if peers else ():
         print_ratio(record, min(peers[:clients], key=lambda peer: sum(peer.seconds)))
-    for record, undisturbed in zip(crowded, ours, strict=False):
-        print_ratio(record, undisturbed)
+    for record, other in [*zip(crowded, ours, strict=False), *zip(ours, before, strict=False)]:
+        print_ratio(record, other)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 # Levels are the RMS of one 32 ms frame.
 TARGET_LEVEL = 0.1
 MAX_NOISE_LEVEL = 0.003
-MAX_GAIN = 300.0
+MAX_GAIN = 3000.0
 PEAK_FRAMES = 24  # under a second, so that the gain is up again for a quiet speaker who follows a loud one
 NOISE_FRAMES = 48  # long enough to hold a dip between words
 

@@ -21,6 +21,8 @@ SMOOTHING_ROWS = 7
 PADDING_SAMPLES = SAMPLE_RATE // 2
 EDGE_SECONDS = 0.07
 OVERRUN_SECONDS = 0.5
+BREATH = 0.02  # its power, to the loudest speech
+UNSURE_LOGPROB = -0.7
 WORDS_BEFORE_LOOP = 4  # that must be of an ordinary length. Repeats of a longer phrase show as a gap
 WORD_PAUSE_SECONDS = 0.55  # a word that is stretched over a longer pause is pulled back to the speech
 SHORTEST_WORD_FRAMES = frames(0.1)
@@ -29,12 +31,30 @@ FADE_SECONDS = 0.25  # for which voice activity outlasts a word, with the error 
 
 async def without_guessed_ending(task: Task, attempt: Attempt) -> Attempt:
     """Return the attempt less the words that align with the padding, where Whisper finishes a broken-off sentence."""
+    if not attempt.phrases or attempt.options.no_speech_threshold is None:
+        return attempt
+    if attempt.hypothesis.times:
+        return _without_word_for_a_breath(attempt)
     if not (_may_run_on(attempt) and task.model.alignment_probe(attempt.instruction)):
         return attempt
     words = group_words(attempt, 0, attempt.loop_index or len(attempt.token_bytes))
     times = await time_words(task, attempt, words, PADDING_SAMPLES) or []
     guessed = [word for word, (start, _) in zip(words[1:], times[1:], strict=False) if _is_over(attempt.window, start)]
+    if guessed and _ends_after_the_speech(attempt):  # then the rest of that phrase is as much of a guess
+        guessed = [
+            word for word in words[1:] if word in guessed or word.tokens[0].position >= attempt.phrases[-1].first
+        ]
     return _cut_before(attempt, guessed[0]) if guessed else attempt
+
+
+def _without_word_for_a_breath(attempt: Attempt) -> Attempt:
+    """Return a transducer's attempt less an unsure last word over a faint sound."""
+    window, (*earlier, last) = attempt.window, group_words(attempt, 0, len(attempt.token_bytes))
+    start, _ = attempt.hypothesis.times[last.spoken[0].position]
+    is_faint = window.power[frames(start) :].max(initial=0) < BREATH * window.power.max()
+    is_unsure = last.spoken[0].logprob < UNSURE_LOGPROB
+    is_breath = is_faint and is_unsure and not window.clear_seconds(start + FADE_SECONDS)
+    return _cut_before(attempt, last) if earlier and is_breath else attempt
 
 
 async def without_trailing_loop(task: Task, attempt: Attempt) -> Attempt:
@@ -65,12 +85,14 @@ def _cut_before(attempt: Attempt, guessed: TokenWord) -> Attempt:
 
 def _may_run_on(attempt: Attempt) -> bool:
     """Whether the text may go on past the audio: speech is cut off, or the last phrase is timed after it."""
-    if not attempt.phrases or attempt.options.no_speech_threshold is None:
-        return False
     window = attempt.window
     is_cut_off = window.speech_seconds(window.seconds - EDGE_SECONDS) > 0
     runs_over = (attempt.phrases[-1].end or 0) > window.seconds + OVERRUN_SECONDS
-    return is_cut_off or runs_over or window.speech_seconds(*attempt.bounds(attempt.phrases[-1])) < FADE_SECONDS
+    return is_cut_off or runs_over or _ends_after_the_speech(attempt)
+
+
+def _ends_after_the_speech(attempt: Attempt) -> bool:
+    return attempt.window.speech_seconds(*attempt.bounds(attempt.phrases[-1])) < FADE_SECONDS
 
 
 def _is_over(window: Window, seconds: float) -> bool:

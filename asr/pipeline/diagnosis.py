@@ -127,7 +127,11 @@ class Diagnosis:
             return False
         if attempt.window.speech_seconds(start - slack, end + slack, MAYBE_SPEECH):
             return False
-        return self._is_low(attempt.mean_logprob_of(phrase)) or self._model_hears_nobody or attempt.window.is_steady(start, end)
+        return (
+            self._is_low(attempt.mean_logprob_of(phrase))
+            or self._model_hears_nobody
+            or attempt.window.is_steady(start, end)
+        )
 
     # Repetition and doubt
 

@@ -70,7 +70,9 @@ class WindowDecoder:
             else:
                 waiting[:1] = map(_Part, retry)
         # What the model guessed at an inner cut, the next part has heard.
-        return [replace(each, attempt=replace(each.attempt, guessed_ending="")) for each in finished[:-1]] + finished[-1:]
+        return [replace(each, attempt=replace(each.attempt, guessed_ending="")) for each in finished[:-1]] + finished[
+            -1:
+        ]
 
     async def first_attempt(self, instruction: Instruction) -> Diagnosis:
         """Return the window decoded once and judged, with no retry."""

@@ -12,6 +12,7 @@ USUAL_SHIFT_SECONDS = 0.06
 SHIFT_COST = 25.0  # in log power, for each second from the usual shift. It decides where there are few words
 DEEPEST_DIP = 7e-3  # as a ratio of power to the speech, so that a pause counts for no more than a consonant
 SHORTEST_PAUSE_SECONDS = 0.09
+LONG_PAUSE_SECONDS = 1.0
 REACH_SECONDS = 0.25  # a pause that is further from any border lies within a word, such as a long number
 SHORTEST_WORD_SECONDS = 0.06
 MOST_BORDERS = 2  # in one pause. With more, it is speech that is faint or sung
@@ -26,7 +27,15 @@ def fit_to_sound(window: Window, times: np.ndarray) -> np.ndarray:
     power = np.convolve(samples.reshape(-1, STEP_SAMPLES).var(axis=1), np.ones(3) / 3, "same")  # [steps]
     shifted = times + _shift(power, times[1:, 0])
     shifted[0, 0] = min(max(0, times[0, 0]), shifted[0, 1])
-    return _around_pauses(shifted, _pauses(window, power), window.seconds)
+    pauses = _pauses(window, power)
+    # The first word is given all that comes before it, which may be music that passes for a voice.
+    lead_in_ends = [
+        end for start, end in pauses if end - start >= LONG_PAUSE_SECONDS and end < shifted[0, 1] + REACH_SECONDS
+    ]
+    if lead_in_ends and len(times) > 1 and shifted[0, 1] > lead_in_ends[-1] - REACH_SECONDS:
+        shifted[0] = lead_in_ends[-1], max(shifted[0, 1], lead_in_ends[-1] + SHORTEST_WORD_SECONDS)
+        pauses = [(start, end) for start, end in pauses if end >= lead_in_ends[-1]]
+    return _around_pauses(shifted, pauses, window.seconds)
 
 
 def _shift(power: np.ndarray, borders: np.ndarray) -> float:

@@ -165,7 +165,10 @@ def serve_parent() -> None:
         return _send(answers, error)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # from now on, Ctrl-C is the parent's to handle
     _send(answers, workers.model)
+    options = asr.Options()
     while message := _receive(questions):
-        number, task, options = message
+        number, task, received = message
+        if received != options:  # or each file in progress would hold its own copy of a long list of hotwords
+            options = received
         workers.submit(task, options).add_done_callback(partial(answer, number))
     os._exit(0)  # without waiting for files whose results nobody would read

@@ -85,7 +85,7 @@ class LocalWorkers:
 
     def _attempt(self, task: Task, flags: asr.Options) -> Outcome:
         try:
-            options = replace(flags, **changes_to(flags, task.options))
+            options = replace(flags, **changes_to(flags, task.options)) if task.options else flags
         except asr.OptionError as error:
             return Failure(f"line {task.line}: {error}")
         with ExitStack() as stack:

@@ -34,6 +34,7 @@ from asr.models.qwen.config import QwenConfig
 from asr.models.qwen.network import QwenDecoder
 from asr.models.whisper.family import Whisper
 from asr.models.whisper.network import WhisperDecoder, WhisperEncoder
+from asr.models.whisper.sparse_padding import SparsePadding
 from asr.sampling.params import TokenRules
 
 VOCABULARY, POSITIONS, WIDTH = 203, 200, 128
@@ -57,7 +58,7 @@ def _whisper(weights: Weights) -> tuple[Encoder, Decoder]:
     config = {f"{side}_{part}": size for side in ("encoder", "decoder") for part, size in parts.items()}
     config |= {"d_model": WIDTH, "num_mel_bins": 128, "vocab_size": VOCABULARY}
     config |= {"max_source_positions": 300, "max_target_positions": POSITIONS}
-    return WhisperEncoder(weights, config, register_rows=[150, 290]), WhisperDecoder(weights, config)
+    return WhisperEncoder(weights, config, SparsePadding(300, [150, 290], repeats=8)), WhisperDecoder(weights, config)
 
 
 def _cohere(weights: Weights) -> tuple[Encoder, Decoder]:

@@ -9,7 +9,6 @@ samples, so that no test recording has a say. Keep an added checkpoint only if i
 
 import argparse
 import json
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -26,20 +25,22 @@ from asr.models.whisper.network import ROW_SAMPLES
 from tests import oracles
 from tests.recordings import MANIFEST, speech, text
 
-REGISTER_NORM = 2.0  # times the median row's
-LAST_ROWS = 8  # the end of the window draws attention, whatever its norms
+REGISTER_NORM = 3.0  # times the median row's
+FEWEST_REGISTERS = 64  # turbo has few that large, and many more that matter
+LAST_ROWS = 4  # the end of the window draws attention, whatever its norms
 CLIPS = {"word": 1, "phrase": 3, "spanish-school": 2, "mandarin": 5, "garden": 9}  # and their longest seconds
 
 
 def find_registers(loaded: LoadedModel) -> list[int]:
-    encoder, found = loaded.model.encoder, Counter[int]()
+    encoder, ratios = loaded.model.encoder, []
     encoder.sparse, encoder.final_norm = None, lambda hidden: hidden
     for name, seconds in CLIPS.items():
         samples = torch.from_numpy(speech(name)[: seconds * 16_000]).float()
         norms = encoder.encode(samples, sparse_padding=False).norm(dim=1)
-        large = (norms > REGISTER_NORM * norms.median()).nonzero()[:, 0]
-        found.update(large[large > len(samples) // ROW_SAMPLES].tolist())
-    return sorted({*found, *range(encoder.window_rows - LAST_ROWS, encoder.window_rows)})
+        ratios.append(norms / norms.median() * (torch.arange(len(norms)) > len(samples) // ROW_SAMPLES))
+    usual = torch.stack(ratios).topk(2, dim=0).values[1]  # what each row reaches in two clips
+    largest = usual.topk(max(FEWEST_REGISTERS, int((usual > REGISTER_NORM).sum()))).indices.tolist()
+    return sorted({*largest, *range(encoder.window_rows - LAST_ROWS, encoder.window_rows)})
 
 
 def log_probabilities(loaded: LoadedModel, name: str) -> torch.Tensor:
@@ -57,13 +58,14 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("--add", action="store_true")
     parser.add_argument("--scout", action="store_true", help="only if it then passes `benchmarks.sentences`")
+    parser.add_argument("--repeats", type=int, default=36, help="sample one row in this many")
     parser.add_argument("--every", type=int, default=3, help="compare only every nth sample")
     given = parser.parse_args()
     location, settings = find_model(given.model), asr.Settings(dtype="int8")
     if given.add:
         registers = find_registers(load_model(location, settings))
         table = json.loads(measured.TABLE.read_bytes())
-        entry = measured.Measured(Path(given.model).name, given.scout, registers)
+        entry = measured.Measured(Path(given.model).name, given.scout, given.repeats, registers)
         table[measured.fingerprint(open_checkpoint(location))] = entry._asdict()
         lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(entry)}" for key, entry in table.items())
         measured.TABLE.write_text(f"{{\n{lines}\n}}\n")

@@ -25,6 +25,7 @@ from asr.models.whisper.decoding import WhisperBeams, WhisperRules
 from asr.models.whisper.measured import measured
 from asr.models.whisper.network import ROW_SAMPLES, WhisperDecoder, WhisperEncoder
 from asr.models.whisper.published import HUB_IDS, original_of
+from asr.models.whisper.sparse_padding import SparsePadding
 from asr.models.whisper.vocabulary import TIMESTAMP_SECONDS, Vocabulary
 from asr.sampling.params import TokenRules
 
@@ -76,7 +77,8 @@ class Whisper(DecoderFamily):
         generation = config | weights.checkpoint.settings("generation_config.json")
         self.vocabulary = Vocabulary(weights.checkpoint.tokenizer_folder, config["vocab_size"])
         known = measured(weights.checkpoint)
-        self.encoder = WhisperEncoder(weights, config, known.register_rows if known and sparse_padding else None)
+        sparse = known and SparsePadding(config["max_source_positions"], known.register_rows, known.repeats)
+        self.encoder = WhisperEncoder(weights, config, sparse if sparse_padding else None)
         self.decoder = WhisperDecoder(weights, config)
         self.multilingual = generation.get("is_multilingual", self.vocabulary.end > _ENGLISH_END_TOKEN)
         self.non_speech_tokens = generation.get("suppress_tokens") or []

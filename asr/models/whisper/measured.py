@@ -19,6 +19,7 @@ FINGERPRINT_ROWS = 4
 class Measured(NamedTuple):
     model: str
     is_scout: bool  # the rows of an utterance show its own language. Turbo's show that of the whole window
+    repeats: int  # the rows of the padding that each of its sample stands for
     register_rows: list[int]
 
 

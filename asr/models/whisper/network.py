@@ -24,7 +24,7 @@ HOP_SAMPLES = 160
 ROW_SAMPLES = 2 * HOP_SAMPLES
 FEATURE_RANGE = 2.0  # features reach this far below their maximum: 80 dB
 
-QUIETEST_PEAK = 0.25  # a quieter clip is raised to this, or the floor of the features would hide its detail
+USUAL_FLOOR = -0.75  # the features' least value, beside speech at a usual level
 
 
 def _names(attention: str) -> AttentionNames:
@@ -55,9 +55,9 @@ def _zero_padded(features: Tensor, samples: Tensor) -> Tensor:
 
 
 class WhisperEncoder(Encoder):
-    """Whisper always reads 30 s. If its `register_rows` are known, it computes only a part of the padding."""
+    """Whisper always reads 30 s. With `sparse`, it computes only a part of the padding."""
 
-    def __init__(self, weights: Weights, config: dict[str, Any], register_rows: Sequence[int] | None) -> None:
+    def __init__(self, weights: Weights, config: dict[str, Any], sparse: SparsePadding | None) -> None:
         self.kernels = weights.kernels
         self.hidden_size, self.heads = config["d_model"], config["encoder_attention_heads"]
         self.window_rows = config["max_source_positions"]
@@ -78,7 +78,7 @@ class WhisperEncoder(Encoder):
             for name in (f"model.encoder.layers.{index}" for index in range(config["encoder_layers"]))
         ]
         self.final_norm = weights.norm("model.encoder.layer_norm", hidden_size)
-        self.sparse = None if register_rows is None else SparsePadding(self.window_rows, register_rows)
+        self.sparse = sparse
 
     def rows(self, samples: int, sparse_padding: bool) -> int:
         return len(self._computed_rows(samples, sparse_padding).positions)
@@ -115,6 +115,11 @@ class WhisperEncoder(Encoder):
             hidden = feed_forward(attention.out(attend(*attention.project(hidden)), residual=hidden))
         return self.final_norm(hidden)
 
+    def _levelled_features(self, samples: Tensor, frames: int) -> Tensor:
+        """Return the features as at a usual volume, so that a faint recording loses no detail to their floor."""
+        features = self.features(samples / samples.abs().amax().clamp(min=1e-6), frames)
+        return features + (USUAL_FLOOR - features.amin())
+
     def _computed_rows(self, samples: int, sparse_padding: bool) -> ComputedRows:
         if self.sparse and sparse_padding:
             return self.sparse.rows_after(-(-samples // ROW_SAMPLES))
@@ -122,9 +127,7 @@ class WhisperEncoder(Encoder):
 
     def _embed(self, samples: Tensor, computed: ComputedRows) -> Tensor:
         """[samples] -> the first layer's input, [rows, hidden_size]."""
-        if self.sparse:
-            samples = samples * (QUIETEST_PEAK / samples.abs().amax().clamp(1e-6, QUIETEST_PEAK))
-        features = self.features(samples, 2 * computed.distinct)
+        features = (self._levelled_features if self.sparse else self.features)(samples, 2 * computed.distinct)
         if self.sparse and computed.distinct == self.window_rows:
             # transformers pads with silence, as --exact does. openai-whisper pads the features with zeros, and so hears
             # a lone word far better.

@@ -15,7 +15,6 @@ from torch import Tensor
 from asr.kernels.pages import Repeated
 
 MARGIN_ROWS = 25  # half a second of padding, where the model finds that the speech has ended
-REPEATS = 24  # the rows that each one of the sample stands for
 
 
 class ComputedRows(NamedTuple):
@@ -31,11 +30,12 @@ class ComputedRows(NamedTuple):
 
 
 class SparsePadding:
-    def __init__(self, window_rows: int, register_rows: Sequence[int]) -> None:
-        self._window_rows = window_rows
+    def __init__(self, window_rows: int, register_rows: Sequence[int], repeats: int) -> None:
+        """Each row of the sample is to stand for `repeats` rows."""
+        self._window_rows, self._repeats = window_rows, repeats
         self._registers = torch.tensor(sorted({*register_rows, window_rows - 1}))
         ordinary = sorted({*range(window_rows)} - {*register_rows})
-        self._sample = torch.tensor(ordinary[: -REPEATS // 2][::-REPEATS])
+        self._sample = torch.tensor(ordinary[: -repeats // 2][::-repeats])
         self.rows_after = functools.lru_cache(256)(self._rows_after)
 
     def _rows_after(self, clip_rows: int) -> ComputedRows:
@@ -45,4 +45,4 @@ class SparsePadding:
             return ComputedRows.whole(self._window_rows)
         positions = torch.cat([torch.arange(own_rows), registers, sample])
         sources = positions.clamp(max=own_rows) + (positions == self._window_rows - 1)
-        return ComputedRows(positions, sources, own_rows + 2, Repeated(len(sample), REPEATS))
+        return ComputedRows(positions, sources, own_rows + 2, Repeated(len(sample), self._repeats))

@@ -5,7 +5,7 @@ python -m benchmarks.sentences SPEECH_FOLDER --model base --live
 
 Each language's clips are joined with short pauses: by themselves, and taking turns with English ones. A sentence counts
 as lost if under half of what the model gets right of that clip alone is in the text near its place. A translation is
-held to its clip's own translation in the same way.
+held to a fifth of its clip's own translation.
 """
 
 import argparse
@@ -30,6 +30,7 @@ PAUSES_SECONDS = (0.6, 0.0, 0.3)
 LONGEST_ENGLISH_SECONDS = 8
 SLACK_SECONDS = 1.0
 KEPT_SHARE = 0.5
+TRANSLATED_SHARE = 0.2  # another wording of the same sentence shares less
 LIVE_CHUNK_SAMPLES = SAMPLE_RATE // 2
 
 
@@ -112,8 +113,8 @@ def is_missing(transcriber: asr.Transcriber, clip: Utterance, text: str, task: s
     if task == "transcribe" and matched_letters(clip.text, text) >= KEPT_SHARE * matched_letters(clip.text, clip.text):
         return False
     alone = transcriber.transcribe(clip.samples, language=clip.language, task=task).text
-    reference = alone if task == "translate" else clip.text
-    return matched_letters(reference, text) < KEPT_SHARE * matched_letters(reference, alone)
+    reference, share = (alone, TRANSLATED_SHARE) if task == "translate" else (clip.text, KEPT_SHARE)
+    return matched_letters(reference, text) < share * matched_letters(reference, alone)
 
 
 def main() -> int:

@@ -14,7 +14,7 @@ from asr.live.words import joined, split_into_words
 from asr.pipeline.admission import Admission
 from asr.pipeline.diagnosis import SHORTEST_WORD_SECONDS, Diagnosis
 from asr.pipeline.fallback import WindowDecoder
-from asr.pipeline.language import LanguageTracker
+from asr.pipeline.language import Labelled, LanguageTracker
 from asr.pipeline.run import Run
 from asr.pipeline.segments import draft_segments, to_segment
 from asr.pipeline.spans import SpanRecord, warnings_for
@@ -25,6 +25,7 @@ from asr.sampling.params import Hypothesis
 NEWEST_SECONDS = 1.0  # speech may have no text yet for this long, since its words are unfinished
 SKIPPED_SECONDS = 0.5  # of clear voice with no text
 AMPLE_VOICE_SECONDS = 1.0  # with this much clear voice, the pipeline's own checks are enough
+NEW_LANGUAGE_SECONDS = 4.0  # of speech
 EVEN_ODDS = 0.5
 
 
@@ -115,7 +116,16 @@ async def decode_draft(task: Task, window: Window, final_until: float, opening: 
     is_reusable = len(openings) == len(words) and len(passages) == 1
     unended = [Opening(passages[0][1], each._replace(ended=False)) for each in openings if is_reusable]
     warnings = [*task.warnings, *warnings_for(record.spans)]
-    return Decode(window, words, warnings, needs_retry, unended, tracker.doubted_from())
+    doubts = [each for each in (tracker.doubted_from(), _unproved_from(task, passages)) if each is not None]
+    return Decode(window, words, warnings, needs_retry, unended, min(doubts, default=None))
+
+
+def _unproved_from(task: Task, passages: list[Labelled]) -> float | None:
+    """Return where the last passage starts, if it is too short to bring a new language into the session."""
+    *earlier, (decoder, language) = passages
+    known = {*task.earlier_languages, *(each for _, each in earlier)}
+    is_unproved = known and language not in known and decoder.window.speech_seconds() < NEW_LANGUAGE_SECONDS
+    return decoder.window.start if is_unproved and task.candidates else None
 
 
 def shifted(notices: Iterable[Notice], seconds: float) -> list[Notice]:

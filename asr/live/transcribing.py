@@ -14,6 +14,7 @@ from asr.live.turns import Turn
 from asr.live.words import joined, retimed, sentences
 from asr.pipeline.admission import Admission
 from asr.pipeline.cutter import MARGIN_FRAMES
+from asr.pipeline.language import CLEAR_FROM
 from asr.pipeline.task import Task
 from asr.pipeline.window import MAYBE_SPEECH, SPEECH, Window, frames
 
@@ -119,7 +120,9 @@ class TurnTranscriber:
             return
         self._languages.note(self._turn.task, decode, SETTLING_SECONDS)
         words = agreement.unheard(decode.words, self._finals[self._passed :])
-        knows_language = not task.candidates or task.earlier_languages or window.speech_seconds() >= TELLING_SECONDS
+        is_clear = max(task.language_probabilities.values(), default=1) >= CLEAR_FROM
+        is_telling = window.speech_seconds() >= (TELLING_SECONDS if is_clear else SETTLING_SECONDS)
+        knows_language = not task.candidates or task.earlier_languages or is_telling
         can_be_final = knows_language and task.options.word_timestamps
         count = agreement.count_final(words, self._tentative, window.end) if can_be_final else 0
         if decode.doubted_from is not None:

@@ -56,6 +56,13 @@ def sentences(words: Sequence[Segment]) -> Iterator[Segment]:
     for stop, word in enumerate(words, 1):
         pause_seconds = words[stop].start - word.end if stop < len(words) else math.inf
         is_long = word.end - words[first].start >= LONGEST_SEGMENT_SECONDS
-        if ends_sentence(word) or pause_seconds >= SEGMENT_PAUSE_SECONDS or is_long or not word.words:
+        changes_language = stop < len(words) and words[stop].language != word.language
+        if (
+            ends_sentence(word)
+            or changes_language
+            or pause_seconds >= SEGMENT_PAUSE_SECONDS
+            or is_long
+            or not word.words
+        ):
             yield joined(words[first:stop])
             first = stop

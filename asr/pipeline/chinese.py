@@ -1,6 +1,7 @@
 """Keeping Chinese in one script: simplified (Hans) or traditional (Hant)."""
 
 import functools
+import io
 from typing import Any
 
 from asr.pipeline.words import TokenWord
@@ -28,6 +29,15 @@ def convert_script(words: list[TokenWord], script: str) -> None:
             word.text, converted, text = converted[:length], converted[length:], text[length:]
         else:
             word.text = convert(word.text)
+        _respell_tokens(word)
+
+
+def _respell_tokens(word: TokenWord) -> None:
+    """Give the tokens the word's bytes, so that log-probabilities still spell the text."""
+    spelled = io.BytesIO(word.text.encode())
+    if len(spelled.getvalue()) == sum(len(token.utf8) for token in word.tokens):
+        changed = {token: token._replace(utf8=spelled.read(len(token.utf8))) for token in word.tokens}
+        word.tokens, word.spoken = [*changed.values()], [changed[token] for token in word.spoken]
 
 
 @functools.cache

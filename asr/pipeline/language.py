@@ -27,14 +27,17 @@ log = logging.getLogger("sayso.checks")
 MOST_WAITING_SECONDS = 45.0  # of speech
 MOST_WAITING_PASSAGES = 8
 OPENING_SECONDS = 6.0  # of speech, which the first language needs
-SENTENCE_SECONDS = 2.0  # of speech, for which a detector's verdict counts once. It grows with the square root
+SENTENCE_SECONDS = 2.0  # of speech, for which a detector's verdict counts once. Beyond, it grows with the root
 TELLING_SECONDS = 1.5  # less speech gets no warning
 # Of the cost of a change.
 EAGER_FACTOR = 0.5  # with `language_per_window`
+MIXED_FACTOR = 0.25  # for the scout, in a recording that has had two languages
 LEAD_IN_FACTOR = 0.25  # after a lead-in, which is too short to outweigh more
 # Shares of the probability.
 SCOUT_NOISE = 0.02  # what a scout gives to any language by chance
+OTHER_SHARE = 1 / 3  # of what it gives to new languages, which counts for any one of them
 CLEAR_FROM = 0.85
+MIXED_BELOW = 0.6  # a passage may hold two languages
 UNSURE_BELOW = 0.5
 DOUBTED_BELOW = 0.3  # in one utterance
 PLAINLY_NOT_BELOW = 0.05
@@ -50,6 +53,7 @@ class _Passage:
     bounds: Frames
     decoder: WindowDecoder
     probabilities: np.ndarray  # [languages]: all the detector's, so that speech in none of the candidates shows
+    of_whole: np.ndarray  # the same for the whole window, if the detector has heard that
 
 
 class LanguageTracker:
@@ -85,48 +89,63 @@ class LanguageTracker:
         chain = self._chain(self._task.scout)
         if chain.current not in chain.codes:
             return None
-        shares = chain.shares(np.array(probabilities), _speech_seconds(windows))[:, chain.codes.index(chain.current)]
+        shares = chain.shares(np.array(probabilities), np.zeros(len(windows)))[:, chain.codes.index(chain.current)]
         doubted = runs(shares < DOUBTED_BELOW)
         return windows[doubted[-1][0]].start if doubted and doubted[-1][1] == len(windows) else None
 
     async def _passages(self, whole: WindowDecoder) -> list[_Passage]:
         """Return the window as it is, or its parts where the language may change within it."""
         task, window, scout = self._task, whole.window, self._task.scout
-        assert task.detector
-        parts, everything = utterances(window), (0, len(window.voice))
-        of_whole = None
+        parts, of_whole = utterances(window), None
+        groups = [[part] for part in parts]
         if scout:
             of_whole, *of_parts = await probe_language(task, scout, whole.clip, [None, *parts])
             if window.lead_in_frames and self._last_utterances:  # the window before has heard more of that utterance
                 of_parts[0] = self._last_utterances[-1][1]
             self._last_utterances = [(window.part(*part), own) for part, own in zip(parts, of_parts, strict=True)]
-            parts = self._proposed_passages(scout, window, parts, np.array(of_parts))
-        parts = [(first, stop) for first, stop in parts if stop > window.lead_in_frames] or [everything]
-        if parts == [everything] and scout is task.detector and of_whole is not None:
-            return [_Passage(whole, everything, whole, of_whole)]
-        decoders = [whole if part == everything else self._open(window.part(*part)) for part in parts]
-        heard = await asyncio.gather(*(probe_language(task, task.detector, each.clip, [None]) for each in decoders))
-        return [_Passage(whole, *each, own) for *each, [own] in zip(parts, decoders, heard, strict=True)]
+            groups = self._proposed_groups(self._chain(scout, of_whole[None], _speech_seconds([window])), window, parts)
+            of_whole = of_whole if scout is task.detector else None
+        heard = await asyncio.gather(*(self._hear(whole, group, of_whole) for group in groups))
+        return [passage for passages in heard for passage in passages]
 
-    def _proposed_passages(
-        self, scout: Family, window: Window, parts: list[Frames], probabilities: np.ndarray
-    ) -> list[Frames]:
-        """Join the utterances that the scout takes to be in one language."""
+    async def _hear(self, whole: WindowDecoder, group: list[Frames], of_whole: np.ndarray | None) -> list[_Passage]:
+        """Hear some utterances as one passage. If they are a part of their window and unclear, hear each alone."""
+        assert self._task.detector
+        bounds = group[0][0], group[-1][1]
+        if bounds[1] <= whole.window.lead_in_frames:
+            return []
+        is_whole = bounds == (0, len(whole.window.voice))
+        decoder = whole if is_whole else self._open(whole.window.part(*bounds))
+        own = of_whole
+        if own is None or not is_whole:
+            [own] = await probe_language(self._task, self._task.detector, decoder.clip, [None])
+        if is_whole or len(group) == 1 or own.max() >= MIXED_BELOW:
+            return [_Passage(whole, bounds, decoder, own, own if of_whole is None else of_whole)]
+        decoder.close()
+        heard = await asyncio.gather(*(self._hear(whole, [part], of_whole) for part in group))
+        return [passage for passages in heard for passage in passages]
+
+    def _proposed_groups(self, chain: LanguageChain, window: Window, parts: list[Frames]) -> list[list[Frames]]:
+        """Group the window's utterances that the scout takes to be in one language."""
         seconds = _speech_seconds([utterance for utterance, _ in self._last_utterances])
-        chain = self._chain(scout, probabilities, seconds)
-        chain = replace(chain, allowed=chain.codes, current=None)
-        # It misses more than the detector does, so it is not to allow for accents. A change likes a long pause.
-        evidence = chain.evidence(chain.shares(probabilities + SCOUT_NOISE, np.zeros(len(parts))), seconds)
-        factors = [self._eagerness * (1.5 - _pause_frames_at(window, first) / CLEAR_PAUSE_FRAMES) for first, _ in parts]
+        probabilities = np.array([own for _, own in self._last_utterances])
+        # It may see that an utterance is in none of the known languages, and not in which.
+        of_other = OTHER_SHARE * probabilities[:, [code not in chain.known for code in chain.codes]].sum(1)
+        codes = (*chain.codes, "other")
+        chain = replace(chain, codes=codes, allowed=codes, current=None)
+        evidence = chain.evidence(np.column_stack([probabilities, of_other]) + SCOUT_NOISE, seconds)
+        # A change is likeliest at a long pause, and where there has been one before.
+        factor = MIXED_FACTOR if len(self._heard) > 1 else self._eagerness
+        factors = [factor * (1.5 - _pause_frames_at(window, first) / CLEAR_PAUSE_FRAMES) for first, _ in parts]
         if window.lead_in_frames:
             factors[1] = LEAD_IN_FACTOR
-        languages = chain.best_path(evidence, factors).languages
-        groups = [[part for part, _ in run] for _, run in groupby(zip(parts, languages, strict=True), lambda x: x[1])]
-        return [(group[0][0], group[-1][1]) for group in groups]
+        labelled = zip(parts, chain.best_path(evidence, factors).languages, strict=True)
+        return [[part for part, _ in run] for _, run in groupby(labelled, lambda pair: pair[1])]
 
     def _best_path(self) -> Path:
         chain, shares, seconds = self._weigh_waiting()
-        evidence = chain.evidence(shares, np.sqrt(seconds / SENTENCE_SECONDS))
+        sentences = seconds / SENTENCE_SECONDS
+        evidence = chain.evidence(shares, np.minimum(sentences, np.sqrt(sentences)))
         languages, is_settled = chain.best_path(evidence, [self._eagerness] * len(seconds))
         own_shares = shares[range(len(shares)), [chain.codes.index(language) for language in languages]]
         is_clear_opening = seconds.sum() >= OPENING_SECONDS and np.average(own_shares, weights=seconds) >= CLEAR_FROM
@@ -136,7 +155,7 @@ class LanguageTracker:
         assert self._task.detector
         probabilities = np.array([each.probabilities for each in self._waiting])
         seconds = _speech_seconds([each.decoder.window for each in self._waiting])
-        chain = self._chain(self._task.detector, probabilities, seconds)
+        chain = self._chain(self._task.detector, np.array([each.of_whole for each in self._waiting]), seconds)
         return chain, chain.shares(probabilities, seconds), seconds
 
     def _settle(self, languages: Sequence[str]) -> list[Labelled]:

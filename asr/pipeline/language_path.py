@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 # A detector takes an accent for the speaker's own language, and hardly ever takes another language for English.
-ENGLISH_ODDS = 12.0
+ENGLISH_ODDS = 4.0
 ACCENT_SECONDS = 2.5  # in less speech than this, English is no likelier to be underrated than any other language
 KNOWN_ODDS = 3.0  # for a language that the recording has had, or that the caller has listed
-KIN_ODDS = 0.1  # for a language that is easily mistaken for a known one
+MISTAKEN_ODDS = 0.1  # for a language that is easily mistaken for a known one, or is a usual guess for unclear speech
+USUAL_GUESSES = frozenset(("la", "nn", "cy", "haw", "mi"))
 LEAST_PROBABILITY = 1e-4
 # What a change of language costs, in nats of evidence.
 NEW_NATS = 2.0
@@ -43,9 +44,10 @@ class LanguageChain:
     def shares(self, probabilities: np.ndarray, speech_seconds: np.ndarray) -> np.ndarray:
         """[stretches, codes] -> the same, with what is known beforehand taken into account."""
         kin = {code for group in KIN if group.intersection(self.known) for code in group}
-        odds = [KNOWN_ODDS if code in self.known else KIN_ODDS if code in kin else 1.0 for code in self.codes]
+        mistaken = kin | USUAL_GUESSES
+        odds = [KNOWN_ODDS if code in self.known else MISTAKEN_ODDS if code in mistaken else 1.0 for code in self.codes]
         accent_odds = ENGLISH_ODDS ** np.minimum(speech_seconds[:, None] / ACCENT_SECONDS, 1)
-        is_english = np.array([code == "en" for code in self.codes])
+        is_english = np.array([code == "en" and (code in self.known or not self.known) for code in self.codes])
         weighted = (probabilities + LEAST_PROBABILITY) * np.maximum(odds, is_english * accent_odds)
         return weighted / weighted.sum(1, keepdims=True)
 

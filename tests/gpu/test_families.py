@@ -40,8 +40,8 @@ def test_a_clip_is_encoded_in_a_batch_as_it_is_alone(gpu, monkeypatch):
     alone = [encoder.encode(*each).cpu() for each in inputs]
     torch.testing.assert_close([each.cpu() for each in encoder.encode_batch(inputs)], alone, atol=1e-3, rtol=0)
 
-    encode_padded = encoder._encode_padded
-    monkeypatch.setattr(encoder, "_encode_padded", lambda *batch: batches.append(batch[1]) or encode_padded(*batch))
+    run_layers = encoder.run_layers
+    monkeypatch.setattr(encoder, "run_layers", lambda *batch: batches.append(batch[1].lengths) or run_layers(*batch))
     pair = [Clip(clip.model, clip.samples) for clip in clips[1:3]]
     cuda_checks.finish(engine, cuda_checks.searches(pair * 2, tokens=1))
     assert batches == [[pair[1].rows, pair[0].rows]] and engine.status().encoder_runs == 2

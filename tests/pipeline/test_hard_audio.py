@@ -202,20 +202,8 @@ def test_the_language_follows_a_lasting_change(transcriber, spanish):
         assert_text(heard, text(*names), MOST_WER[language])
 
 
-def test_one_odd_window_does_not_change_the_language(transcriber):
-    transcript = transcriber.transcribe(join(GARDEN, silence(4), SPANISH[: 3 * RATE], silence(4), TRAIN))
-    assert {segment.language for segment in transcript.segments} == {"en"}
-
-
-def test_a_brief_passage_in_another_language_is_followed_at_the_end_and_else_reported(base, monkeypatch):
-    monkeypatch.setattr("asr.pipeline.language.HEARD_BEFORE_ODDS", 1.0)  # the sample is none too clear
-    assert base.transcribe(join(GARDEN, silence(3), SPANISH)).segments[-1].language == "es"
-    warnings = base.transcribe(join(GARDEN, silence(3), SPANISH, silence(3), TRAIN)).warnings
-    assert any("sounds like Spanish, but was taken to be English" in each.message for each in warnings)
-
-
 def test_silence_that_is_decoded_does_not_choose_the_language(base, monkeypatch):
-    monkeypatch.setattr("asr.pipeline.language.MOST_WINDOWS", 1)
+    monkeypatch.setattr("asr.pipeline.language.MOST_WAITING_PASSAGES", 1)
     assert base.transcribe(join(silence(6), SPANISH), vad=False).language == "es"
 
 

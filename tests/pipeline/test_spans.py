@@ -29,10 +29,11 @@ WORDS = [" one", " two", " Three.", " four,", " ...", " harbour"]
 @pytest.fixture
 def wild_model(base, monkeypatch):
     """Answers at random, but always alike for one request. Returns the seconds of audio that it was asked about."""
-    model, asked = base._catalogue.families["base"], []
+    model, submit, asked = base._catalogue.families["base"], EngineThread.submit, []
 
     def answer(engine, request):
-        assert isinstance(request, GenerateRequest)
+        if not isinstance(request, GenerateRequest):
+            return submit(engine, request)
         seconds, params = len(request.clip.samples) / RATE, request.search.params
         asked.append(seconds)
         draw = random.Random(repr((seconds, request.sequences[0].tokens, params.temperature, params.beam_size)))

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from asr.contract.network import Decoder, Encoder, Layerwise
+from asr.contract.network import Decoder, Encoder, Layerwise, run_to_end
 from asr.features.mel import mel_filters, mel_power
 from asr.kernels.pages import KVShape, Repeated
 from asr.layers.decoder import AttentionNames, DecoderLayer, DecoderStack, load_cross_attention, load_self_attention
@@ -96,7 +96,8 @@ class WhisperEncoder(Encoder):
     def encode_layerwise(self, samples: Tensor, sparse_padding: bool) -> Layerwise:
         computed = self._computed_rows(len(samples), sparse_padding)
         rows = self._embed(samples, computed)
-        return (yield from self.run_layers(rows, Padding(self.kernels, [len(rows)]), [computed.repeated]))
+        layers = self.run_layers(rows, Padding(self.kernels, [len(rows)]), [computed.repeated])
+        return run_to_end(layers) if self.kernels.on_gpu else (yield from layers)  # a GPU's pass is over too soon
 
     def encode_batch(self, clips: Sequence[tuple[Tensor, bool]]) -> list[Tensor]:
         computed = [self._computed_rows(len(samples), sparse_padding) for samples, sparse_padding in clips]

@@ -192,7 +192,7 @@ def test_one_append_may_carry_15_mib(server):
 
 def test_the_language_carries_over_but_not_from_one_word(server, pcm):
     with client_of(server, "model=gpt-realtime-whisper") as client:
-        heard = [client.turn(pcm(speech(name)))["languages"] for name in ("word", "spanish-family", "word")]
+        heard = [client.turn(pcm(speech(name)))["languages"] for name in ("word", "spanish-school", "word")]
         client.configure(transcription={"language": "en"})
         heard.append(client.turn(pcm(speech("word")))["languages"])
     assert [language["code"] for [language] in heard] == ["en", "es", "es", "en"]

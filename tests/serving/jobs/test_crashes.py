@@ -50,11 +50,15 @@ def test_a_running_batch_keeps_others_out_and_a_killed_one_is_resumed(batch, fol
     check_resumed(output, NAMES, finished)
 
 
-@pytest.mark.parametrize(("note", "cause"), [("", "state.sqlite"), ("x" * 30_000, os.strerror(errno.EFBIG))], ids=len)
+@pytest.mark.parametrize(
+    ("names", "note", "cause"),
+    [(NAMES[:16], "", "state.sqlite"), (NAMES[:2] * 8, "x" * 8_000, os.strerror(errno.EFBIG))],
+    ids=["state", "results"],
+)
 @posix_only
-def test_a_full_disk_is_named_and_loses_nothing(batch, folder, output, note, cause):
-    """Long lines fill results.jsonl first, and short ones the state."""
-    manifest = write_manifest(folder / "list.jsonl", [{"audio": name, "note": note} for name in NAMES[:16]])
+def test_a_full_disk_is_named_and_loses_nothing(batch, folder, output, names, note, cause):
+    """Many long lines for few recordings fill results.jsonl first, and short ones the state."""
+    manifest = write_manifest(folder / "list.jsonl", [{"audio": name, "note": note} for name in names])
     with files_limited_to(100_000):
         status, messages = batch(manifest)
     assert status == 1
@@ -62,7 +66,7 @@ def test_a_full_disk_is_named_and_loses_nothing(batch, folder, output, note, cau
 
     finished = written_at(output)
     assert batch(manifest)[0] == 0
-    check_resumed(output, NAMES[:16], finished)
+    check_resumed(output, names, finished)
 
 
 def test_a_file_that_crashes_the_engine_is_given_up_and_the_rest_go_on(tmp_path, output, monkeypatch):

@@ -52,6 +52,19 @@ def write_float(
 
 
 @inline
+def _repeat(weights: Floats, spans: Longs, span_count: int) -> float:
+    """Multiply the weights of repeated rows, and return what that adds to their sum."""
+    first, added = 0, np.float32(0)
+    for index in range(span_count):
+        span = spans + SPAN_FIELDS * index
+        for row in range(first, first + span[2] * (span[3] > 1)):
+            added += weights[row] * np.float32(span[3] - 1)
+            weights[row] *= span[3]
+        first += span[2]
+    return added
+
+
+@inline
 def _attend_task(task: int, pages: Any, source: tuple, pool: tuple, block_table: tuple, out: Floats) -> None:
     """Attend with one head, for one group's queries."""
     queries, query_stride, heads, head_dim = source
@@ -66,13 +79,11 @@ def _attend_task(task: int, pages: Any, source: tuple, pool: tuple, block_table:
     for index in range(group[2], group[2] + group[3]):
         row_count += spans[SPAN_FIELDS * index + 2]
     places, weights = stack(row_count, np.int64), stack(row_count + LANES, np.float32)
-    repeats = stack(row_count + LANES, np.float32)
     row = 0
     for index in range(group[2], group[2] + group[3]):
         span = spans + SPAN_FIELDS * index
         for page_row in range(span[1], span[1] + span[2]):
             places[row] = span[0] * page_stride + page_row * head_dim
-            repeats[row] = span[3]
             for at in range(0, head_dim, LINE_FLOAT16S):  # the pages lie too far apart for the processor to foresee
                 prefetch(view(keys + places[row] + at, np.uint8))
                 prefetch(view(values + places[row] + at, np.uint8))
@@ -91,16 +102,14 @@ def _attend_task(task: int, pages: Any, source: tuple, pool: tuple, block_table:
         masses = splat(0)
         for at in range(0, visible, LANES):
             weight = between(exp2((load(weights + at, visible - at) - peak) * to_log2), 0, visible - at, 0)
-            weight = weight * load(repeats + at, visible - at)
             store(weights + at, weight, LANES)
             masses = masses + weight
+        mass = reduce_sum(masses) + _repeat(weights, spans + SPAN_FIELDS * group[2], group[3])
         for at in range(0, head_dim, LANES):
             attended = splat(0)
             for row in range(visible):
                 attended = attended + load(values + places[row] + at, head_dim - at) * weights[row]
-            store(
-                out + ((group[0] + index) * heads + head) * head_dim + at, attended / reduce_sum(masses), head_dim - at
-            )
+            store(out + ((group[0] + index) * heads + head) * head_dim + at, attended / mass, head_dim - at)
 
 
 @export

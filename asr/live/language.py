@@ -18,6 +18,5 @@ class HeardLanguages:
 
     def note(self, task: Task, decode: Decode, least_speech_seconds: float) -> None:
         code = decode.words[-1].language if decode.words else None
-        is_sure = all(notice.code != "uncertain_language" for notice in decode.warnings)
-        if code and is_sure and decode.doubted_from is None and decode.window.speech_seconds() >= least_speech_seconds:
+        if code and decode.doubted_from is None and decode.window.speech_seconds() >= least_speech_seconds:
             self._heard[task.name] = [*(each for each in self.of(task) if each != code), code]

@@ -52,7 +52,7 @@ def test_a_running_batch_keeps_others_out_and_a_killed_one_is_resumed(batch, fol
 
 @pytest.mark.parametrize(
     ("names", "note", "cause"),
-    [(NAMES[:16], "", "state.sqlite"), (NAMES[:2] * 8, "x" * 8_000, os.strerror(errno.EFBIG))],
+    [(NAMES[:16], "", "state.sqlite"), (NAMES[:1] * 16, "x" * 8_000, os.strerror(errno.EFBIG))],
     ids=["state", "results"],
 )
 @posix_only

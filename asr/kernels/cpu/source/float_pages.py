@@ -52,7 +52,7 @@ def write_float(
 
 
 @inline
-def _repeat(weights: Floats, spans: Longs, span_count: int) -> float:
+def _repeat(weights: Floats, spans: Longs, span_count: int) -> np.float32:
     """Multiply the weights of repeated rows, and return what that adds to their sum."""
     first, added = 0, np.float32(0)
     for index in range(span_count):

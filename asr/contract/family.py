@@ -10,6 +10,7 @@ from torch import Tensor
 from asr.contract.model import Model
 from asr.contract.network import Decoder, Encoder, Transducer
 from asr.contract.thresholds import Thresholds
+from asr.layers.checkpoint import Checkpoint
 from asr.sampling.params import BeamPolicy, TokenRules
 
 
@@ -106,6 +107,11 @@ class Family(Model):
     def published_capabilities(cls, short_name: str) -> Capabilities:
         """Return what one of `short_names` can do, without downloading it."""
         raise NotImplementedError(f"{cls.__name__} has short_names, so it must define published_capabilities")
+
+    @classmethod
+    def uses_detector(cls, checkpoint: Checkpoint) -> bool:
+        """Whether the default detector is loaded beside it, to tell the language or to find where that changes."""
+        return cls.needs_detector
 
     @abstractmethod
     def rules(self, timestamps: bool, suppress: tuple[int, ...]) -> TokenRules:

@@ -29,7 +29,7 @@ class Settings:
     device
         Where to run. auto is the CPU, unless the dtype needs a GPU. cuda is an NVIDIA GPU.
     dtype
-        The arithmetic. auto is int8 on a CPU and 16 bits on a GPU, where the model and the processor allow it.
+        The arithmetic. auto is 16 bits on a GPU. On a CPU it is int8 for a model that has been measured in it.
     threads
         Threads for the arithmetic. The default is one for each usable core. Slow cores count only if many.
     memory_budget

@@ -31,7 +31,8 @@ def export_models(names: Iterable[str], destination: Path, detector: str | None)
         checkpoint = open_checkpoint(source)
         family = family_of(checkpoint)
         if detector and issubclass(family, Family):
-            helper = detector if family.needs_detector else DEFAULT_ALIGNER if _lacks_word_times(family, name) else None
+            aligner = DEFAULT_ALIGNER if _lacks_word_times(family, name) else None
+            helper = detector if family.uses_detector(checkpoint) else aligner
             wanted += [helper] if helper and helper not in wanted else []
         if peft.recognises(source) and peft.base_name(source) not in wanted:
             wanted.append(peft.base_name(source))

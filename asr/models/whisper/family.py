@@ -24,7 +24,7 @@ from asr.models.whisper.configured import Configured, read_configured
 from asr.models.whisper.decoding import WhisperBeams, WhisperRules
 from asr.models.whisper.measured import measured
 from asr.models.whisper.network import ROW_SAMPLES, WhisperDecoder, WhisperEncoder
-from asr.models.whisper.published import HUB_IDS, original_of
+from asr.models.whisper.published import ENGLISH_TOKENS, HUB_IDS, original_of
 from asr.models.whisper.sparse_padding import SparsePadding
 from asr.models.whisper.vocabulary import TIMESTAMP_SECONDS, Vocabulary
 from asr.sampling.params import TokenRules
@@ -64,6 +64,11 @@ class Whisper(DecoderFamily):
     @classmethod
     def suits_int8(cls, checkpoint: Checkpoint) -> bool:
         return measured(checkpoint) is not None
+
+    @classmethod
+    def uses_detector(cls, checkpoint: Checkpoint) -> bool:
+        known = measured(checkpoint)
+        return checkpoint.settings("config.json")["vocab_size"] > ENGLISH_TOKENS and not (known and known.is_scout)
 
     @classmethod
     def published_capabilities(cls, short_name: str) -> Capabilities:

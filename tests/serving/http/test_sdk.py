@@ -128,7 +128,7 @@ def test_silence_is_a_valid_empty_reply(transcribe, tmp_path):
 
 
 def test_warnings_travel_in_a_field_and_a_header(server):
-    fields = {"prompt": recordings.text("garden", "train", "kitchen", "science") * 200, "sparkle": "1"}
+    fields = {"prompt": "word " * 30_000, "sparkle": "1", "timestamps": "false"}
     reply = post(server, **fields)
     assert {warning["code"] for warning in reply.json()["warnings"]} == {"hint_trimmed", "hint_unused"}
     for other in (reply, post(server, response_format="srt", **fields), post(server, stream="true", **fields)):

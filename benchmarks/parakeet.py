@@ -20,10 +20,10 @@ import numpy as np
 from cyclopts import App, Parameter
 
 from asr.audio import SAMPLE_RATE, Recording, as_samples
+from asr.audio.window import frames
 from asr.core.settings import usable_cores
 from asr.model_store import published_models
 from asr.pipeline.cutter import CutRules, cut_windows
-from asr.pipeline.window import frames
 from benchmarks.parakeet_peers import Recogniser, Transformers, onnx_asr_recogniser
 from benchmarks.server_load import samples_of
 from serving.manifest import read_manifest

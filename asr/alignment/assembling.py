@@ -10,8 +10,8 @@ from asr.alignment.following import Placement
 from asr.alignment.script import Script, TextWord
 from asr.core.results import Notice, Segment, Word
 from asr.formats.text import one_line
-from asr.pipeline.phrasing import ends_sentence
 from asr.pipeline.spans import MAX_QUOTED_CHARACTERS
+from asr.text.sentences import ends_sentence
 
 UNHEARD_SECONDS_PER_CHARACTER = 0.06  # that such a word is given, if there is room
 LONGEST_SEGMENT_SECONDS = 30.0
@@ -105,7 +105,7 @@ def _sentences(words: list[Word]) -> list[list[Word]]:
     ends = [
         index
         for index, (word, following) in enumerate(pairwise(words), start=1)
-        if ends_sentence(word.word) and not following.word.lstrip()[0].islower()
+        if ends_sentence(word.word, following.word)
     ]
     return [words[first:stop] for first, stop in pairwise([0, *ends, len(words)])]
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from asr.alignment.following import Placement
 from asr.alignment.script import Script
+from asr.audio.window import CLEAR_VOICE, FRAME_SECONDS, Window, runs
 from asr.core.results import Notice
-from asr.pipeline.window import CLEAR_VOICE, FRAME_SECONDS, Window, runs
+from asr.timing.borders import FADE_SECONDS
 
 LEAST_MATCHING_SHARE = 0.25  # of the text or of the speech, since either may be a small part of the other
 EXTRA_SPEECH_SECONDS = 0.8  # between two words, from which it is reported
-FADE_SECONDS = 0.25  # for which voice activity outlasts a word
 
 
 class Speech:

@@ -16,12 +16,12 @@ import numpy as np
 from asr.alignment.matching import Matcher
 from asr.alignment.planning import plan
 from asr.alignment.script import Script, split_words
+from asr.audio.window import MAYBE_SPEECH, Window
 from asr.contract.ctc import CtcFamily
 from asr.engine.requests import Clip
 from asr.pipeline.fallback import WindowDecoder
-from asr.pipeline.forcing import Timing, attention, ctc, force
 from asr.pipeline.task import Task
-from asr.pipeline.window import MAYBE_SPEECH, Window
+from asr.timing import Timing, attention, ctc, force
 
 log = logging.getLogger("sayso.checks")
 
@@ -67,7 +67,9 @@ class Follower:
     async def follow(self, decoder: WindowDecoder, language: str | None) -> None:
         task, clip, window = self.task, decoder.clip, decoder.window
         if isinstance(clip.model, CtcFamily):
-            await self._match(clip, window, language, ctc.read_greedily(clip.model, await ctc.emissions(task, clip)))
+            await self._match(
+                clip, window, language, ctc.read_greedily(clip.model, await ctc.emissions(task.ask, clip))
+            )
         elif not await self._read_ahead(clip, window, language):
             log.debug("%.1f-%.1f s: the text's next words do not fit, so it is transcribed", window.start, window.end)
             for part in await decoder.decode(task.instruction(language)):
@@ -80,7 +82,7 @@ class Follower:
         for spare_share in SPARE_SHARES:
             letter_count = spare_share * self._letters_per_second * speech_seconds + SPARE_LETTERS
             words = self.script.words_from(self._cursor, letter_count)
-            reading = await attention.read(self.task, clip, window, language, self._texts(words))
+            reading = await attention.read(self.task.ask, clip, window, language, self._texts(words))
             if reading is None:
                 return False
             count, fits = _spoken_count(reading)
@@ -115,7 +117,7 @@ class Follower:
         if all(isinstance(step, str) for step in steps):
             return
         texts = [step if isinstance(step, str) else self.script.words[step].text for step in steps]
-        timings = await force(self.task, clip, window, language, texts) or []
+        timings = await force(self.task.ask, clip, window, language, texts) or []
         timed = {step: timing for step, timing in zip(steps, timings, strict=False) if isinstance(step, int)}
         self._add(window, timed, {anchor.word for anchor in anchors})
 

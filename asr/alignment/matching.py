@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asr.alignment.script import Script, TextWord, letter_codes
-from asr.pipeline.forcing.timing import is_figure
+from asr.text.words import is_figure
 
 # Scores are in letters: one that matches gains 1, and any other costs 1. A jump pays for each of its two ends.
 FIGURE_COST = 1 / 8  # the other side may spell it out. A power of two, so that sums are exact

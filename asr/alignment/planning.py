@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from asr.alignment.matching import Anchor
 from asr.alignment.script import FIGURE_LETTERS, Script, TextWord
-from asr.pipeline.forcing.timing import is_figure
+from asr.text.words import is_figure
 
 # By how many letters a stretch of the text may differ from what was heard there, and still be taken for it.
 SLACK_LETTERS = 14

@@ -1,26 +1,21 @@
 """A given text as words, and as the letters by which it is compared with what a model hears."""
 
 import functools
-import re
 import unicodedata
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from asr.core.results import Transcript
-from asr.formats import breaks
 from asr.formats.script import NOTE
-from asr.pipeline.chinese import converter
-from asr.pipeline.forcing.timing import is_figure, is_spoken
-from asr.pipeline.phrasing import ends_sentence
+from asr.text.chinese import converter
+from asr.text.sentences import ends_sentence
+from asr.text.words import is_figure, is_inseparable, is_spoken, split_text
 
 # A character is repeated by about how many Latin letters take as long to say, so that lengths mean the same everywhere.
 FIGURE_LETTERS = 4
 HAN_LETTERS = 3
 KANA_LETTERS = 2
-
-_SPACED_RUN = re.compile(r"(\s*)(\S+)")
 
 
 class TextWord(NamedTuple):
@@ -33,7 +28,7 @@ def split_words(text: str) -> list[TextWord]:
     without_notes = NOTE.sub(lambda note: " " * len(note[0]), text)
     words: list[TextWord] = []
     first = 0
-    for piece in _pieces(text):
+    for piece in split_text(text):
         word = TextWord(piece, "".join(map(_letters, without_notes[first : first + len(piece)])))
         first += len(piece)
         if words and _are_one_word(words[-1], word):
@@ -45,17 +40,10 @@ def split_words(text: str) -> list[TextWord]:
     return words
 
 
-def _pieces(text: str) -> Iterator[str]:
-    for space, run in _SPACED_RUN.findall(text.rstrip()):
-        first, *rest = breaks.split_unspaced(run)
-        yield space + first
-        yield from rest
-
-
 def _are_one_word(before: TextWord, word: TextWord) -> bool:
     """Whether one of the two is only the other's punctuation."""
     is_spaced = word.text[0].isspace()
-    return not (before.letters and word.letters) and breaks.is_inseparable(before.text, word.text.lstrip(), is_spaced)
+    return not (before.letters and word.letters) and is_inseparable(before.text, word.text.lstrip(), is_spaced)
 
 
 @functools.lru_cache(maxsize=2**14)

@@ -14,8 +14,8 @@ from asr.engine.engine import EngineThread
 from asr.formats.script import check_script, parse_script, read_script
 from asr.loading.catalogue import Aligner
 from asr.pipeline.cutter import CutRules
-from asr.pipeline.forcing.ctc import can_spell
 from asr.pipeline.task import Task
+from asr.timing.ctc import can_spell
 
 Text = str | bytes | os.PathLike[str] | Transcript
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -183,6 +183,9 @@ class TransduceRequest(SpeechRequest):
     def result(self) -> GenerateOutput:
         best = self.hotword_walks.settled[0] if self.hotword_walks else self.greedy
         return GenerateOutput(best.hypothesis(self.row_seconds), math.exp(best.silence_logprob))
+
+
+Ask = Callable[[Request], Awaitable[Any]]  # has the engine run a request, and gives its result
 
 
 class ScoreOutput(NamedTuple):

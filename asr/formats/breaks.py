@@ -1,9 +1,10 @@
 """Typography: how wide text is, where a line may break, and how much a break there disturbs the reader."""
 
 import re
-import unicodedata
-from collections.abc import Iterator
 from functools import lru_cache
+
+from asr.text.sentences import CLAUSE_ENDS, SENTENCE_ENDS, ends_sentence, is_title_or_initials
+from asr.text.words import is_within_unspaced
 
 # What a break costs, from the best place to the worst. The costs in `cues` are on the same scale.
 SENTENCE = 0.0
@@ -14,24 +15,12 @@ CHARACTER = 4.0
 AWKWARD = 6.0
 STRANDING = 14.0  # after "and" or "the": a cue more, or a short one, disturbs less
 
-UNSPACED = re.compile(
-    "[\u0e00-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Myanmar, Khmer
-    "\u3000-\u30ff\uff00-\uff9f"  # kana, wide punctuation
-    "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"  # Han
-)
 _HIRAGANA = re.compile("[ぁ-ゟ]")
 _KATAKANA = re.compile("[ァ-ヿ]")
 
-_SENTENCE_ENDS = tuple(".!?…。．！？؟۔।॥።។။།")
-_CLAUSE_ENDS = tuple(",;:–—、，；：،؛၊")
+_STOPS = (*SENTENCE_ENDS, *CLAUSE_ENDS)
 _QUOTES_AND_BRACKETS = "\"'’”»)]）」』》】 "
-_NEVER_FIRST = frozenset(
-    [*_SENTENCE_ENDS, *_CLAUSE_ENDS, *'"%％・ー々〜～', *"ぁぃぅぇぉっゃゅょァィゥェォッャュョ", *"ะาำๆฯະາຳ་"]
-)
-_NEVER_LAST = frozenset("¿¡$£€¥￥เแโใไເແໂໃໄ\u17d2\u1039")  # with letters that belong to the next consonant
-
 _DIALOGUE_DASH = re.compile(r"[-–—](?![-\d])")  # not a minus sign
-_TITLE_OR_INITIALS = re.compile(r"(?:Mrs?|Ms|Dr|Prof|St|vs|e\.g|i\.e|(?:[A-Z]\.)*[A-HJ-Z])\.")
 _NEEDS_NEXT_WORD = re.compile(
     "an?|the|my|your|our|their|its|of|to|and|or|but|nor"
     "|el|las?|los|les?|una?|une|uma|os|il|gli|de[lms]?|du|di|della|al|aux?|y|e|et|ou|pero|mais"
@@ -61,51 +50,17 @@ def display_width(text: str) -> int:
     return wcswidth(text)
 
 
-def is_unspaced(before: str, after: str) -> bool:
-    """Whether two texts meet in a script that puts no spaces between its words."""
-    return bool(UNSPACED.match(before[-1]) or UNSPACED.match(after[0]))
-
-
-def is_within_unspaced(before: str, after: str) -> bool:
-    """Whether both sides are in such a script."""
-    return bool(UNSPACED.match(before[-1]) and UNSPACED.match(after[0]))
-
-
-def has_letters(text: str) -> bool:
-    return any(map(str.isalnum, text))
-
-
 def opens_with_dash(line: str) -> bool:
     """Whether a line is marked as one speaker's part of a dialogue."""
     return bool(_DIALOGUE_DASH.match(line))
 
 
-def split_unspaced(run: str) -> Iterator[str]:
-    """Cut text without spaces into characters where its script allows. Other words stay whole."""
-    start = 0
-    for index in range(1, len(run)):
-        if is_unspaced(run[index - 1], run[index]) and unicodedata.category(run[index]) not in ("Mn", "Mc", "Me", "Cf"):
-            yield run[start:index]
-            start = index
-    yield run[start:]
-
-
-def is_inseparable(before: str, after: str, spaced: bool) -> bool:
-    """Whether a break would start a line with closing punctuation, or end one with opening punctuation."""
-    closes = after[0] in _NEVER_FIRST or unicodedata.category(after[0]) in ("Pe", "Pf")
-    opens = before[-1] in _NEVER_LAST or unicodedata.category(before[-1]) in ("Ps", "Pi")
-    if spaced:  # only a mark that stands alone, as French sets them, needs its neighbour
-        return (closes and not has_letters(after)) or (opens and not has_letters(before))
-    return closes or opens
-
-
 def break_cost(before: str, after: str, spaced: bool) -> float:
-    ending = before.rstrip(_QUOTES_AND_BRACKETS)
-    if _TITLE_OR_INITIALS.fullmatch(before):
+    if ends_sentence(before, after):
+        return SENTENCE
+    if is_title_or_initials(before):
         return AWKWARD
-    if ending.endswith(_SENTENCE_ENDS):
-        return CLAUSE if after[0].islower() else SENTENCE
-    if ending.endswith(_CLAUSE_ENDS):
+    if before.rstrip(_QUOTES_AND_BRACKETS).endswith(_STOPS):
         return CLAUSE
     if not spaced:
         return _cost_between_characters(before[-1], after[0])

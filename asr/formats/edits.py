@@ -1,17 +1,14 @@
 """Carrying a person's correction from a segment's text to its words, or from its words to its text."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from asr.core.results import Segment, Word
-from asr.formats import breaks
-from asr.formats.differences import unchanged_pairs
 from asr.formats.text import one_line
-
-_SPACED_RUN = re.compile(r"(\s*)(\S+)")
+from asr.text.differences import unchanged_pairs
+from asr.text.words import is_unspaced, letters_of, split_text
 
 
 class _Unit(NamedTuple):
@@ -32,12 +29,12 @@ def fit_words_to_text(segment: Segment) -> Segment:
     old = [
         _Unit(part, index)
         for index, word in enumerate(segment.words)
-        for part in _spread(list(_split(word.word)), word.start, word.end, word)
+        for part in _spread(list(split_text(word.word)), word.start, word.end, word)
     ]
     if not old:
         return replace(segment, words=())
-    texts = list(_split(segment.text))
-    kept = unchanged_pairs(tuple(_letters(unit.word.word) for unit in old), tuple(map(_letters, texts)))
+    texts = list(split_text(segment.text))
+    kept = unchanged_pairs(tuple(letters_of(unit.word.word) for unit in old), tuple(map(letters_of, texts)))
     new: list[_Unit] = []
     for (before, text_before), (stop, text_stop) in pairwise([(-1, -1), *kept, (len(old), len(texts))]):
         first, changed_texts = before + 1, texts[text_before + 1 : text_stop]
@@ -69,25 +66,12 @@ def fit_text_to_words(segment: Segment) -> Segment:
 def with_leading_space(text: str, before: str) -> str:
     """Return `text` with a space in front, if it would otherwise run into `before`."""
     runs_together = before and text[:1].isalnum() and not before[-1].isspace()
-    return f" {text}" if runs_together and not breaks.is_unspaced(before, text) else text
+    return f" {text}" if runs_together and not is_unspaced(before, text) else text
 
 
 def even_edges(start: float, end: float, count: int) -> list[float]:
     """Return the times that cut a span into equal parts, with its own two."""
     return [start, *(round(start + (end - start) * index / count, 3) for index in range(1, count)), end]
-
-
-def _split(text: str) -> Iterator[str]:
-    """Yield each word with its leading space, and each character of a script that has no spaces."""
-    for space, run in _SPACED_RUN.findall(text.rstrip()):
-        first, *rest = breaks.split_unspaced(run)
-        yield space + first
-        yield from rest
-
-
-def _letters(text: str) -> str:
-    """Return what identifies a word, whatever its capitals and punctuation."""
-    return "".join(filter(str.isalnum, text)).casefold()
 
 
 def _respelled(unit: _Unit, text: str) -> _Unit:

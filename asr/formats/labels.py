@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from asr.formats.breaks import UNSPACED
+from asr.text.words import UNSPACED
 
 _NAME = r"(?P<name>[^\W_][\w .'’()（）·・#-]{0,39}?)"
 _COLON = rf" ?(?:: |： ?|:(?={UNSPACED.pattern}))"

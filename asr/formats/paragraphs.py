@@ -7,6 +7,7 @@ from asr.core.results import Segment
 from asr.formats import breaks
 from asr.formats.edits import fit_words_to_text, spelling
 from asr.formats.text import one_line, split_between
+from asr.text.sentences import ends_sentence
 
 _SILENCE_SECONDS = 4.0  # ends a paragraph even in the middle of a sentence
 _PAUSE_SECONDS = 1.5  # ends one after a sentence
@@ -22,7 +23,7 @@ def cut_paragraphs(segments: Sequence[Segment]) -> list[list[Segment]]:
 
 def _sentences(segment: Segment) -> Iterator[Segment]:
     words = [word for word in fit_words_to_text(segment).words if one_line(word.word)]
-    stops = [index for index in range(1, len(words)) if _ends_sentence(words[index - 1].word, words[index].word)]
+    stops = [index for index in range(1, len(words)) if ends_sentence(words[index - 1].word, words[index].word)]
     if not stops:
         yield segment
         return
@@ -31,13 +32,8 @@ def _sentences(segment: Segment) -> Iterator[Segment]:
         yield replace(segment, start=part[0].start, end=part[-1].end, text=spelling(part), words=part)
 
 
-def _ends_sentence(before: str, after: str) -> bool:
-    last_word, first_word = one_line(before).split(" ")[-1], one_line(after).split(" ")[0]
-    return breaks.break_cost(last_word, first_word, spaced=True) == breaks.SENTENCE
-
-
 def _must_part(before: Segment, after: Segment) -> bool:
-    longest_seconds = _PAUSE_SECONDS if _ends_sentence(before.text, after.text) else _SILENCE_SECONDS
+    longest_seconds = _PAUSE_SECONDS if ends_sentence(before.text, after.text) else _SILENCE_SECONDS
     return before.speaker != after.speaker or after.start - before.end >= longest_seconds
 
 
@@ -63,4 +59,4 @@ def _divide(passage: list[Segment]) -> Iterator[list[Segment]]:
 
 
 def _merit(before: Segment, after: Segment) -> tuple[bool, float]:
-    return _ends_sentence(before.text, after.text), round(after.start - before.end, 2)
+    return ends_sentence(before.text, after.text), round(after.start - before.end, 2)

@@ -9,6 +9,7 @@ from asr.core.results import Segment, Word
 from asr.formats import breaks
 from asr.formats.edits import fit_words_to_text
 from asr.formats.text import milliseconds, one_line, without_blanks
+from asr.text.words import has_letters, is_inseparable, is_unspaced, split_unspaced
 
 LONG_PAUSE_MS = 1500  # no cue spans one
 _MAX_DELAY_MS = 4000  # of an "and" or a "the" that waits across a pause for its next word
@@ -44,7 +45,7 @@ def cut_pieces(segments: Iterable[Segment], max_width: int) -> list[Piece]:
     pieces: list[Piece] = []
     for segment in segments:
         for piece in _split(segment):
-            if pieces and piece.starts_segment and not breaks.is_unspaced(pieces[-1].text, piece.text):
+            if pieces and piece.starts_segment and not is_unspaced(pieces[-1].text, piece.text):
                 piece.spaced = True  # or two words would run together
             if not (pieces and _attach(pieces[-1], piece, max_width)):
                 pieces.append(piece)
@@ -64,7 +65,7 @@ def _split(segment: Segment) -> Iterator[Piece]:
     position, cue = 0, segment if segment.is_cue else None
     for run, starts_line in _runs(segment.text):
         spaced = position > 0 or segment.text[0].isspace()
-        for text in breaks.split_unspaced(run):
+        for text in split_unspaced(run):
             first, last = characters[position], characters[position + len(text) - 1]
             starts_word = spaced or first.starts_word
             times_ms = first.start_ms, last.end_ms
@@ -100,15 +101,15 @@ def _attach(before: Piece, piece: Piece, max_width: int) -> bool:
     """Make `piece` part of `before` if punctuation ties them together and a line holds both."""
     if not may_share_cue(before, piece) or piece.starts_line:
         return False
-    follows_dash = before.starts_line and not breaks.has_letters(before.text)
-    if not (follows_dash or breaks.is_inseparable(before.text, piece.text, piece.spaced)):
+    follows_dash = before.starts_line and not has_letters(before.text)
+    if not (follows_dash or is_inseparable(before.text, piece.text, piece.spaced)):
         return False
     text = before.text + " " * piece.spaced + piece.text
     if max(breaks.display_width(text), len(text)) > max_width:
         return False
     if piece.start_ms - before.end_ms < (_BREATH_MS if follows_dash else LONG_PAUSE_MS):
         before.end_ms = max(before.end_ms, piece.end_ms)
-    elif not breaks.has_letters(before.text):  # across a pause, the mark moves to the word
+    elif not has_letters(before.text):  # across a pause, the mark moves to the word
         before.start_ms, before.end_ms = piece.start_ms, piece.end_ms
     before.text = text
     return True

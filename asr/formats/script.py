@@ -9,6 +9,7 @@ from asr.core.results import Transcript
 from asr.formats.reading import MAX_TRANSCRIPT_BYTES, decode_text, is_json, parse_transcript
 from asr.formats.script_lines import from_lines
 from asr.formats.subtitle_reader import from_subtitles, has_cues
+from asr.text.words import has_letters
 
 MAX_SCRIPT_CHARACTERS = 3_000_000  # about 50 hours of English
 NOTE = re.compile(r"\[[^\[\]]{0,200}\]")  # such as [Music] or [00:12:03], which nobody says
@@ -40,9 +41,9 @@ def parse_script(content: bytes | str, name: str = "the text") -> Transcript:
 
 def check_script(transcript: Transcript, name: str = "the text") -> None:
     _check_length(transcript.text, name)
-    if not any(map(str.isalnum, transcript.text)):
+    if not has_letters(transcript.text):
         raise InputError(f"{name}: it has no words to align")
-    if not any(character.isalnum() for segment in transcript.segments for character in NOTE.sub("", segment.text)):
+    if not any(has_letters(NOTE.sub("", segment.text)) for segment in transcript.segments):
         raise InputError(f"{name}: all of its words are in square brackets, which mark what is not said; remove them")
 
 

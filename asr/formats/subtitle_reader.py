@@ -14,6 +14,7 @@ from asr.core.results import Segment, Transcript
 from asr.formats import breaks
 from asr.formats.labels import find_names, split_label
 from asr.formats.text import one_line
+from asr.text.words import is_within_unspaced
 
 _CLOCK = r"(?:(\d{1,5}) ?: ?)?(\d{1,2}) ?: ?(\d{1,2})(?: ?[,.:] ?(\d{1,9}))?"
 _ARROW = r"(?:-{1,3} ?>|[–—]>|→)"  # word processors "correct" it
@@ -72,7 +73,7 @@ def from_subtitles(text: str) -> Transcript:
 def as_transcript(segments: list[Segment]) -> Transcript:
     """Gather the segments. Each starts with a space, which scripts that have none do not need between cues."""
     for index, (before, segment) in enumerate(pairwise(segments), start=1):
-        if before.speaker == segment.speaker and breaks.is_within_unspaced(before.text, segment.text[1:]):
+        if before.speaker == segment.speaker and is_within_unspaced(before.text, segment.text[1:]):
             segments[index] = replace(segment, text=segment.text[1:])
     duration = max((segment.end for segment in segments), default=0.0)
     return Transcript(segments=tuple(segments), language=None, duration=duration)
@@ -183,7 +184,7 @@ def _join(lines: Sequence[str]) -> str:
 def _separator(before: str, line: str) -> str:
     if breaks.opens_with_dash(line):
         return "\n"  # this break tells that another person speaks
-    return "" if breaks.is_within_unspaced(before, line) else " "
+    return "" if is_within_unspaced(before, line) else " "
 
 
 def _attributed_lines(lines: Sequence[str], names: set[str]) -> Iterator[tuple[str | None, str]]:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from asr.core.results import Segment
+from asr.text.sentences import ends_sentence
+from asr.text.words import letters_of
 
 # How much audio must follow a word for it to become final.
 SURE_SECONDS = 0.8  # if two decodes agree on it, and the model is sure
@@ -20,7 +22,6 @@ LETTERS_PER_SECOND = 8.0  # what a misfit in time counts for
 EXACT_LETTERS_PER_SECOND = 0.5  # the same, where the text fits exactly
 TELLING_LETTERS = 5
 GUESSED_TIME_WEIGHT = 0.05  # a digit's time within its number only breaks ties
-SENTENCE_ENDS = (".", "?", "!", "。", "？", "！")
 _LATER_DIGIT = re.compile(r"(?<=\d)[-,.]?(\d)")
 
 
@@ -35,8 +36,8 @@ def unheard(words: Sequence[Segment], finals: Sequence[Segment]) -> list[Segment
     """Return the words that come after the final ones, which the same audio holds, though perhaps spelt otherwise."""
     if not (finals and words):
         return list(words)
-    ending = _letters("".join(word.text for word in finals))[-COMPARED_LETTERS:]
-    edits = _edits_to_end_at(ending, _letters("".join(word.text for word in words)))
+    ending = letters_of("".join(word.text for word in finals))[-COMPARED_LETTERS:]
+    edits = _edits_to_end_at(ending, letters_of("".join(word.text for word in words)))
     edits = edits.clip(max=(len(ending) + 1) // 2)  # any less of a resemblance is chance
 
     def cost(cut: _Cut) -> float:
@@ -48,7 +49,7 @@ def unheard(words: Sequence[Segment], finals: Sequence[Segment]) -> list[Segment
     rest = list(words[cut.word :])
     if cut.character:
         rest[0] = _from_character(rest[0], cut.character)
-    elif rest and cut.word and ends_sentence(finals[-1]) and not ends_sentence(words[cut.word - 1]):
+    elif rest and cut.word and ends_sentence(finals[-1].text) and not ends_sentence(words[cut.word - 1].text):
         rest[0] = _capitalised(rest[0])
     return rest
 
@@ -63,8 +64,8 @@ def _cuts(words: Sequence[Segment], seconds: float) -> Iterator[_Cut]:
         for digit in _LATER_DIGIT.finditer(word.text):
             guess = _time_at(word, digit.start(1))
             misfit = max(0, word.start - seconds, seconds - word.end) + GUESSED_TIME_WEIGHT * abs(guess - seconds)
-            yield _Cut(index, digit.start(1), letters + len(_letters(word.text[: digit.start(1)])), misfit)
-        letters, late_seconds = letters + len(_letters(word.text)), max(0, middle - seconds)
+            yield _Cut(index, digit.start(1), letters + len(letters_of(word.text[: digit.start(1)])), misfit)
+        letters, late_seconds = letters + len(letters_of(word.text)), max(0, middle - seconds)
     yield _Cut(len(words), 0, letters, late_seconds)
 
 
@@ -81,10 +82,6 @@ def count_final(words: Sequence[Segment], earlier_words: Sequence[Segment], audi
     return max(0, len(words) - 1)
 
 
-def ends_sentence(word: Segment) -> bool:
-    return word.text.rstrip("\"'”’»)").endswith(SENTENCE_ENDS)
-
-
 def _edits_to_end_at(pattern: str, text: str) -> np.ndarray:
     """[len(text) + 1]: the fewest edits that make `pattern` of a stretch of `text` that ends at each position."""
     codes, positions = np.array([ord(letter) for letter in text], int), np.arange(len(text) + 1)
@@ -95,12 +92,8 @@ def _edits_to_end_at(pattern: str, text: str) -> np.ndarray:
     return edits
 
 
-def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, text)).casefold()
-
-
 def _time_at(word: Segment, character: int) -> float:
-    return word.start + (word.end - word.start) * len(_letters(word.text[:character])) / len(_letters(word.text))
+    return word.start + (word.end - word.start) * len(letters_of(word.text[:character])) / len(letters_of(word.text))
 
 
 def _from_character(word: Segment, character: int) -> Segment:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from asr.audio import SAMPLE_RATE, Samples
+from asr.audio.window import Window
 from asr.core.results import Notice, Segment, Span
 from asr.engine.requests import Priority
 from asr.live.words import joined, split_into_words
@@ -19,7 +20,6 @@ from asr.pipeline.run import Run
 from asr.pipeline.segments import draft_segments, to_segment
 from asr.pipeline.spans import SpanRecord, warnings_for
 from asr.pipeline.task import Task
-from asr.pipeline.window import Window
 from asr.sampling.params import Hypothesis
 
 NEWEST_SECONDS = 1.0  # speech may have no text yet for this long, since its words are unfinished

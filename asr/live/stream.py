@@ -6,6 +6,7 @@ import numpy as np
 
 from asr.audio import Samples, VoiceDetector
 from asr.audio.streaming import ChunkResampler
+from asr.audio.window import FRAME_SAMPLES
 from asr.core.errors import SaysoError
 from asr.core.threads import use_threads_of
 from asr.live.events import LiveEvent
@@ -15,7 +16,6 @@ from asr.live.transcribing import TurnTranscriber, longest_frames
 from asr.live.turns import Turn, TurnCutter
 from asr.pipeline.admission import Admission
 from asr.pipeline.task import Task
-from asr.pipeline.window import FRAME_SAMPLES
 
 ENDED = "the live session has ended, and takes no more audio"
 

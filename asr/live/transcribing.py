@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from asr.audio.window import MAYBE_SPEECH, SPEECH, Window, frames
 from asr.core.results import Notice, Segment, Transcript
 from asr.live import agreement
 from asr.live.decoding import Decode, Opening, continuing, decode_as_a_file, decode_draft
@@ -16,7 +17,6 @@ from asr.pipeline.admission import Admission
 from asr.pipeline.cutter import MARGIN_FRAMES
 from asr.pipeline.language import CLEAR_FROM
 from asr.pipeline.task import Task
-from asr.pipeline.window import MAYBE_SPEECH, SPEECH, Window, frames
 
 # New audio that a draft waits for. A busy engine gets only the drafts that making words final needs.
 STEP_SECONDS = 0.3

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from asr.audio import SAMPLE_RATE
+from asr.audio.window import CLEAR_VOICE, FRAME_SAMPLES, FRAME_SECONDS, Window, frames
 from asr.live.settings import LiveSettings
 from asr.pipeline.task import Task
-from asr.pipeline.window import CLEAR_VOICE, FRAME_SAMPLES, FRAME_SECONDS, Window, frames
 
 ONSET_FRAMES = 3  # speech must last this long to open a turn, which a click does not
 HYSTERESIS = 0.7  # once started, speech goes on down to this share of the threshold

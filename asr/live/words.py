@@ -1,13 +1,12 @@
 """Taking segments apart into one for each word, and putting those together again."""
 
-import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import geometric_mean
 
 from asr.core.results import Segment
-from asr.live.agreement import ends_sentence
+from asr.text.sentences import ends_sentence
 
 LONGEST_SEGMENT_SECONDS = 20.0
 SEGMENT_PAUSE_SECONDS = 1.0
@@ -54,15 +53,12 @@ def sentences(words: Sequence[Segment]) -> Iterator[Segment]:
     """Yield the words joined up to each sentence's end or long pause."""
     first = 0
     for stop, word in enumerate(words, 1):
-        pause_seconds = words[stop].start - word.end if stop < len(words) else math.inf
         is_long = word.end - words[first].start >= LONGEST_SEGMENT_SECONDS
-        changes_language = stop < len(words) and words[stop].language != word.language
-        if (
-            ends_sentence(word)
-            or changes_language
-            or pause_seconds >= SEGMENT_PAUSE_SECONDS
-            or is_long
-            or not word.words
-        ):
+        if stop == len(words) or is_long or not word.words or _must_part(word, words[stop]):
             yield joined(words[first:stop])
             first = stop
+
+
+def _must_part(word: Segment, following: Segment) -> bool:
+    is_paused = following.start - word.end >= SEGMENT_PAUSE_SECONDS
+    return is_paused or following.language != word.language or ends_sentence(word.text, following.text)

@@ -2,16 +2,16 @@
 
 import re
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
 
+from asr.audio.window import Window
 from asr.contract.family import Instruction, Phrase
 from asr.core.options import Options
 from asr.engine.requests import Clip
 from asr.pipeline.pace import english_tokens
 from asr.pipeline.phrasing import timed_phrases
-from asr.pipeline.window import Window
 from asr.sampling.loops import loop_start
 from asr.sampling.params import Hypothesis
 
@@ -29,6 +29,10 @@ class Attempt:
     no_speech_probability: float
     guessed_ending: str = ""  # the words that went on past the audio, and were cut off
     overlong_words: tuple[tuple[float, float], ...] = ()  # their seconds within the window, if it has been aligned
+    # By the tokens and the samples that they were timed within. Every copy of the attempt shares it.
+    token_times: dict[tuple[tuple[int, ...], int], list[tuple[float, float]] | None] = field(
+        default_factory=dict, compare=False, repr=False
+    )
 
     @cached_property
     def token_bytes(self) -> list[bytes]:

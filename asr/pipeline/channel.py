@@ -10,11 +10,11 @@ from itertools import chain
 
 from asr.audio import Recording
 from asr.audio.voice import run_network
+from asr.audio.window import Window
 from asr.core.results import Notice, Segment
 from asr.engine.requests import Priority
 from asr.pipeline import seams
 from asr.pipeline.admission import LONG_SECONDS, Admission
-from asr.pipeline.chinese import CHINESE
 from asr.pipeline.cutter import cut_again, cut_windows
 from asr.pipeline.diagnosis import Diagnosis
 from asr.pipeline.fallback import WindowDecoder, context_tokens
@@ -23,7 +23,7 @@ from asr.pipeline.segments import Draft, draft_segments, to_segment
 from asr.pipeline.spans import SpanRecord
 from asr.pipeline.speakers import SpeakerTimeline
 from asr.pipeline.task import Task
-from asr.pipeline.window import Window
+from asr.text.chinese import CHINESE
 
 
 @dataclass

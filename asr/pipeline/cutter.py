@@ -7,7 +7,7 @@ import numpy as np
 
 from asr.audio import Recording, VoiceDetector
 from asr.audio.voice import Network, run_network
-from asr.pipeline.window import FRAME_SAMPLES, MAYBE_SPEECH, Window, frames
+from asr.audio.window import FRAME_SAMPLES, MAYBE_SPEECH, Window, frames
 
 MARGIN_FRAMES = frames(0.5)  # kept on both sides of speech, for soft beginnings and endings
 LONG_PAUSE_FRAMES = frames(2.5)  # ends a window

@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from asr.audio.window import FRAME_SAMPLES, SPEECH, Window, frames
 from asr.contract.family import Family
 from asr.engine.requests import Clip, ScoreRequest
 from asr.pipeline.task import Task
-from asr.pipeline.window import FRAME_SAMPLES, SPEECH, Window, frames
 
 SHORTEST_UTTERANCE_SECONDS = 0.4  # of speech
 LONGEST_UTTERANCE_FRAMES = frames(4)

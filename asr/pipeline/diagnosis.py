@@ -7,10 +7,10 @@ from functools import cached_property
 from itertools import pairwise
 from statistics import fmean
 
+from asr.audio.window import MAYBE_SPEECH, SPEECH, frames
 from asr.contract.family import Phrase
 from asr.contract.thresholds import Thresholds
 from asr.pipeline.attempt import Attempt
-from asr.pipeline.window import MAYBE_SPEECH, SPEECH, frames
 
 TIMESTAMP_SLACK_SECONDS = 0.3
 SHORTEST_WORD_SECONDS = 0.09  # of clear voice

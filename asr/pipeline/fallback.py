@@ -6,14 +6,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from asr.audio.window import Window, frames
 from asr.contract.family import Instruction
 from asr.engine.requests import Clip, Priority
-from asr.pipeline.alignment import with_overlong_words, without_guessed_ending, without_trailing_loop
 from asr.pipeline.attempt import Attempt
 from asr.pipeline.diagnosis import Diagnosis, Fault, cost_beside, extra_tokens
 from asr.pipeline.splitting import split_around
 from asr.pipeline.task import Task
-from asr.pipeline.window import Window, frames
+from asr.pipeline.word_times import with_overlong_words, without_guessed_ending, without_trailing_loop
 
 log = logging.getLogger("sayso.checks")
 

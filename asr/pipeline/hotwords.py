@@ -13,6 +13,8 @@ from weakref import WeakKeyDictionary
 from asr.contract.family import Family
 from asr.pipeline.words import TokenWord
 from asr.sampling.hotwords import WORD_BYTES, Hotwords, Phrases, TokenIndex, lower
+from asr.text.sentences import ends_sentence
+from asr.text.words import has_letters
 
 CACHED_LISTS = 8  # live audio brings the same list many times a second
 # A list's whole blocks are compiled apart from its end, so that recordings which each add a few phrases share them.
@@ -20,7 +22,6 @@ BLOCK_PHRASES = 256
 ORDINARY_LETTERS = 4
 SPOKEN_SYMBOLS = {"+": "plus", "#": "sharp", "&": "and", "@": "at"}
 
-_SENTENCE_START = re.compile(r"(^|[.!?…])\W*$")
 _SYMBOL = re.compile(r"[+&@]|(?<=\w)#")
 
 _indexes: WeakKeyDictionary[Family, TokenIndex] = WeakKeyDictionary()
@@ -73,7 +74,7 @@ class Spelling:
         for start, stop in reversed(list(self._phrases_in(lower(text)))):
             written, given = text[start:stop], self._given(lower(text[start:stop]))
             spelled = written if written in given else given[0]
-            starts_sentence = bool(_SENTENCE_START.search(text, 0, start))
+            starts_sentence = not has_letters(text[:start]) or ends_sentence(text[:start])
             if self._may_be_another_word(written, spelled, starts_sentence):
                 continue
             if spelled.islower() and written[0].isupper() and starts_sentence:

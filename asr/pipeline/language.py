@@ -12,6 +12,7 @@ from itertools import groupby
 
 import numpy as np
 
+from asr.audio.window import CLEAR_PAUSE_FRAMES, MAYBE_SPEECH, SPEECH, Window, runs
 from asr.contract.family import Family
 from asr.core.languages import english_name
 from asr.core.results import Notice
@@ -19,7 +20,6 @@ from asr.pipeline.detection import Frames, probe_language, utterances
 from asr.pipeline.fallback import WindowDecoder
 from asr.pipeline.language_path import LanguageChain, Path, are_kin
 from asr.pipeline.task import Task
-from asr.pipeline.window import CLEAR_PAUSE_FRAMES, MAYBE_SPEECH, SPEECH, Window, runs
 
 log = logging.getLogger("sayso.checks")
 

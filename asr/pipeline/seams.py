@@ -12,11 +12,12 @@ from difflib import SequenceMatcher
 from statistics import fmean
 from typing import NamedTuple
 
-from asr.pipeline.alignment import time_words
+from asr.audio.window import MAYBE_SPEECH, Window
 from asr.pipeline.segments import Draft
 from asr.pipeline.task import Task
-from asr.pipeline.window import MAYBE_SPEECH, Window
+from asr.pipeline.word_times import time_words
 from asr.pipeline.words import TokenWord
+from asr.text.words import letters_of
 
 log = logging.getLogger("sayso.checks")
 
@@ -85,7 +86,7 @@ def join_start(drafts: Sequence[Draft], seam: Seam, window: Window) -> list[Draf
 
 def _matches(ending: Sequence[TokenWord], opening: Sequence[TokenWord]) -> list[Seam]:
     """Return each way in which a run of words near the end of `ending` comes again in `opening`."""
-    earlier, later = [_letters(word) for word in ending], [_letters(word) for word in opening]
+    earlier, later = [letters_of(word.text) for word in ending], [letters_of(word.text) for word in opening]
     by_offset: dict[int, Seam] = {}
     for replaced in range(min(MOST_REPLACED_WORDS + 1, len(earlier))):
         last = len(earlier) - 1 - replaced
@@ -108,7 +109,7 @@ def _seam_without_match(ending: Sequence[TokenWord], timed_in_lead_in: Sequence[
     count = len(timed_in_lead_in)
     if not count:
         return Seam()
-    earlier, later = ("".join(map(_letters, words)) for words in (ending[-count:], timed_in_lead_in))
+    earlier, later = ("".join(letters_of(word.text) for word in words) for words in (ending[-count:], timed_in_lead_in))
     if SequenceMatcher(None, earlier, later).ratio() >= LEAST_RESEMBLANCE:
         return Seam(0, count, timed_in_lead_in[-1])
     mean_logprob = fmean(token.logprob for word in timed_in_lead_in for token in word.spoken)
@@ -146,7 +147,3 @@ def _slice_words(drafts: Sequence[Draft], first: int, stop: int) -> list[Draft]:
 
 def _words(drafts: Sequence[Draft]) -> list[TokenWord]:
     return [word for draft in drafts for word in draft.words]
-
-
-def _letters(word: TokenWord) -> str:
-    return "".join(filter(str.isalnum, word.text)).casefold()

@@ -6,17 +6,18 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from statistics import fmean
 
+from asr.audio.window import FRAME_SECONDS, Window, frames
 from asr.contract.family import Phrase
 from asr.core.results import Notice, Segment, Word
 from asr.engine.requests import Clip
-from asr.pipeline.alignment import time_words, within_speech
 from asr.pipeline.attempt import Attempt
-from asr.pipeline.chinese import convert_script
 from asr.pipeline.diagnosis import Diagnosis
-from asr.pipeline.forcing import force
 from asr.pipeline.task import Task
-from asr.pipeline.window import FRAME_SECONDS, Window, frames
-from asr.pipeline.words import TokenWord, group_words, is_unspaced
+from asr.pipeline.word_times import time_words
+from asr.pipeline.words import TokenWord, convert_script, group_words
+from asr.text.words import UNSPACED_LETTER
+from asr.timing import force
+from asr.timing.borders import within_speech
 
 SEGMENT_PAUSE_FRAMES = frames(0.35)  # ends a segment, when the model gives no times
 PUNCTUATION_PULL_SECONDS = 1.0  # how far such an end may move to fall on punctuation
@@ -41,7 +42,7 @@ async def draft_segments(task: Task, part: Diagnosis) -> list[Draft]:
         return []
     # Windows are joined by a space, except in scripts that use none.
     opening = drafts[0].words[0].text.lstrip()
-    drafts[0].words[0].text = opening if is_unspaced(opening) else f" {opening}"
+    drafts[0].words[0].text = opening if UNSPACED_LETTER.match(opening) else f" {opening}"
 
     if task.options.word_timestamps and not await _align(task, part.attempt, drafts):
         message = "the words could not be aligned with the audio"
@@ -150,7 +151,7 @@ async def _times_by_aligner(task: Task, attempt: Attempt, words: list[TokenWord]
     language, texts = attempt.instruction.language, [word.text for word in words]
 
     async def align() -> list[tuple[float, float]] | None:
-        timings = await force(task, clip, attempt.window, language, texts)
+        timings = await force(task.ask, clip, attempt.window, language, texts)
         return None if timings is None else [(float(timing.start), float(timing.end)) for timing in timings]
 
     try:

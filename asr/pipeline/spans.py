@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from asr.audio.window import FRAME_SECONDS
 from asr.core.results import Notice, Span
 from asr.pipeline.diagnosis import Diagnosis, Fault
-from asr.pipeline.window import FRAME_SECONDS
 
 MAX_QUOTED_CHARACTERS = 200
 MESSAGES = {

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from asr.audio.window import Window, frames
 from asr.pipeline.diagnosis import Stretch
-from asr.pipeline.window import Window, frames
 
 SHORTEST_PART_FRAMES = frames(1.2)
 SHORTEST_UTTERANCE_FRAMES = frames(0.8)  # a part that lies between pauses

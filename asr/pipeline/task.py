@@ -8,6 +8,7 @@ from functools import partial
 from itertools import accumulate, takewhile
 from typing import Any
 
+from asr.audio.window import FRAME_SAMPLES, FRAME_SECONDS, frames
 from asr.contract.family import Capabilities, Family, Instruction
 from asr.core.errors import OptionError
 from asr.core.languages import NAMES, english_name, parse_language
@@ -17,12 +18,11 @@ from asr.engine.engine import EngineThread
 from asr.engine.requests import Clip, GenerateOutput, Request
 from asr.engine.runners.speech import SpeechRunner
 from asr.pipeline.checkpoint import Checkpoint
-from asr.pipeline.chinese import CHINESE, script_of
 from asr.pipeline.cutter import CutRules
 from asr.pipeline.hotwords import compile_hotwords
 from asr.pipeline.pace import longest_window_seconds
-from asr.pipeline.window import FRAME_SAMPLES, FRAME_SECONDS, frames
 from asr.sampling.params import SamplingParams
+from asr.text.chinese import CHINESE, script_of
 
 SAME_WARNING_SECONDS = 60.0
 

@@ -1,15 +1,15 @@
 """Grouping tokens into words."""
 
 import codecs
-import re
+import io
 import unicodedata
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from asr.pipeline.attempt import Attempt
+from asr.text.chinese import converter
+from asr.text.words import UNSPACED_LETTER
 
-# Scripts written without spaces: Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han. There, each token is a word.
-_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
 _OPENING = ("Ps", "Pi")
 
 
@@ -28,10 +28,6 @@ class TokenWord:
     tokens: list[Token] = field(default_factory=list)
     spoken: list[Token] = field(default_factory=list)
     times: tuple[float, float] | None = None  # on the recording's clock, once it has been aligned
-
-
-def is_unspaced(text: str) -> bool:
-    return _UNSPACED.match(text) is not None
 
 
 def group_words(attempt: Attempt, first: int, stop: int) -> list[TokenWord]:
@@ -64,4 +60,26 @@ def _begins_word(before: str, text: str, is_spoken: bool) -> bool:
         return False
     if text[0].isspace() or unicodedata.category(text[0]) in _OPENING:
         return True
-    return is_spoken and (is_unspaced(text) or _UNSPACED.search(before) is not None)
+    return is_spoken and bool(UNSPACED_LETTER.match(text) or UNSPACED_LETTER.search(before))
+
+
+def convert_script(words: list[TokenWord], script: str) -> None:
+    """Rewrite Chinese in one script. The words are converted together, since the choice can depend on neighbours."""
+    convert = converter(script).convert
+    text = "".join(word.text for word in words)
+    converted = convert(text)
+    for word in words:
+        if len(converted) == len(text):
+            length = len(word.text)
+            word.text, converted, text = converted[:length], converted[length:], text[length:]
+        else:
+            word.text = convert(word.text)
+        _respell_tokens(word)
+
+
+def _respell_tokens(word: TokenWord) -> None:
+    """Give the tokens the word's bytes, so that log-probabilities still spell the text."""
+    spelled = io.BytesIO(word.text.encode())
+    if len(spelled.getvalue()) == sum(len(token.utf8) for token in word.tokens):
+        changed = {token: token._replace(utf8=spelled.read(len(token.utf8))) for token in word.tokens}
+        word.tokens, word.spoken = [*changed.values()], [changed[token] for token in word.spoken]

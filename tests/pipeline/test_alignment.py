@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from transformers.models.whisper.generation_whisper import _dynamic_time_warping
 
-from asr.pipeline.alignment import dtw, within_speech
-from asr.pipeline.forcing.borders import fit_to_sound
-from asr.pipeline.window import FRAME_SAMPLES, Window, frames
+from asr.audio.window import FRAME_SAMPLES, Window, frames
+from asr.timing.borders import fit_to_sound, within_speech
+from asr.timing.warp import dtw
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 9), (9, 1), (12, 5), (30, 200)])

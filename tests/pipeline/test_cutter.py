@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from asr.audio.window import FRAME_SAMPLES, frames
 from asr.pipeline.cutter import CutRules, Cutter
-from asr.pipeline.window import FRAME_SAMPLES, frames
 
 MAX_FRAMES = frames(30)
 

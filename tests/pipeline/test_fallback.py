@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from asr.audio import VoiceDetector
-from asr.pipeline import alignment
 from asr.pipeline.fallback import MAX_PASSES
+from asr.timing import attention
 from tests.pipeline.expectations import assert_text, codes
 from tests.recordings import RATE, join, silence, speech, text
 
@@ -189,7 +189,7 @@ def test_real_repeats_are_not_taken_for_a_loop_after_the_last_word(base, script,
     def first_token_takes_all(scores, positions):
         return np.where(np.arange(positions.stop - positions.start) == 0, 0, scores.shape[2] - 1)
 
-    monkeypatch.setattr(alignment, "follow_attention", first_token_takes_all)
+    monkeypatch.setattr(attention, "follow_attention", first_token_takes_all)
     fading_voice_activity(clear_frames=60)
     script(first_only(0, " Yes" * 48), ended=False)
     assert base.transcribe(join(*[speech("word")] * 10), language="en").text.count("Yes") == 10

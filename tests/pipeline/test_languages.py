@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from asr.contract.family import Instruction
-from asr.pipeline.chinese import script_of
 from asr.pipeline.language_path import LanguageChain
 from asr.pipeline.pace import english_tokens, longest_window_seconds
+from asr.text.chinese import script_of
 from tests.pipeline.expectations import assert_text, codes
 from tests.recordings import RATE, join, silence, speech, text
 from tests.servers import wait_for

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import asr
-from asr.pipeline import alignment
+from asr.pipeline import word_times
 from tests import recordings
 from tests.pipeline.expectations import normalise, words_of
 from tests.recordings import RATE, join, silence, speech, text
@@ -45,7 +45,7 @@ def test_the_later_window_decides_what_follows_the_cut(
         is_first = np.array_equal(request.clip.samples[-1000:], TIGHT[: len(request.clip.samples)][-1000:])
         return 0, FILLER + ending if is_first else opening + FILLER, len(request.clip.samples) / RATE
 
-    monkeypatch.setattr(alignment, "_time_tokens", time_tokens)
+    monkeypatch.setattr(word_times, "_time_tokens", time_tokens)
     script(reply)
     transcript = base.transcribe(TIGHT, language="en", compression_ratio_threshold=None)
     assert transcript.text.replace(FILLER, "").replace(FILLER.strip(), "") == joined

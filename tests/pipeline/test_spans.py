@@ -11,7 +11,7 @@ from starlette.testclient import TestClient
 
 from asr.engine.engine import EngineThread
 from asr.engine.requests import GenerateOutput, GenerateRequest
-from asr.pipeline import alignment
+from asr.pipeline import word_times
 from asr.sampling.params import Hypothesis
 from serving.cli import main
 from serving.http.app import create_app
@@ -54,7 +54,7 @@ def wild_model(base, monkeypatch):
         return list(pairwise(edges.tolist()))
 
     monkeypatch.setattr(EngineThread, "submit", answer)
-    monkeypatch.setattr(alignment, "_time_tokens", time_tokens)
+    monkeypatch.setattr(word_times, "_time_tokens", time_tokens)
     return asked
 
 

@@ -6,7 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from asr.audio import SAMPLE_RATE, VoiceDetector
+from asr.audio.resampling import SAMPLE_RATE
+from asr.audio.voice import VoiceDetector
 
 FRAME_SAMPLES = VoiceDetector.FRAME_SAMPLES
 FRAME_SECONDS = FRAME_SAMPLES / SAMPLE_RATE

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from asr.audio.window import Window
 from asr.contract.ctc import CtcFamily
-from asr.engine.requests import Clip, EncodeRequest
+from asr.engine.requests import Ask, Clip, EncodeRequest
 from asr.layers.ctc import align
-from asr.pipeline.forcing.timing import Timing, is_figure, is_spoken, spoken_part
-from asr.pipeline.task import Task
-from asr.pipeline.window import Window
+from asr.text.words import is_figure, is_spoken, spoken_part
+from asr.timing.borders import Timing
 
 WILDCARD = -1  # stands for whatever is said: a number, or letters that the model lacks. It is the last class
 WILDCARD_LETTER_COST = 2.0  # so that a real letter keeps its own row
@@ -26,9 +26,9 @@ TRAIL_SECONDS = 0.09
 FLUENT_SECONDS = 0.22  # between the letters of two words that have no pause between them
 
 
-async def emissions(task: Task, clip: Clip) -> Tensor:
+async def emissions(ask: Ask, clip: Clip) -> Tensor:
     """Return the log-probabilities [rows, vocab_size]."""
-    return await task.ask(EncodeRequest(clip, Tensor.cpu))
+    return await ask(EncodeRequest(clip, Tensor.cpu))
 
 
 def read_greedily(model: CtcFamily, logprobs: Tensor) -> str:
@@ -41,11 +41,11 @@ def can_spell(model: CtcFamily, text: str) -> bool:
     return sum(not model.spell(letter) for letter in letters) <= MOST_UNKNOWN_SHARE * len(letters)
 
 
-async def force(task: Task, clip: Clip, window: Window, words: Sequence[str]) -> list[Timing] | None:
+async def force(ask: Ask, clip: Clip, window: Window, words: Sequence[str]) -> list[Timing] | None:
     assert isinstance(clip.model, CtcFamily)
     if not can_spell(clip.model, "".join(words)):
         return None
-    return await asyncio.to_thread(_time_words, clip.model, await emissions(task, clip), window, words)
+    return await asyncio.to_thread(_time_words, clip.model, await emissions(ask, clip), window, words)
 
 
 def _time_words(model: CtcFamily, logprobs: Tensor, window: Window, words: Sequence[str]) -> list[Timing] | None:

@@ -1,9 +1,13 @@
-"""Fitting the borders between words, as attention gives them, to the level of the sound."""
+"""Fitting words' borders to the sound: `fit_to_sound` for given words, and `within_speech` for a model's own."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from asr.audio import SAMPLE_RATE
-from asr.pipeline.window import FRAME_SAMPLES, MAYBE_SPEECH, Window, runs
+from asr.audio.window import CLEAR_VOICE, FRAME_SAMPLES, FRAME_SECONDS, MAYBE_SPEECH, Window, frames, runs
 
 STEP_SAMPLES = 128
 STEP_SECONDS = STEP_SAMPLES / SAMPLE_RATE
@@ -19,6 +23,18 @@ MOST_BORDERS = 2  # in one pause. With more, it is speech that is faint or sung
 # Ratios of power. A step is quiet up to some way above the noise floor, but always well below the speech.
 ABOVE_FLOOR = 4.0
 BELOW_SPEECH = (1e-3, 3e-2)
+# For the times of a model's own words.
+WORD_PAUSE_SECONDS = 0.55  # a word that is stretched over a longer pause is pulled back to the speech
+SHORTEST_WORD_FRAMES = frames(0.1)
+FADE_SECONDS = 0.25  # for which voice activity outlasts a word, with the error of alignment
+
+
+class Timing(NamedTuple):
+    """A word's seconds within its window, and how likely the model finds it there."""
+
+    start: float
+    end: float
+    probability: float
 
 
 def fit_to_sound(window: Window, times: np.ndarray) -> np.ndarray:
@@ -76,3 +92,34 @@ def _around_pauses(times: np.ndarray, pauses: list[tuple[float, float]], seconds
         if border < len(times):
             borders[border + 1] = np.maximum(borders[border + 1], end + SHORTEST_WORD_SECONDS)
     return np.maximum.accumulate(borders.ravel()[1:-1]).clip(0, seconds).reshape(-1, 2)
+
+
+def within_speech(window: Window, times: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
+    """Return the words' times without the long pauses that alignment has put inside them."""
+    kept = [_without_long_pauses(window, start, end) for start, end in times]
+    for index, ((start, end), (next_start, next_end)) in enumerate(pairwise(list(kept))):
+        if next_start - end >= WORD_PAUSE_SECONDS and window.is_steady(start, end + FRAME_SECONDS):
+            middle = (next_start + next_end) / 2  # it was put into the silence, so it belongs with the next word
+            kept[index : index + 2] = (next_start, middle), (middle, next_end)
+    return kept
+
+
+def _without_long_pauses(window: Window, start: float, end: float) -> tuple[float, float]:
+    """Return a word's times within one stretch of speech. Alignment gives every moment to some token, pauses too."""
+    is_first = start == 0
+    if is_first and window.start:  # the pause began before the window did
+        start, _ = window.speech_within(start, end)
+    inside = window.part(frames(start), frames(end))
+    below = CLEAR_VOICE if inside.clear_seconds() else MAYBE_SPEECH
+    pauses = [frame for pause in inside.pauses(frames(WORD_PAUSE_SECONDS), below) for frame in pause]
+    stretches = [(first, stop) for first, stop in list(pairwise([0, *pauses, len(inside.voice)]))[::2] if first < stop]
+    if not (pauses and stretches):
+        return start, end
+    # A token's attention begins where the word before ends, so a pause is far more often before its word than after.
+    speech_resumes = window.speech_seconds(end, end + SHORTEST_WORD_FRAMES * FRAME_SECONDS) > 0
+    if stretches[-1][1] <= frames(FADE_SECONDS) and speech_resumes:  # all that lies before the pause is the word before
+        return end - SHORTEST_WORD_FRAMES * FRAME_SECONDS, end
+    if is_first and speech_resumes and window.clear_seconds(start + stretches[-1][0] * FRAME_SECONDS, end):
+        stretches = stretches[-1:]  # what came earlier may be music
+    first, stop = max(stretches, key=lambda stretch: (min(stretch[1] - stretch[0], SHORTEST_WORD_FRAMES), stretch))
+    return start + max(0, first - 2) * FRAME_SECONDS, min(end, start + (stop + 1) * FRAME_SECONDS)

@@ -1,9 +1,13 @@
-"""Timing given words by teacher forcing: the decoder reads them, and its cross-attention follows the speech."""
+"""Word times by teacher forcing: the decoder reads a text, and its cross-attention follows the speech.
+
+`time_tokens` times a model's own tokens as openai-whisper does, and `read` times given words.
+"""
 
 import asyncio
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,18 +15,33 @@ import torch
 from torch import Tensor
 
 from asr.audio import SAMPLE_RATE
+from asr.audio.window import Window
 from asr.contract.family import AlignmentProbe, DecoderFamily, Family, Instruction
-from asr.engine.requests import Clip, ScoreRequest, StepBudget
+from asr.engine.requests import Ask, Clip, ScoreRequest, StepBudget
 from asr.engine.sizes import MAX_SEQUENCES, MAX_STEP_TOKENS
-from asr.pipeline.alignment import dtw
-from asr.pipeline.forcing.borders import fit_to_sound
-from asr.pipeline.forcing.timing import Timing, spoken_part
-from asr.pipeline.task import Task
-from asr.pipeline.window import Window
+from asr.text.words import spoken_part
+from asr.timing.borders import Timing, fit_to_sound
+from asr.timing.warp import follow_attention, share_out_rows
 
 # A token's logits are the most memory that it takes. A step has as many rows of them as its memory profile had.
 TOKENS_PER_LOGITS_ROW = MAX_STEP_TOKENS // MAX_SEQUENCES
 PUNCTUATION = ".,?!;:-…。，、？！"
+
+
+def time_tokens(probe: AlignmentProbe, attention: Tensor, samples: int) -> list[tuple[float, float]]:
+    """Return the start and end of each token that was forced, as if all lay within this many samples."""
+    tokens = attention.shape[1] - len(probe.before) - len(probe.after)
+    return list(pairwise(_edge_seconds(probe, attention, tokens, samples, follow_attention).tolist()))
+
+
+def _edge_seconds(
+    probe: AlignmentProbe, attention: Tensor, tokens: int, samples: int, follow: Callable[[Tensor, slice], np.ndarray]
+) -> np.ndarray:
+    """Return when each of the first tokens starts, and when the last of them ends: [tokens + 1]."""
+    rows = max(1, samples // probe.row_samples)
+    # Each position looks at the audio of the token that it predicts, so the first is the last of the prompt.
+    positions = slice(len(probe.before) - 1, len(probe.before) + tokens)
+    return follow(attention[:, :, :rows], positions) * probe.row_samples / SAMPLE_RATE
 
 
 class _ForcedRequest(ScoreRequest):
@@ -83,23 +102,20 @@ class Reading:
 
     def timings(self, word_count: int) -> list[Timing]:
         """Time the first words, as if they were all that is said."""
-        places, before = self.places[:word_count], len(self.probe.before)
+        places = self.places[:word_count]
         tokens = int(np.searchsorted(self.token_edges, places[-1].stop))
-        rows = max(1, len(self.window.samples) // self.probe.row_samples)
-        # Each position looks at the audio of the token that it predicts, so the first is the last of the prompt.
-        first_rows = _follow(self.attention[:, before - 1 : before + tokens, :rows])
-        edge_seconds = first_rows * self.probe.row_samples / SAMPLE_RATE
+        edge_seconds = _edge_seconds(self.probe, self.attention, tokens, len(self.window.samples), share_out_rows)
         times = np.interp([place[:2] for place in places], self.token_edges[: tokens + 1], edge_seconds)
         spoken = fit_to_sound(self.window, times).tolist()
         probabilities = (math.exp(own.mean()) for own in self.word_logprobs())
         return [Timing(start, end, each) for (start, end), each in zip(spoken, probabilities, strict=False)]
 
 
-async def read(task: Task, clip: Clip, window: Window, language: str | None, words: Sequence[str]) -> Reading | None:
+async def read(ask: Ask, clip: Clip, window: Window, language: str | None, words: Sequence[str]) -> Reading | None:
     """Run the decoder over the words. None if not even the first fits."""
     model = clip.model
     if language not in model.capabilities.languages:  # another model wrote the words, and may not tell its language
-        language = await _detect_language(task, clip)
+        language = await _detect_language(ask, clip)
     probe = model.alignment_probe(Instruction(language=language))
     assert probe and isinstance(model, DecoderFamily)
     words = _as_the_model_writes(words)
@@ -108,34 +124,23 @@ async def read(task: Task, clip: Clip, window: Window, language: str | None, wor
     places = [place for place in _places(words) if place.stop <= token_edges[-1]]
     if not places:
         return None
-    output = await task.ask(_ForcedRequest(clip, probe, tokens))
+    output = await ask(_ForcedRequest(clip, probe, tokens))
     return Reading(window, probe, places, token_edges, torch.stack(output.logits).numpy(), output.attention)
 
 
 async def force(
-    task: Task, clip: Clip, window: Window, language: str | None, words: Sequence[str]
+    ask: Ask, clip: Clip, window: Window, language: str | None, words: Sequence[str]
 ) -> list[Timing] | None:
-    reading = await read(task, clip, window, language, words)
+    reading = await read(ask, clip, window, language, words)
     if reading is None or len(reading.places) < len(words):
         return None
     return await asyncio.to_thread(reading.timings, len(words))
 
 
-def _follow(scores: Tensor) -> np.ndarray:
-    """[heads, tokens, rows] -> the row at which each token's attention begins.
-
-    Each row is shared out among the tokens. That finds borders closer than Whisper's own smoothing does.
-    """
-    weights = torch.zeros_like(scores[0])
-    for head in scores:  # one at a time: there may be hundreds
-        weights += head.softmax(1)
-    return dtw(-(weights / weights.norm(dim=0).clamp(min=1e-30)).double().numpy())
-
-
-async def _detect_language(task: Task, clip: Clip) -> str | None:
+async def _detect_language(ask: Ask, clip: Clip) -> str | None:
     if not (probe := clip.model.language_probe):
         return None
-    [logits], _ = await task.ask(ScoreRequest(clip, probe.prompt, logits_at=[len(probe.prompt) - 1]))
+    [logits], _ = await ask(ScoreRequest(clip, probe.prompt, logits_at=[len(probe.prompt) - 1]))
     return list(probe.tokens)[int(logits[list(probe.tokens.values())].argmax())]
 
 

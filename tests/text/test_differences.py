@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asr.formats.differences import unchanged_pairs
+from asr.text.differences import unchanged_pairs
 
 
 @given(st.text("abc", max_size=80), st.text("abc", max_size=80))

@@ -1,4 +1,4 @@
-"""When each token is spoken."""
+"""An attempt's word times, and the checks that rest on them: guessed endings, trailing loops and overlong words."""
 
 import asyncio
 from collections.abc import Sequence
@@ -6,27 +6,22 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
-import numpy as np
-from torch import Tensor
-
 from asr.audio import SAMPLE_RATE
+from asr.audio.window import Window, frames
 from asr.engine.requests import EncodeRequest, ScoreRequest
 from asr.pipeline.attempt import Attempt
 from asr.pipeline.diagnosis import Diagnosis
 from asr.pipeline.task import Task
-from asr.pipeline.window import CLEAR_VOICE, FRAME_SECONDS, MAYBE_SPEECH, Window, frames
 from asr.pipeline.words import TokenWord, group_words
+from asr.timing.attention import time_tokens
+from asr.timing.borders import FADE_SECONDS
 
-SMOOTHING_ROWS = 7
 PADDING_SAMPLES = SAMPLE_RATE // 2
 EDGE_SECONDS = 0.07
 OVERRUN_SECONDS = 0.5
 BREATH = 0.02  # its power, to the loudest speech
 UNSURE_LOGPROB = -0.7
 WORDS_BEFORE_LOOP = 4  # that must be of an ordinary length. Repeats of a longer phrase show as a gap
-WORD_PAUSE_SECONDS = 0.55  # a word that is stretched over a longer pause is pulled back to the speech
-SHORTEST_WORD_FRAMES = frames(0.1)
-FADE_SECONDS = 0.25  # for which voice activity outlasts a word, with the error of alignment
 
 
 async def without_guessed_ending(task: Task, attempt: Attempt) -> Attempt:
@@ -138,89 +133,15 @@ async def time_words(
 async def _time_tokens(
     task: Task, attempt: Attempt, tokens: list[int], padding_samples: int
 ) -> list[tuple[float, float]] | None:
+    """Force the tokens once. Only their times are kept, since the attention may take hundreds of megabytes."""
+    text, samples, known = tuple(tokens), len(attempt.window.samples), attempt.token_times
+    if (text, samples + padding_samples) in known:
+        return known[text, samples + padding_samples]
     if probe := task.model.alignment_probe(attempt.instruction):
         scores = await task.ask(ScoreRequest(attempt.clip, probe.before + tokens + probe.after, heads=probe.heads))
-        rows = max(1, (len(attempt.window.samples) + padding_samples) // probe.row_samples)
-        # Each position looks at the audio of the token that it predicts, so the first is the last of `before`.
-        positions = slice(len(probe.before) - 1, len(probe.before) + len(tokens))
-        first_rows = await asyncio.to_thread(follow_attention, scores.attention[:, :, :rows], positions)
-        starts = (first_rows * probe.row_samples / SAMPLE_RATE).tolist()
-        return list(pairwise(starts))
-    return await task.ask(EncodeRequest(attempt.clip, partial(task.model.time_tokens, tokens=tokens)))
-
-
-def within_speech(window: Window, times: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
-    """Return the words' times without the long pauses that alignment has put inside them."""
-    kept = [_without_long_pauses(window, start, end) for start, end in times]
-    for index, ((start, end), (next_start, next_end)) in enumerate(pairwise(list(kept))):
-        if next_start - end >= WORD_PAUSE_SECONDS and window.is_steady(start, end + FRAME_SECONDS):
-            middle = (next_start + next_end) / 2  # it was put into the silence, so it belongs with the next word
-            kept[index : index + 2] = (next_start, middle), (middle, next_end)
-    return kept
-
-
-def _without_long_pauses(window: Window, start: float, end: float) -> tuple[float, float]:
-    """Return a word's times within one stretch of speech. Alignment gives every moment to some token, pauses too."""
-    is_first = start == 0
-    if is_first and window.start:  # the pause began before the window did
-        start, _ = window.speech_within(start, end)
-    inside = window.part(frames(start), frames(end))
-    below = CLEAR_VOICE if inside.clear_seconds() else MAYBE_SPEECH
-    pauses = [frame for pause in inside.pauses(frames(WORD_PAUSE_SECONDS), below) for frame in pause]
-    stretches = [(first, stop) for first, stop in list(pairwise([0, *pauses, len(inside.voice)]))[::2] if first < stop]
-    if not (pauses and stretches):
-        return start, end
-    # A token's attention begins where the word before ends, so a pause is far more often before its word than after.
-    speech_resumes = window.speech_seconds(end, end + SHORTEST_WORD_FRAMES * FRAME_SECONDS) > 0
-    if stretches[-1][1] <= frames(FADE_SECONDS) and speech_resumes:  # all that lies before the pause is the word before
-        return end - SHORTEST_WORD_FRAMES * FRAME_SECONDS, end
-    if is_first and speech_resumes and window.clear_seconds(start + stretches[-1][0] * FRAME_SECONDS, end):
-        stretches = stretches[-1:]  # what came earlier may be music
-    first, stop = max(stretches, key=lambda stretch: (min(stretch[1] - stretch[0], SHORTEST_WORD_FRAMES), stretch))
-    return start + max(0, first - 2) * FRAME_SECONDS, min(end, start + (stop + 1) * FRAME_SECONDS)
-
-
-def follow_attention(scores: Tensor, positions: slice) -> np.ndarray:
-    """[heads, tokens, rows] -> the row at which the attention of each of `positions` begins."""
-    total = np.zeros(scores[0, positions].shape, np.float32)
-    # In NumPy, since torch would wake its threads for each small step, and take cores from the engine.
-    for head in scores.numpy():  # one at a time: there may be hundreds
-        weights = np.exp(head - head.max(1, keepdims=True))
-        weights /= weights.sum(1, keepdims=True)
-        spread = weights.std(0, dtype=np.float64).clip(min=1e-30).astype(np.float32)
-        total += _running_median((weights[positions] - weights.mean(0)) / spread)
-    return dtw(-total.astype(np.float64) / len(scores))
-
-
-def _running_median(weights: np.ndarray) -> np.ndarray:
-    half = SMOOTHING_ROWS // 2
-    if weights.shape[1] <= half:
-        return weights
-    padded = np.pad(weights, ((0, 0), (half, half)), mode="reflect")
-    shifted = [padded[:, shift : shift + weights.shape[1]] for shift in range(SMOOTHING_ROWS)]
-    # Bubble the largest to the end until the middle one is in place. `median` takes ten times as long.
-    for done in range(half + 1):
-        for index in range(SMOOTHING_ROWS - 1 - done):
-            left, right = shifted[index : index + 2]
-            shifted[index : index + 2] = np.minimum(left, right), np.maximum(left, right)
-    return shifted[half]
-
-
-def dtw(costs: np.ndarray) -> np.ndarray:
-    """Dynamic time warping of [tokens, rows]: each token's first row on the cheapest path from corner to corner."""
-    tokens, rows = costs.shape
-    totals = np.full((tokens + 1, rows + 1), np.inf)
-    totals[0, 0] = 0
-    for token, cost in enumerate(costs):
-        # A path enters the token's line at some row, and then runs along it: a running minimum finds the best entry.
-        entries, along = np.minimum(totals[token, :-1], totals[token, 1:]) + cost, np.cumsum(cost)
-        totals[token + 1, 1:] = along + np.minimum.accumulate(entries - along)
-
-    first_rows = np.zeros(tokens, dtype=np.int64)
-    token, row = tokens, rows
-    while token:
-        first_rows[token - 1] = row - 1
-        _, token, row = min(
-            (totals[step], *step) for step in ((token - 1, row - 1), (token - 1, row), (token, row - 1))
-        )
-    return first_rows
+        for heard in {samples, samples + padding_samples}:  # the checks with padding come first, and then those without
+            known[text, heard] = await asyncio.to_thread(time_tokens, probe, scores.attention, heard)
+    else:
+        request = EncodeRequest(attempt.clip, partial(task.model.time_tokens, tokens=tokens))
+        known[text, samples + padding_samples] = await task.ask(request)
+    return known[text, samples + padding_samples]

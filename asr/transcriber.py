@@ -184,6 +184,11 @@ class Transcriber:
             )
         return self.models[name]
 
+    @property
+    def is_alive(self) -> bool:
+        """Whether the engine still runs. Unlike `status`, this counts no pages."""
+        return self._runtime.engine.is_alive
+
     def status(self) -> EngineStatus:
         return self._runtime.engine.status()
 

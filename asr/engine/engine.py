@@ -100,8 +100,12 @@ class EngineThread:
         self._thread.start()
         self.engine = built.result()
 
+    @property
+    def is_alive(self) -> bool:
+        return self._stopped is None
+
     def status(self) -> EngineStatus:
-        return self.engine.status(alive=self._stopped is None)
+        return self.engine.status(alive=self.is_alive)
 
     def submit(self, request: Request) -> Future[Any]:
         """Queue a request and return its future. Cancelling that frees the request's pages at the next step."""

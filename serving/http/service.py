@@ -33,7 +33,7 @@ class Service:
     def transcriber(self) -> Transcriber:
         if self.loaded is None:
             raise ApiError(503, "the models are still loading", code="starting", headers={"Retry-After": "5"})
-        if not self.loaded.status().alive:
+        if not self.loaded.is_alive:
             raise ApiError(503, "the engine has stopped, and the server must be restarted", code="engine_stopped")
         return self.loaded
 

@@ -30,7 +30,7 @@ async def retrieve_model(model: str, service: TheService) -> schemas.Model:
 @router.get("/health", responses={503: {"model": schemas.Health, "description": "Starting, or the engine has stopped"}})
 async def health(service: TheService, response: Response) -> schemas.Health:
     """200 only once the models are warm, and only while the engine runs. Needs no key."""
-    if service.loaded and service.loaded.status().alive:
+    if service.loaded and service.loaded.is_alive:
         return {"status": "ok"}
     response.status_code = 503
     return {"status": "failed" if service.loaded else "starting"}

@@ -119,7 +119,7 @@ class Jobs:
             raise
         except Exception as error:
             failure = as_api_error(error)
-            if failure.status == HTTPStatus.INSUFFICIENT_STORAGE or not transcriber.status().alive:
+            if failure.status == HTTPStatus.INSUFFICIENT_STORAGE or not transcriber.is_alive:
                 raise  # the line is not at fault, so it waits
             status, body, warnings = failure.status, failure.body, []
             fields = {"batch": batch.id, "line": waiting.number, "status": status, "code": failure.logged_code}

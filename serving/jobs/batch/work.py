@@ -110,7 +110,7 @@ class LocalWorkers:
                 raise
             return Failure(f"line {task.line}: {error}")
         except Exception as error:  # whatever one file does, the rest go on
-            if not self._transcriber.status().alive:
+            if not self._transcriber.is_alive:
                 raise
             return Failure(f"{task.audio}: {error if isinstance(error, asr.SaysoError) else repr(error)}")
 

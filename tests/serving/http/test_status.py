@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
@@ -12,6 +13,7 @@ from schemathesis.specs.openapi.checks import (
 )
 from starlette.testclient import TestClient
 
+from asr import Transcriber
 from serving.http.app import create_app
 from serving.http.service import Service
 from serving.http.settings import ServerSettings
@@ -28,12 +30,21 @@ def test_health_is_truthful_about_loading_and_a_dead_engine():
 
     assert health() == (503, "starting")
     assert error_of(client.post(TRANSCRIPTIONS), 503)["code"] == "starting"
-    engine = SimpleNamespace(alive=True)
-    service.loaded = SimpleNamespace(status=lambda: engine)
+    service.loaded = SimpleNamespace(is_alive=True)
     assert health() == (200, "ok")
-    engine.alive = False
+    service.loaded.is_alive = False
     assert health() == (503, "failed")
     assert error_of(client.post(TRANSCRIPTIONS), 503)["code"] == "engine_stopped"
+
+
+def test_a_request_does_not_count_the_engines_pages(monkeypatch):
+    service = Service(ServerSettings())
+    client = TestClient(create_app(service), "http://localhost")
+    with Transcriber("tiny") as service.loaded:
+        monkeypatch.setattr(Transcriber, "status", lambda _: pytest.fail("it scans every page"))
+        assert client.get("/health").status_code == 200
+        assert client.post(TRANSCRIPTIONS, files={"file": recordings.path("word").read_bytes()}).json()["text"]
+    assert client.get("/health").json() == {"status": "failed"}
 
 
 def test_metrics_follow_the_work(server):

@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from asr.formats.phrase_list import read_hotwords
     from asr.formats.script import parse_script, read_script
     from asr.live.events import LiveEvent
-    from asr.live.session import LiveSession
     from asr.live.settings import LiveSettings
     from asr.pooling.call import PoolingCall
     from asr.pooling.text_model import TextModel
+    from asr.session import LiveSession
     from asr.transcriber import Transcriber
     from asr.transcription import Transcription
 
@@ -76,7 +76,7 @@ _ON_DEMAND = {
     "parse_script": "formats.script",
     "read_script": "formats.script",
     "LiveEvent": "live.events",
-    "LiveSession": "live.session",
+    "LiveSession": "session",
     "LiveSettings": "live.settings",
     "read_hotwords": "formats.phrase_list",
     "AudioHeader": "audio.header",

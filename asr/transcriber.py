@@ -17,8 +17,7 @@ from typing import Any, BinaryIO, Self, TypeVar, cast, get_args
 
 from numpy.typing import ArrayLike
 
-from asr.alignment.run import AlignmentRun
-from asr.alignment.task import AlignmentTask, Text
+from asr.alignment.plan import AlignmentPlan, Text
 from asr.audio import Samples, as_samples
 from asr.core.errors import InputError, OptionError, SaysoError
 from asr.core.options import Options
@@ -26,15 +25,16 @@ from asr.core.results import EngineStatus, ModelInfo, Transcript
 from asr.core.settings import Settings
 from asr.core.threads import PriorityName
 from asr.diarization.diarizer import Diarizer
-from asr.live.session import LiveAudio, LiveSession
 from asr.live.settings import LiveSettings
 from asr.loading.catalogue import Catalogue, Source
 from asr.loading.device import with_device
+from asr.modes.align import AlignmentRun
 from asr.pipeline.admission import Admission
-from asr.pipeline.run import Run
-from asr.pipeline.task import Task
+from asr.pipeline.intake import Intake
+from asr.pipeline.plan import Plan
 from asr.pooling.text_model import TextModel
 from asr.runtime import Runtime
+from asr.session import LiveAudio, LiveSession
 from asr.transcription import RefusedTranscription, Transcription
 
 Audio = (
@@ -114,13 +114,13 @@ class Transcriber:
         options = _changed(options or Options(), changes)
         if options.diarize and self.models[model].word_timestamps:  # speakers are given to words by their times
             options = replace(options, word_timestamps=True)
-        task = self._task(model, options, text)
-        task.continue_from(earlier_text)
+        plan = self._plan(model, options, text)
+        plan.continue_from(earlier_text)
         with ExitStack() as temporary_files:
             source, name = _as_source(audio, name, sample_rate, temporary_files)
             priority = cast(PriorityName, priority.lower()) if priority else None
             diarizer = self._diarizer if options.diarize else None
-            run = (Run if text is None else AlignmentRun)(task, source, name, priority, self._admission, diarizer)
+            run = (Intake if text is None else AlignmentRun)(plan, source, name, priority, self._admission, diarizer)
             if checkpoint is not None:
                 run.resume_with(Path(checkpoint), self._identity(model, options, earlier_text))
             return Transcription(run, self._runtime, temporary_files.pop_all())
@@ -141,7 +141,7 @@ class Transcriber:
         of a container, or with `sample_rate` of 16-bit mono PCM. Without it, the caller feeds the session.
         """
         options = _changed(options or Options(), changes)
-        return LiveSession(self._runtime, self._admission, self._task, audio, options, model, sample_rate, settings)
+        return LiveSession(self._runtime, self._admission, self._plan, audio, options, model, sample_rate, settings)
 
     def transcribe_many(
         self, audios: Iterable[Audio], options: Options | Iterable[Options] | None = None, **keywords: Any
@@ -209,13 +209,13 @@ class Transcriber:
             described.encode(errors="backslashreplace")
         ).hexdigest()  # with many hotwords, the text takes megabytes
 
-    def _task(self, model: str | None, options: Options, text: Text | None = None) -> Task:
+    def _plan(self, model: str | None, options: Options, text: Text | None = None) -> Plan:
         self._runtime.check_usable()
         name, engine, catalogue = self.speech_model(model).name, self._runtime.engine, self._catalogue
         if text is not None:
-            return AlignmentTask(engine, name, catalogue.aligners[name], catalogue.scouts[name], options, text)
+            return AlignmentPlan(engine, name, catalogue.aligners[name], catalogue.scouts[name], options, text)
         detector, scout, aligner = catalogue.detectors[name], catalogue.scouts[name], catalogue.word_timers[name]
-        return Task(engine, catalogue.families, name, options, detector, scout, aligner)
+        return Plan(engine, catalogue.families, name, options, detector, scout, aligner)
 
 
 def _check_names(kind: type, names: Iterable[str]) -> None:

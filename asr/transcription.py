@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar, cast
 from asr.core.errors import SaysoError
 from asr.core.results import Notice, Segment, Transcript
 from asr.core.waiting import result_of
-from asr.pipeline.run import Run
+from asr.pipeline.intake import Intake
 from asr.runtime import CLOSED, Runtime
 
 T = TypeVar("T")
@@ -22,7 +22,7 @@ class Transcription:
     Work begins at the first of these, or at `start`. It stops when the loop is left, or on `close`.
     """
 
-    def __init__(self, run: Run, runtime: Runtime, temporary_files: ExitStack) -> None:
+    def __init__(self, run: Intake, runtime: Runtime, temporary_files: ExitStack) -> None:
         self._run = run
         self._runtime = runtime
         self._temporary_files = temporary_files
@@ -38,7 +38,7 @@ class Transcription:
     @property
     def language_probabilities(self) -> Mapping[str, float]:
         """By code, for the opening speech. They are there with the first segment, if the language is detected."""
-        return self._run.task.language_probabilities
+        return self._run.plan.language_probabilities
 
     @property
     def done_seconds(self) -> float:
@@ -176,7 +176,7 @@ class RefusedTranscription(Transcription):
     language_probabilities = MappingProxyType[str, float]({})
 
     def __init__(self, error: SaysoError, runtime: Runtime) -> None:
-        super().__init__(cast(Run, None), runtime, ExitStack())
+        super().__init__(cast(Intake, None), runtime, ExitStack())
         self._error = error
 
     async def _pump_segments(self) -> None:

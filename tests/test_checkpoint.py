@@ -4,7 +4,7 @@ import pytest
 
 from asr import Transcriber
 from asr.audio import silero
-from asr.pipeline.task import Task
+from asr.pipeline.plan import Plan
 from tests import recordings
 from tests.systems import WINDOWS
 
@@ -29,8 +29,8 @@ def finished(tiny, tmp_path_factory):
 @pytest.fixture
 def asked(monkeypatch):
     """The requests that reach the engine."""
-    requests, ask = [], Task.ask
-    monkeypatch.setattr(Task, "ask", lambda task, request: requests.append(request) or ask(task, request))
+    requests, ask = [], Plan.ask
+    monkeypatch.setattr(Plan, "ask", lambda plan, request: requests.append(request) or ask(plan, request))
     return requests
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from asr.alignment.following import Placement
+from asr.alignment.follower import Placement
 from asr.alignment.script import Script
 from asr.audio.window import CLEAR_VOICE, FRAME_SECONDS, Window, runs
 from asr.core.results import Notice

@@ -12,17 +12,17 @@ from asr.core.threads import use_threads_of
 from asr.live.events import LiveEvent
 from asr.live.language import HeardLanguages
 from asr.live.settings import LiveSettings
-from asr.live.transcribing import TurnTranscriber, longest_frames
+from asr.live.turn_text import TurnTranscriber, longest_frames
 from asr.live.turns import Turn, TurnCutter
 from asr.pipeline.admission import Admission
-from asr.pipeline.task import Task
+from asr.pipeline.plan import Plan
 
 ENDED = "the live session has ended, and takes no more audio"
 
 
 class LiveStream:
-    def __init__(self, task: Task, settings: LiveSettings, admission: Admission) -> None:
-        self.cutter = TurnCutter(task, settings)
+    def __init__(self, plan: Plan, settings: LiveSettings, admission: Admission) -> None:
+        self.cutter = TurnCutter(plan, settings)
         self.events: asyncio.Queue[LiveEvent | Exception | None] = asyncio.Queue()  # None is the end
         self._admission = admission
         self._resampler, self._detector = ChunkResampler(), VoiceDetector()
@@ -75,9 +75,9 @@ class LiveStream:
                 self._transcribing.cancel()
             self.events.put_nowait(LiveEvent("cleared", turn.number))
 
-    async def update(self, task: Task, settings: LiveSettings) -> None:
+    async def update(self, plan: Plan, settings: LiveSettings) -> None:
         async with self._input:
-            self.cutter.current.task, self.cutter.current.settings = task, settings
+            self.cutter.current.plan, self.cutter.current.settings = plan, settings
 
     async def end(self, error: Exception | None = None) -> None:
         """Finish the audio so far. An `error` of its source is raised to the reader after the last event."""

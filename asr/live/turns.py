@@ -9,7 +9,7 @@ import numpy as np
 from asr.audio import SAMPLE_RATE
 from asr.audio.window import CLEAR_VOICE, FRAME_SAMPLES, FRAME_SECONDS, Window, frames
 from asr.live.settings import LiveSettings
-from asr.pipeline.task import Task
+from asr.pipeline.plan import Plan
 
 ONSET_FRAMES = 3  # speech must last this long to open a turn, which a click does not
 HYSTERESIS = 0.7  # once started, speech goes on down to this share of the threshold
@@ -30,7 +30,7 @@ LEVEL_HYSTERESIS_DECIBELS = 5.0
 @dataclass(eq=False)
 class Turn:
     number: int
-    task: Task
+    plan: Plan
     settings: LiveSettings
     window: Window  # the audio that is still needed
     start: float = 0.0
@@ -87,9 +87,9 @@ class BackgroundGate:
 class TurnCutter:
     """Adds audio to `current`, and puts each turn into `turns` as it opens. How the audio is split does not matter."""
 
-    def __init__(self, task: Task, settings: LiveSettings) -> None:
+    def __init__(self, plan: Plan, settings: LiveSettings) -> None:
         self.turns: deque[Turn] = deque()
-        self.current = Turn(0, task, settings, _empty_window(0))
+        self.current = Turn(0, plan, settings, _empty_window(0))
         self.previous: Turn | None = None
         self._sample_count = 0
         self._gate = BackgroundGate()
@@ -119,7 +119,7 @@ class TurnCutter:
         turn.is_open, turn.end = False, self._sample_count / SAMPLE_RATE
         turn.closed.set()
         turn.changed.set()
-        self.current = Turn(turn.number + 1, turn.task, turn.settings, _empty_window(self._sample_count))
+        self.current = Turn(turn.number + 1, turn.plan, turn.settings, _empty_window(self._sample_count))
         self._contrary_frames = 0
 
     def _append(self, samples: np.ndarray, voice: np.ndarray) -> None:

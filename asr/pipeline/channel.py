@@ -19,10 +19,10 @@ from asr.pipeline.cutter import cut_again, cut_windows
 from asr.pipeline.diagnosis import Diagnosis
 from asr.pipeline.fallback import WindowDecoder, context_tokens
 from asr.pipeline.language import Labelled, LanguageTracker, check_given_language
+from asr.pipeline.plan import Plan
 from asr.pipeline.segments import Draft, draft_segments, to_segment
 from asr.pipeline.spans import SpanRecord
 from asr.pipeline.speakers import SpeakerTimeline
-from asr.pipeline.task import Task
 from asr.text.chinese import CHINESE
 
 
@@ -42,19 +42,19 @@ class _WindowJob:
 class Channel:
     def __init__(
         self,
-        task: Task,
+        plan: Plan,
         recording: Recording,
         index: int,
         speaker: str | None,
         priority: Priority,
         admission: Admission,
     ) -> None:
-        self.task = task
+        self.plan = plan
         self.recording = recording
         self.timeline = SpeakerTimeline([], speaker)  # diarization replaces it
         self.priority = priority
         self.admission = admission
-        self.record = SpanRecord(index, task.options.start)
+        self.record = SpanRecord(index, plan.options.start)
         self._decoders: set[WindowDecoder] = set()
         self._reading = threading.Lock()
 
@@ -110,41 +110,41 @@ class Channel:
 
     async def _context_after(self, previous: _WindowJob | None, language: str | None) -> list[int]:
         if previous is None:
-            return self.task.earlier_tokens
-        if not (previous.language == language and self.task.options.condition_on_previous_text):
+            return self.plan.earlier_tokens
+        if not (previous.language == language and self.plan.options.condition_on_previous_text):
             return []
         await previous.is_decoded.wait()
         went_wrong = any(part.is_repetitive or part.is_low_confidence for part in previous.parts)
         context = ([] if went_wrong else previous.context) + context_tokens(previous.parts)
-        return context[-self.task.model.capabilities.context_tokens :]
+        return context[-self.plan.model.capabilities.context_tokens :]
 
     async def _decode(self, job: _WindowJob, previous: _WindowJob | None) -> _WindowJob:
-        task, window = self.task, job.decoder.window
-        instruction = task.with_earlier_text(task.instruction(job.language), job.context)
-        job.parts, _ = await asyncio.gather(job.decoder.decode(instruction), check_given_language(task, job.decoder))
+        plan, window = self.plan, job.decoder.window
+        instruction = plan.with_earlier_text(plan.instruction(job.language), job.context)
+        job.parts, _ = await asyncio.gather(job.decoder.decode(instruction), check_given_language(plan, job.decoder))
         if previous and job.language in CHINESE:
             await previous.is_decoded.wait()  # the first text may decide the script
         for part in job.parts:
-            job.drafts += await draft_segments(task, part)
+            job.drafts += await draft_segments(plan, part)
             self._report_dropped_hints(part)
         job.is_decoded.set()
         if previous and window.lead_in_frames:
             await previous.is_decoded.wait()
             _, open_end = seams.split_off_open_end(previous.drafts, previous.decoder.window)
-            job.seam = await seams.find_seam(task, open_end, job.drafts, window)
+            job.seam = await seams.find_seam(plan, open_end, job.drafts, window)
         job.decoder.close()
         return job
 
     def _report_dropped_hints(self, part: Diagnosis) -> None:
         attempt = part.attempt
-        if self.task.instruction(None).context and not attempt.instruction.context:
+        if self.plan.instruction(None).context and not attempt.instruction.context:
             message = "the prompt led the model astray here, and was left out"
-            self.task.warnings.append(Notice("hint_unused", message, attempt.window.start, attempt.window.end))
+            self.plan.warnings.append(Notice("hint_unused", message, attempt.window.start, attempt.window.end))
 
     async def _windows_with_languages(self) -> AsyncGenerator[Labelled]:
-        network = partial(self.task.checkpoint.arrays, run_network)
-        blocks = cut_windows(self.recording, self.task.options.start, self.task.cut_rules(), network)
-        tracker = LanguageTracker(self.task, self._open)
+        network = partial(self.plan.checkpoint.arrays, run_network)
+        blocks = cut_windows(self.recording, self.plan.options.start, self.plan.cut_rules(), network)
+        tracker = LanguageTracker(self.plan, self._open)
 
         def read_block() -> list[Window] | None:
             with self._reading:
@@ -160,7 +160,7 @@ class Channel:
     def _fitting(self, labelled: list[Labelled]) -> Iterator[Labelled]:
         """Cut again the windows whose language has proved to take many tokens."""
         for decoder, language in labelled:
-            windows = cut_again(decoder.window, self.task.cut_rules(language))
+            windows = cut_again(decoder.window, self.plan.cut_rules(language))
             if windows and windows[0] is decoder.window:
                 yield decoder, language
             else:
@@ -173,7 +173,7 @@ class Channel:
 
     def _open(self, window: Window) -> WindowDecoder:
         # A header may not say that the recording is long.
-        is_long = self.priority is Priority.SHORT and window.start - self.task.options.start > LONG_SECONDS
-        decoder = WindowDecoder(self.task, window, Priority.LONG if is_long else self.priority)
+        is_long = self.priority is Priority.SHORT and window.start - self.plan.options.start > LONG_SECONDS
+        decoder = WindowDecoder(self.plan, window, Priority.LONG if is_long else self.priority)
         self._decoders = {each for each in self._decoders if each.is_open} | {decoder}
         return decoder

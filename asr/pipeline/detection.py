@@ -9,7 +9,7 @@ import numpy as np
 from asr.audio.window import FRAME_SAMPLES, SPEECH, Window, frames
 from asr.contract.family import Family
 from asr.engine.requests import Clip, ScoreRequest
-from asr.pipeline.task import Task
+from asr.pipeline.plan import Plan
 
 SHORTEST_UTTERANCE_SECONDS = 0.4  # of speech
 LONGEST_UTTERANCE_FRAMES = frames(4)
@@ -37,7 +37,7 @@ def _halved(window: Window, first: int, stop: int) -> list[Frames]:
     return _halved(window, first, cut) + _halved(window, cut, stop)
 
 
-async def probe_language(task: Task, detector: Family, clip: Clip, parts: Sequence[Frames | None]) -> np.ndarray:
+async def probe_language(plan: Plan, detector: Family, clip: Clip, parts: Sequence[Frames | None]) -> np.ndarray:
     """Return the probabilities of the detector's languages for these parts of a clip: [parts, languages].
 
     None is the whole clip. All share one run of the encoder, and that is the clip's own if it is for this model.
@@ -51,14 +51,14 @@ async def probe_language(task: Task, detector: Family, clip: Clip, parts: Sequen
     async def score(part: Frames | None) -> list[float]:
         rows = part and probe.row_samples and range(*(frame * FRAME_SAMPLES // probe.row_samples for frame in part))
         request = ScoreRequest(heard, probe.prompt, [len(probe.prompt) - 1], audio_rows=rows or None)
-        [logits], _ = await task.ask(request)
+        [logits], _ = await plan.ask(request)
         own = logits.numpy()[list(probe.tokens.values())]
         weights = np.exp(own - own.max())
         return (weights / weights.sum()).tolist()
 
     try:
-        question = "language", parts, detector is task.detector
-        return np.array(await task.checkpoint.answer(heard, question, lambda: asyncio.gather(*map(score, parts))))
+        question = "language", parts, detector is plan.detector
+        return np.array(await plan.checkpoint.answer(heard, question, lambda: asyncio.gather(*map(score, parts))))
     finally:
         if heard is not clip:
-            task.engine.release(heard, keep=False)
+            plan.engine.release(heard, keep=False)

@@ -11,8 +11,8 @@ from asr.contract.family import Instruction
 from asr.engine.requests import Clip, Priority
 from asr.pipeline.attempt import Attempt
 from asr.pipeline.diagnosis import Diagnosis, Fault, cost_beside, extra_tokens
-from asr.pipeline.splitting import split_around
-from asr.pipeline.task import Task
+from asr.pipeline.parts import split_around
+from asr.pipeline.plan import Plan
 from asr.pipeline.word_times import with_overlong_words, without_guessed_ending, without_trailing_loop
 
 log = logging.getLogger("sayso.checks")
@@ -39,8 +39,8 @@ class _Part:
 class WindowDecoder:
     """Holds the encoder outputs of one window, and of its parts, until `close`."""
 
-    def __init__(self, task: Task, window: Window, priority: Priority) -> None:
-        self.task = task
+    def __init__(self, plan: Plan, window: Window, priority: Priority) -> None:
+        self.plan = plan
         self.window = window
         self.priority = priority
         self._clips: list[Clip] = []
@@ -86,11 +86,11 @@ class WindowDecoder:
         while self._clips:
             clip = self._clips.pop()
             # A short recording may well come again; a window of a long one will not.
-            self.task.engine.release(clip, keep=clip is self.clip and self.priority < Priority.LONG)
+            self.plan.engine.release(clip, keep=clip is self.clip and self.priority < Priority.LONG)
 
     def _next_remedy(self, part: _Part) -> "tuple[Fault, Remedy] | None":
         faults = part.best.faults
-        if Fault.TOKEN_LIMIT in faults and self.task.options.max_tokens is not None:  # as the user asked
+        if Fault.TOKEN_LIMIT in faults and self.plan.options.max_tokens is not None:  # as the user asked
             return None
         untried = [(fault, remedy) for fault in faults for remedy in REMEDIES[fault] if remedy not in part.used]
         is_spent = self._decoded_seconds >= MAX_PASSES * max(self.window.seconds, SHORTEST_BUDGET_SECONDS)
@@ -146,18 +146,18 @@ class WindowDecoder:
 
     async def widen_search(self, part: _Part, before: Sequence[Diagnosis]) -> Retry:
         """Search with beams, unless the user has chosen how to search."""
-        attempt, options = part.best.attempt, self.task.options
-        is_chosen = options.beam_size or options.temperature or self.task.params.beam_size > 1
-        if is_chosen or not self.task.model.capabilities.searches:
+        attempt, options = part.best.attempt, self.plan.options
+        is_chosen = options.beam_size or options.temperature or self.plan.params.beam_size > 1
+        if is_chosen or not self.plan.model.capabilities.searches:
             return []
         return [await self._attempt(attempt.window, self._clip_of(attempt), attempt.instruction, beam_size=RETRY_BEAMS)]
 
     async def raise_temperature(self, part: _Part, before: Sequence[Diagnosis]) -> Retry:
         """Sample at the next temperature, as in Whisper's fallback."""
-        attempt, options = part.best.attempt, self.task.options
+        attempt, options = part.best.attempt, self.plan.options
         part.temperatures += 1
         temperature = round(options.temperature + part.temperatures * (options.fallback_step or 2), 6)
-        if temperature > 1 or not self.task.model.capabilities.searches:
+        if temperature > 1 or not self.plan.model.capabilities.searches:
             return []
         part.used.remove(WindowDecoder.raise_temperature)
         instruction = attempt.instruction
@@ -170,12 +170,12 @@ class WindowDecoder:
     async def _attempt(self, window: Window, clip: Clip, instruction: Instruction, **search: Any) -> Diagnosis:
         is_retry = self._decoded_seconds > 0
         self._decoded_seconds += max(window.seconds, 1.0)
-        hypothesis, no_speech = await self.task.generate(clip, instruction, is_retry, **search)
-        temperature = search.get("temperature", self.task.options.temperature)
-        attempt = Attempt(window, clip, instruction, self.task.options, hypothesis, temperature, no_speech)
-        attempt = await without_guessed_ending(self.task, attempt)
-        attempt = await without_trailing_loop(self.task, attempt)
-        return Diagnosis(await with_overlong_words(self.task, attempt))
+        hypothesis, no_speech = await self.plan.generate(clip, instruction, is_retry, **search)
+        temperature = search.get("temperature", self.plan.options.temperature)
+        attempt = Attempt(window, clip, instruction, self.plan.options, hypothesis, temperature, no_speech)
+        attempt = await without_guessed_ending(self.plan, attempt)
+        attempt = await without_trailing_loop(self.plan, attempt)
+        return Diagnosis(await with_overlong_words(self.plan, attempt))
 
     async def _in_order(self, pieces: Sequence[Window], before: Sequence[Diagnosis]) -> Retry:
         """Decode each piece after the text before it."""
@@ -186,14 +186,14 @@ class WindowDecoder:
 
     def _after(self, before: Sequence[Diagnosis]) -> Instruction:
         """Return the window's instruction, with the text of these parts as the context that it ends in."""
-        return self.task.with_earlier_text(self._instruction, context_tokens(before))
+        return self.plan.with_earlier_text(self._instruction, context_tokens(before))
 
     def _clip_of(self, attempt: Attempt) -> Clip:
         """Return the attempt's own clip, unless that goes on past its window."""
         return attempt.clip if len(attempt.clip.samples) == len(attempt.window.samples) else self._open(attempt.window)
 
     def _open(self, window: Window, sparse_padding: bool = True) -> Clip:
-        self._clips.append(Clip(self.task.model, window.samples, sparse_padding, self.priority))
+        self._clips.append(Clip(self.plan.model, window.samples, sparse_padding, self.priority))
         return self._clips[-1]
 
 

@@ -19,7 +19,7 @@ from asr.core.results import Notice
 from asr.pipeline.detection import Frames, probe_language, utterances
 from asr.pipeline.fallback import WindowDecoder
 from asr.pipeline.language_path import LanguageChain, Path, are_kin
-from asr.pipeline.task import Task
+from asr.pipeline.plan import Plan
 
 log = logging.getLogger("sayso.checks")
 
@@ -59,19 +59,19 @@ class _Passage:
 class LanguageTracker:
     """Takes a channel's windows in order, and gives them back with their languages once those are settled."""
 
-    def __init__(self, task: Task, open_window: Callable[[Window], WindowDecoder]) -> None:
-        self._task, self._open = task, open_window
-        self._heard = list(task.earlier_languages)  # the latest last
+    def __init__(self, plan: Plan, open_window: Callable[[Window], WindowDecoder]) -> None:
+        self._plan, self._open = plan, open_window
+        self._heard = list(plan.earlier_languages)  # the latest last
         self._waiting: list[_Passage] = []
         self._last_utterances: list[tuple[Window, np.ndarray]] = []  # with the scout's probabilities
         self._last_label: str | None = None
 
     async def add(self, window: Window) -> list[Labelled]:
-        task, decoder = self._task, self._open(window)
-        if not task.candidates:
-            return [(decoder, task.language)]
+        plan, decoder = self._plan, self._open(window)
+        if not plan.candidates:
+            return [(decoder, plan.language)]
         if not (self._heard or self._waiting or window.speech_seconds(threshold=MAYBE_SPEECH)):
-            return [(decoder, "en" if "en" in task.candidates else task.candidates[0])]  # silence has none
+            return [(decoder, "en" if "en" in plan.candidates else plan.candidates[0])]  # silence has none
         self._waiting += await self._passages(decoder)
         languages, is_settled = self._best_path()
         speech_seconds = _speech_seconds([each.decoder.window for each in self._waiting]).sum()
@@ -83,10 +83,10 @@ class LanguageTracker:
 
     def doubted_from(self) -> float | None:
         """Return the second from which the last window's speech may be turning to another language."""
-        if not (self._task.scout and self._last_utterances and self._heard):
+        if not (self._plan.scout and self._last_utterances and self._heard):
             return None
         windows, probabilities = zip(*self._last_utterances, strict=True)
-        chain = self._chain(self._task.scout)
+        chain = self._chain(self._plan.scout)
         if chain.current not in chain.codes:
             return None
         shares = chain.shares(np.array(probabilities), np.zeros(len(windows)))[:, chain.codes.index(chain.current)]
@@ -95,22 +95,22 @@ class LanguageTracker:
 
     async def _passages(self, whole: WindowDecoder) -> list[_Passage]:
         """Return the window as it is, or its parts where the language may change within it."""
-        task, window, scout = self._task, whole.window, self._task.scout
+        plan, window, scout = self._plan, whole.window, self._plan.scout
         parts, of_whole = utterances(window), None
         groups = [[part] for part in parts]
         if scout:
-            of_whole, *of_parts = await probe_language(task, scout, whole.clip, [None, *parts])
+            of_whole, *of_parts = await probe_language(plan, scout, whole.clip, [None, *parts])
             if window.lead_in_frames and self._last_utterances:  # the window before has heard more of that utterance
                 of_parts[0] = self._last_utterances[-1][1]
             self._last_utterances = [(window.part(*part), own) for part, own in zip(parts, of_parts, strict=True)]
             groups = self._proposed_groups(self._chain(scout, of_whole[None], _speech_seconds([window])), window, parts)
-            of_whole = of_whole if scout is task.detector else None
+            of_whole = of_whole if scout is plan.detector else None
         heard = await asyncio.gather(*(self._hear(whole, group, of_whole) for group in groups))
         return [passage for passages in heard for passage in passages]
 
     async def _hear(self, whole: WindowDecoder, group: list[Frames], of_whole: np.ndarray | None) -> list[_Passage]:
         """Hear some utterances as one passage. If they are a part of their window and unclear, hear each alone."""
-        assert self._task.detector
+        assert self._plan.detector
         bounds = group[0][0], group[-1][1]
         if bounds[1] <= whole.window.lead_in_frames:
             return []
@@ -118,7 +118,7 @@ class LanguageTracker:
         decoder = whole if is_whole else self._open(whole.window.part(*bounds))
         own = of_whole
         if own is None or not is_whole:
-            [own] = await probe_language(self._task, self._task.detector, decoder.clip, [None])
+            [own] = await probe_language(self._plan, self._plan.detector, decoder.clip, [None])
         if is_whole or len(group) == 1 or own.max() >= MIXED_BELOW:
             return [_Passage(whole, bounds, decoder, own, own if of_whole is None else of_whole)]
         decoder.close()
@@ -152,10 +152,10 @@ class LanguageTracker:
         return Path(languages, is_settled and bool(self._heard or is_clear_opening))
 
     def _weigh_waiting(self) -> tuple[LanguageChain, np.ndarray, np.ndarray]:
-        assert self._task.detector
+        assert self._plan.detector
         probabilities = np.array([each.probabilities for each in self._waiting])
         seconds = _speech_seconds([each.decoder.window for each in self._waiting])
-        chain = self._chain(self._task.detector, np.array([each.of_whole for each in self._waiting]), seconds)
+        chain = self._chain(self._plan.detector, np.array([each.of_whole for each in self._waiting]), seconds)
         return chain, chain.shares(probabilities, seconds), seconds
 
     def _settle(self, languages: Sequence[str]) -> list[Labelled]:
@@ -182,61 +182,61 @@ class LanguageTracker:
         return labelled
 
     def _report_doubts(self, languages: Sequence[str]) -> None:
-        task, (chain, shares, seconds) = self._task, self._weigh_waiting()
+        plan, (chain, shares, seconds) = self._plan, self._weigh_waiting()
         if len(self._waiting) == 1 and not self._heard:  # it must not vouch for itself
-            shares = self._chain(task.detector).shares(self._waiting[0].probabilities[None], seconds)
-        if not task.language_probabilities:
+            shares = self._chain(plan.detector).shares(self._waiting[0].probabilities[None], seconds)
+        if not plan.language_probabilities:
             overall = np.average(shares, axis=0, weights=seconds)
-            task.language_probabilities = dict(zip(chain.codes, overall.tolist(), strict=True))
+            plan.language_probabilities = dict(zip(chain.codes, overall.tolist(), strict=True))
         for passage, own, speech_seconds, taken in zip(self._waiting, shares, seconds, languages, strict=True):
-            is_doubted = own[chain.codes.index(taken)] < UNSURE_BELOW or taken not in task.model.capabilities.languages
+            is_doubted = own[chain.codes.index(taken)] < UNSURE_BELOW or taken not in plan.model.capabilities.languages
             if is_doubted and speech_seconds >= TELLING_SECONDS:
                 likeliest = chain.codes[own.argmax()] if own.max() >= UNSURE_BELOW else None
-                _warn(task, passage.decoder.window, likeliest, f"was taken to be {english_name(taken)}")
+                _warn(plan, passage.decoder.window, likeliest, f"was taken to be {english_name(taken)}")
 
     def _chain(
         self, detector: Family | None, probabilities: np.ndarray | None = None, seconds: np.ndarray | None = None
     ) -> LanguageChain:
         """Return the chain for a detector. At the start, the language of most of this speech counts as known."""
         assert detector and detector.language_probe
-        task, codes = self._task, tuple(detector.language_probe.tokens)
-        is_only_a_label = not (task.model.capabilities.takes_language or task.options.languages)
-        known = {*self._heard, *(task.candidates if task.options.languages else ())}
-        chain = LanguageChain(codes, codes if is_only_a_label else {*task.candidates}, known, *self._heard[-1:])
+        plan, codes = self._plan, tuple(detector.language_probe.tokens)
+        is_only_a_label = not (plan.model.capabilities.takes_language or plan.options.languages)
+        known = {*self._heard, *(plan.candidates if plan.options.languages else ())}
+        chain = LanguageChain(codes, codes if is_only_a_label else {*plan.candidates}, known, *self._heard[-1:])
         if known or probabilities is None or seconds is None:
             return chain
         return replace(chain, known={codes[np.argmax(seconds @ chain.shares(probabilities, seconds))]})
 
     @property
     def _eagerness(self) -> float:
-        return EAGER_FACTOR if self._task.options.language_per_window else 1.0
+        return EAGER_FACTOR if self._plan.options.language_per_window else 1.0
 
 
-async def check_given_language(task: Task, decoder: WindowDecoder) -> None:
+async def check_given_language(plan: Plan, decoder: WindowDecoder) -> None:
     """Warn if the speech is plainly not in the language that the model is told."""
-    given, window, detector = task.language, decoder.window, task.detector
-    if not (given and task.options.language and task.model.capabilities.takes_language):
+    given, window, detector = plan.language, decoder.window, plan.detector
+    if not (given and plan.options.language and plan.model.capabilities.takes_language):
         return
     if not (detector and detector.language_probe and given in detector.language_probe.tokens):
         return
     if window.clear_seconds() < TELLING_SECONDS:
         return
     chain = LanguageChain(tuple(detector.language_probe.tokens), allowed=[given], known=[given])
-    [shares] = chain.shares(await probe_language(task, detector, decoder.clip, [None]), _speech_seconds([window]))
+    [shares] = chain.shares(await probe_language(plan, detector, decoder.clip, [None]), _speech_seconds([window]))
     likeliest = chain.codes[shares.argmax()]
     if shares[chain.codes.index(given)] < PLAINLY_NOT_BELOW and not are_kin(given, likeliest):
         remark = f"was given as {english_name(given)}. That names what is spoken, and does not translate"
-        _warn(task, window, likeliest if shares.max() >= UNSURE_BELOW else None, remark)
+        _warn(plan, window, likeliest if shares.max() >= UNSURE_BELOW else None, remark)
 
 
-def _warn(task: Task, window: Window, likeliest: str | None, remark: str) -> None:
+def _warn(plan: Plan, window: Window, likeliest: str | None, remark: str) -> None:
     """Add a warning, or lengthen the same one of the window before."""
     message = f"the language {f'sounds like {english_name(likeliest)}' if likeliest else 'is unclear'}, "
-    if likeliest and likeliest not in task.model.capabilities.languages:
-        message += f"which the model {task.name} lacks{task.advice_for(likeliest)}"
+    if likeliest and likeliest not in plan.model.capabilities.languages:
+        message += f"which the model {plan.name} lacks{plan.advice_for(likeliest)}"
     else:
         message += f"but {remark}"
-    task.warn_of(Notice("uncertain_language", message, window.start, window.end))
+    plan.warn_of(Notice("uncertain_language", message, window.start, window.end))
 
 
 def _speech_seconds(windows: Sequence[Window]) -> np.ndarray:

@@ -13,8 +13,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from asr.audio.window import MAYBE_SPEECH, Window
+from asr.pipeline.plan import Plan
 from asr.pipeline.segments import Draft
-from asr.pipeline.task import Task
 from asr.pipeline.word_times import time_words
 from asr.pipeline.words import TokenWord
 from asr.text.words import letters_of
@@ -46,7 +46,7 @@ def split_off_open_end(drafts: Sequence[Draft], window: Window) -> tuple[list[Dr
     return list(drafts[:final_count]), list(drafts[final_count:])
 
 
-async def find_seam(task: Task, open_end: Sequence[Draft], drafts: Sequence[Draft], window: Window) -> Seam:
+async def find_seam(plan: Plan, open_end: Sequence[Draft], drafts: Sequence[Draft], window: Window) -> Seam:
     """Match the words at the earlier window's end with those at the start of `window`, or else go by their times."""
     if not (open_end and drafts) or open_end[-1].end < window.start:  # one of the two has no text for the overlap
         return Seam()
@@ -56,7 +56,7 @@ async def find_seam(task: Task, open_end: Sequence[Draft], drafts: Sequence[Draf
     if len(matches) == 1 and matches[0].repeated_words + matches[0].replaced_words <= most_words:
         seam, method = matches[0], "text"
     else:
-        count, method = await _count_lead_in_words(task, drafts), "time"
+        count, method = await _count_lead_in_words(plan, drafts), "time"
         near = [match for match in matches if abs(match.repeated_words + match.replaced_words - count) <= 1]
         seam = near[0] if len(near) == 1 else _seam_without_match(ending, opening[:count])
     cut = window.start + window.lead_in_seconds
@@ -116,11 +116,11 @@ def _seam_without_match(ending: Sequence[TokenWord], timed_in_lead_in: Sequence[
     return Seam(0, count) if mean_logprob < DOUBTFUL_LOGPROB else Seam()
 
 
-async def _count_lead_in_words(task: Task, drafts: Sequence[Draft]) -> int:
+async def _count_lead_in_words(plan: Plan, drafts: Sequence[Draft]) -> int:
     attempt = drafts[0].attempt
     window, words = attempt.window, _words([draft for draft in drafts if draft.attempt is attempt])
     cut, count = window.lead_in_seconds, 0
-    for index, (start, end) in enumerate(await time_words(task, attempt, words) or ()):
+    for index, (start, end) in enumerate(await time_words(plan, attempt, words) or ()):
         before, after = window.speech_seconds(start, min(end, cut)), window.speech_seconds(max(start, cut), end)
         # A lead-in that the model left out is aligned with its first word.
         if start >= cut or after > (0.15 if index == 0 else before):

@@ -12,7 +12,7 @@ from asr.core.results import Notice, Segment, Word
 from asr.engine.requests import Clip
 from asr.pipeline.attempt import Attempt
 from asr.pipeline.diagnosis import Diagnosis
-from asr.pipeline.task import Task
+from asr.pipeline.plan import Plan
 from asr.pipeline.word_times import time_words
 from asr.pipeline.words import TokenWord, convert_script, group_words
 from asr.text.words import UNSPACED_LETTER
@@ -35,22 +35,22 @@ class Draft:
     end: float
 
 
-async def draft_segments(task: Task, part: Diagnosis) -> list[Draft]:
+async def draft_segments(plan: Plan, part: Diagnosis) -> list[Draft]:
     window = part.attempt.window
-    drafts = [draft for phrase in part.phrases for draft in _drafts_of(task, part.attempt, phrase)]
+    drafts = [draft for phrase in part.phrases for draft in _drafts_of(plan, part.attempt, phrase)]
     if not drafts:
         return []
     # Windows are joined by a space, except in scripts that use none.
     opening = drafts[0].words[0].text.lstrip()
     drafts[0].words[0].text = opening if UNSPACED_LETTER.match(opening) else f" {opening}"
 
-    if task.options.word_timestamps and not await _align(task, part.attempt, drafts):
+    if plan.options.word_timestamps and not await _align(plan, part.attempt, drafts):
         message = "the words could not be aligned with the audio"
-        task.warnings.append(Notice("no_word_times", message, window.start, window.end))
-    has_times = task.model.capabilities.timestamps or task.model.capabilities.word_times or drafts[0].words[0].times
+        plan.warnings.append(Notice("no_word_times", message, window.start, window.end))
+    has_times = plan.model.capabilities.timestamps or plan.model.capabilities.word_times or drafts[0].words[0].times
     if not has_times and any(draft.end - draft.start > LONGEST_CUE_SECONDS for draft in drafts):
         message = "this speech has no pause and the model gives no times, so subtitle cues within it are estimates"
-        task.warnings.append(Notice("estimated_times", message, window.start, window.end))
+        plan.warnings.append(Notice("estimated_times", message, window.start, window.end))
     return drafts
 
 
@@ -93,18 +93,18 @@ def to_segment(draft: Draft, speaker: str | None, not_before: float) -> Segment:
     )
 
 
-def _drafts_of(task: Task, attempt: Attempt, phrase: Phrase) -> list[Draft]:
+def _drafts_of(plan: Plan, attempt: Attempt, phrase: Phrase) -> list[Draft]:
     words = group_words(attempt, phrase.first, phrase.stop)
     for word in words:
-        word.text = task.model.postprocess_text(word.text)
+        word.text = plan.model.postprocess_text(word.text)
     words = [word for word in words if word.text.strip()]
     if not words:
         return []
     words[-1].text = words[-1].text.rstrip()
-    if script := task.script_for(attempt.instruction.language, attempt.text()):
+    if script := plan.script_for(attempt.instruction.language, attempt.text()):
         convert_script(words, script)
-    if task.spelling:
-        task.spelling.respell(words)
+    if plan.spelling:
+        plan.spelling.respell(words)
     window = attempt.window
     start, end = window.speech_within(*attempt.bounds(phrase))
     draft = Draft(attempt, phrase, words, window.start + start, window.start + end)
@@ -130,11 +130,11 @@ def _split_at_pauses(draft: Draft, window: Window) -> Iterator[Draft]:
     yield replace(draft, words=draft.words[first_word:], start=start)
 
 
-async def _align(task: Task, attempt: Attempt, drafts: list[Draft]) -> bool:
+async def _align(plan: Plan, attempt: Attempt, drafts: list[Draft]) -> bool:
     """Give the drafts' words their times. False if they cannot be aligned."""
     window, words = attempt.window, [word for draft in drafts for word in draft.words]
-    times = await _times_by_aligner(task, attempt, words)
-    if times is None and (own_times := await time_words(task, attempt, words)):
+    times = await _times_by_aligner(plan, attempt, words)
+    if times is None and (own_times := await time_words(plan, attempt, words)):
         times = within_speech(window, own_times)
     if times is None:
         return False
@@ -143,18 +143,18 @@ async def _align(task: Task, attempt: Attempt, drafts: list[Draft]) -> bool:
     return True
 
 
-async def _times_by_aligner(task: Task, attempt: Attempt, words: list[TokenWord]) -> list[tuple[float, float]] | None:
-    """Return the words' times from the task's aligner, if it has one and they are the words that were spoken."""
-    if task.aligner is None or attempt.instruction.translate:
+async def _times_by_aligner(plan: Plan, attempt: Attempt, words: list[TokenWord]) -> list[tuple[float, float]] | None:
+    """Return the words' times from the plan's aligner, if it has one and they are the words that were spoken."""
+    if plan.aligner is None or attempt.instruction.translate:
         return None
-    clip = Clip(task.aligner, attempt.window.samples, priority=attempt.clip.priority)
+    clip = Clip(plan.aligner, attempt.window.samples, priority=attempt.clip.priority)
     language, texts = attempt.instruction.language, [word.text for word in words]
 
     async def align() -> list[tuple[float, float]] | None:
-        timings = await force(task.ask, clip, attempt.window, language, texts)
+        timings = await force(plan.ask, clip, attempt.window, language, texts)
         return None if timings is None else [(float(timing.start), float(timing.end)) for timing in timings]
 
     try:
-        return await task.checkpoint.answer(clip, ("word times", attempt.window.start, language, texts), align)
+        return await plan.checkpoint.answer(clip, ("word times", attempt.window.start, language, texts), align)
     finally:
-        task.engine.release(clip, keep=False)
+        plan.engine.release(clip, keep=False)

@@ -11,7 +11,7 @@ from asr.audio.window import Window, frames
 from asr.engine.requests import EncodeRequest, ScoreRequest
 from asr.pipeline.attempt import Attempt
 from asr.pipeline.diagnosis import Diagnosis
-from asr.pipeline.task import Task
+from asr.pipeline.plan import Plan
 from asr.pipeline.words import TokenWord, group_words
 from asr.timing.attention import time_tokens
 from asr.timing.borders import FADE_SECONDS
@@ -24,16 +24,16 @@ UNSURE_LOGPROB = -0.7
 WORDS_BEFORE_LOOP = 4  # that must be of an ordinary length. Repeats of a longer phrase show as a gap
 
 
-async def without_guessed_ending(task: Task, attempt: Attempt) -> Attempt:
+async def without_guessed_ending(plan: Plan, attempt: Attempt) -> Attempt:
     """Return the attempt less the words that align with the padding, where Whisper finishes a broken-off sentence."""
     if not attempt.phrases or attempt.options.no_speech_threshold is None:
         return attempt
     if attempt.hypothesis.times:
         return _without_word_for_a_breath(attempt)
-    if not (_may_run_on(attempt) and task.model.alignment_probe(attempt.instruction)):
+    if not (_may_run_on(attempt) and plan.model.alignment_probe(attempt.instruction)):
         return attempt
     words = group_words(attempt, 0, attempt.loop_index or len(attempt.token_bytes))
-    times = await time_words(task, attempt, words, PADDING_SAMPLES) or []
+    times = await time_words(plan, attempt, words, PADDING_SAMPLES) or []
     guessed = [word for word, (start, _) in zip(words[1:], times[1:], strict=False) if _is_over(attempt.window, start)]
     if guessed and _ends_after_the_speech(attempt):  # then the rest of that phrase is as much of a guess
         guessed = [
@@ -52,22 +52,22 @@ def _without_word_for_a_breath(attempt: Attempt) -> Attempt:
     return _cut_before(attempt, last) if earlier and is_breath else attempt
 
 
-async def without_trailing_loop(task: Task, attempt: Attempt) -> Attempt:
+async def without_trailing_loop(plan: Plan, attempt: Attempt) -> Attempt:
     """Return the attempt less a loop that began after the audio's last word."""
     if attempt.loop_index is None or attempt.options.no_speech_threshold is None:
         return attempt
-    if not task.model.alignment_probe(attempt.instruction):
+    if not plan.model.alignment_probe(attempt.instruction):
         return attempt
     words = group_words(attempt, 0, len(attempt.token_bytes))
     words = words[: 1 + sum(word.tokens[0].position < attempt.loop_index for word in words)]  # one word comes again
-    starts = [start for start, _ in await time_words(task, attempt, words, PADDING_SAMPLES) or ()]
+    starts = [start for start, _ in await time_words(plan, attempt, words, PADDING_SAMPLES) or ()]
     heard = sum(not attempt.window.is_steady(start) for start in starts)
     if not 0 < heard < len(starts):
         return attempt
     # A word that lasts long may stand for real repeats. Voice activity cannot tell, since it gets used to them.
     last_starts = [*starts[:heard][-WORDS_BEFORE_LOOP:], attempt.window.seconds]
     longest_seconds = max(end - start for start, end in pairwise(last_starts))
-    is_stretched = longest_seconds > task.model.thresholds.longest_word_seconds
+    is_stretched = longest_seconds > plan.model.thresholds.longest_word_seconds
     return attempt if is_stretched else _cut_before(attempt, words[heard])
 
 
@@ -95,13 +95,13 @@ def _is_over(window: Window, seconds: float) -> bool:
     return window.is_steady(seconds) and not window.clear_seconds(seconds + FADE_SECONDS)
 
 
-async def with_overlong_words(task: Task, attempt: Attempt) -> Attempt:
+async def with_overlong_words(plan: Plan, attempt: Attempt) -> Attempt:
     """Return the attempt with the words that cover too much speech. Whisper can skip a clause within one phrase."""
-    if not (task.model.alignment_probe(attempt.instruction) and Diagnosis(attempt).may_hide_a_gap):
+    if not (plan.model.alignment_probe(attempt.instruction) and Diagnosis(attempt).may_hide_a_gap):
         return attempt
     words = group_words(attempt, 0, len(attempt.token_bytes))
-    starts = [start for start, _ in await time_words(task, attempt, words) or ()]
-    window, longest_seconds = attempt.window, task.model.thresholds.longest_word_seconds
+    starts = [start for start, _ in await time_words(plan, attempt, words) or ()]
+    window, longest_seconds = attempt.window, plan.model.thresholds.longest_word_seconds
     overlong = [
         (start, end)
         for word, (start, end) in zip(words, pairwise([*starts, window.seconds]), strict=False)
@@ -111,7 +111,7 @@ async def with_overlong_words(task: Task, attempt: Attempt) -> Attempt:
 
 
 async def time_words(
-    task: Task, attempt: Attempt, words: Sequence[TokenWord], padding_samples: int = 0
+    plan: Plan, attempt: Attempt, words: Sequence[TokenWord], padding_samples: int = 0
 ) -> list[tuple[float, float]] | None:
     """Return each word's start and end, in seconds within the window. None if they cannot be aligned."""
     tokens = [token for word in words for token in word.tokens]
@@ -121,8 +121,8 @@ async def time_words(
     else:
         ids = [token.id for token in tokens]
         question = "token times", attempt.instruction, ids, len(attempt.window.samples), padding_samples
-        times = await task.checkpoint.answer(
-            attempt.clip, question, partial(_time_tokens, task, attempt, ids, padding_samples)
+        times = await plan.checkpoint.answer(
+            attempt.clip, question, partial(_time_tokens, plan, attempt, ids, padding_samples)
         )
     if times is None:
         return None
@@ -131,17 +131,17 @@ async def time_words(
 
 
 async def _time_tokens(
-    task: Task, attempt: Attempt, tokens: list[int], padding_samples: int
+    plan: Plan, attempt: Attempt, tokens: list[int], padding_samples: int
 ) -> list[tuple[float, float]] | None:
     """Force the tokens once. Only their times are kept, since the attention may take hundreds of megabytes."""
     text, samples, known = tuple(tokens), len(attempt.window.samples), attempt.token_times
     if (text, samples + padding_samples) in known:
         return known[text, samples + padding_samples]
-    if probe := task.model.alignment_probe(attempt.instruction):
-        scores = await task.ask(ScoreRequest(attempt.clip, probe.before + tokens + probe.after, heads=probe.heads))
+    if probe := plan.model.alignment_probe(attempt.instruction):
+        scores = await plan.ask(ScoreRequest(attempt.clip, probe.before + tokens + probe.after, heads=probe.heads))
         for heard in {samples, samples + padding_samples}:  # the checks with padding come first, and then those without
             known[text, heard] = await asyncio.to_thread(time_tokens, probe, scores.attention, heard)
     else:
-        request = EncodeRequest(attempt.clip, partial(task.model.time_tokens, tokens=tokens))
-        known[text, samples + padding_samples] = await task.ask(request)
+        request = EncodeRequest(attempt.clip, partial(plan.model.time_tokens, tokens=tokens))
+        known[text, samples + padding_samples] = await plan.ask(request)
     return known[text, samples + padding_samples]

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asr import parse_script
-from asr.alignment.assembling import TimedText, in_text_order
-from asr.alignment.following import Placement
+from asr.alignment.follower import Placement
 from asr.alignment.matching import Matcher
-from asr.alignment.planning import plan
 from asr.alignment.script import Script, split_words
+from asr.alignment.steps import steps_to_force
+from asr.alignment.timed_text import TimedText, in_text_order
 from tests import recordings
 
 GARDEN, TRAIN, KITCHEN = (recordings.text(name) for name in ("garden", "train", "kitchen"))
@@ -21,7 +21,7 @@ GARDEN, TRAIN, KITCHEN = (recordings.text(name) for name in ("garden", "train", 
 def planned(text, heard, cursor=0):
     """Return the script, and the plan for a window in which this was heard."""
     script, words = Script(parse_script(text)), [word for word in split_words(f" {heard}") if word.letters]
-    return script, plan(script, cursor, words, Matcher(script).anchors(words, range(cursor, cursor + 1)))
+    return script, steps_to_force(script, cursor, words, Matcher(script).anchors(words, range(cursor, cursor + 1)))
 
 
 def forced(text, heard, cursor=0):

@@ -9,9 +9,10 @@ import pytest
 
 from asr import OptionError, Options, Turn, has_speaker_channels
 from asr.audio import Recording, as_samples
-from asr.diarization import clustering, naming
+from asr.diarization import clustering
 from asr.diarization.clustering import Piece, Voice
 from asr.diarization.excerpts import map_excerpts
+from asr.diarization.labels import label_speakers
 from asr.diarization.models import unit
 from asr.diarization.timeline import Diarization, speaker_turns
 from asr.pipeline.segments import Draft
@@ -78,9 +79,9 @@ def test_known_voices_get_names_and_the_others_letters():
         return Diarization([], [Voice.of(pieces_of([speaker] * 3, seed=speaker)) for speaker in speakers])
 
     known = {name: Voice.of(pieces_of([speaker] * 3, seed=9)) for name, speaker in {"A": 2, "Absent": 7}.items()}
-    assert naming.label_speakers([voices(0, 2, 1)], (), known) == [["B", "A", "C"]]
-    assert naming.label_speakers([voices(), voices(0, 1)], (), {}) == [["A"], ["B", "C"]]
-    assert naming.label_speakers([voices(0), voices(1, 3)], ("agent", "home"), {}) == [["agent"], ["home 1", "home 2"]]
+    assert label_speakers([voices(0, 2, 1)], (), known) == [["B", "A", "C"]]
+    assert label_speakers([voices(), voices(0, 1)], (), {}) == [["A"], ["B", "C"]]
+    assert label_speakers([voices(0), voices(1, 3)], ("agent", "home"), {}) == [["agent"], ["home 1", "home 2"]]
 
 
 def split(turns, *words, start=0.0, end=9.0):

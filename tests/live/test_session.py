@@ -10,7 +10,7 @@ import pytest
 
 import asr
 from asr import LiveSettings
-from asr.live import transcribing
+from asr.live import turn_text
 from tests import recordings
 from tests.pipeline.expectations import assert_on_time, assert_text
 from tests.recordings import RATE, chord, gain, join, noise, silence, speech, without_pauses
@@ -161,10 +161,10 @@ def test_a_failed_turn_is_raised_or_reported(base, monkeypatch):
         return [event async for event in session.events_and_failures()]
 
     audio, settings = [join(speech("phrase"), silence(1.5))] * 2, LiveSettings(incremental=False)
-    monkeypatch.setattr(transcribing, "decode_as_a_file", fail)
+    monkeypatch.setattr(turn_text, "decode_as_a_file", fail)
     with pytest.raises(asr.ModelError, match="out of order"):
         list(base.live(audio, language="en", settings=settings))
-    monkeypatch.setattr(transcribing, "decode_as_a_file", fail)
+    monkeypatch.setattr(turn_text, "decode_as_a_file", fail)
     events = asyncio.run(listen(base.live(audio, language="en", settings=settings)))
     assert [event.type for event in of(events, "failed", "completed")] == ["failed", "completed"]
 

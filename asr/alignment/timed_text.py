@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import accumulate, groupby, pairwise
 from statistics import fmean
 
-from asr.alignment.following import Placement
+from asr.alignment.follower import Placement
 from asr.alignment.script import Script, TextWord
 from asr.core.results import Notice, Segment, Word
 from asr.formats.text import one_line

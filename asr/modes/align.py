@@ -6,11 +6,11 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
 
-from asr.alignment.assembling import TimedText, in_text_order
 from asr.alignment.coverage import Speech
-from asr.alignment.following import Follower
+from asr.alignment.follower import Follower
+from asr.alignment.plan import AlignmentPlan
 from asr.alignment.script import Script
-from asr.alignment.task import AlignmentTask
+from asr.alignment.timed_text import TimedText, in_text_order
 from asr.audio import Recording, Samples
 from asr.core.errors import InputError
 from asr.core.languages import english_name
@@ -18,11 +18,11 @@ from asr.core.results import Notice, Segment, Span
 from asr.engine.requests import EncodeRequest, Priority
 from asr.pipeline.admission import Admission
 from asr.pipeline.channel import Channel, _WindowJob
-from asr.pipeline.run import Run
+from asr.pipeline.intake import Intake
 
 
-class AlignmentRun(Run):
-    task: AlignmentTask
+class AlignmentRun(Intake):
+    plan: AlignmentPlan
 
     @property
     def spans(self) -> tuple[Span, ...]:
@@ -35,20 +35,20 @@ class AlignmentRun(Run):
     def _open_channels(self, tracks: list[int | None], priority: Priority) -> list[Channel]:
         if len(tracks) > 1:
             message = f"the text is aligned with audio track {tracks[0]} alone; audio_track chooses another"
-            self.task.warnings.append(Notice("hint_unused", message))
-        follower = Follower(self.task, Script(self.task.text))
-        return [_AlignedChannel(self.task, follower, self._open(tracks[0], None), priority, self.admission)]
+            self.plan.warnings.append(Notice("hint_unused", message))
+        follower = Follower(self.plan, Script(self.plan.text))
+        return [_AlignedChannel(self.plan, follower, self._open(tracks[0], None), priority, self.admission)]
 
 
 class _AlignedChannel(Channel):
     """Its segments come at the end, since only then is it known which of a word's places is the right one."""
 
-    task: AlignmentTask
+    plan: AlignmentPlan
 
     def __init__(
-        self, task: AlignmentTask, follower: Follower, recording: Recording, priority: Priority, admission: Admission
+        self, plan: AlignmentPlan, follower: Follower, recording: Recording, priority: Priority, admission: Admission
     ) -> None:
-        super().__init__(task, recording, 0, None, priority, admission)
+        super().__init__(plan, recording, 0, None, priority, admission)
         self._follower = follower
         self._speech = Speech()
         self._languages: list[tuple[float, str | None]] = []  # from each window's start
@@ -61,14 +61,14 @@ class _AlignedChannel(Channel):
                 self._languages.append((window.start, job.language))
                 self.record.skip_until(window.end)
         self.record.skip_until(self.recording.seconds)
-        if 0 < self.task.options.start >= self.recording.seconds:  # the run reports that
+        if 0 < self.plan.options.start >= self.recording.seconds:  # the run reports that
             return
         for segment in await asyncio.to_thread(self._assemble):
             yield segment
 
     async def _decode(self, job: _WindowJob, previous: _WindowJob | None) -> _WindowJob:
         # A window's place in the text follows from the one before. Its encoder need not wait for that.
-        await self.task.ask(EncodeRequest(job.decoder.clip, len))
+        await self.plan.ask(EncodeRequest(job.decoder.clip, len))
         if previous:
             await previous.is_decoded.wait()
         await self._follower.follow(job.decoder, job.language)
@@ -80,14 +80,14 @@ class _AlignedChannel(Channel):
         script, placements = self._follower.script, in_text_order(self._follower.placements)
         if reason := self._speech.mismatch(script, placements):
             raise InputError(f"{self.recording.name}: {reason}{self._language_advice()}")
-        timed = TimedText(script, placements, self.task.options.start, self.recording.seconds)
-        self.task.warnings += [*timed.warnings, *self._speech.without_text(placements)]
+        timed = TimedText(script, placements, self.plan.options.start, self.recording.seconds)
+        self.plan.warnings += [*timed.warnings, *self._speech.without_text(placements)]
         return [replace(segment, language=self._language_at(segment.start)) for segment in timed.segments()]
 
     def _language_advice(self) -> str:
-        detected = self._language_at(0) if self.task.candidates and self._languages else None
+        detected = self._language_at(0) if self.plan.candidates and self._languages else None
         return f"; if the language is not {english_name(detected)}, give it" if detected else ""
 
     def _language_at(self, seconds: float) -> str | None:
         index = bisect_right(self._languages, seconds, key=lambda each: each[0])
-        return self.task.stated_language or self._languages[max(0, index - 1)][1]
+        return self.plan.stated_language or self._languages[max(0, index - 1)][1]

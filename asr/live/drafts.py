@@ -15,11 +15,11 @@ from asr.live.words import joined, split_into_words
 from asr.pipeline.admission import Admission
 from asr.pipeline.diagnosis import SHORTEST_WORD_SECONDS, Diagnosis
 from asr.pipeline.fallback import WindowDecoder
+from asr.pipeline.intake import Intake
 from asr.pipeline.language import Labelled, LanguageTracker
-from asr.pipeline.run import Run
+from asr.pipeline.plan import Plan
 from asr.pipeline.segments import draft_segments, to_segment
 from asr.pipeline.spans import SpanRecord, warnings_for
-from asr.pipeline.task import Task
 from asr.sampling.params import Hypothesis
 
 NEWEST_SECONDS = 1.0  # speech may have no text yet for this long, since its words are unfinished
@@ -47,18 +47,18 @@ class Decode:
     openings: list[Opening] = field(default_factory=list)  # of a draft: for each word, the tokens up to its end
     doubted_from: float | None = None  # of a draft: the second from which the language may be changing
 
-    def is_speech(self, task: Task) -> bool:
+    def is_speech(self, plan: Plan) -> bool:
         """Whether these are words, and not a noise that voice activity took for one.
 
         Voice activity, the model's probability of speech and its confidence each have a vote, and two must agree.
         """
-        options = task.options
+        options = plan.options
         if not self.words or options.no_speech_threshold is None or options.logprob_threshold is None:
             return bool(self.words)
         has_voice = self.window.clear_seconds() >= SHORTEST_WORD_SECONDS
         most_no_speech = options.no_speech_threshold if has_voice else EVEN_ODDS
         hears_speech = min(word.no_speech_prob for word in self.words) <= most_no_speech
-        least_confidence = math.exp(options.logprob_threshold / task.model.thresholds.logprob_scale)
+        least_confidence = math.exp(options.logprob_threshold / plan.model.thresholds.logprob_scale)
         is_confident = joined(self.words).confidence >= least_confidence
         return has_voice + hears_speech + is_confident >= 2 or self.window.clear_seconds() >= AMPLE_VOICE_SECONDS
 
@@ -68,22 +68,22 @@ class Decode:
         return [*self.warnings, *warnings_for(spans)]
 
 
-def continuing(task: Task, languages: Sequence[str], earlier_text: str) -> Task:
-    """Return the task for one decode, with warnings of its own, and with the languages and the text so far."""
-    task = copy.copy(task)
-    task.warnings, task.earlier_languages = [], languages
-    task.continue_from(earlier_text)
-    return task
+def continuing(plan: Plan, languages: Sequence[str], earlier_text: str) -> Plan:
+    """Return the plan for one decode, with warnings of its own, and with the languages and the text so far."""
+    plan = copy.copy(plan)
+    plan.warnings, plan.earlier_languages = [], languages
+    plan.continue_from(earlier_text)
+    return plan
 
 
-async def decode_as_a_file(task: Task, window: Window, admission: Admission) -> Decode:
-    run = Run(task, Samples(window.samples[None], SAMPLE_RATE, 1.0), "the live audio", "live", admission)
+async def decode_as_a_file(plan: Plan, window: Window, admission: Admission) -> Decode:
+    run = Intake(plan, Samples(window.samples[None], SAMPLE_RATE, 1.0), "the live audio", "live", admission)
     async with aclosing(run.segments()) as segments:
         words = [word async for segment in segments for word in split_into_words(segment, window.start)]
     return Decode(window, words, shifted(run.warnings, window.start))
 
 
-async def decode_draft(task: Task, window: Window, final_until: float, opening: Opening | None) -> Decode:
+async def decode_draft(plan: Plan, window: Window, final_until: float, opening: Opening | None) -> Decode:
     """Decode once, and judge the text after `final_until`. More audio soon mends most faults, so nothing is retried.
 
     `opening` is how an earlier draft from the same start began. The model reads it, which is quicker than writing it.
@@ -91,41 +91,41 @@ async def decode_draft(task: Task, window: Window, final_until: float, opening: 
     decoders: list[WindowDecoder] = []
 
     def open_window(part: Window) -> WindowDecoder:
-        decoders.append(WindowDecoder(task, part, Priority.LIVE))
+        decoders.append(WindowDecoder(plan, part, Priority.LIVE))
         return decoders[-1]
 
     words: list[Segment] = []
     openings: list[Hypothesis] = []
     record, needs_retry = SpanRecord(0, window.start), False
     try:
-        tracker = LanguageTracker(task, open_window)
+        tracker = LanguageTracker(plan, open_window)
         passages = [*await tracker.add(window), *tracker.finish()]
         if opening and [language for _, language in passages] == [opening.language]:
-            task.params = replace(task.params, opening=opening.hypothesis)
+            plan.params = replace(plan.params, opening=opening.hypothesis)
         for decoder, language in passages:
-            part = await decoder.first_attempt(task.with_earlier_text(task.instruction(language), task.earlier_tokens))
-            for draft in await draft_segments(task, part):
+            part = await decoder.first_attempt(plan.with_earlier_text(plan.instruction(language), plan.earlier_tokens))
+            for draft in await draft_segments(plan, part):
                 words += split_into_words(to_segment(draft, None, words[-1].end if words else 0), 0)
                 openings += [part.attempt.before(word.tokens[-1].position + 1).hypothesis for word in draft.words]
             record.add(part)
             needs_retry |= _needs_retry(part, final_until)
     finally:
         for decoder in decoders:
-            task.engine.release(decoder.clip, keep=False)  # this very audio will not come again
+            plan.engine.release(decoder.clip, keep=False)  # this very audio will not come again
             decoder.close()
     is_reusable = len(openings) == len(words) and len(passages) == 1
     unended = [Opening(passages[0][1], each._replace(ended=False)) for each in openings if is_reusable]
-    warnings = [*task.warnings, *warnings_for(record.spans)]
-    doubts = [each for each in (tracker.doubted_from(), _unproved_from(task, passages)) if each is not None]
+    warnings = [*plan.warnings, *warnings_for(record.spans)]
+    doubts = [each for each in (tracker.doubted_from(), _unproved_from(plan, passages)) if each is not None]
     return Decode(window, words, warnings, needs_retry, unended, min(doubts, default=None))
 
 
-def _unproved_from(task: Task, passages: list[Labelled]) -> float | None:
+def _unproved_from(plan: Plan, passages: list[Labelled]) -> float | None:
     """Return where the last passage starts, if it is too short to bring a new language into the session."""
     *earlier, (decoder, language) = passages
-    known = {*task.earlier_languages, *(each for _, each in earlier)}
+    known = {*plan.earlier_languages, *(each for _, each in earlier)}
     is_unproved = known and language not in known and decoder.window.speech_seconds() < NEW_LANGUAGE_SECONDS
-    return decoder.window.start if is_unproved and task.candidates else None
+    return decoder.window.start if is_unproved and plan.candidates else None
 
 
 def shifted(notices: Iterable[Notice], seconds: float) -> list[Notice]:

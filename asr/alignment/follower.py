@@ -14,13 +14,13 @@ from typing import NamedTuple
 import numpy as np
 
 from asr.alignment.matching import Matcher
-from asr.alignment.planning import plan
 from asr.alignment.script import Script, split_words
+from asr.alignment.steps import steps_to_force
 from asr.audio.window import MAYBE_SPEECH, Window
 from asr.contract.ctc import CtcFamily
 from asr.engine.requests import Clip
 from asr.pipeline.fallback import WindowDecoder
-from asr.pipeline.task import Task
+from asr.pipeline.plan import Plan
 from asr.timing import Timing, attention, ctc, force
 
 log = logging.getLogger("sayso.checks")
@@ -55,8 +55,8 @@ class Placement(NamedTuple):
 class Follower:
     """Takes the windows in order. `placements` are in the order of speaking, which need not be that of the text."""
 
-    def __init__(self, task: Task, script: Script) -> None:
-        self.task = task
+    def __init__(self, plan: Plan, script: Script) -> None:
+        self.plan = plan
         self.script = script
         self.placements: list[Placement] = []
         self._matcher = Matcher(script)
@@ -65,14 +65,14 @@ class Follower:
         self._letters_per_second = USUAL_LETTERS_PER_SECOND
 
     async def follow(self, decoder: WindowDecoder, language: str | None) -> None:
-        task, clip, window = self.task, decoder.clip, decoder.window
+        plan, clip, window = self.plan, decoder.clip, decoder.window
         if isinstance(clip.model, CtcFamily):
             await self._match(
-                clip, window, language, ctc.read_greedily(clip.model, await ctc.emissions(task.ask, clip))
+                clip, window, language, ctc.read_greedily(clip.model, await ctc.emissions(plan.ask, clip))
             )
         elif not await self._read_ahead(clip, window, language):
             log.debug("%.1f-%.1f s: the text's next words do not fit, so it is transcribed", window.start, window.end)
-            for part in await decoder.decode(task.instruction(language)):
+            for part in await decoder.decode(plan.instruction(language)):
                 text = "".join(part.attempt.text(phrase.first, phrase.stop) for phrase in part.phrases)
                 await self._match(part.attempt.clip, part.attempt.window, language, text)
 
@@ -82,7 +82,7 @@ class Follower:
         for spare_share in SPARE_SHARES:
             letter_count = spare_share * self._letters_per_second * speech_seconds + SPARE_LETTERS
             words = self.script.words_from(self._cursor, letter_count)
-            reading = await attention.read(self.task.ask, clip, window, language, self._texts(words))
+            reading = await attention.read(self.plan.ask, clip, window, language, self._texts(words))
             if reading is None:
                 return False
             count, fits = _spoken_count(reading)
@@ -101,7 +101,7 @@ class Follower:
 
     def _hides_speech(self, window: Window, words: range, timings: Sequence[Timing]) -> bool:
         """Whether a word has more speech up to the next one than it can take to say."""
-        longest_seconds = self.task.model.thresholds.longest_word_seconds
+        longest_seconds = self.plan.model.thresholds.longest_word_seconds
         edges = [0.0, *(timing.start for timing in timings[1:]), window.seconds]
         return any(
             window.clear_seconds(*span) > max(longest_seconds, self._length([word]) / SLOWEST_LETTERS_PER_SECOND)
@@ -113,11 +113,11 @@ class Follower:
         heard = [word for word in split_words(f" {text.strip()}") if word.letters]
         expected = range(self._sure_cursor, self._cursor + 1)
         anchors = await asyncio.to_thread(self._matcher.anchors, heard, expected)
-        steps = plan(self.script, self._cursor, heard, anchors)
+        steps = steps_to_force(self.script, self._cursor, heard, anchors)
         if all(isinstance(step, str) for step in steps):
             return
         texts = [step if isinstance(step, str) else self.script.words[step].text for step in steps]
-        timings = await force(self.task.ask, clip, window, language, texts) or []
+        timings = await force(self.plan.ask, clip, window, language, texts) or []
         timed = {step: timing for step, timing in zip(steps, timings, strict=False) if isinstance(step, int)}
         self._add(window, timed, {anchor.word for anchor in anchors})
 

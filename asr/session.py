@@ -21,7 +21,7 @@ from asr.live.events import LiveEvent
 from asr.live.settings import LiveSettings
 from asr.live.stream import LiveStream
 from asr.pipeline.admission import Admission
-from asr.pipeline.task import Task
+from asr.pipeline.plan import Plan
 from asr.runtime import CLOSED, Runtime
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ class LiveSession:
         self,
         runtime: Runtime,
         admission: Admission,
-        make_task: Callable[[str | None, Options], Task],
+        make_plan: Callable[[str | None, Options], Plan],
         audio: LiveAudio | None,
         options: Options,
         model: str | None,
@@ -52,11 +52,11 @@ class LiveSession:
         if isinstance(audio, io.TextIOBase):
             raise InputError("a stream of live audio must be open in binary mode, as sys.stdin.buffer is")
         as_samples(np.zeros(0), sample_rate)  # refuses a wrong rate now
-        self._runtime, self._make_task, self._source, self._sample_rate = runtime, make_task, audio, sample_rate
-        task = self._task(model, options)
-        self._stream = LiveStream(task, settings or LiveSettings(), admission)
+        self._runtime, self._make_plan, self._source, self._sample_rate = runtime, make_plan, audio, sample_rate
+        plan = self._plan(model, options)
+        self._stream = LiveStream(plan, settings or LiveSettings(), admission)
         # Of the hints that the model cannot use. Those of the audio come with each turn's transcript.
-        self.warnings: tuple[Notice, ...] = tuple(task.warnings)
+        self.warnings: tuple[Notice, ...] = tuple(plan.warnings)
         self._half_sample = b""  # a chunk of bytes may end in the middle of one
 
     @property
@@ -96,9 +96,9 @@ class LiveSession:
 
     def update(self, options: Options, *, model: str | None = None, settings: LiveSettings | None = None) -> None:
         """Replace the options, model and settings, from the turn in progress on. If it raises, nothing changes."""
-        task = self._task(model, options)
-        self._runtime.call(self._stream.update(task, settings or LiveSettings()))
-        self.warnings = tuple(task.warnings)
+        plan = self._plan(model, options)
+        self._runtime.call(self._stream.update(plan, settings or LiveSettings()))
+        self.warnings = tuple(plan.warnings)
 
     def end(self) -> None:
         """Say that no more audio will come. The events end after the last words."""
@@ -147,14 +147,14 @@ class LiveSession:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _task(self, model: str | None, options: Options) -> Task:
+    def _plan(self, model: str | None, options: Options) -> Plan:
         for name in FILE_OPTIONS:
             if getattr(options, name) != getattr(Options(), name):
                 raise OptionError(f"{name} is for recordings, and not for live audio", name)
-        task = self._make_task(model, options)
-        can_time = task.model.capabilities.word_times and task.options.task == "transcribe"
-        task.options = replace(task.options, word_timestamps=can_time)  # a translation's words do not follow the speech
-        return task
+        plan = self._make_plan(model, options)
+        can_time = plan.model.capabilities.word_times and plan.options.task == "transcribe"
+        plan.options = replace(plan.options, word_timestamps=can_time)  # a translation's words do not follow the speech
+        return plan
 
     def _samples(self, chunk: Any, sample_rate: int | None) -> Samples:
         if isinstance(chunk, bytes | bytearray | memoryview):

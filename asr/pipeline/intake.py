@@ -20,29 +20,29 @@ from asr.audio.tracks import choose_tracks
 from asr.core.errors import InputError
 from asr.core.results import Notice, Segment, Span, Transcript, Turn
 from asr.core.threads import PriorityName, use_threads_of
-from asr.diarization import naming
+from asr.diarization import labels as naming
 from asr.diarization.diarizer import Diarizer
 from asr.engine.requests import Priority
 from asr.pipeline.admission import LONG_BYTES, LONG_SECONDS, Admission
 from asr.pipeline.channel import Channel
+from asr.pipeline.plan import Plan
 from asr.pipeline.spans import warnings_for
 from asr.pipeline.speakers import SpeakerTimeline
-from asr.pipeline.task import Task
 
 MAX_CHANNELS = 16  # to split
 
 
-class Run:
+class Intake:
     def __init__(
         self,
-        task: Task,
+        plan: Plan,
         source: Path | Samples,
         name: str | None,
         priority: PriorityName | None,
         admission: Admission,
         diarizer: Diarizer | None = None,
     ) -> None:
-        self.task = task
+        self.plan = plan
         self.source = source
         self.name = name
         self.admission = admission
@@ -71,7 +71,7 @@ class Run:
             await slot.acquire()
             self.queued_seconds = time.monotonic() - queued_at
             if self._checkpoint and is_long:
-                stack.callback(self.task.checkpoint.close)
+                stack.callback(self.plan.checkpoint.close)
                 await asyncio.to_thread(self._open_checkpoint, *self._checkpoint)
             self.channels = await asyncio.to_thread(self._open_channels, tracks, Priority[priority.upper()])
             if self.diarizer:
@@ -88,7 +88,7 @@ class Run:
                     heads[stream] = head
         if isinstance(self.source, Samples) and self.source.given_rate is None:
             self._doubt_the_rate(self.source)
-        if 0 < self.task.options.start >= self.seconds:
+        if 0 < self.plan.options.start >= self.seconds:
             raise InputError(f"{self.channels[0].recording.name}: start is past its end at {self.seconds:.1f} s")
 
     @property
@@ -98,7 +98,7 @@ class Run:
     @property
     def warnings(self) -> tuple[Notice, ...]:
         from_audio = [notice for channel in self.channels for notice in channel.recording.warnings]
-        notices = [*self.task.warnings, *from_audio, *warnings_for(self.spans)]
+        notices = [*self.plan.warnings, *from_audio, *warnings_for(self.spans)]
         return tuple(sorted(dict.fromkeys(notices), key=lambda notice: notice.start or 0))
 
     @property
@@ -109,13 +109,13 @@ class Run:
         seconds_by_language: defaultdict[str | None, float] = defaultdict(float)
         for segment in segments:
             seconds_by_language[segment.language] += segment.end - segment.start
-        language = max(seconds_by_language, key=seconds_by_language.__getitem__, default=self.task.language)
+        language = max(seconds_by_language, key=seconds_by_language.__getitem__, default=self.plan.language)
         return Transcript(
             segments=tuple(segments),
             language=language,
             duration=self.seconds,
             warnings=self.warnings,
-            model=self.task.name,
+            model=self.plan.name,
             turns=tuple(
                 sorted((turn for each in self.channels for turn in each.timeline.turns), key=lambda t: t.start)
             ),
@@ -124,7 +124,7 @@ class Run:
 
     async def _find_speakers(self, diarizer: Diarizer) -> None:
         """Give each channel its turns. No segment leaves before this, since a label is never taken back."""
-        options = self.task.options
+        options = self.plan.options
         known = await naming.known_voices(diarizer, options.known_speakers)
         openers = [partial(self._open, *source) for source in self._sources]
 
@@ -138,12 +138,12 @@ class Run:
             ]
 
         question = "speakers", [voice.mean.tolist() for voice in known.values()]
-        timelines = await self.task.checkpoint.answer(None, question, find_timelines)
+        timelines = await self.plan.checkpoint.answer(None, question, find_timelines)
         for channel, (turns, first_speaker, voice_count) in zip(self.channels, timelines, strict=True):
             channel.timeline = SpeakerTimeline([Turn(*turn) for turn in turns], first_speaker)
             if 0 < voice_count < (fewest := options.speaker_range[0]):
                 message = f"there is speech enough for only {voice_count} of {fewest} speakers"
-                self.task.warnings.append(Notice("hint_unused", message))
+                self.plan.warnings.append(Notice("hint_unused", message))
 
     def _open_checkpoint(self, path: Path, identity: str) -> None:
         if isinstance(self.source, Samples):
@@ -151,24 +151,24 @@ class Run:
         else:
             with self.source.open("rb") as file:
                 content = hashlib.file_digest(file, xxhash.xxh3_128)  # type: ignore[arg-type, assignment]
-        self.task.checkpoint.open(path, f"{content.hexdigest()} {identity}")
+        self.plan.checkpoint.open(path, f"{content.hexdigest()} {identity}")
 
     def _doubt_the_rate(self, samples: Samples) -> None:
         """Speech at another rate than the assumed one comes out as nothing, or as doubtful text alone."""
         has_sure_text = any(span.state == "text" and span.reason in (None, "token_limit") for span in self.spans)
         if not has_sure_text and samples.array.any():
             message = "the array was taken to be at 16,000 Hz; if it has another rate, give sample_rate"
-            self.task.warnings.append(Notice("assumed_sample_rate", message))
+            self.plan.warnings.append(Notice("assumed_sample_rate", message))
 
     def _read_header(self) -> tuple[list[int | None], bool]:
         """Return the tracks to read, and whether the wanted part is long. No file stays open while it waits."""
-        options, source = self.task.options, self.source
+        options, source = self.plan.options, self.source
         tracks = [options.audio_track]
         with self._open(tracks[0], None) as recording:
             self.expected_seconds = recording.expected_seconds
         if options.audio_track is None and recording.track_count > 1 and isinstance(source, Path):
             tracks, notices = choose_tracks(source, self.name or str(source))
-            self.task.warnings += notices
+            self.plan.warnings += notices
             with self._open(tracks[0], None) as recording:
                 self.expected_seconds = recording.expected_seconds
         is_large = isinstance(source, Path) and source.stat().st_size > LONG_BYTES
@@ -177,11 +177,11 @@ class Run:
 
     def _open_channels(self, tracks: list[int | None], priority: Priority) -> list[Channel]:
         """Return a `Channel` for each track, or with `split_channels` for each of their channels."""
-        options = self.task.options
+        options = self.plan.options
         mixed = [self._open(track, None) for track in tracks]
         if not options.split_channels:
             self._sources = [(track, None) for track in tracks]
-            return [Channel(self.task, each, index, None, priority, self.admission) for index, each in enumerate(mixed)]
+            return [Channel(self.plan, each, index, None, priority, self.admission) for index, each in enumerate(mixed)]
 
         for recording in mixed:
             recording.close()
@@ -194,12 +194,12 @@ class Run:
         if len(speakers) != count:
             raise InputError(f"{name}: channel_names has {len(speakers)} names for {count} channel(s)")
         return [
-            Channel(self.task, self._open(*sources[index]), index, speaker, priority, self.admission)
+            Channel(self.plan, self._open(*sources[index]), index, speaker, priority, self.admission)
             for index, speaker in enumerate(speakers)
         ]
 
     def _open(self, track: int | None, channel: int | None) -> Recording:
-        options = self.task.options
+        options = self.plan.options
         return Recording(
             self.source, name=self.name, track=track, channel=channel, start=options.start, end=options.end
         )

@@ -41,7 +41,7 @@ def _as_trained(options: Options, can: Capabilities) -> Options:
     )
 
 
-class Task:
+class Plan:
     def __init__(
         self,
         engine: EngineThread,
@@ -92,7 +92,7 @@ class Task:
         return await asyncio.wrap_future(self.engine.submit(request))
 
     async def generate(self, clip: Clip, instruction: Instruction, is_retry: bool, **search: Any) -> GenerateOutput:
-        """Decode a clip. The keywords change fields of the task's `SamplingParams`."""
+        """Decode a clip. The keywords change fields of the plan's `SamplingParams`."""
         runner = self.engine.engine.runners[self.model]
         assert isinstance(runner, SpeechRunner)
         request = runner.request(clip, instruction, replace(self.params, **search), is_retry)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from asr.audio.window import MAYBE_SPEECH, SPEECH, Window, frames
 from asr.core.results import Notice, Segment, Transcript
 from asr.live import agreement
-from asr.live.decoding import Decode, Opening, continuing, decode_as_a_file, decode_draft
+from asr.live.drafts import Decode, Opening, continuing, decode_as_a_file, decode_draft
 from asr.live.events import LiveEvent
 from asr.live.language import SETTLING_SECONDS, TELLING_SECONDS, HeardLanguages
 from asr.live.turns import Turn
@@ -16,7 +16,7 @@ from asr.live.words import joined, retimed, sentences
 from asr.pipeline.admission import Admission
 from asr.pipeline.cutter import MARGIN_FRAMES
 from asr.pipeline.language import CLEAR_FROM
-from asr.pipeline.task import Task
+from asr.pipeline.plan import Plan
 
 # New audio that a draft waits for. A busy engine gets only the drafts that making words final needs.
 STEP_SECONDS = 0.3
@@ -39,7 +39,7 @@ def longest_frames(turn: Turn) -> int:
     """Return how long an open turn's window may be before a part of it must be decoded."""
     if not turn.settings.incremental:
         return WHOLE_TURN_FRAMES
-    return BEHIND_FRAMES if turn.task.options.word_timestamps else UNTIMED_FRAMES
+    return BEHIND_FRAMES if turn.plan.options.word_timestamps else UNTIMED_FRAMES
 
 
 class TurnTranscriber:
@@ -59,7 +59,7 @@ class TurnTranscriber:
         self._tentative: list[Segment] = []
         self._shown_text: str | None = ""  # None once final words have overtaken it
         self._drafted_until = turn.start
-        self._last_draft: tuple[Task, Decode] | None = None
+        self._last_draft: tuple[Plan, Decode] | None = None
         self._failed_drafts = 0  # in a row
         self._warnings: list[Notice] = []
 
@@ -76,10 +76,10 @@ class TurnTranscriber:
             self._on_progress()
         return Transcript(
             segments=tuple(sentences(self._finals)),
-            language=self._finals[-1].language if self._finals else turn.task.language,
+            language=self._finals[-1].language if self._finals else turn.plan.language,
             duration=turn.end,
-            warnings=tuple(dict.fromkeys([*turn.task.warnings, *self._warnings])),
-            model=turn.task.name,
+            warnings=tuple(dict.fromkeys([*turn.plan.warnings, *self._warnings])),
+            model=turn.plan.name,
         )
 
     @property
@@ -104,26 +104,26 @@ class TurnTranscriber:
             return False
         if not window.speech_seconds(self._drafted_until - FADED_SECONDS - window.start, threshold=SPEECH):
             return False
-        engine = self._turn.task.engine.status()
+        engine = self._turn.plan.engine.status()
         return new_seconds >= BUSY_STEP_SECONDS or not (engine.running_requests or engine.waiting_requests)
 
     async def _draft(self) -> None:
-        window, asked, task = self._turn.window, self._turn.task, self._task()
+        window, asked, plan = self._turn.window, self._turn.plan, self._plan()
         if self._failed_drafts < 2:
-            decode = await decode_draft(task, window, self._final_until, self._opening(window))
+            decode = await decode_draft(plan, window, self._final_until, self._opening(window))
         else:
-            decode = await decode_as_a_file(task, window, self._admission)
+            decode = await decode_as_a_file(plan, window, self._admission)
         self._drafted_until = window.end
         self._failed_drafts = self._failed_drafts + 1 if decode.needs_retry else 0
         if decode.needs_retry or not self._accept(decode):
             self._last_draft = None
             return
-        self._languages.note(self._turn.task, decode, SETTLING_SECONDS)
+        self._languages.note(self._turn.plan, decode, SETTLING_SECONDS)
         words = agreement.unheard(decode.words, self._finals[self._passed :])
-        is_clear = max(task.language_probabilities.values(), default=1) >= CLEAR_FROM
+        is_clear = max(plan.language_probabilities.values(), default=1) >= CLEAR_FROM
         is_telling = window.speech_seconds() >= (TELLING_SECONDS if is_clear else SETTLING_SECONDS)
-        knows_language = not task.candidates or task.earlier_languages or is_telling
-        can_be_final = knows_language and task.options.word_timestamps
+        knows_language = not plan.candidates or plan.earlier_languages or is_telling
+        can_be_final = knows_language and plan.options.word_timestamps
         count = agreement.count_final(words, self._tentative, window.end) if can_be_final else 0
         if decode.doubted_from is not None:
             count = min(count, sum(word.end <= decode.doubted_from for word in words))
@@ -136,9 +136,9 @@ class TurnTranscriber:
         """Return the last draft's tokens for its final words, but for the last few, if they hold for this window."""
         if self._last_draft is None:
             return None
-        task, draft = self._last_draft
+        plan, draft = self._last_draft
         count = len(draft.openings) - len(self._tentative) - REWRITTEN_WORDS
-        holds = task is self._turn.task and draft.window.start == window.start
+        holds = plan is self._turn.plan and draft.window.start == window.start
         return draft.openings[count - 1] if holds and count > 0 else None
 
     async def _finish_until(self, cut: int) -> None:
@@ -146,10 +146,10 @@ class TurnTranscriber:
         turn = self._turn
         window = turn.window.part(0, cut)
         is_whole = not turn.is_open and window.start == turn.start
-        if is_whole or (window.voice >= MAYBE_SPEECH).any() or not turn.task.options.vad:
-            decode = await decode_as_a_file(self._task(), window, self._admission)
+        if is_whole or (window.voice >= MAYBE_SPEECH).any() or not turn.plan.options.vad:
+            decode = await decode_as_a_file(self._plan(), window, self._admission)
             if self._accept(decode) or (is_whole and turn.is_committed):
-                self._languages.note(turn.task, decode, TELLING_SECONDS)
+                self._languages.note(turn.plan, decode, TELLING_SECONDS)
                 words = agreement.unheard(decode.words, self._finals[self._passed :])
                 self._make_final(words, decode, math.inf)
             else:
@@ -161,7 +161,7 @@ class TurnTranscriber:
 
     def _accept(self, decode: Decode) -> bool:
         """Whether a decode is of speech. The first that is shows the turn to be real."""
-        is_speech = len(self._finals) > self._passed or decode.is_speech(self._turn.task)
+        is_speech = len(self._finals) > self._passed or decode.is_speech(self._turn.plan)
         self._turn.is_speech |= is_speech
         return is_speech
 
@@ -208,9 +208,9 @@ class TurnTranscriber:
             for word in self._finals[self._passed :]
         )
 
-    def _task(self) -> Task:
-        task = self._turn.task
-        return continuing(task, self._languages.of(task), self._earlier_text)
+    def _plan(self) -> Plan:
+        plan = self._turn.plan
+        return continuing(plan, self._languages.of(plan), self._earlier_text)
 
 
 async def _unless(event: asyncio.Event, work: asyncio.Task[None]) -> None:

@@ -17,7 +17,7 @@ LONGEST_GUESS_LETTERS = 60  # of speech after the last anchor, which is taken fo
 Step = int | str
 
 
-def plan(script: Script, cursor: int, heard: Sequence[TextWord], anchors: Sequence[Anchor]) -> list[Step]:
+def steps_to_force(script: Script, cursor: int, heard: Sequence[TextWord], anchors: Sequence[Anchor]) -> list[Step]:
     """Return all that is said in the window. `cursor` is the first word that the windows before have not taken."""
     steps: list[Step] = []
     heard_count = 0

@@ -14,7 +14,7 @@ from asr.engine.engine import EngineThread
 from asr.formats.script import check_script, parse_script, read_script
 from asr.loading.catalogue import Aligner
 from asr.pipeline.cutter import CutRules
-from asr.pipeline.task import Task
+from asr.pipeline.plan import Plan
 from asr.timing.ctc import can_spell
 
 Text = str | bytes | os.PathLike[str] | Transcript
@@ -24,7 +24,7 @@ OPTIONS = ("language", "languages", "language_per_window", "vad", "start", "end"
 _FILE_NAME = re.compile(r"[^\n]{1,500}\.(txt|srt|vtt|json)", re.IGNORECASE)
 
 
-class AlignmentTask(Task):
+class AlignmentPlan(Plan):
     """Only `OPTIONS` apply, and any other is refused. `model` is the one whose aligner this is."""
 
     def __init__(

@@ -12,8 +12,7 @@ from asr.core.text_options import TextOptions
 
 if TYPE_CHECKING:
     from asr.audio import SAMPLE_RATE, VoiceDetector
-    from asr.audio.header import AudioHeader, read_header
-    from asr.audio.separation import has_speaker_channels
+    from asr.audio.header import AudioHeader, has_speaker_channels, read_header
     from asr.formats import FORMATS, SubtitleStyle, parse_transcript, read_transcript, rename_speakers, render
     from asr.formats.phrase_list import read_hotwords
     from asr.formats.script import parse_script, read_script
@@ -81,7 +80,7 @@ _ON_DEMAND = {
     "read_hotwords": "formats.phrase_list",
     "AudioHeader": "audio.header",
     "read_header": "audio.header",
-    "has_speaker_channels": "audio.separation",
+    "has_speaker_channels": "audio.header",
     "SAMPLE_RATE": "audio",
     "VoiceDetector": "audio",
     "PoolingCall": "pooling.call",

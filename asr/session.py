@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, Self, TypeVar, cast
 import numpy as np
 
 from asr.audio import Samples, as_samples
-from asr.audio.streaming import read_bytes, read_container
+from asr.audio.chunks import read_bytes, read_container
 from asr.core.errors import InputError, OptionError, SaysoError
 from asr.core.options import Options
 from asr.core.results import Notice

@@ -16,11 +16,9 @@ from asr.features.kaldi import Normalisation
 from asr.kernels.reference import Kernels
 from asr.layers.checkpoint import Checkpoint
 from asr.layers.weights import Weights
-from asr.models.cohere.decoder import CohereDecoder
-from asr.models.cohere.encoder import CohereEncoder
 from asr.models.cohere.family import Cohere
+from asr.models.cohere.network import CohereDecoder, CohereEncoder
 from asr.models.cohere.sizes import Sizes
-from asr.models.decoding import PlainRules, TransformersBeams
 from asr.models.firered.decoder import FireRedDecoder
 from asr.models.firered.encoder import FireRedEncoder
 from asr.models.firered.family import FireRedAed
@@ -32,6 +30,7 @@ from asr.models.funasr.family import FunAsr
 from asr.models.funasr.network import FunAsrEncoder
 from asr.models.qwen.config import QwenConfig
 from asr.models.qwen.network import QwenDecoder
+from asr.models.rules import PlainRules, TransformersBeams
 from asr.models.whisper.family import Whisper
 from asr.models.whisper.network import WhisperDecoder, WhisperEncoder
 from asr.models.whisper.sparse_padding import SparsePadding

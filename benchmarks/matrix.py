@@ -16,7 +16,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 from asr.core.settings import usable_cores
-from asr.loading.published import published_models
+from asr.loading.registry import published_models
 from benchmarks.contestants import faster_whisper_results
 from serving.manifest import Row, read_manifest
 from serving.scoring import count_errors, scored_units

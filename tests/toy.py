@@ -12,7 +12,7 @@ from asr.kernels.pages import KVShape
 from asr.kernels.reference import Kernels, Matrix, Norm
 from asr.layers.transformer import CrossAttention, FeedForward, SelfAttention
 from asr.layers.weights import Linear
-from asr.models.whisper.decoding import WhisperBeams
+from asr.models.whisper.rules import WhisperBeams
 from asr.sampling.params import SamplingParams, TokenRules
 
 WIDTH, HEADS, LAYERS, VOCABULARY, POSITIONS = 32, 2, 2, 40, 800

@@ -9,7 +9,7 @@ from statistics import fmean
 from asr.alignment.follower import Placement
 from asr.alignment.script import Script, TextWord
 from asr.core.results import Notice, Segment, Word
-from asr.formats.text import one_line
+from asr.formats.lines import one_line
 from asr.pipeline.spans import MAX_QUOTED_CHARACTERS
 from asr.text.sentences import ends_sentence
 

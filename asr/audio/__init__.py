@@ -2,7 +2,7 @@
 
 from asr.audio.arrays import Samples, as_samples
 from asr.audio.recording import Recording
-from asr.audio.resampling import SAMPLE_RATE
+from asr.audio.resampler import SAMPLE_RATE
 from asr.audio.voice import VoiceDetector
 
 __all__ = ["SAMPLE_RATE", "Recording", "Samples", "VoiceDetector", "as_samples"]

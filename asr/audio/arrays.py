@@ -9,7 +9,7 @@ import av
 import numpy as np
 
 from asr.audio.media import PLAUSIBLE_RATES
-from asr.audio.resampling import MAX_AMPLITUDE, SAMPLE_RATE, resample
+from asr.audio.resampler import MAX_AMPLITUDE, SAMPLE_RATE, resample
 from asr.core.errors import InputError, OptionError
 
 MAX_CHANNELS = 64

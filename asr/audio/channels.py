@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from asr.audio.resampling import SAMPLE_RATE
+from asr.audio.resampler import SAMPLE_RATE
 from asr.audio.voice import VoiceDetector
 
 SPAN_SAMPLES = SAMPLE_RATE // 2

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import av
 
-from asr.audio.decoding import Damage, decode
 from asr.audio.faults import FaultLog
+from asr.audio.frames import Damage, decode
 from asr.audio.media import MediaFile
 
 JITTER_SECONDS = 0.1

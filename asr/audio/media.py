@@ -15,7 +15,7 @@ from av.container import InputContainer
 from av.format import Flags
 from av.stream import Discard, Disposition
 
-from asr.audio import framing
+from asr.audio import containers
 from asr.core.errors import InputError
 
 G711_FORMATS = {".ul": "mulaw", ".ulaw": "mulaw", ".mulaw": "mulaw", ".al": "alaw", ".alaw": "alaw"}
@@ -47,7 +47,7 @@ class MediaFile:
         self.expected_seconds = self.stated_seconds or (self.container.duration or 0) / av.time_base or None
 
     def ends_abruptly(self) -> bool:
-        return self.stated_seconds is None and framing.ends_abruptly(self.file, self.container.format.name)
+        return self.stated_seconds is None and containers.ends_abruptly(self.file, self.container.format.name)
 
     def seek(self, seconds: float) -> bool:
         """Move to a packet at or before this time. If it returns False, the file must be opened again."""
@@ -70,7 +70,7 @@ class MediaFile:
         """Move on to an Ogg file joined on after `offset`. FFmpeg does so itself only if the format stays the same."""
         if self.container.format.name != "ogg":
             return False
-        if (start := framing.next_ogg_link(self.file, max(offset, self._link_offset))) is None:
+        if (start := containers.next_ogg_link(self.file, max(offset, self._link_offset))) is None:
             return False
         position = self.file.tell()
         self.file.seek(0)
@@ -133,7 +133,7 @@ def _open_file(path: Path, name: str) -> BinaryIO:
 
 
 def _open_container(file: BinaryIO, name: str, skip_bytes: int = 0) -> InputContainer:
-    head = framing.read_at(file, 0, 12)
+    head = containers.read_at(file, 0, 12)
     if not head:
         raise InputError(f"{name}: the file is empty")
     # No protocol has this name, so a playlist cannot make FFmpeg open another file or a URL.
@@ -141,7 +141,7 @@ def _open_container(file: BinaryIO, name: str, skip_bytes: int = 0) -> InputCont
     g711 = None if head.startswith((b"RIFF", b".snd")) else G711_FORMATS.get(Path(name).suffix.lower())
     if g711:
         options |= {"sample_rate": "8000", "ch_layout": "mono"}
-    elif framing.wav_outruns_header(file):
+    elif containers.wav_outruns_header(file):
         options["ignore_length"] = "1"
     try:
         return av.open(file, "r", format=g711, container_options=options, metadata_errors="replace")

@@ -13,7 +13,7 @@ from asr.audio.arrays import Samples
 from asr.audio.clock import Clock
 from asr.audio.faults import FaultLog
 from asr.audio.media import MediaFile
-from asr.audio.resampling import SAMPLE_RATE, Layouts, resample
+from asr.audio.resampler import SAMPLE_RATE, Layouts, resample
 from asr.core.errors import InputError, OptionError
 
 BLOCK_SAMPLES = 8 * SAMPLE_RATE  # a whole number of voice-activity frames and of channel spans

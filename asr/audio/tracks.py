@@ -11,7 +11,7 @@ from av.stream import Disposition
 from asr.audio.channels import SILENT_POWER, SPAN_SAMPLES
 from asr.audio.media import MediaFile, describe, is_decodable
 from asr.audio.recording import BLOCK_SAMPLES, Recording
-from asr.audio.resampling import SAMPLE_RATE
+from asr.audio.resampler import SAMPLE_RATE
 from asr.core.errors import InputError
 from asr.core.results import Notice
 

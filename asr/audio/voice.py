@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from asr.audio.levelling import Leveller
+from asr.audio.gain import Leveller
 from asr.audio.silero import STATE_SIZE, run_network
 
 CONTEXT_SAMPLES = 64  # the model sees the end of the previous frame too

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from asr.audio.resampling import SAMPLE_RATE
+from asr.audio.resampler import SAMPLE_RATE
 from asr.audio.voice import VoiceDetector
 
 FRAME_SAMPLES = VoiceDetector.FRAME_SAMPLES

@@ -18,42 +18,42 @@ CLIPS_AT_ONCE = 16
 WINDOW_SECONDS = 30
 
 
-class Clip(NamedTuple):
+class TimedClip(NamedTuple):
     offset_seconds: float
     samples: Samples
 
 
-class Language(NamedTuple):
+class DetectedLanguage(NamedTuple):
     code: str
     probability: float
     all_probabilities: list[tuple[str, float]] | None  # the likeliest first; None unless it was detected
 
 
-def cut_clips(samples: np.ndarray, spans_seconds: Iterable[tuple[float, float | None]]) -> list[Clip]:
+def cut_clips(samples: np.ndarray, spans_seconds: Iterable[tuple[float, float | None]]) -> list[TimedClip]:
     """Return the spans that hold any audio. One with no end lasts to that of the samples."""
     whole, clips = as_samples(samples, SAMPLE_RATE), []
     for start, end in spans_seconds:
         if start < 0 or (end is not None and end < start):
             raise asr.OptionError(f"clip_timestamps has a clip from {start} s to {end} s", "clip_timestamps")
         stop = len(samples) if end is None else round(end * SAMPLE_RATE)
-        clips.append(Clip(start, whole.part(round(start * SAMPLE_RATE), stop)))
+        clips.append(TimedClip(start, whole.part(round(start * SAMPLE_RATE), stop)))
     return [clip for clip in clips if clip.samples.seconds]
 
 
-def detect_language(transcriber: asr.Transcriber, samples: np.ndarray) -> Language:
+def detect_language(transcriber: asr.Transcriber, samples: np.ndarray) -> DetectedLanguage:
     with transcriber.stream(samples, sample_rate=SAMPLE_RATE, vad=False, fallback_step=None) as transcription:
         return _detected(transcription, next(iter(transcription), None))
 
 
 def transcribe_clips(
-    transcriber: asr.Transcriber, clips: list[Clip], options: asr.Options, one_segment_each: bool
-) -> tuple[Iterator[Segment], Language]:
+    transcriber: asr.Transcriber, clips: list[TimedClip], options: asr.Options, one_segment_each: bool
+) -> tuple[Iterator[Segment], DetectedLanguage]:
     """Return the segments, which are decoded as they are read, and the language, which is settled now."""
-    first, *others = clips or [Clip(0.0, as_samples(np.zeros(0, np.float32), SAMPLE_RATE))]
+    first, *others = clips or [TimedClip(0.0, as_samples(np.zeros(0, np.float32), SAMPLE_RATE))]
     transcription = transcriber.stream(first.samples, options)
     first_stream = _with_warnings_logged(transcription, first)
     if options.language:
-        language = Language(parse_language(options.language).code, 1.0, None)
+        language = DetectedLanguage(parse_language(options.language).code, 1.0, None)
     else:
         opening = next(first_stream, None)
         first_stream = itertools.chain([opening] if opening else [], first_stream)
@@ -61,7 +61,7 @@ def transcribe_clips(
         if opening and not options.language_per_window:  # a short clip may be too little to tell it by
             options = replace(options, language=language.code)
 
-    def transcribe(clip: Clip) -> list[asr.Segment]:
+    def transcribe(clip: TimedClip) -> list[asr.Segment]:
         return list(_with_warnings_logged(transcriber.stream(clip.samples, options), clip))
 
     def segments() -> Iterator[Segment]:
@@ -78,15 +78,15 @@ def transcribe_clips(
     return segments(), language
 
 
-def _detected(transcription: asr.Transcription, first_segment: asr.Segment | None) -> Language:
+def _detected(transcription: asr.Transcription, first_segment: asr.Segment | None) -> DetectedLanguage:
     if ranked := sorted(transcription.language_probabilities.items(), key=lambda pair: -pair[1]):
-        return Language(ranked[0][0], ranked[0][1], ranked)
+        return DetectedLanguage(ranked[0][0], ranked[0][1], ranked)
     if first_segment and first_segment.language:  # the model's own
-        return Language(first_segment.language, 1.0, None)
-    return Language("en", 0.0, None)  # nobody speaks, but callers look the code up
+        return DetectedLanguage(first_segment.language, 1.0, None)
+    return DetectedLanguage("en", 0.0, None)  # nobody speaks, but callers look the code up
 
 
-def _with_warnings_logged(transcription: asr.Transcription, clip: Clip) -> Iterator[asr.Segment]:
+def _with_warnings_logged(transcription: asr.Transcription, clip: TimedClip) -> Iterator[asr.Segment]:
     """faster-whisper's results have no place for warnings."""
     try:
         yield from transcription
@@ -96,7 +96,7 @@ def _with_warnings_logged(transcription: asr.Transcription, clip: Clip) -> Itera
             get_logger().warning("%s%s", place, notice)
 
 
-def _joined(stream: Iterable[asr.Segment], clip: Clip) -> Iterator[asr.Segment]:
+def _joined(stream: Iterable[asr.Segment], clip: TimedClip) -> Iterator[asr.Segment]:
     if segments := list(stream):
         yield replace(
             segments[0],

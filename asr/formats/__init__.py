@@ -4,7 +4,7 @@ from asr.core.errors import OptionError
 from asr.core.results import Transcript
 from asr.formats.markdown import to_md
 from asr.formats.plain import to_tsv, to_txt
-from asr.formats.reading import parse_transcript, read_transcript
+from asr.formats.reader import parse_transcript, read_transcript
 from asr.formats.speakers import rename_speakers, to_rttm
 from asr.formats.stored import to_json
 from asr.formats.style import SubtitleStyle

@@ -8,9 +8,9 @@ from itertools import accumulate
 
 from asr.core.results import Transcript
 from asr.formats import breaks
-from asr.formats.pieces import LONG_PAUSE_MS, Piece, cut_pieces, may_share_cue
+from asr.formats.lines import label, milliseconds, split_between
+from asr.formats.pieces import LONG_PAUSE_MS, CuePiece, cut_pieces, may_share_cue
 from asr.formats.style import SubtitleStyle
-from asr.formats.text import label, milliseconds, split_between
 
 # Costs, on the scale of `breaks`.
 _CUE_COST = 0.5
@@ -32,32 +32,32 @@ class Cue:
     start_ms: int
     end_ms: int
     speaker: str
-    lines: list[list[Piece]]
+    lines: list[list[CuePiece]]
 
 
 def cut_cues(transcript: Transcript, style: SubtitleStyle) -> list[Cue]:
     """Return the cues by their start. Only given cues, and those of different speakers, can overlap."""
     pieces = cut_pieces(transcript.segments, style.max_line_width)
-    cues = [cue for passage in split_between(pieces, _must_part) for cue in _Passage(passage, style).cues()]
+    cues = [cue for passage in split_between(pieces, _must_part) for cue in _CueCutter(passage, style).cues()]
     cues.sort(key=lambda cue: cue.start_ms)
     _leave_time_to_read(cues, milliseconds(transcript.duration), milliseconds(style.max_cue_seconds))
     return cues
 
 
-def _must_part(before: Piece, piece: Piece) -> bool:
+def _must_part(before: CuePiece, piece: CuePiece) -> bool:
     is_long_pause = piece.start_ms - before.end_ms >= LONG_PAUSE_MS
     return not may_share_cue(before, piece) or (is_long_pause and not piece.given_cue)
 
 
-def _has_given_times(piece: Piece) -> bool:
+def _has_given_times(piece: CuePiece) -> bool:
     """Whether its only times are its cue's. Those are a person's choice, so no limit on time applies."""
     return piece.given_cue is not None and not piece.given_cue.words
 
 
-class _Passage:
+class _CueCutter:
     """One speaker's pieces between long pauses. `first` and `stop` are indices, as in `pieces[first:stop]`."""
 
-    def __init__(self, pieces: list[Piece], style: SubtitleStyle) -> None:
+    def __init__(self, pieces: list[CuePiece], style: SubtitleStyle) -> None:
         self.pieces = pieces
         self.style = style
         self.max_cue_ms = pieces[-1].end_ms if _has_given_times(pieces[0]) else milliseconds(style.max_cue_seconds)
@@ -78,7 +78,7 @@ class _Passage:
             end_ms = min(self.ends_ms[stop - 1], start_ms + self.max_cue_ms)  # one piece alone may last longer
             yield Cue(start_ms, end_ms, self.pieces[first].speaker, self._lines(first, stop))
 
-    def _lines(self, cue_first: int, cue_stop: int) -> list[list[Piece]]:
+    def _lines(self, cue_first: int, cue_stop: int) -> list[list[CuePiece]]:
         def indent(first: int) -> int:
             return self.label_width if first == cue_first else 0
 

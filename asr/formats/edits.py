@@ -6,7 +6,7 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from asr.core.results import Segment, Word
-from asr.formats.text import one_line
+from asr.formats.lines import one_line
 from asr.text.differences import unchanged_pairs
 from asr.text.words import is_unspaced, letters_of, split_text
 

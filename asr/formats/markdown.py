@@ -5,8 +5,8 @@ import re
 
 from asr.core.results import Transcript
 from asr.formats.edits import with_leading_space
+from asr.formats.lines import one_line
 from asr.formats.paragraphs import cut_paragraphs
-from asr.formats.text import one_line
 
 # Every line starts with its time, so only markup that works inside a line matters. On GitHub a $ may end a formula.
 _MARKUP = re.compile(r"[\\`*\[\]<>~|]|\$(?!\d)|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from asr.core.results import Segment
 from asr.formats import breaks
 from asr.formats.edits import fit_words_to_text, spelling
-from asr.formats.text import one_line, split_between
+from asr.formats.lines import one_line, split_between
 from asr.text.sentences import ends_sentence
 
 _SILENCE_SECONDS = 4.0  # ends a paragraph even in the middle of a sentence

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from asr.core.errors import InputError
 from asr.formats.phrase_table import most, read_cells
-from asr.formats.reading import decode_text
+from asr.formats.reader import decode_text
 
 log = logging.getLogger("sayso")
 

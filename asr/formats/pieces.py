@@ -8,7 +8,7 @@ from typing import NamedTuple
 from asr.core.results import Segment, Word
 from asr.formats import breaks
 from asr.formats.edits import fit_words_to_text
-from asr.formats.text import milliseconds, one_line, without_blanks
+from asr.formats.lines import milliseconds, one_line, without_blanks
 from asr.text.words import has_letters, is_inseparable, is_unspaced, split_unspaced
 
 LONG_PAUSE_MS = 1500  # no cue spans one
@@ -17,7 +17,7 @@ _BREATH_MS = 400  # as good a place for a break as a comma
 
 
 @dataclass(slots=True)
-class Piece:
+class CuePiece:
     text: str
     start_ms: int
     end_ms: int
@@ -37,12 +37,12 @@ class _Character(NamedTuple):
     starts_word: bool
 
 
-def cut_pieces(segments: Iterable[Segment], max_width: int) -> list[Piece]:
+def cut_pieces(segments: Iterable[Segment], max_width: int) -> list[CuePiece]:
     """Return the pieces in reading order. Each lasts a millisecond or more.
 
     A speaker's pieces overlap only where they come from given cues that do.
     """
-    pieces: list[Piece] = []
+    pieces: list[CuePiece] = []
     for segment in segments:
         for piece in _split(segment):
             if pieces and piece.starts_segment and not is_unspaced(pieces[-1].text, piece.text):
@@ -56,11 +56,11 @@ def cut_pieces(segments: Iterable[Segment], max_width: int) -> list[Piece]:
     return pieces
 
 
-def may_share_cue(before: Piece, piece: Piece) -> bool:
+def may_share_cue(before: CuePiece, piece: CuePiece) -> bool:
     return before.speaker == piece.speaker and before.given_cue is piece.given_cue
 
 
-def _split(segment: Segment) -> Iterator[Piece]:
+def _split(segment: Segment) -> Iterator[CuePiece]:
     characters = list(_time_characters(segment))
     position, cue = 0, segment if segment.is_cue else None
     for run, starts_line in _runs(segment.text):
@@ -69,7 +69,7 @@ def _split(segment: Segment) -> Iterator[Piece]:
             first, last = characters[position], characters[position + len(text) - 1]
             starts_word = spaced or first.starts_word
             times_ms = first.start_ms, last.end_ms
-            yield Piece(text, *times_ms, first.speaker, spaced, starts_word, position == 0, cue, starts_line)
+            yield CuePiece(text, *times_ms, first.speaker, spaced, starts_word, position == 0, cue, starts_line)
             position += len(text)
             spaced = starts_line = False
 
@@ -97,7 +97,7 @@ def _time_characters(segment: Segment) -> Iterator[_Character]:
             yield _Character(start_ms + from_ms, start_ms + to_ms, speaker, starts_word=index == 0 or not timed)
 
 
-def _attach(before: Piece, piece: Piece, max_width: int) -> bool:
+def _attach(before: CuePiece, piece: CuePiece, max_width: int) -> bool:
     """Make `piece` part of `before` if punctuation ties them together and a line holds both."""
     if not may_share_cue(before, piece) or piece.starts_line:
         return False
@@ -115,8 +115,8 @@ def _attach(before: Piece, piece: Piece, max_width: int) -> bool:
     return True
 
 
-def _put_times_in_order(pieces: list[Piece]) -> None:
-    latest: dict[tuple[str, int], Piece] = {}
+def _put_times_in_order(pieces: list[CuePiece]) -> None:
+    latest: dict[tuple[str, int], CuePiece] = {}
     for piece in pieces:
         sequence = piece.speaker, id(piece.given_cue)  # a given cue keeps its times, whatever it overlaps
         if before := latest.get(sequence):
@@ -126,7 +126,7 @@ def _put_times_in_order(pieces: list[Piece]) -> None:
         latest[sequence] = piece
 
 
-def _delay_stranded_words(pieces: list[Piece]) -> None:
+def _delay_stranded_words(pieces: list[CuePiece]) -> None:
     """Move an "and" or a "the" from before a long pause to after it, where its phrase is."""
     for after, piece in pairwise(reversed(pieces)):
         is_stranded = after.break_cost == breaks.STRANDING and may_share_cue(piece, after)
@@ -135,7 +135,7 @@ def _delay_stranded_words(pieces: list[Piece]) -> None:
             piece.start_ms, piece.end_ms = after.start_ms - length_ms, after.start_ms
 
 
-def _break_cost(before: Piece, piece: Piece) -> float:
+def _break_cost(before: CuePiece, piece: CuePiece) -> float:
     if piece.starts_line:
         return breaks.SENTENCE
     cost = breaks.break_cost(before.text, piece.text, piece.spaced)

@@ -1,7 +1,7 @@
 """A segment a line: plain text, and tab-separated values."""
 
 from asr.core.results import Segment, Transcript
-from asr.formats.text import label, milliseconds, one_line
+from asr.formats.lines import label, milliseconds, one_line
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 

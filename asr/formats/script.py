@@ -6,7 +6,7 @@ from pathlib import Path
 
 from asr.core.errors import InputError
 from asr.core.results import Transcript
-from asr.formats.reading import MAX_TRANSCRIPT_BYTES, decode_text, is_json, parse_transcript
+from asr.formats.reader import MAX_TRANSCRIPT_BYTES, decode_text, is_json, parse_transcript
 from asr.formats.script_lines import from_lines
 from asr.formats.subtitle_reader import from_subtitles, has_cues
 from asr.text.words import has_letters

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from asr.core.errors import OptionError
 from asr.core.results import Segment, Transcript, Turn
-from asr.formats.text import milliseconds, one_line
+from asr.formats.lines import milliseconds, one_line
 
 
 def speakers_of(transcript: Transcript) -> list[str]:

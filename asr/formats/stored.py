@@ -13,7 +13,7 @@ from asr.core.errors import InputError, OptionError
 from asr.core.languages import parse_language
 from asr.core.results import Notice, Segment, Transcript, Turn, Word
 from asr.formats.edits import even_edges, fit_words_to_text
-from asr.formats.reconciling import SavedText, checksum_of, reconcile
+from asr.formats.stored_edits import SavedText, checksum_of, reconcile
 
 VERSION = 1  # a new key needs no new version, since readers skip the keys they don't know
 _SEEK_FRAMES_PER_SECOND = 100

@@ -13,7 +13,7 @@ from asr.core.errors import InputError
 from asr.core.results import Segment, Transcript
 from asr.formats import breaks
 from asr.formats.labels import find_names, split_label
-from asr.formats.text import one_line
+from asr.formats.lines import one_line
 from asr.text.words import is_within_unspaced
 
 _CLOCK = r"(?:(\d{1,5}) ?: ?)?(\d{1,2}) ?: ?(\d{1,2})(?: ?[,.:] ?(\d{1,9}))?"

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from asr.core.errors import OptionError
 from asr.core.results import Transcript
 from asr.formats.cues import Cue, cut_cues
-from asr.formats.pieces import Piece
+from asr.formats.lines import label
+from asr.formats.pieces import CuePiece
 from asr.formats.style import SubtitleStyle
 from asr.formats.subtitle_reader import is_timing
-from asr.formats.text import label
 
 # The first character of what SRT players take for a tag, a style code, an entity or a timing line's arrow.
 _SRT_MARKUP = re.compile(r"<(?! ?\d)|\{|\\|&(?=#?\w+;)|(?<=-)-(?=>)")
@@ -120,7 +120,7 @@ def _text(frame: _Frame, escape: Callable[[str], str]) -> str:
     return "\n".join(_line(pieces, frame.underlined, escape) for pieces in frame.cue.lines)
 
 
-def _line(pieces: list[Piece], underlined: range, escape: Callable[[str], str]) -> str:
+def _line(pieces: list[CuePiece], underlined: range, escape: Callable[[str], str]) -> str:
     line = ""
     for is_underlined, stretch in groupby(pieces, key=lambda piece: piece.start_ms in underlined):
         text = escape("".join(" " * piece.spaced + piece.text for piece in stretch))

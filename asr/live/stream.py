@@ -5,7 +5,7 @@ import asyncio
 import numpy as np
 
 from asr.audio import Samples, VoiceDetector
-from asr.audio.streaming import ChunkResampler
+from asr.audio.chunks import ChunkResampler
 from asr.audio.window import FRAME_SAMPLES
 from asr.core.errors import SaysoError
 from asr.core.threads import use_threads_of

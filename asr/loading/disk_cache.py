@@ -1,6 +1,7 @@
 """The user's cache folder: things that are slow to make, and that can always be made again.
 
 An entry is a JSON index and then its tensors, each starting on a cache line, so that one read makes them ready for use.
+It is not safetensors, which aligns no tensor so, and copies each one out of the bytes that were read ahead.
 One that is missing or damaged is simply not found, and one that cannot be written is simply not kept.
 """
 
@@ -16,6 +17,8 @@ import torch
 import xxhash
 from torch import Tensor
 
+from asr.core.errors import SaysoError
+from asr.core.files import remove_abandoned_partials
 from asr.core.settings import parse_bytes
 from asr.loading import entry_files
 from asr.loading.entry_files import ALIGNMENT_BYTES, folder
@@ -91,9 +94,31 @@ class Entry:
 
 def _evict(max_bytes: int) -> None:
     """Delete the least recently used entries until the rest fit."""
-    entries = {path: path.stat() for kind in KINDS for path in (folder() / kind).glob(ENTRY_PATTERN)}
+    entries = {path: path.stat() for path in _entries()}
     kept_bytes = 0
     for path in sorted(entries, key=lambda path: -entries[path].st_mtime_ns):
         kept_bytes += entries[path].st_size
         if kept_bytes > max_bytes:
             path.unlink(missing_ok=True)
+
+
+def cache_bytes() -> int:
+    return sum(path.stat().st_size for path in _entries())
+
+
+def clear_cache() -> int:
+    """Delete every entry, and return how many bytes that freed. A running model is not affected."""
+    freed_bytes = cache_bytes()
+    try:
+        for path in _entries():
+            path.unlink(missing_ok=True)
+    except OSError as error:
+        raise SaysoError(f"cannot delete {error.filename}: {error.strerror}") from error
+    for kind in KINDS:
+        remove_abandoned_partials(folder() / kind)
+    return freed_bytes
+
+
+def _entries() -> list[Path]:
+    """The user may have chosen a folder that holds other things too, so nothing but entries is ever touched."""
+    return [path for kind in KINDS for path in (folder() / kind).glob(ENTRY_PATTERN)]

@@ -47,7 +47,7 @@ class Repository:
 
     def cached(self) -> Path | None:
         """Return its folder in the hub's cache, with whichever files have been fetched."""
-        from huggingface_hub import constants
+        from huggingface_hub import constants  # its own look-ups import its HTTP client, which would slow every start
 
         cache = Path(self.access.cache_dir or constants.HF_HUB_CACHE).expanduser()
         repository = cache / "--".join(["models", *self.hub_id.split("/")])

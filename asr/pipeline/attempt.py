@@ -11,7 +11,7 @@ from asr.contract.family import Instruction, Phrase
 from asr.core.options import Options
 from asr.engine.requests import Clip
 from asr.pipeline.pace import english_tokens
-from asr.pipeline.phrasing import timed_phrases
+from asr.pipeline.phrases import timed_phrases
 from asr.sampling.loops import loop_start
 from asr.sampling.params import Hypothesis
 

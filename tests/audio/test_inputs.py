@@ -11,7 +11,7 @@ import pytest
 import soundfile
 import torch
 
-from asr.audio import SAMPLE_RATE, Recording, decoding
+from asr.audio import SAMPLE_RATE, Recording, frames
 from asr.core.errors import InputError, OptionError
 from tests import recordings
 from tests.audio.listening import hear
@@ -188,8 +188,8 @@ def test_amr_pauses_are_silence_and_not_damage(tmp_path):
 @pytest.mark.parametrize("suffix", [".wav", ".flac", ".mp3", ".m4a", ".aac", ".ogg", ".webm", ".ts", ".ul"])
 def test_start_seeks_and_keeps_the_clock(tmp_path, monkeypatch, suffix):
     file = recordings.write(tmp_path / f"x{suffix}", recordings.join(recordings.noise(41, -60), PHRASE))
-    expected, packets, decode = hear(file), [], decoding._try_decode
-    monkeypatch.setattr(decoding, "_try_decode", lambda *given: packets.append(1) or decode(*given))
+    expected, packets, decode = hear(file), [], frames._try_decode
+    monkeypatch.setattr(frames, "_try_decode", lambda *given: packets.append(1) or decode(*given))
     hear(file)
     all_packets = len(packets)
     heard = hear(file, start=40)

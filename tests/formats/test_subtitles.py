@@ -245,8 +245,8 @@ def test_the_limits_hold(seed):
 
 def test_work_grows_linearly_with_unbroken_speech(monkeypatch):
     weighed = []
-    cue_cost = cues._Passage._cue_cost
-    monkeypatch.setattr(cues._Passage, "_cue_cost", lambda *arguments: weighed.append(1) or cue_cost(*arguments))
+    cue_cost = cues._CueCutter._cue_cost
+    monkeypatch.setattr(cues._CueCutter, "_cue_cost", lambda *arguments: weighed.append(1) or cue_cost(*arguments))
     lines_of(" word" * 300, seconds=100)
     short = len(weighed)
     lines_of(" word" * 3000, seconds=1000)

@@ -24,6 +24,7 @@ def text(segments):
         (words("we walked home"), words("along the river", 1.2), "along the river"),
         (words("we walked home"), words("we walked"), ""),
         (words("in her garden."), words("in her garden, then she sits"), "Then she sits"),
+        (words("we asked the Dr."), words("we asked the Dr about it"), "about it"),
         (words("4, 1, 5,"), [Segment(start=0, end=4, text=" 4152689037")], "2689037"),
         (words("4, 1, 5, 2, 6, 8,"), [Segment(start=0, end=4, text=" 415-268-9037.")], "9037."),
         (words("four one five"), [Segment(start=0, end=4, text=" 4152689037")], "2689037"),

@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 import asr
 from asr.loading.checkpoints import open_checkpoint, revision_of
 from asr.loading.hub import find_model
-from asr.models.whisper.vocabulary import Vocabulary
+from asr.models.whisper.vocabulary import WhisperVocabulary
 from serving.cli import main
 from tests import oracles
 from tests.loading import saving
@@ -64,10 +64,10 @@ def test_ctranslate2_holds_the_original_weights(tmp_path, miniature, quantisatio
 def test_ctranslate2_needs_no_tokenizer_file(tmp_path, converted):
     tokens = json.loads((converted / "vocabulary.json").read_bytes())
     (tmp_path / "vocabulary.txt").write_text("".join(f"{token}\n" for token in tokens), encoding="utf-8")
-    expected = Vocabulary(find_model("tiny"), len(tokens))
+    expected = WhisperVocabulary(find_model("tiny"), len(tokens))
     text = " ".join(row["text"] for row in MANIFEST.values()) + " Grüße, naïve 12,345.60!!! こんにちは"
     for folder in (converted, tmp_path):
-        vocabulary = Vocabulary(folder, len(tokens))
+        vocabulary = WhisperVocabulary(folder, len(tokens))
         assert vocabulary.tokenise(text) == expected.tokenise(text)
         assert (vocabulary.languages, vocabulary.timestamps) == (expected.languages, expected.timestamps)
 

@@ -8,9 +8,9 @@ import torch
 
 from asr.engine.engine import Engine
 from asr.kernels.reference import Kernels
-from asr.models.decoding import PlainRules, TransformersBeams
 from asr.models.firered.decoder import FireRedBeams
-from asr.models.whisper.decoding import WhisperBeams
+from asr.models.rules import PlainRules, TransformersBeams
+from asr.models.whisper.rules import WhisperBeams
 from asr.sampling.hotword_search import HotwordSearch, offer_tokens
 from asr.sampling.hotword_transducer import HotwordWalks
 from asr.sampling.hotwords import Hotwords, Match, Phrases, TokenIndex

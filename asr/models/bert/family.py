@@ -13,7 +13,7 @@ from asr.contract.pooling import Activation, Layout, PackedTexts, Part, PoolingF
 from asr.layers.checkpoint import WEIGHT_FILES, Checkpoint
 from asr.layers.weights import Weights
 from asr.models.bert.network import BertEncoder
-from asr.models.bert.vocabulary import Vocabulary
+from asr.models.bert.vocabulary import BertVocabulary
 from asr.models.sentence_settings import SentenceSettings
 
 # One text's hidden states [tokens, hidden_size] -> [hidden_size]
@@ -61,7 +61,7 @@ class Bert(PoolingFamily):
         checkpoint = weights.checkpoint
         config, self.settings = checkpoint.settings("config.json"), SentenceSettings(checkpoint)
         self.settings.check_modules("Pooling", "Normalize")
-        self.vocabulary = Vocabulary(checkpoint)
+        self.vocabulary = BertVocabulary(checkpoint)
         weights = weights.reading({_plain_name(name): read for name, read in checkpoint.readers(*WEIGHT_FILES).items()})
         self.encoder = BertEncoder(weights, config, self.first_position(config))
         tasks = self._load_head(weights, config)

@@ -10,7 +10,7 @@ from asr.layers.packed import PackedAttention
 from asr.layers.weights import Weights
 
 
-class _Layer:
+class _BertLayer:
     def __init__(self, weights: Weights, config: dict[str, Any], name: str, epsilon: float) -> None:
         hidden_size, intermediate_size = config["hidden_size"], config["intermediate_size"]
         self.heads = config["num_attention_heads"]
@@ -42,7 +42,7 @@ class BertEncoder:
         self.positions = positions[first_position:]
         self.first_norm = weights.norm("embeddings.LayerNorm", hidden_size, epsilon)
         names = (f"encoder.layer.{index}" for index in range(config["num_hidden_layers"]))
-        self.layers = [_Layer(weights, config, name, epsilon) for name in names]
+        self.layers = [_BertLayer(weights, config, name, epsilon) for name in names]
 
     def __call__(self, texts: PackedTexts) -> Tensor:
         """Hidden states [tokens, hidden_size]."""

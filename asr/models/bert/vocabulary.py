@@ -23,7 +23,7 @@ def _read(checkpoint: Checkpoint) -> Tokenizer:
     return Tokenizer.from_str(word_pieces.to_str())
 
 
-class Vocabulary:
+class BertVocabulary:
     def __init__(self, checkpoint: Checkpoint) -> None:
         try:
             self._tokenizer = tokenizer = _read(checkpoint)

@@ -4,11 +4,10 @@ from asr.contract.family import Capabilities, DecoderFamily, Instruction, Prompt
 from asr.contract.thresholds import Thresholds
 from asr.layers.checkpoint import WEIGHT_FILES, Checkpoint
 from asr.layers.weights import Weights
-from asr.models.cohere.decoder import CohereDecoder
-from asr.models.cohere.encoder import CohereEncoder
+from asr.models.cohere.network import CohereDecoder, CohereEncoder
 from asr.models.cohere.sizes import read_sizes
-from asr.models.decoding import PlainRules, TransformersBeams
-from asr.models.fast_conformer.vocabulary import Vocabulary
+from asr.models.fast_conformer.vocabulary import NemoVocabulary
+from asr.models.rules import PlainRules, TransformersBeams
 from asr.sampling.params import TokenRules
 
 _PROMPT = (
@@ -40,7 +39,7 @@ class Cohere(DecoderFamily):
     def __init__(self, weights: Weights, sparse_padding: bool) -> None:
         checkpoint = weights.checkpoint
         sizes = read_sizes(checkpoint)
-        self.vocabulary = Vocabulary(checkpoint.folder / "tokenizer.json")
+        self.vocabulary = NemoVocabulary(checkpoint.folder / "tokenizer.json")
         generation = checkpoint.settings("config.json") | checkpoint.settings("generation_config.json")
         self.end_token = generation.get("eos_token_id") or self.vocabulary.token("<|endoftext|>")
         # transformers saves the published names with a prefix.

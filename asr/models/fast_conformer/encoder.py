@@ -21,7 +21,7 @@ from asr.layers.conformer import (
 from asr.layers.convolution import convolve
 from asr.layers.padding import Padding
 from asr.layers.weights import Linear, Weights
-from asr.models.batching import BatchingEncoder
+from asr.models.batch_encoder import BatchingEncoder
 
 SAMPLE_RATE = 16_000
 FFT_SAMPLES = 512

@@ -11,7 +11,7 @@ _BYTE = re.compile(r"<0x([0-9A-F]{2})>")
 _CONTROL = re.compile(r"<\|.*\|>|<unk>|<pad>|<blank>")
 
 
-class Vocabulary:
+class NemoVocabulary:
     def __init__(self, path: Path) -> None:
         self._path = path
         try:

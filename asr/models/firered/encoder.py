@@ -20,7 +20,7 @@ from asr.layers.conformer import (
 from asr.layers.convolution import convolve
 from asr.layers.padding import Padding
 from asr.layers.weights import Weights
-from asr.models.batching import BatchingEncoder
+from asr.models.batch_encoder import BatchingEncoder
 
 ROW_FRAMES = 4
 ROW_SECONDS = ROW_FRAMES * HOP_SAMPLES / SAMPLE_RATE

@@ -14,11 +14,11 @@ from asr.features.kaldi import Normalisation
 from asr.layers.checkpoint import Checkpoint
 from asr.layers.ctc import align
 from asr.layers.weights import Weights
-from asr.models.decoding import PlainRules
 from asr.models.firered.decoder import FireRedBeams, FireRedDecoder
 from asr.models.firered.dictionary import Dictionary
 from asr.models.firered.encoder import FireRedEncoder
-from asr.models.firered.timing import token_seconds
+from asr.models.firered.token_times import token_seconds
+from asr.models.rules import PlainRules
 from asr.sampling.params import TokenRules
 
 MODEL_FILE, STATISTICS_FILE, DICTIONARY_FILE = "model.pth.tar", "cmvn.ark", "dict.txt"
@@ -27,7 +27,7 @@ CTC_BLANK = 0
 LID_TOKENS = 2  # a language, and for Chinese its dialect
 
 
-class Search(NamedTuple):
+class SearchDefaults(NamedTuple):
     """The makers' defaults."""
 
     beam_size: int
@@ -35,8 +35,8 @@ class Search(NamedTuple):
     length_penalty: float
 
 
-FIRST_SEARCH = Search(beam_size=1, smoothing=1.0, length_penalty=0.0)
-SECOND_SEARCH = Search(beam_size=3, smoothing=1.25, length_penalty=0.6)
+FIRST_SEARCH = SearchDefaults(beam_size=1, smoothing=1.0, length_penalty=0.0)
+SECOND_SEARCH = SearchDefaults(beam_size=3, smoothing=1.25, length_penalty=0.6)
 
 
 def _open(weights: Weights) -> tuple[Weights, dict[str, Any]]:
@@ -60,7 +60,7 @@ class _FireRed(DecoderFamily):
     def files(cls, checkpoint: Checkpoint) -> Sequence[Sequence[str]]:
         return [[MODEL_FILE]]
 
-    def _build(self, weights: Weights, sizes: Mapping[str, Any], decoder: str, search: Search) -> None:
+    def _build(self, weights: Weights, sizes: Mapping[str, Any], decoder: str, search: SearchDefaults) -> None:
         folder = weights.checkpoint.folder
         self.start_token, self.end_token = sizes["sos_id"], sizes["eos_id"]
         self.dictionary = Dictionary(folder / DICTIONARY_FILE, sizes["odim"])

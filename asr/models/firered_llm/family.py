@@ -6,13 +6,13 @@ from asr.contract.family import Capabilities, Instruction, Prompt
 from asr.contract.network import AUDIO_ROW
 from asr.layers.checkpoint import Checkpoint
 from asr.layers.weights import Weights
-from asr.models.decoding import TransformersBeams
 from asr.models.firered_llm.layouts import ORIGINAL_FILES, is_merged, is_original, read_merged, read_original
 from asr.models.firered_llm.network import AdaptedEncoder
 from asr.models.qwen.config import QwenConfig
 from asr.models.qwen.family import QwenFamily
 from asr.models.qwen.network import QwenDecoder
-from asr.models.qwen.vocabulary import Vocabulary
+from asr.models.qwen.vocabulary import QwenVocabulary
+from asr.models.rules import TransformersBeams
 
 REQUEST = "请转写音频为文字"  # a model input: every character counts
 
@@ -38,7 +38,7 @@ class FireRedLlm(QwenFamily):
         layout = read_merged(weights) if is_merged(weights.checkpoint) else read_original(weights)
         # The merged layout's config.json describes the whole model, so its model_type need not be Qwen's.
         config = QwenConfig.parse(layout.language_model.settings("config.json") | {"model_type": "qwen2"})
-        self.vocabulary = vocabulary = Vocabulary(layout.language_model)
+        self.vocabulary = vocabulary = QwenVocabulary(layout.language_model)
         self.encoder = AdaptedEncoder(layout, config.hidden_size)
         self.opening = vocabulary.open_turn("user")
         self.closing = vocabulary.tokenise(REQUEST) + vocabulary.close_turn() + vocabulary.open_turn("assistant")

@@ -28,7 +28,7 @@ LORA_ALPHA = 16  # fixed in the makers' code, and stored nowhere
 _LORA_PREFIX = "llm.base_model.model."
 
 
-class Layout(NamedTuple):
+class FireRedLlmLayout(NamedTuple):
     weights: Weights
     encoder_sizes: dict[str, Any]
     normalisation: Normalisation
@@ -46,14 +46,14 @@ def is_original(checkpoint: Checkpoint) -> bool:
     return ENCODER_FILE in names or ("cmvn.ark" in names and not names & {"dict.txt", TUNED_FILE})
 
 
-def read_merged(weights: Weights) -> Layout:
+def read_merged(weights: Weights) -> FireRedLlmLayout:
     config, front_end = (weights.checkpoint.settings(name) for name in ("config.json", "preprocessor_config.json"))
     normalisation = Normalisation(torch.tensor(front_end["means"]), torch.tensor(front_end["inverse_std_variences"]))
     joined_rows = config["encoder_downsample_rate"]
-    return Layout(weights, config["audio_encoder_conf"], normalisation, joined_rows, weights.checkpoint)
+    return FireRedLlmLayout(weights, config["audio_encoder_conf"], normalisation, joined_rows, weights.checkpoint)
 
 
-def read_original(weights: Weights) -> Layout:
+def read_original(weights: Weights) -> FireRedLlmLayout:
     """Read the makers' layout: what training changed, over the models that it started from."""
     checkpoint = weights.checkpoint
     language_model = language_model_folder(checkpoint, LANGUAGE_MODEL)
@@ -63,7 +63,7 @@ def read_original(weights: Weights) -> Layout:
     readers = {**checkpoint.readers(ENCODER_FILE), **base, **tuned}
     if (arguments.get("use_lora") and not arguments.get("freeze_llm")) or any(".lora_" in name for name in tuned):
         readers |= _with_lora(base, tuned)
-    return Layout(
+    return FireRedLlmLayout(
         weights.reading(readers),
         _training_arguments(checkpoint, ENCODER_FILE),
         Normalisation.read(checkpoint.folder / "cmvn.ark"),

@@ -9,13 +9,13 @@ from torch import Tensor
 from asr.contract.network import Encoder, Layerwise
 from asr.features.kaldi import FRAME_SAMPLES, HOP_SAMPLES
 from asr.models.firered.encoder import ROW_FRAMES, FireRedEncoder
-from asr.models.firered_llm.layouts import Layout
+from asr.models.firered_llm.layouts import FireRedLlmLayout
 
 MAX_SECONDS = 30
 
 
 class AdaptedEncoder(Encoder):
-    def __init__(self, layout: Layout, hidden_size: int) -> None:
+    def __init__(self, layout: FireRedLlmLayout, hidden_size: int) -> None:
         weights = layout.weights
         self.conformer = FireRedEncoder(weights, layout.encoder_sizes, layout.normalisation, MAX_SECONDS)
         self.hidden_size, self.max_samples, self.joined_rows = (

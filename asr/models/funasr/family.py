@@ -10,15 +10,15 @@ from asr.contract.family import Capabilities, Instruction, Prompt
 from asr.contract.network import AUDIO_ROW
 from asr.layers.checkpoint import Checkpoint
 from asr.layers.weights import Weights
-from asr.models.decoding import TransformersBeams
 from asr.models.funasr import native, original
-from asr.models.funasr.layout import Layout
+from asr.models.funasr.layout import FunAsrLayout
 from asr.models.funasr.network import FunAsrEncoder
 from asr.models.funasr.text import LANGUAGES, NANO_LANGUAGES, SILENCE, SYSTEM, request_text
-from asr.models.funasr.timing import TokenTimer
+from asr.models.funasr.token_times import TokenTimer
 from asr.models.qwen.family import QwenFamily
 from asr.models.qwen.network import QwenDecoder
-from asr.models.qwen.vocabulary import Vocabulary
+from asr.models.qwen.vocabulary import QwenVocabulary
+from asr.models.rules import TransformersBeams
 
 MAX_NEW_TOKENS = 512
 HINT_TOKENS = 256  # for the context, and as many for the hotwords
@@ -34,7 +34,7 @@ def _has_safetensors(checkpoint: Checkpoint) -> bool:
     return _is_native(checkpoint) or original.is_for_vllm(checkpoint)
 
 
-def _read_layout(weights: Weights) -> Layout:
+def _read_layout(weights: Weights) -> FunAsrLayout:
     if _is_native(weights.checkpoint):
         return native.read_layout(weights)
     return (
@@ -75,7 +75,7 @@ class FunAsr(QwenFamily):
 
     def __init__(self, weights: Weights, sparse_padding: bool) -> None:
         layout = _read_layout(weights)
-        self.vocabulary = Vocabulary(layout.tokenizer)
+        self.vocabulary = QwenVocabulary(layout.tokenizer)
         self.encoder = encoder = FunAsrEncoder(layout)
         self.timer = TokenTimer(layout.weights, layout.ctc, encoder.sanm_size) if layout.ctc else None
         # Nothing in a checkpoint lists its languages. The frame rate is what sets Nano apart from MLT.

@@ -50,7 +50,7 @@ class CtcLayout:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layout:
+class FunAsrLayout:
     weights: Weights
 
     bins: int

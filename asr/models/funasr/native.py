@@ -5,7 +5,7 @@ from typing import Any
 from asr.core.errors import ModelError
 from asr.layers.checkpoint import Checkpoint, require
 from asr.layers.weights import Weights
-from asr.models.funasr.layout import AdaptorLayout, BlockNames, Layout, StackLayout
+from asr.models.funasr.layout import AdaptorLayout, BlockNames, FunAsrLayout, StackLayout
 from asr.models.qwen.config import QwenConfig
 
 _NAMES = BlockNames(
@@ -28,7 +28,7 @@ def read_config(checkpoint: Checkpoint) -> dict[str, Any]:
     return config
 
 
-def read_layout(weights: Weights) -> Layout:
+def read_layout(weights: Weights) -> FunAsrLayout:
     config = read_config(weights.checkpoint)
     encoder, adaptor = config["audio_config"], config["adaptor_config"]
     layers = range(encoder["num_hidden_layers"])
@@ -36,7 +36,7 @@ def read_layout(weights: Weights) -> Layout:
     stacks = [_stack("model.audio_tower", encoder, part) for part in (layers[:second_start], layers[second_start:])]
     projector = "model.multi_modal_projector"
     tying = {"tie_word_embeddings": config.get("tie_word_embeddings", True)}
-    return Layout(
+    return FunAsrLayout(
         weights=weights,
         bins=encoder["num_mel_bins"],
         stacked_frames=encoder["num_stacked_frames"],

@@ -10,8 +10,8 @@ from asr.layers.padding import Padding
 from asr.layers.sanm import SanmBlock
 from asr.layers.transformer import SelfAttention
 from asr.layers.weights import Weights
-from asr.models.batching import BatchingEncoder
-from asr.models.funasr.layout import AdaptorLayout, Layout, StackLayout
+from asr.models.batch_encoder import BatchingEncoder
+from asr.models.funasr.layout import AdaptorLayout, FunAsrLayout, StackLayout
 
 ROW_FRAMES = 6
 ROW_SECONDS = ROW_FRAMES * HOP_SAMPLES / SAMPLE_RATE
@@ -84,7 +84,7 @@ class FunAsrEncoder(BatchingEncoder):
 
     max_samples = MAX_SECONDS * SAMPLE_RATE
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: FunAsrLayout) -> None:
         weights, device = layout.weights, layout.weights.kernels.device
         self.kernels = weights.kernels
         self.filter_bank = FilterBank(layout.bins, "hamming", device=device)

@@ -6,7 +6,7 @@ from typing import Any
 from asr.core.errors import ModelError
 from asr.layers.checkpoint import Checkpoint, require
 from asr.layers.weights import Weights
-from asr.models.funasr.layout import AdaptorLayout, BlockNames, CtcLayout, Layout, StackLayout
+from asr.models.funasr.layout import AdaptorLayout, BlockNames, CtcLayout, FunAsrLayout, StackLayout
 from asr.models.funasr.network import ROW_FRAMES
 from asr.models.funasr.trained import trained_tensors
 from asr.models.qwen.config import QwenConfig, language_model_folder
@@ -49,7 +49,7 @@ def is_for_vllm(checkpoint: Checkpoint) -> bool:
     return "FunASRForConditionalGeneration" in (checkpoint.settings("config.json").get("architectures") or ())
 
 
-def read_for_vllm(weights: Weights) -> Layout:
+def read_for_vllm(weights: Weights) -> FunAsrLayout:
     """Read vLLM's layout: safetensors beside the language model's files, with the rest fixed as for Nano."""
     config = weights.checkpoint.settings("config.json")
     fixed = {"frontend_conf": {"n_mels": 80, "lfr_m": 7}, "audio_adaptor_conf": {"use_low_frame_rate": True}}
@@ -57,7 +57,7 @@ def read_for_vllm(weights: Weights) -> Layout:
     return _layout(weights, fixed | config, language_model)
 
 
-def read_layout(weights: Weights) -> Layout:
+def read_layout(weights: Weights) -> FunAsrLayout:
     config = read_config(weights.checkpoint)
     # The trainer copies no files into its folder. Its config.yaml points to those of the model that it started from.
     started_from = weights.checkpoint.folder / (config["llm_conf"].get("init_param_path") or LANGUAGE_MODEL)
@@ -68,14 +68,14 @@ def read_layout(weights: Weights) -> Layout:
     return _layout(weights.reading(trained_tensors(weights.checkpoint, config)), config, language_model)
 
 
-def _layout(weights: Weights, config: dict[str, Any], tokenizer: Checkpoint) -> Layout:
+def _layout(weights: Weights, config: dict[str, Any], tokenizer: Checkpoint) -> FunAsrLayout:
     front_end, adaptor, dataset = config["frontend_conf"], config["audio_adaptor_conf"], config.get("dataset_conf", {})
     require(config, audio_encoder="SenseVoiceEncoderSmall", audio_adaptor="Transformer")
     require(front_end, fs=16_000, window="hamming", frame_length=25, frame_shift=10, lfr_n=ROW_FRAMES)
     require(front_end, cmvn_file=None, snip_edges=True, upsacle_samples=True)
 
     language_model = QwenConfig.parse(tokenizer.settings("config.json"))
-    return Layout(
+    return FunAsrLayout(
         weights=weights,
         bins=front_end["n_mels"],
         stacked_frames=front_end["lfr_m"],

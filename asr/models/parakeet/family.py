@@ -5,9 +5,9 @@ from asr.contract.thresholds import Thresholds
 from asr.core.languages import NAMES
 from asr.layers.checkpoint import WEIGHT_FILES, Checkpoint
 from asr.layers.weights import Weights
-from asr.models.decoding import PlainRules
-from asr.models.fast_conformer.vocabulary import Vocabulary
+from asr.models.fast_conformer.vocabulary import NemoVocabulary
 from asr.models.parakeet.network import LstmTransducer, build_ctc_head, build_encoder, nemo_name
+from asr.models.rules import PlainRules
 from asr.sampling.params import TokenRules
 
 EUROPEAN = tuple("bg cs da de el en es et fi fr hr hu it lt lv mt nl pl pt ro ru sk sl sv uk".split())  # noqa: SIM905
@@ -38,7 +38,7 @@ class Parakeet(TransducerFamily):
         checkpoint = weights.checkpoint
         config = checkpoint.settings("config.json")
         weights = weights.reading({nemo_name(name): read for name, read in checkpoint.readers(*WEIGHT_FILES).items()})
-        self.vocabulary = Vocabulary(checkpoint.folder / "tokenizer.json")
+        self.vocabulary = NemoVocabulary(checkpoint.folder / "tokenizer.json")
         if config["model_type"] == "parakeet_ctc":
             self.encoder = build_encoder(weights, config["encoder_config"], projection=None)
             self.decoder = build_ctc_head(weights, config)

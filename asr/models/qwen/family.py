@@ -1,9 +1,9 @@
 """The part of the contract that is the same for every family with a Qwen decoder."""
 
 from asr.contract.family import DecoderFamily
-from asr.models.decoding import PlainRules
 from asr.models.qwen.network import QwenDecoder
-from asr.models.qwen.vocabulary import Vocabulary
+from asr.models.qwen.vocabulary import QwenVocabulary
+from asr.models.rules import PlainRules
 from asr.sampling.params import TokenRules
 
 
@@ -11,7 +11,7 @@ class QwenFamily(DecoderFamily):
     decoder_class = QwenDecoder
     gpu_dtypes = ("bfloat16",)
 
-    vocabulary: Vocabulary
+    vocabulary: QwenVocabulary
 
     def rules(self, timestamps: bool, suppress: tuple[int, ...]) -> TokenRules:
         listed = tuple(token for token in suppress if token != -1)

@@ -24,7 +24,7 @@ def _read(checkpoint: Checkpoint) -> tuple[BPE, dict[str, int]]:
     return merges, {token["content"]: int(index) for index, token in added.items()}
 
 
-class Vocabulary:
+class QwenVocabulary:
     def __init__(self, checkpoint: Checkpoint) -> None:
         try:
             merges, self.controls = _read(checkpoint)

@@ -13,7 +13,7 @@ from asr.layers.packed import PackedAttention
 from asr.layers.weights import Weights
 from asr.models.qwen.config import QwenConfig
 from asr.models.qwen.network import QwenBody
-from asr.models.qwen.vocabulary import Vocabulary
+from asr.models.qwen.vocabulary import QwenVocabulary
 from asr.models.sentence_settings import SentenceSettings
 
 # The model reads longer inputs, but one is a single step, which all other work waits for. At this length the 0.6B
@@ -40,7 +40,7 @@ class QwenReranker(PoolingFamily):
     def __init__(self, weights: Weights, sparse_padding: bool) -> None:
         settings = weights.checkpoint.settings("config.json")
         config = QwenConfig.parse(settings)
-        self.vocabulary = vocabulary = Vocabulary(weights.checkpoint)
+        self.vocabulary = vocabulary = QwenVocabulary(weights.checkpoint)
         self.body = QwenBody(weights, config, "model.")
         self.verdict = self._verdict(weights, config, settings)
         self.answer = [

@@ -11,7 +11,7 @@ from asr.core.languages import NAMES
 from asr.layers.checkpoint import WEIGHT_FILES, Checkpoint, require
 from asr.layers.weights import Weights
 from asr.models.ctc import CtcTransducer
-from asr.models.decoding import PlainRules
+from asr.models.rules import PlainRules
 from asr.models.wav2vec2.network import SAMPLE_RATE, Wav2Vec2Encoder
 from asr.sampling.params import TokenRules
 

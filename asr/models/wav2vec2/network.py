@@ -13,7 +13,7 @@ from asr.layers.checkpoint import require
 from asr.layers.convolution import convolve
 from asr.layers.padding import Attend, Padding
 from asr.layers.weights import Linear, Weights
-from asr.models.batching import BatchingEncoder
+from asr.models.batch_encoder import BatchingEncoder
 
 SAMPLE_RATE = 16_000
 WINDOW_SECONDS = 30
@@ -110,7 +110,7 @@ class _Positions:
         return rows + F.gelu(convolved.mT[:, : padding.rows]).flatten(0, 1)
 
 
-class _Layer:
+class _Wav2Vec2Layer:
     def __init__(self, weights: Weights, config: dict[str, Any], name: str, epsilon: float) -> None:
         hidden_size, inner_size = config["hidden_size"], config["intermediate_size"]
         self.heads = config["num_attention_heads"]
@@ -154,7 +154,7 @@ class Wav2Vec2Encoder(BatchingEncoder):
         self.positions = _Positions(weights, config)
         self.norm = weights.norm("wav2vec2.encoder.layer_norm", width, epsilon)
         names = (f"wav2vec2.encoder.layers.{index}" for index in range(config["num_hidden_layers"]))
-        self.layers = [_Layer(weights, config, name, epsilon) for name in names]
+        self.layers = [_Wav2Vec2Layer(weights, config, name, epsilon) for name in names]
         self.head = weights.linear("lm_head", inputs=width, outputs=self.hidden_size)
 
     def rows(self, samples: int, sparse_padding: bool) -> int:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from asr.core.errors import ModelError
 from asr.core.languages import NAMES
-from asr.models.whisper.vocabulary import Vocabulary
+from asr.models.whisper.vocabulary import WhisperVocabulary
 
 _CODES = {name: code for code, name in NAMES.items()}
 
@@ -14,7 +14,7 @@ class Configured(NamedTuple):
     translates: bool
 
 
-def read_configured(generation: dict[str, Any], vocabulary: Vocabulary) -> Configured:
+def read_configured(generation: dict[str, Any], vocabulary: WhisperVocabulary) -> Configured:
     """Read `language` and `task`, or else the `forced_decoder_ids` that older releases of transformers wrote."""
     forced = [token for _, token in generation.get("forced_decoder_ids") or []]
     translates = generation["task"] == "translate" if generation.get("task") else vocabulary.translate in forced

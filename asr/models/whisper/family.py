@@ -21,12 +21,12 @@ from asr.core.languages import NAMES
 from asr.layers.checkpoint import WEIGHT_FILES, Checkpoint
 from asr.layers.weights import Weights
 from asr.models.whisper.configured import Configured, read_configured
-from asr.models.whisper.decoding import WhisperBeams, WhisperRules
 from asr.models.whisper.measured import measured
 from asr.models.whisper.network import ROW_SAMPLES, WhisperDecoder, WhisperEncoder
 from asr.models.whisper.published import ENGLISH_TOKENS, HUB_IDS, original_of
+from asr.models.whisper.rules import WhisperBeams, WhisperRules
 from asr.models.whisper.sparse_padding import SparsePadding
-from asr.models.whisper.vocabulary import TIMESTAMP_SECONDS, Vocabulary
+from asr.models.whisper.vocabulary import TIMESTAMP_SECONDS, WhisperVocabulary
 from asr.sampling.params import TokenRules
 
 _ENGLISH_END_TOKEN = 50256
@@ -80,7 +80,7 @@ class Whisper(DecoderFamily):
     def __init__(self, weights: Weights, sparse_padding: bool) -> None:
         config = weights.checkpoint.settings("config.json")
         generation = config | weights.checkpoint.settings("generation_config.json")
-        self.vocabulary = Vocabulary(weights.checkpoint.tokenizer_folder, config["vocab_size"])
+        self.vocabulary = WhisperVocabulary(weights.checkpoint.tokenizer_folder, config["vocab_size"])
         known = measured(weights.checkpoint)
         sparse = known and SparsePadding(config["max_source_positions"], known.register_rows, known.repeats)
         self.encoder = WhisperEncoder(weights, config, sparse if sparse_padding else None)

@@ -15,7 +15,7 @@ from asr.layers.head import CentredHead
 from asr.layers.padding import Padding
 from asr.layers.transformer import FeedForward
 from asr.layers.weights import Linear, Weights
-from asr.models.batching import encode_by_length
+from asr.models.batch_encoder import encode_by_length
 from asr.models.whisper.sparse_padding import ComputedRows, SparsePadding
 
 SAMPLE_RATE = 16_000

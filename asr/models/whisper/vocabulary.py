@@ -13,7 +13,7 @@ from tokenizers.pre_tokenizers import ByteLevel
 
 from asr.core.errors import ModelError
 from asr.core.languages import NAMES
-from asr.layers.byte_level import piece_bytes
+from asr.layers.byte_level import merges_of, piece_bytes
 from asr.layers.checkpoint import Checkpoint, first_found
 
 TIMESTAMP_SECONDS = 0.02
@@ -24,7 +24,7 @@ _TIMESTAMP = re.compile(r"<\|\d+\.\d\d\|>")
 _CONTROL = re.compile(r"<\|.*\|>")
 
 
-class Vocabulary:
+class WhisperVocabulary:
     def __init__(self, folder: Path, model_tokens: int) -> None:
         try:
             ids, self._build_model, self.named, special = _read_tokenizer(folder)
@@ -107,6 +107,4 @@ def _from_token_list(path: Path) -> tuple[dict[str, int], list[tuple[str, str]],
     tokens = json.loads(text) if path.suffix == ".json" else text.removesuffix("\n").split("\n")
     end = tokens.index("<|startoftranscript|>") - 1
     ids = {token: index for index, token in enumerate(tokens[:end])}
-    splits = ((token[:cut], token[cut:]) for token in ids for cut in range(1, len(token)))
-    merges = [(left, right) for left, right in splits if left in ids and right in ids]
-    return ids, merges, {token: index for index, token in enumerate(tokens[end:], end)}
+    return ids, merges_of(ids), {token: index for index, token in enumerate(tokens[end:], end)}

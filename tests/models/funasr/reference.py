@@ -18,7 +18,7 @@ from transformers import FunAsrNanoConfig, FunAsrNanoForConditionalGeneration
 
 from asr.loading.hub import find_model
 from asr.models.whisper.published import MULTILINGUAL_TOKENS
-from asr.models.whisper.vocabulary import Vocabulary
+from asr.models.whisper.vocabulary import WhisperVocabulary
 from tests.models.qwen import tiny
 from tests.oracles import SENTENCES, redraw, sample, train
 
@@ -128,7 +128,7 @@ class Reference:
 
     def _ctc_config(self):
         # The first pieces of Whisper's vocabulary make a small one of the same form.
-        whisper = Vocabulary(find_model("tiny"), MULTILINGUAL_TOKENS)
+        whisper = WhisperVocabulary(find_model("tiny"), MULTILINGUAL_TOKENS)
         path = self.folder / "multilingual.tiktoken"
         path.write_text(
             "".join(f"{b64encode(whisper.token_bytes(rank)).decode()} {rank}\n" for rank in range(CTC_PIECES))

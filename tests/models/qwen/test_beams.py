@@ -5,7 +5,7 @@ import torch
 from transformers import Qwen2ForCausalLM
 
 from asr.kernels.reference import Kernels
-from asr.models.decoding import PlainRules, TransformersBeams
+from asr.models.rules import PlainRules, TransformersBeams
 from asr.sampling.params import SamplingParams
 from asr.sampling.sampler import Sampler
 from asr.sampling.search import Search

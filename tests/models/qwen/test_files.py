@@ -7,7 +7,7 @@ import pytest
 from asr.core.errors import ModelError
 from asr.layers.checkpoint import Checkpoint
 from asr.models.qwen.config import QwenConfig
-from asr.models.qwen.vocabulary import Vocabulary
+from asr.models.qwen.vocabulary import QwenVocabulary
 from tests.models.qwen import tiny
 from tests.oracles import SENTENCES
 
@@ -22,7 +22,7 @@ def pair(request, tmp_path):
         oracle.backend_tokenizer.model.save(str(tmp_path))
         added = {index: {"content": token.content} for index, token in oracle.added_tokens_decoder.items()}
         (tmp_path / "tokenizer_config.json").write_text(json.dumps({"added_tokens_decoder": added}))
-    return oracle, Vocabulary(Checkpoint(tmp_path))
+    return oracle, QwenVocabulary(Checkpoint(tmp_path))
 
 
 def test_text_is_tokenised_and_spelt_as_in_transformers(pair):
@@ -41,7 +41,7 @@ def test_control_tokens_are_neither_made_from_text_nor_spelt(pair):
 
 def test_a_missing_tokenizer_is_named(tmp_path):
     with pytest.raises(ModelError, match=r"no usable Qwen tokenizer \(tokenizer.json"):
-        Vocabulary(Checkpoint(tmp_path))
+        QwenVocabulary(Checkpoint(tmp_path))
 
 
 def test_the_rotary_base_is_read_in_both_spellings():

@@ -4,16 +4,19 @@ import base64
 import itertools
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from tokenizers import Tokenizer
+from tokenizers.models import BPE
 from tokenizers.pre_tokenizers import ByteLevel
 from torch import Tensor
 
 from asr.core.errors import ModelError
-from asr.layers.byte_level import piece_bytes
+from asr.layers.byte_level import merges_of, piece_bytes, piece_of
 from asr.layers.ctc import align
 from asr.layers.padding import Padding
 from asr.layers.weights import Weights
@@ -32,20 +35,17 @@ class CtcVocabulary:
             self.ids = {base64.b64decode(piece): int(index) for piece, index in lines}
         except ValueError as error:
             raise ModelError(f"{path} is not a tiktoken vocabulary: {error}") from error
-        self._words = ByteLevel(add_prefix_space=False)
 
     def split(self, text: str) -> list[bytes]:
-        return [piece for word, _ in self._words.pre_tokenize_str(text) for piece in self._merge(piece_bytes(word))]
+        return [piece_bytes(piece) for piece in self._tokenizer.encode(text).tokens]
 
-    def _merge(self, word: bytes) -> list[bytes]:
-        pieces = [word] if word in self.ids else [bytes([byte]) for byte in word]
-        while True:
-            pairs = (left + right for left, right in itertools.pairwise(pieces))
-            known = [(self.ids[pair], index) for index, pair in enumerate(pairs) if pair in self.ids]
-            if not known:
-                return pieces
-            _, index = min(known)
-            pieces[index : index + 2] = [pieces[index] + pieces[index + 1]]
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        """Built on first use, since that is slow and only word times need it."""
+        ids = {piece_of(piece): index for piece, index in self.ids.items()}
+        tokenizer = Tokenizer(BPE(ids, merges_of(ids), ignore_merges=True))
+        tokenizer.pre_tokenizer = ByteLevel(add_prefix_space=False)
+        return tokenizer
 
 
 class TokenTimer:

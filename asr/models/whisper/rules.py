@@ -5,14 +5,14 @@ from collections.abc import Iterable
 import torch
 
 from asr.kernels.masks import PAST_ALL_TOKENS, TokenMask
-from asr.models.whisper.vocabulary import Vocabulary
+from asr.models.whisper.vocabulary import WhisperVocabulary
 from asr.sampling.params import BeamPolicy, Candidate, Hypothesis, SamplingParams, TokenRules
 
 LATEST_FIRST_TIMESTAMP = 50  # one second
 
 
 class WhisperRules(TokenRules):
-    def __init__(self, vocabulary: Vocabulary, suppress: Iterable[int], timestamps: bool) -> None:
+    def __init__(self, vocabulary: WhisperVocabulary, suppress: Iterable[int], timestamps: bool) -> None:
         self.end_token = self.text_tokens = vocabulary.end
         self.time_tokens = vocabulary.timestamps
         self.timestamps = timestamps

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from asr.core.errors import InputError
 from asr.core.results import Segment
 from asr.formats.edits import fit_text_to_words, fit_words_to_text, spelling, with_leading_space
-from asr.formats.text import one_line, without_blanks
+from asr.formats.lines import one_line, without_blanks
 
 log = logging.getLogger("sayso")
 

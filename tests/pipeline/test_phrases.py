@@ -1,6 +1,6 @@
 """Phrases from tokens that have their own times."""
 
-from asr.pipeline.phrasing import timed_phrases
+from asr.pipeline.phrases import timed_phrases
 
 
 def phrases(*timed):

@@ -9,7 +9,7 @@ import numpy as np
 
 from asr.audio.arrays import Samples
 from asr.audio.channels import mix_down
-from asr.audio.resampling import SAMPLE_RATE, to_array
+from asr.audio.resampler import SAMPLE_RATE, to_array
 from asr.core.errors import InputError
 
 READ_BYTES = 2**16

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from asr.audio import Recording, as_samples
-from asr.audio.streaming import ChunkResampler, read_container
+from asr.audio.chunks import ChunkResampler, read_container
 from tests import recordings
 from tests.recordings import RATE, channels, silence, speech
 

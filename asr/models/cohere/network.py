@@ -1,4 +1,4 @@
-"""Cohere's decoder."""
+"""Cohere's decoder, and its FastConformer, whose output is projected to the decoder's hidden size."""
 
 from torch import Tensor
 
@@ -8,6 +8,7 @@ from asr.layers.decoder import AttentionNames, DecoderLayer, DecoderStack, load_
 from asr.layers.transformer import FeedForward
 from asr.layers.weights import Weights
 from asr.models.cohere.sizes import Sizes
+from asr.models.fast_conformer.encoder import EncoderSizes, FastConformer
 
 
 def _names(norm: str, attention: str) -> AttentionNames:
@@ -48,3 +49,19 @@ class CohereDecoder(DecoderStack, Decoder):
 
     def embed_input_ids(self, input_ids: Tensor, positions: Tensor, audio_rows: Tensor | None) -> Tensor:
         return self.embedding_norm(self.tokens[input_ids] + self.positions[positions])
+
+
+class CohereEncoder(FastConformer):
+    def __init__(self, weights: Weights, sizes: Sizes) -> None:
+        encoder_sizes = EncoderSizes(
+            mel_bins=sizes.mel_bins,
+            subsampling_channels=sizes.subsampling_channels,
+            layers=sizes.encoder_layers,
+            hidden_size=sizes.encoder_hidden_size,
+            heads=sizes.encoder_heads,
+            intermediate_size=sizes.encoder_intermediate_size,
+            conv_kernel_size=sizes.conv_kernel_size,
+            window_seconds=35,
+            dither=1e-5,
+        )
+        super().__init__(weights, encoder_sizes, projection=("encoder_decoder_proj", sizes.decoder_hidden_size))

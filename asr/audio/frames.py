@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import av
 import numpy as np
 
-from asr.audio import framing
+from asr.audio import containers
 from asr.audio.media import MediaFile
 from asr.core.errors import InputError
 
@@ -55,11 +55,11 @@ def _decode_untimed(media: MediaFile) -> Iterator[av.AudioFrame | Damage]:
         is_good = frames is not None and packet.size <= MAX_UNTIMED_PACKET_BYTES
         lost_bytes = 0 if is_good else packet.size
         if is_good and hides_junk and packet.size:
-            distance = framing.distance_to(media.file, bytes(packet), offset)
+            distance = containers.distance_to(media.file, bytes(packet), offset)
             hides_junk, lost_bytes = distance is not None, distance or 0
             hidden_bytes += lost_bytes
         if lost_bytes or not is_good:
-            tag_end = max(tag_end, offset + framing.tag_bytes(framing.read_at(media.file, offset, 16)))
+            tag_end = max(tag_end, offset + containers.tag_bytes(containers.read_at(media.file, offset, 16)))
             if offset >= tag_end:
                 yield Damage(lost_bytes / good_bytes * good_seconds if good_bytes else _seconds(packet))
         if is_good and frames:

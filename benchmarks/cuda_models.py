@@ -85,7 +85,9 @@ def _qwen(weights: Weights, model_type: str, heads: int, tied: bool) -> QwenDeco
 
 
 def _firered_llm(weights: Weights) -> tuple[Encoder, Decoder]:
-    layout = firered_llm.Layout(weights, FIRERED_SIZES, FIRERED_FEATURES, joined_rows=2, language_model=NOWHERE)
+    layout = firered_llm.FireRedLlmLayout(
+        weights, FIRERED_SIZES, FIRERED_FEATURES, joined_rows=2, language_model=NOWHERE
+    )
     return AdaptedEncoder(layout, WIDTH), _qwen(weights, "qwen2", heads=7, tied=False)
 
 
@@ -96,7 +98,7 @@ def _funasr(weights: Weights) -> tuple[Encoder, Decoder]:
         return funasr.StackLayout(blocks=[f"{name}.0", f"{name}.1"], names=names, **sizes)
 
     decoder = _qwen(weights, "qwen3", heads=2, tied=True)
-    layout = funasr.Layout(
+    layout = funasr.FunAsrLayout(
         weights=weights,
         bins=80,
         stacked_frames=7,

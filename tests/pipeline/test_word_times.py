@@ -1,8 +1,7 @@
 """The checks and the word times of an attempt share one teacher-forced pass."""
 
-from tests.recordings import RATE, speech
-
 from asr.engine.requests import ScoreRequest
+from tests.recordings import RATE, speech
 
 
 def test_the_same_tokens_are_forced_once(base, monkeypatch):

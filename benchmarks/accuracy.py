@@ -11,7 +11,7 @@ import argparse
 import json
 from pathlib import Path
 
-from serving.scoring import Errors, error_rate, paired_interval
+from serving.evaluation.wer import Errors, error_rate, paired_interval
 
 
 def read_run(path: Path) -> dict[str, Errors]:

@@ -21,8 +21,8 @@ from asr.audio import SAMPLE_RATE
 from asr.core.settings import usable_cores
 from benchmarks.contestants import peer_command
 from benchmarks.server_load import samples_of
+from serving.evaluation.wer import count_errors, error_rate
 from serving.manifest import Row, read_manifest
-from serving.scoring import count_errors, error_rate
 from tests.servers import wait_for
 
 LAUNCHERS = {"faster-whisper": [], "Sayso": [sys.executable, "-m", "asr.faster_whisper"]}

@@ -28,8 +28,8 @@ from asr import SAMPLE_RATE
 from benchmarks import live_peer
 from benchmarks.contestants import peer_command
 from benchmarks.server_load import samples_of
+from serving.evaluation.wer import count_errors, error_rate
 from serving.manifest import read_manifest
-from serving.scoring import count_errors, error_rate
 
 CHUNK_SECONDS = 0.05
 COMPARED_SECONDS = 15

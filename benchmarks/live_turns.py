@@ -18,8 +18,8 @@ import asr
 from asr import SAMPLE_RATE
 from benchmarks.live import paced
 from benchmarks.server_load import samples_of
+from serving.evaluation.wer import count_errors
 from serving.manifest import read_manifest
-from serving.scoring import count_errors
 
 AGENT = asr.LiveSettings(silence_seconds=0.5, ignore_background=True)
 STREAMS = 4

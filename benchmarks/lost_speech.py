@@ -26,8 +26,8 @@ from asr.loading import disk_cache
 from benchmarks import conditions
 from benchmarks.conditions import Utterance
 from benchmarks.contestants import faster_whisper
+from serving.evaluation.wer import scored_units
 from serving.manifest import Row
-from serving.scoring import scored_units
 
 LOST_RUN_WORDS = 3
 LEAD_IN_SECONDS = (7, 14)

@@ -18,8 +18,8 @@ from pathlib import Path
 from asr.core.settings import usable_cores
 from asr.loading.registry import published_models
 from benchmarks.contestants import faster_whisper_results
+from serving.evaluation.wer import count_errors, scored_units
 from serving.manifest import Row, read_manifest
-from serving.scoring import count_errors, scored_units
 
 ENGLISH_SETS = ("short", "long", "accents", "timed")
 OTHER_SETS = ("multilingual", "korean", "hindi")

@@ -26,8 +26,8 @@ from asr.model_store import published_models
 from asr.pipeline.cutter import CutRules, cut_windows
 from benchmarks.parakeet_peers import Recogniser, Transformers, onnx_asr_recogniser
 from benchmarks.server_load import samples_of
+from serving.evaluation.wer import count_errors, error_rate
 from serving.manifest import read_manifest
-from serving.scoring import count_errors, error_rate
 
 WINDOW_SECONDS = 30
 

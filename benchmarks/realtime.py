@@ -18,8 +18,8 @@ from websockets.asyncio.client import ClientConnection, connect
 
 from asr.audio import SAMPLE_RATE
 from benchmarks.server_load import encoded, samples_of, timed_post
+from serving.evaluation.wer import count_errors, error_rate
 from serving.manifest import read_manifest
-from serving.scoring import count_errors, error_rate
 from tests.servers import Server
 
 RATE = 24_000

@@ -14,7 +14,7 @@ from cyclopts import App
 
 from asr import Transcriber
 from serving.cli.search import DEFAULT_EMBEDDER, DEFAULT_RERANKER
-from serving.search.finding import Hit, search
+from serving.search.hits import Hit, best_passages
 
 QUESTIONS = Path(__file__).with_name("search_questions.jsonl")
 TOP = 3
@@ -28,7 +28,7 @@ def main(transcripts: Path, questions: Path = QUESTIONS) -> None:
     ranks = []
     with Transcriber({"embedder": DEFAULT_EMBEDDER, "reranker": DEFAULT_RERANKER}) as transcriber:
         for each in asked:
-            hits = search(each["question"], transcripts, *transcriber.text_models.values(), top=TOP)
+            hits = best_passages(each["question"], transcripts, *transcriber.text_models.values(), top=TOP)
             ranks.append(next((rank for rank, hit in enumerate(hits, start=1) if _answers(hit, each)), None))
             print(f"{ranks[-1] or 'missed':>6}  {each['question']}")
     print(f"{len(ranks) - ranks.count(None)} of {len(ranks)} in the top {TOP}, {ranks.count(1)} first")

@@ -23,7 +23,7 @@ import numpy as np
 import asr
 from asr.audio import SAMPLE_RATE
 from benchmarks.conditions import Utterance, read_set
-from serving.scoring import scored_units
+from serving.evaluation.wer import scored_units
 
 LANGUAGES = {"ko": "korean", "hi": "hindi", "zh": "multilingual", "de": "multilingual"}  # and their sets
 PAUSES_SECONDS = (0.6, 0.0, 0.3)

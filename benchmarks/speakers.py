@@ -23,8 +23,8 @@ from asr.diarization.diarizer import Diarizer
 from asr.loading.speaker_files import find_speaker_models
 from benchmarks import conversations
 from benchmarks.conversations import Conversation, Readers
-from serving import der
 from serving.cli.trial import run_trial
+from serving.evaluation import der
 from serving.manifest import Row, read_manifest
 
 CONVERSATIONS = 9

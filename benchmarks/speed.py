@@ -19,8 +19,8 @@ from asr.audio import Recording
 from asr.core.settings import usable_cores
 from asr.utils import PeakMemory
 from benchmarks.contestants import Contestant, beside_a_busy_process, faster_whisper, sayso
+from serving.evaluation.wer import Errors, count_errors, error_rate
 from serving.manifest import Row, read_manifest
-from serving.scoring import Errors, count_errors, error_rate
 
 WARM_UP = Row(0, Path(__file__).parents[1] / "samples" / "hello.flac", {"language": "en"})
 # What holds Sayso's kernels, torch, CTranslate2 and the last two's matrix libraries to AVX2.

@@ -29,8 +29,8 @@ from cyclopts import App
 
 from asr.core.settings import usable_cores
 from benchmarks.contestants import peer_command
+from serving.evaluation.wer import scored_units
 from serving.manifest import Row, read_manifest
-from serving.scoring import scored_units
 
 COMMON_WORDS = 10_000
 # Where unspoken words are drawn from, by rank.

@@ -21,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         from serving.cli.app import run
         from serving.cli.shared import report
-        from serving.cli.windows import write_utf8
+        from serving.cli.windows_shell import write_utf8
 
     write_utf8()
     log_to_stderr()

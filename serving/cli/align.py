@@ -7,9 +7,10 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import asr
-from serving.cli.outputs import STANDARD_INPUT, Destination, OutputDir, Overwrite, output_stems
+from serving.cli.destination import Destination, OutputDir, Overwrite
 from serving.cli.shared import SettingFlags, StyleFlags, open_transcriber, report
-from serving.provenance import ProtectedFileError
+from serving.outputs.names import STANDARD_INPUT, output_stems
+from serving.outputs.provenance import ProtectedFileError
 
 DEFAULT_FORMAT = "json"  # on standard output. Plain text would show no times
 

@@ -12,7 +12,7 @@ from cyclopts.config import Env
 
 from asr import OptionError
 from asr.utils import split_at_commas
-from serving.cli import transcribe, unknown_flags, whisper_flags
+from serving.cli import spellings, transcribe
 
 _SYNONYMS = {"--known-speaker": "--known-speakers"}  # given once for each person
 _LISTS_OF_TEXTS = ("--hotwords", "--channel-names")
@@ -43,16 +43,8 @@ app = App(
     result_action="return_value",
 )
 app.default(transcribe.transcribe)
-for _name in (
-    "align",
-    "batch",
-    "doctor",
-    "listen",
-    "models",
-    "profile",
-    "render",
-    "search",
-):  # each is imported when it is run
+# Each is imported when it is run.
+for _name in ("align", "batch", "doctor", "listen", "models", "profile", "render", "search"):
     app.command(f"serving.cli.{_name}:{_name}", name=_name)
 app.command("serving.cli.evaluate:evaluate", name="eval")
 app.command("serving.cli.serve:serve", name="serve", config=[*app.config, _read_serve_config])
@@ -67,7 +59,7 @@ def run(arguments: Sequence[str]) -> int:
         app.help_print([])
         return 0
     if arguments[0] not in app:
-        arguments = whisper_flags.translate(arguments)
+        arguments = spellings.from_whisper(arguments)
     for name in [name for name, value in os.environ.items() if _SERVICE_LINK.match(f"{name}={value}")]:
         del os.environ[name]
     try:
@@ -78,7 +70,7 @@ def run(arguments: Sequence[str]) -> int:
         flag = (error.token.keyword or error.token.value).partition("=")[0]
         known = (name for argument in error.argument_collection if argument.parse for name in argument.names)
         command_name = " ".join(["transcribe", *(error.command_chain or ())])
-        raise OptionError(unknown_flags.explain(flag, known, command_name)) from None
+        raise OptionError(spellings.explain_unknown(flag, known, command_name)) from None
     return command(*bound.args, **bound.kwargs) or 0
 
 

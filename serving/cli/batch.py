@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 import asr
-from serving.cli.outputs import Overwrite, parse_formats
+from serving.cli.destination import Overwrite, parse_formats
 from serving.cli.shared import (
     HotwordsFile,
     OptionFlags,

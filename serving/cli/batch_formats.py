@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import asr
-from serving.cli.naming import player_stems
-from serving.cli.outputs import Destination
+from serving.cli.destination import Destination
 from serving.cli.shared import report
 from serving.jobs.batch.storage import is_url
+from serving.outputs.names import player_stems
 
 if TYPE_CHECKING:
     from serving.jobs.batch.output import OutputFolder

@@ -10,7 +10,7 @@ from importlib import metadata
 from pathlib import Path
 
 from asr import SaysoError, Settings
-from serving.cli.outputs import print_text
+from serving.cli.destination import print_text
 from serving.urls import without_secrets
 
 LINE_CHARACTERS = 100

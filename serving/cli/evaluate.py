@@ -8,12 +8,12 @@ from pathlib import Path
 
 import asr
 from asr.utils import check_range
-from serving.cli.differences import describe_mistakes
-from serving.cli.outputs import Overwrite, print_text
+from serving.cli.destination import Overwrite, print_text
 from serving.cli.shared import HotwordsFile, OptionFlags, SettingFlags, report, with_hotwords_file
+from serving.evaluation.mistakes import describe_mistakes
 from serving.manifest import Row, option_values
+from serving.outputs.provenance import Provenance
 from serving.overrides import changes_to
-from serving.provenance import Provenance
 
 
 def evaluate(
@@ -47,8 +47,8 @@ def evaluate(
     from rich.console import Console
     from rich.table import Table
 
-    from serving.cli.scores import References
     from serving.cli.trial import run_trial
+    from serving.evaluation.references import References
 
     references = References(manifest)
     rows = references.rows

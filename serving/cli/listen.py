@@ -15,7 +15,7 @@ from cyclopts import Parameter
 import asr
 from asr import LiveSettings, OptionError
 from asr.utils import take_standard_input
-from serving.cli.outputs import STANDARD_INPUT, Destination
+from serving.cli.destination import Destination
 from serving.cli.shared import (
     HotwordsFile,
     OptionFlags,
@@ -25,6 +25,7 @@ from serving.cli.shared import (
     report,
     with_hotwords_file,
 )
+from serving.outputs.names import STANDARD_INPUT
 
 if TYPE_CHECKING:
     from serving.cli.live_views import View

@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.text import Text
 
 from asr import LiveEvent, Notice
-from serving.cli.outputs import print_text
+from serving.cli.destination import print_text
 from serving.cli.shared import report
 
 

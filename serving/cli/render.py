@@ -9,12 +9,12 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import asr
-from serving.cli.naming import player_stems
-from serving.cli.outputs import Destination, OutputDir, OutputFormat, Overwrite, output_stems
+from serving.cli.destination import Destination, OutputDir, OutputFormat, Overwrite
 from serving.cli.shared import StyleFlags, report
-from serving.cli.windows import with_wildcards_expanded
-from serving.provenance import ProtectedFileError
-from serving.transcript_files import json_files
+from serving.cli.windows_shell import with_wildcards_expanded
+from serving.outputs.names import output_stems, player_stems
+from serving.outputs.provenance import ProtectedFileError
+from serving.outputs.transcript_files import json_files
 
 
 def render(

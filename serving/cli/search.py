@@ -14,7 +14,7 @@ from serving.cli.shared import SettingFlags, open_transcriber, report
 
 if TYPE_CHECKING:
     from asr import TextModel, Transcriber
-    from serving.search.finding import Hit
+    from serving.search.hits import Hit
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -62,20 +62,21 @@ def search(
     rebuild
         Discard the index, and read every transcript again.
     """
-    from serving.search import finding, index, mentions, updating
+    from serving.search import index, indexer, mentions
+    from serving.search.hits import best_passages, every_mention
 
     check_range("top", top, 1, MAX_TOP)
     if not 1 <= len(query.strip()) <= MAX_QUERY_CHARACTERS:
         raise OptionError(f"the query must have from 1 to {MAX_QUERY_CHARACTERS:,} characters", "query")
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder")
-    if not updating.list_files(folder):
+    if not indexer.list_files(folder):
         raise InputError(f"{folder} has no JSON transcripts: write some with --output-format json --output-dir")
 
     if every:
         if not mentions.terms_of(query):
             raise OptionError("with --every, the query must have a letter or a digit", "query")
-        hits = finding.every_mention(query, folder)
+        hits = every_mention(query, folder)
         _print(hits, as_json)
         return report(f"Mentions: {len(hits):,}. Transcripts with any: {len({hit.file for hit in hits}):,}")
 
@@ -85,7 +86,7 @@ def search(
         models = _able(transcriber, embedder, "embed", "embedder"), _able(transcriber, reranker, "score", "reranker")
         if rebuild:
             (folder / index.FILE_NAME).unlink(missing_ok=True)
-        hits = finding.search(query.strip(), folder, *models, top, min_score)
+        hits = best_passages(query.strip(), folder, *models, top, min_score)
     _print(hits, as_json)
     if not any(hit.is_match for hit in hits):
         best = f"the best passage scores {hits[0].score:.1f}, below --min-score={min_score:g}"

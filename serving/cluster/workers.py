@@ -74,7 +74,7 @@ class RayWorkers:
             enable_true_multi_threading=True,
         )
         answers = ray.data.from_items(groups, override_num_blocks=len(groups)).map(
-            Engine,  # type: ignore[arg-type]
+            RayEngine,  # type: ignore[arg-type]
             fn_constructor_args=(self.model.name, self._settings, options),
             compute=pool,
             **self._needs,
@@ -85,7 +85,7 @@ class RayWorkers:
                     record(task, outcome)
 
 
-class Engine:
+class RayEngine:
     """Lives on a worker for the whole job."""
 
     def __init__(self, model: str, settings: asr.Settings, options: asr.Options) -> None:

@@ -12,7 +12,7 @@ from serving.http.access import AccessGuard
 from serving.http.batches import routes as job_routes
 from serving.http.errors import as_api_error
 from serving.http.pooling import routes as text_routes
-from serving.http.realtime import route as realtime_route
+from serving.http.realtime import session as realtime
 from serving.http.request_log import RequestLog
 from serving.http.service import Service
 
@@ -30,7 +30,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     app.state.jobs = None  # set once the models are warm, if there is a data folder
     app.include_router(audio_routes.router)
-    app.include_router(realtime_route.router)
+    app.include_router(realtime.router)
     app.include_router(render_routes.router)
     app.include_router(text_routes.router)
     app.include_router(job_routes.router)

@@ -10,11 +10,10 @@ from fastapi import APIRouter, Depends, Request, Response
 
 from asr import Transcript
 from serving.http import openapi, recordings, replies
-from serving.http.alignment_request import parse_alignment
 from serving.http.service import Service, TheService
 from serving.http.slow_replies import SlowReply
 from serving.http.streaming import EventStream, OnSegment
-from serving.http.transcription_request import TranscriptionRequest, parse_request
+from serving.http.transcription_request import TranscriptionRequest, parse_alignment, parse_request
 from serving.http.uploads import spool
 
 router = APIRouter(prefix="/v1/audio", tags=["Audio"])

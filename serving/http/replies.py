@@ -1,4 +1,4 @@
-"""A transcript in the format that was ordered."""
+"""A transcript in the format that was asked for."""
 
 import json
 import math

@@ -41,7 +41,7 @@ async def start(service: Service, listener: socket.socket) -> asyncio.Server:
 
 async def _serve(service: Service, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     use_threads_of("live")
-    connection = Connection(service, reader, writer)
+    connection = WyomingConnection(service, reader, writer)
     try:
         await connection.run()
     except (ConnectionError, asyncio.IncompleteReadError, TimeoutError):
@@ -72,7 +72,7 @@ class _BoundedReader:
         return await self._reader.readexactly(count)
 
 
-class Connection:
+class WyomingConnection:
     def __init__(self, service: Service, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._service, self._reader, self._writer = service, reader, writer
         self._asked = Transcribe()

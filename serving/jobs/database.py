@@ -7,16 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from asr import SaysoError
+from serving.outputs.privacy import make_private
 
 
 class StorageError(SaysoError):
     """A folder of job state that cannot be used: it is full, damaged, in use, or from a later release."""
-
-
-def make_private(path: Path) -> None:
-    """Take away other accounts' access to a file or folder, if it exists."""
-    if path.exists() and path.stat().st_mode & 0o077:
-        path.chmod(path.stat().st_mode & 0o700)
 
 
 class Database:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from serving.jobs.database import make_private
+from serving.outputs.privacy import make_private
 from serving.search.passages import Passage
 
 FILE_NAME = ".sayso-search.sqlite"

@@ -19,14 +19,14 @@ from asr.core.children import child_environment, how_it_ended
 from asr.core.waiting import result_of
 from asr.engine.memory import SLAB_BYTES, Arena
 from asr.kernels.reference import Kernels
-from serving.cli import windows
+from serving.cli import windows_shell
 from serving.http.batches.state import ordered_id
 from serving.jobs.batch import inputs
 
 
 @pytest.fixture
 def on_windows(monkeypatch):
-    for module in (files, inputs, windows):
+    for module in (files, inputs, windows_shell):
         monkeypatch.setattr(module, "WINDOWS", True)
 
 
@@ -101,14 +101,14 @@ def test_elsewhere_transcripts_keep_their_names(monkeypatch):
 def test_wildcards_are_expanded(on_windows, tmp_path):
     for name in ("b [1].m4a", "a [1].m4a", "a 1.m4a", "c.txt"):
         (tmp_path / name).touch()
-    expanded = windows.with_wildcards_expanded(tmp_path / name for name in ("* [1].m4a", "?.txt", "*.wav", "-"))
+    expanded = windows_shell.with_wildcards_expanded(tmp_path / name for name in ("* [1].m4a", "?.txt", "*.wav", "-"))
     assert [path.name for path in expanded] == ["a [1].m4a", "b [1].m4a", "c.txt", "*.wav", "-"]
 
 
 def test_a_pipe_gets_utf8_whatever_the_code_page(on_windows, monkeypatch):
     for name in ("stdout", "stderr"):
         monkeypatch.setattr(sys, name, io.TextIOWrapper(io.BytesIO(), "cp1252"))
-    windows.write_utf8()
+    windows_shell.write_utf8()
     for stream in (sys.stdout, sys.stderr):
         print("会议 é", end="", file=stream, flush=True)
         assert stream.buffer.getvalue() == "会议 é".encode()

@@ -4,7 +4,7 @@ from pyannote.core import Annotation, Segment, Timeline
 from pyannote.metrics.diarization import DiarizationErrorRate
 
 from asr import InputError, Turn
-from serving import der
+from serving.evaluation import der
 from serving.manifest import option_values, read_manifest
 
 RTTM = "SPEAKER talk 1 0.50 2.00 <NA> <NA> Zoë <NA> <NA>\nSPEAKER talk 1 2.0 1 <NA> <NA> Bo <NA> <NA>\n"

@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from serving.cli.differences import describe_mistakes
-from serving.scoring import Comparison, Errors, count_errors, error_rate, interval, paired_interval
+from serving.evaluation.mistakes import describe_mistakes
+from serving.evaluation.wer import Comparison, Errors, count_errors, error_rate, interval, paired_interval
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import httpx2
 import tenacity
 
 from asr.utils import remove_file
-from serving.http.batches.files import Files
+from serving.http.batches.file_store import FileStore
 from serving.http.errors import ApiError
 from serving.http.settings import ServerSettings
 from serving.http.uploads import Upload
@@ -25,7 +25,7 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 @asynccontextmanager
-async def audio_of(body: dict[str, Any], files: Files, settings: ServerSettings) -> AsyncIterator[Upload]:
+async def audio_of(body: dict[str, Any], files: FileStore, settings: ServerSettings) -> AsyncIterator[Upload]:
     given = [name for name in AUDIO_FIELDS if body.get(name) is not None]
     if len(given) != 1 or not isinstance(source := body[given[0]], str):
         raise ApiError(400, "the body must name its audio by either file_id or file_url", param="file_id")

@@ -12,13 +12,13 @@ from typing import Any
 from asr.utils import use_threads_of
 from serving.http import recordings, replies
 from serving.http.batches import lines, media, state
-from serving.http.batches.batches import Batches, WaitingLine
-from serving.http.batches.files import Files
+from serving.http.batches.batch_store import BatchStore, WaitingLine
+from serving.http.batches.file_store import FileStore
 from serving.http.batches.schemas import Batch
 from serving.http.errors import ApiError, as_api_error, log
 from serving.http.pooling import replies as text_replies
-from serving.http.pooling.context import prepare
 from serving.http.pooling.fields import EmbeddingFields
+from serving.http.pooling.prepared import prepare
 from serving.http.service import Service
 from serving.http.transcription_request import parse_request
 from serving.jobs.database import Database, StorageError
@@ -48,8 +48,8 @@ async def run_jobs(service: Service) -> AsyncIterator["Jobs | None"]:
 
 class Jobs:
     def __init__(self, database: Database, service: Service) -> None:
-        self.files = Files(database)
-        self.batches = Batches(database, self.files)
+        self.files = FileStore(database)
+        self.batches = BatchStore(database, self.files)
         self._service = service
         self._working: dict[str, asyncio.Task[None]] = {}  # by batch
         self._suspect = asyncio.Lock()  # lines that ran during a crash go one at a time, to show which is at fault
@@ -134,12 +134,12 @@ class Jobs:
         return await self._transcribe(body, endpoint.endswith("/translations"), checkpoint)
 
     async def _embed(self, body: dict[str, Any]) -> Any:
-        context = await asyncio.to_thread(
+        prepared = await asyncio.to_thread(
             prepare, EmbeddingFields, json.dumps(body).encode(), self._service.transcriber
         )
-        context.reading.is_job = True
-        context.outputs = await context.reading
-        response = await asyncio.to_thread(text_replies.embeddings, context)
+        prepared.call.is_job = True
+        prepared.outputs = await prepared.call
+        response = await asyncio.to_thread(text_replies.embeddings, prepared)
         if response.media_type == text_replies.BYTES:
             raise ApiError(400, "a batch's line cannot hold bytes", param="encoding_format", code="unsupported_value")
         return json.loads(bytes(response.body))

@@ -1,4 +1,4 @@
-"""The fields of each route's request, and how they become the one kind of order that a text model takes."""
+"""The fields of each route's request, and how they become the one kind of request that a text model takes."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from asr import OptionError, TextOptions
 from serving.http.errors import ApiError
 from serving.http.pooling.encodings import CohereType, Dtype, Endianness
 
-Task = Literal["embed", "token_embed", "classify", "token_classify", "score"]
+TextTask = Literal["embed", "token_embed", "classify", "token_classify", "score"]
 
 
 def _described(what: str) -> WrapValidator:
@@ -37,8 +37,8 @@ Input = Annotated[
 ]
 
 
-class TranscriptionRequest(NamedTuple):
-    task: Task | None  # None is the model's main one
+class TextRequest(NamedTuple):
+    task: TextTask | None  # None is the model's main one
     texts: str | Sequence[Any]
     options: TextOptions
     queries: str | Sequence[str] = ()
@@ -65,7 +65,7 @@ class Fields(BaseModel):
         return fields
 
     @abstractmethod
-    def order(self) -> TranscriptionRequest: ...
+    def text_request(self) -> TextRequest: ...
 
     def field_names(self) -> dict[str, str]:
         """Return what this request calls the options and arguments that an error may name, where that differs."""
@@ -100,8 +100,8 @@ class _VllmFields(Fields):
 class ClassifyFields(_VllmFields):
     input: Input
 
-    def order(self) -> TranscriptionRequest:
-        return TranscriptionRequest("classify", self.input, self._options())
+    def text_request(self) -> TextRequest:
+        return TextRequest("classify", self.input, self._options())
 
 
 class EmbeddingFields(_VllmFields):
@@ -111,10 +111,10 @@ class EmbeddingFields(_VllmFields):
     embed_dtype: Dtype = Field("float32", description="For any encoding_format but float.")
     endianness: Endianness = Field("native", description="For any encoding_format but float.")
 
-    def order(self) -> TranscriptionRequest:
+    def text_request(self) -> TextRequest:
         if self.encoding_format == "float" and self.embed_dtype != "float32":
             raise OptionError("embed_dtype needs the encoding_format base64, bytes or bytes_only", "embed_dtype")
-        return TranscriptionRequest("embed", self.input, self._options(dimensions=self.dimensions))
+        return TextRequest("embed", self.input, self._options(dimensions=self.dimensions))
 
 
 class PoolingFields(EmbeddingFields):
@@ -122,8 +122,8 @@ class PoolingFields(EmbeddingFields):
         None, description="The default is the first of these that the model has."
     )
 
-    def order(self) -> TranscriptionRequest:
-        return super().order()._replace(task=self.task)
+    def text_request(self) -> TextRequest:
+        return super().text_request()._replace(task=self.task)
 
 
 class _PairFields(_VllmFields):
@@ -131,13 +131,13 @@ class _PairFields(_VllmFields):
     max_tokens_per_query: int = Field(0, ge=0, description="Cut each query to this length first. 0 is off.")
     max_tokens_per_doc: int = Field(0, ge=0, description="Cut each document to this length first. 0 is off.")
 
-    def _order(self, queries: str | Sequence[str], documents: str | Sequence[str]) -> TranscriptionRequest:
+    def _score_request(self, queries: str | Sequence[str], documents: str | Sequence[str]) -> TextRequest:
         options = self._options(
             instruction=self.instruction or None,
             max_query_tokens=self.max_tokens_per_query or None,
             max_document_tokens=self.max_tokens_per_doc or None,
         )
-        return TranscriptionRequest("score", documents, options, queries)
+        return TextRequest("score", documents, options, queries)
 
 
 class ScoreFields(_PairFields):
@@ -153,11 +153,11 @@ class ScoreFields(_PairFields):
     data_1: Texts | None = None
     data_2: Texts | None = None
 
-    def order(self) -> TranscriptionRequest:
+    def text_request(self) -> TextRequest:
         if not (names := self._sides()):
             pairs = "; ".join(" and ".join(pair) for pair in self.sides)
             raise OptionError(f"give exactly one of these pairs of fields: {pairs}", "queries")
-        return self._order(getattr(self, names["queries"]), getattr(self, names["documents"]))
+        return self._score_request(getattr(self, names["queries"]), getattr(self, names["documents"]))
 
     def field_names(self) -> dict[str, str]:
         return super().field_names() | self._sides()
@@ -182,8 +182,8 @@ class RerankFields(_PairFields):
     def texts(self) -> list[str]:
         return [each if isinstance(each, str) else each["text"] for each in self.documents]
 
-    def order(self) -> TranscriptionRequest:
-        return self._order(self.query, self.texts)
+    def text_request(self) -> TextRequest:
+        return self._score_request(self.query, self.texts)
 
     def field_names(self) -> dict[str, str]:
         return super().field_names() | {"queries": "query"}
@@ -209,7 +209,7 @@ class CohereFields(Fields):
         except (KeyError, TypeError):
             raise OptionError("each of inputs must have content that is a list of text parts", "inputs") from None
 
-    def order(self) -> TranscriptionRequest:
+    def text_request(self) -> TextRequest:
         sides: dict[str, Literal["end", "start"]] = {"END": "end", "START": "start"}
         kinds = {"search_query": "query", "search_document": "document"}
         options = TextOptions(
@@ -218,7 +218,7 @@ class CohereFields(Fields):
             dimensions=self.output_dimension,
             input_type=kinds.get(self.input_type or "", self.input_type),
         )
-        return TranscriptionRequest("embed", self.given_texts, options)
+        return TextRequest("embed", self.given_texts, options)
 
     def field_names(self) -> dict[str, str]:
         return {"input": "inputs" if self.inputs else "texts", "dimensions": "output_dimension"}

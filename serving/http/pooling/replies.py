@@ -10,7 +10,6 @@ from fastapi import Response
 from pydantic_core import to_json
 
 from serving.http.pooling import schemas
-from serving.http.pooling.context import Context
 from serving.http.pooling.encodings import for_cohere, to_base64, to_bytes
 from serving.http.pooling.fields import (
     ClassifyFields,
@@ -20,37 +19,39 @@ from serving.http.pooling.fields import (
     RerankFields,
     ScoreFields,
 )
+from serving.http.pooling.prepared import PreparedRequest
 
 BYTES = "application/octet-stream"
 
 
-def embeddings(context: Context[EmbeddingFields]) -> Response:
-    return _arrays(context, lambda index, values: schemas.Embedding(index=index, object="embedding", embedding=values))
+def embeddings(prepared: PreparedRequest[EmbeddingFields]) -> Response:
+    return _arrays(prepared, lambda index, values: schemas.Embedding(index=index, object="embedding", embedding=values))
 
 
-def pooled(context: Context[PoolingFields]) -> Response:
-    return _arrays(context, lambda index, values: schemas.Pooled(index=index, object="pooling", data=values))
+def pooled(prepared: PreparedRequest[PoolingFields]) -> Response:
+    return _arrays(prepared, lambda index, values: schemas.Pooled(index=index, object="pooling", data=values))
 
 
-def classes(context: Context[ClassifyFields]) -> Response:
-    labels = context.model.labels
+def classes(prepared: PreparedRequest[ClassifyFields]) -> Response:
+    labels = prepared.model.labels
     items = [
         schemas.Classified(index=index, label=labels[output.argmax()], probs=output.tolist(), num_classes=len(labels))
-        for index, output in enumerate(context.outputs)
+        for index, output in enumerate(prepared.outputs)
     ]
-    return _listing(context.receipt("classify"), items)
+    return _listing(prepared.receipt("classify"), items)
 
 
-def scores(context: Context[ScoreFields]) -> Response:
+def scores(prepared: PreparedRequest[ScoreFields]) -> Response:
     items = [
-        schemas.Scored(index=index, object="score", score=output.item()) for index, output in enumerate(context.outputs)
+        schemas.Scored(index=index, object="score", score=output.item())
+        for index, output in enumerate(prepared.outputs)
     ]
-    return _listing(context.receipt("score"), items)
+    return _listing(prepared.receipt("score"), items)
 
 
-def ranking(context: Context[RerankFields]) -> Response:
-    fields, receipt = context.fields, context.receipt("rerank")
-    results = [schemas.Ranked(index=index, relevance_score=each.item()) for index, each in enumerate(context.outputs)]
+def ranking(prepared: PreparedRequest[RerankFields]) -> Response:
+    fields, receipt = prepared.fields, prepared.receipt("rerank")
+    results = [schemas.Ranked(index=index, relevance_score=each.item()) for index, each in enumerate(prepared.outputs)]
     if fields.return_documents:
         for result, text in zip(results, fields.texts, strict=True):
             result["document"] = {"text": text}
@@ -58,26 +59,28 @@ def ranking(context: Context[RerankFields]) -> Response:
     return _as_json(schemas.Ranking(id=receipt["id"], model=receipt["model"], usage=receipt["usage"], results=best))
 
 
-def cohere_embeddings(context: Context[CohereFields]) -> Response:
-    kinds = dict.fromkeys(context.fields.embedding_types)
-    billed = {"input_tokens": context.reading.tokens, "image_tokens": 0}
+def cohere_embeddings(prepared: PreparedRequest[CohereFields]) -> Response:
+    kinds = dict.fromkeys(prepared.fields.embedding_types)
+    billed = {"input_tokens": prepared.call.tokens, "image_tokens": 0}
     reply = schemas.CohereEmbeddings(
-        id=context.receipt("embd")["id"],
+        id=prepared.receipt("embd")["id"],
         response_type="embeddings_by_type",
-        embeddings={kind: [for_cohere(output, kind) for output in context.outputs] for kind in kinds},
-        texts=context.fields.given_texts,
+        embeddings={kind: [for_cohere(output, kind) for output in prepared.outputs] for kind in kinds},
+        texts=prepared.fields.given_texts,
         meta={"api_version": {"version": "2"}, "billed_units": billed},
     )
     return _as_json(reply)
 
 
-def _arrays(context: Context[EmbeddingFields] | Context[PoolingFields], item: Callable[[int, Any], object]) -> Response:
-    fields, receipt = context.fields, context.receipt("embd")
+def _arrays(
+    prepared: PreparedRequest[EmbeddingFields] | PreparedRequest[PoolingFields], item: Callable[[int, Any], object]
+) -> Response:
+    fields, receipt = prepared.fields, prepared.receipt("embd")
     if fields.encoding_format in ("bytes", "bytes_only"):
-        return _as_bytes(fields, context.outputs, receipt)
+        return _as_bytes(fields, prepared.outputs, receipt)
     encoded = (
         each.tolist() if fields.encoding_format == "float" else to_base64(each, fields.embed_dtype, fields.endianness)
-        for each in context.outputs
+        for each in prepared.outputs
     )
     return _listing(receipt, [item(index, values) for index, values in enumerate(encoded)])
 

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Request, Response
 from serving.http import openapi
 from serving.http.hangups import first_to_end, hang_up
 from serving.http.pooling import fields, replies, schemas
-from serving.http.pooling.context import Context, F, prepare
+from serving.http.pooling.prepared import F, PreparedRequest, prepare
 from serving.http.service import TheService
 from serving.http.uploads import body_chunks
 
@@ -22,16 +22,18 @@ _preparing = ThreadPoolExecutor(2, "sayso-text")
 router = APIRouter(tags=["Text"])
 
 
-def _add(paths: list[str], summary: str, kind: type[F], respond: Callable[[Context[F]], Response], shape: Any) -> None:
+def _add(
+    paths: list[str], summary: str, kind: type[F], respond: Callable[[PreparedRequest[F]], Response], shape: Any
+) -> None:
     async def answer(request: Request, service: TheService) -> Response:
         transcriber, settings = service.transcriber, service.settings
         with service.place() as place:
             chunks = body_chunks(request, min(settings.max_upload_bytes, MAX_BODY_BYTES), settings.idle_seconds)
             body = b"".join([chunk async for chunk in chunks])
-            context = await asyncio.get_running_loop().run_in_executor(_preparing, prepare, kind, body, transcriber)
+            prepared = await asyncio.get_running_loop().run_in_executor(_preparing, prepare, kind, body, transcriber)
             place.is_active = lambda: True
-            await first_to_end(_run(context), hang_up(request.receive))
-            return await asyncio.to_thread(respond, context)
+            await first_to_end(_run(prepared), hang_up(request.receive))
+            return await asyncio.to_thread(respond, prepared)
 
     # FastAPI cannot work these out, since the body is read here, under a limit.
     sent = {"requestBody": {"required": True, "content": {"application/json": {"schema": kind.model_json_schema()}}}}
@@ -43,8 +45,8 @@ def _add(paths: list[str], summary: str, kind: type[F], respond: Callable[[Conte
         router.post(path, name=name, summary=summary, responses=responses, openapi_extra=sent)(answer)
 
 
-async def _run(context: Context[F]) -> None:
-    context.outputs = await context.reading
+async def _run(prepared: PreparedRequest[F]) -> None:
+    prepared.outputs = await prepared.call
 
 
 _add(["/v1/embeddings"], "Embed texts", fields.EmbeddingFields, replies.embeddings, schemas.Listing[schemas.Embedding])

@@ -71,7 +71,7 @@ class SessionChange(BaseModel):
 
 
 @dataclass(frozen=True)
-class Config:
+class SessionConfig:
     model: str
     options: Options = NO_DEFAULTS
     defaults: Options = NO_DEFAULTS  # the server's

@@ -4,26 +4,51 @@ import asyncio
 import json
 import time
 from base64 import b64decode
+from contextlib import suppress
 from typing import Any
 
+from fastapi import APIRouter
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
+from asr.utils import use_threads_of
 from serving.http import replies
+from serving.http.defaults import for_live_audio
 from serving.http.errors import ApiError, as_api_error
 from serving.http.hangups import first_to_end
 from serving.http.realtime import g711
-from serving.http.realtime.config import Config, SessionChange
+from serving.http.realtime.config import SessionChange, SessionConfig
 from serving.http.realtime.events import EventTranslator
 from serving.http.request_log import new_id
-from serving.http.service import Service
+from serving.http.request_queue import overloaded
+from serving.http.service import Service, TheService
 
 POLL_SECONDS = 0.25
 DRAIN_GRACE_SECONDS = 1.0  # for audio that was on its way at SIGTERM
 SERVICE_RESTART = 1012  # the close code on which clients reconnect
+router = APIRouter()
 
 
-class Session:
-    def __init__(self, socket: WebSocket, service: Service, config: Config) -> None:
+@router.websocket("/v1/realtime")
+async def realtime(socket: WebSocket, service: TheService, model: str = "", tentative: bool = False) -> None:
+    use_threads_of("live")
+    try:
+        config = SessionConfig.for_model(model, service.transcriber.models, tentative, for_live_audio(service.defaults))
+        if service.queue.sockets >= service.settings.max_sockets:
+            raise overloaded(f"the server has its limit of {service.settings.max_sockets} realtime connections")
+    except ApiError as refusal:
+        return await socket.send_denial_response(refusal.response())
+    service.queue.sockets += 1
+    try:
+        # A browser that offers protocols hangs up unless one of them is chosen.
+        await socket.accept("realtime" if "realtime" in socket.scope["subprotocols"] else None)
+        with suppress(WebSocketDisconnect):
+            await RealtimeSession(socket, service, config).run()
+    finally:
+        service.queue.sockets -= 1
+
+
+class RealtimeSession:
+    def __init__(self, socket: WebSocket, service: Service, config: SessionConfig) -> None:
         self._socket, self._service, self._config = socket, service, config
         self._id = new_id("sess")
         settings = config.live_settings(service.settings)

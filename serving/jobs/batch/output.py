@@ -18,13 +18,13 @@ import xxhash
 
 import asr
 from asr.utils import remove_file
-from serving.jobs.batch import results, table
+from serving.jobs.batch import results
 from serving.jobs.batch.inputs import list_entries
 from serving.jobs.batch.state import BatchState
 from serving.jobs.batch.work import Failure, Outcome, Task
-from serving.privacy import make_as_private_as, write_as_private_as
-from serving.provenance import ProtectedFileError, Provenance
-from serving.transcript_files import RESULTS_NAME, finished_rows
+from serving.outputs.privacy import make_as_private_as, write_as_private_as
+from serving.outputs.provenance import ProtectedFileError, Provenance
+from serving.outputs.transcript_files import RESULTS_NAME, finished_rows
 from serving.urls import without_secrets
 
 log = logging.getLogger("sayso")
@@ -123,7 +123,7 @@ class OutputFolder:
         with self.state.database.explaining_errors():
             self.check_table()
             self._provenance.begin_growing(TABLE_NAME)
-            self._write_rows(TABLE_NAME, table.as_csv(self.state.lines))
+            self._write_rows(TABLE_NAME, results.as_csv(self.state.lines))
             self._provenance.end_growing(TABLE_NAME)
 
     def record(self, task: Task, outcome: Outcome, model: asr.ModelInfo) -> tuple[Outcome, int]:

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import asr
 from asr.utils import split_known_speaker
 from serving.jobs.batch import results, storage
-from serving.jobs.batch.engines import Engine, digest, helpers_used
+from serving.jobs.batch.engine_record import EngineRecord, digest, helpers_used
 from serving.jobs.batch.inputs import Entry
 from serving.jobs.batch.work import Task
 from serving.jobs.database import Database
+from serving.outputs.provenance import Origin
 from serving.overrides import changes_to
-from serving.provenance import Origin
 from serving.urls import without_secrets
 
 _SCHEMA = """
@@ -29,7 +29,7 @@ CREATE TABLE finished (
     result TEXT NOT NULL          -- JSON: the line of results.jsonl, less the manifest's columns
 )
 """
-# From here on, engine is JSON, as batch.engines writes it. The new columns are null until a row is met again.
+# From here on, engine is JSON, as EngineRecord writes it. The new columns are null until a row is met again.
 _VERSION_2 = """
 ALTER TABLE finished ADD COLUMN request TEXT;  -- a digest of the options alone
 ALTER TABLE finished ADD COLUMN audio TEXT;    -- JSON, as is the next: the rest of the line
@@ -102,7 +102,7 @@ class BatchState:
 
         A result outlives its audio and its row, until its transcript is deleted.
         """
-        engine = Engine(model, settings)
+        engine = EngineRecord(model, settings)
         with self.database.transaction() as sql:
             sql.create_function("is_saved", 1, is_saved)
             sql.create_function("engine_for", 1, engine.describe)

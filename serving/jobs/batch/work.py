@@ -11,8 +11,8 @@ from typing import Any, Protocol
 import asr
 from serving.jobs.batch import storage
 from serving.jobs.executor import ITEMS_AT_ONCE, run_items
+from serving.outputs.provenance import Origin
 from serving.overrides import changes_to
-from serving.provenance import Origin
 
 # Files in progress may lie downloaded on the disk, so their size has a limit too.
 BYTES_AT_ONCE = 64 * 10**6

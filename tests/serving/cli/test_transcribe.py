@@ -12,7 +12,7 @@ import pytest
 
 import asr
 from serving.cli import main
-from serving.cli.outputs import output_stems
+from serving.outputs.names import output_stems
 from tests import recordings
 from tests.pipeline.expectations import assert_text
 from tests.recordings import path, speech, text

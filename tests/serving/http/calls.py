@@ -4,7 +4,7 @@ import json
 import socket
 from contextlib import contextmanager
 
-from serving.scoring import count_errors, error_rate
+from serving.evaluation.wer import count_errors, error_rate
 from tests import recordings
 
 TRANSCRIPTIONS = "/v1/audio/transcriptions"

@@ -9,7 +9,7 @@ import pytest
 from asr import ModelInfo, Options
 from asr.utils import MAX_HOTWORDS
 from serving.http.logs import JsonFormatter
-from serving.http.realtime.config import Config, SessionChange
+from serving.http.realtime.config import SessionChange, SessionConfig
 from serving.http.transcription_request import parse_request
 from tests import recordings
 from tests.servers import Server, wait_for
@@ -52,7 +52,7 @@ def test_a_requests_hotwords_take_the_end_of_a_full_list_of_defaults():
 
 
 def test_a_realtime_session_adds_to_the_defaults_too():
-    config = Config.for_model("tiny", MODELS, False, Options(language="zh-TW", hotwords="Ada"))
+    config = SessionConfig.for_model("tiny", MODELS, False, Options(language="zh-TW", hotwords="Ada"))
     for keyword in ("Bo", "Cy"):
         change = {"audio": {"input": {"transcription": {"language": "zh", "keywords": [keyword]}}}}
         config, _ = config.changed(SessionChange.model_validate(change), MODELS)

@@ -5,7 +5,7 @@ import csv
 import pytest
 
 from serving.cli import main
-from serving.cli.naming import player_stems
+from serving.outputs.names import player_stems
 from tests import recordings
 from tests.serving.jobs.batches import copy_samples, results, write_manifest, written_at
 from tests.systems import ODD_NAME

@@ -13,7 +13,7 @@ import pytest
 import asr
 from serving.cli import main
 from serving.search import index
-from serving.search.finding import search
+from serving.search.hits import best_passages
 from serving.search.passages import PASSAGE_BYTES, cut_passages
 from tests.systems import ODD_NAME, posix_only
 from tests.texts import DOCUMENTS, EMBEDDER, QUERY, RERANKER
@@ -56,7 +56,7 @@ def find(folder, models, monkeypatch):
 
     def find():
         embedded.clear()
-        return search(QUERY, folder, *models, top=9), [text for text in embedded if text != QUERY]
+        return best_passages(QUERY, folder, *models, top=9), [text for text in embedded if text != QUERY]
 
     return find
 

@@ -1,11 +1,29 @@
-"""Naming the files of a recording as players expect: cam.srt for cam.MTS."""
+"""The stems of output files. No two are the same, and where it can be, cam.MTS gives cam.srt, as players expect."""
 
 import os
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 from serving.manifest import MEDIA_SUFFIXES
+
+STANDARD_INPUT = Path("-")
+
+
+def output_stems(inputs: Sequence[Path]) -> list[str]:
+    """Return each input's stem. Where stems collide, the whole file name; and where those do, a number as well."""
+    stems = ["stdin" if path == STANDARD_INPUT else path.stem for path in inputs]
+    uses = Counter(stem.casefold() for stem in stems)  # some file systems ignore case
+    taken = {stem for stem, count in uses.items() if count == 1}
+    for index, (path, stem) in enumerate(zip(inputs, stems, strict=True)):
+        if uses[stem.casefold()] > 1:
+            name, number = path.name, 1
+            while name.casefold() in taken:
+                name = f"{path.name}-{(number := number + 1)}"
+            stems[index] = name
+            taken.add(name.casefold())
+    return stems
 
 
 def player_stems(recordings: Sequence[tuple[str, str]]) -> list[str]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import xxhash
 
 from asr import SaysoError
-from serving.privacy import write_as_private_as
+from serving.outputs.privacy import write_as_private_as
 
 LOG_NAME = ".sayso-outputs"
 UNKNOWN = "-"

@@ -24,7 +24,7 @@ def helpers_used(options: asr.Options, formats_time_words: bool) -> str:
     return " ".join(name for name in _HELPERS if is_used[name])
 
 
-class Engine:
+class EngineRecord:
     """This run's model and settings. `helpers` is always from `helpers_used`."""
 
     def __init__(self, model: asr.ModelInfo, settings: asr.Settings) -> None:

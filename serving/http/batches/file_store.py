@@ -10,12 +10,13 @@ from asr.utils import remove_file
 from serving.http.batches import state
 from serving.http.batches.schemas import File
 from serving.http.errors import ApiError
-from serving.jobs.database import Database, make_private
+from serving.jobs.database import Database
+from serving.outputs.privacy import make_private
 
 _UNEXPIRED = "(expires_at IS NULL OR expires_at > :now)"
 
 
-class Files:
+class FileStore:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._folder = database.path.parent / "files"

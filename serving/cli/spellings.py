@@ -1,6 +1,7 @@
-"""openai-whisper's flags and spellings, rewritten as ours."""
+"""Flags that are not ours: openai-whisper's are rewritten, and any other gets advice."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import fields
 
 from asr import OptionError, Options
@@ -20,9 +21,12 @@ _WITH_VALUE = {"--clip-timestamps", "--suppress-tokens", "--threads", "--device"
 _CAN_BE_OFF = {
     f"--{field.name.replace('_', '-')}" for field in fields(Options) if field.type == float | None and field.default
 }
+MAX_SUGGESTIONS = 3
+_ASKS_FOR_A_TRANSLATION = re.compile(r"--(translat.*|(to|target|output|dest.*)[-_]?lang.*)")
 
 
-def translate(arguments: Sequence[str]) -> list[str]:
+def from_whisper(arguments: Sequence[str]) -> list[str]:
+    """Return the arguments with openai-whisper's flags and spellings rewritten as ours."""
     result: list[str] = []
     rest = list(arguments)
     while rest and rest[0] != "--":
@@ -66,3 +70,26 @@ def _with_value(flag: str, spelling: str, value: str) -> list[str]:
             return [f"{flag}=none"] if flag in _CAN_BE_OFF else []
         case _:
             return [f"{flag}={value}"]
+
+
+def explain_unknown(flag: str, known: Iterable[str], command: str) -> str:
+    """Return the message, with the known flags that this one is a slip for, or the start of.
+
+    One that merely looks alike may do something else, and is not offered.
+    """
+    known = sorted({name for name in known if name.startswith("--")})
+    slips = [name for name in known if _with_a_letter_less(name) & _with_a_letter_less(flag)]
+    meant = slips or [name for name in known if name.startswith(flag)]
+    if 0 < len(meant) <= MAX_SUGGESTIONS:
+        advice = f"Did you mean {' or '.join(meant)}?"
+    elif _ASKS_FOR_A_TRANSLATION.fullmatch(flag) and "--task" in known:
+        advice = "To translate, give --task translate. It writes English, and no other language."
+    else:
+        advice = f"{command} --help lists the options."
+    return f"Unknown option: {flag}. {advice}"
+
+
+def _with_a_letter_less(flag: str) -> set[str]:
+    """Two spellings share one of these if a letter was added, dropped, changed or moved."""
+    letters = re.sub("[-_]", "", flag.lower())[:100]
+    return {letters[:index] + letters[index + 1 :] for index in range(len(letters) + 1)}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from asr import Options, Transcript, Turn
-from serving import der, scoring
+from serving.evaluation import der, wer
 from serving.manifest import read_manifest, spelled_as_on_disk
 
 
@@ -26,7 +26,7 @@ class References:
             if has_turns
         ]
         self.headings = ["Error rate %", "95% interval"] * self.has_texts + ["DER %"] * has_turns
-        self.method = " ".join([scoring.NORMALISER] * self.has_texts + [der.METHOD] * has_turns)
+        self.method = " ".join([wer.NORMALISER] * self.has_texts + [der.METHOD] * has_turns)
 
     def score(
         self, outcomes: Sequence[Transcript | str], options: Sequence[Options]
@@ -44,7 +44,7 @@ class References:
             detail["text"] = outcome.text
             if self.has_texts:
                 language = "en" if asked.task == "translate" else asked.language or outcome.language
-                comparison = scoring.Comparison(row.fields["text"], outcome.text, language)
+                comparison = wer.Comparison(row.fields["text"], outcome.text, language)
                 word_errors.append(comparison.errors)
                 said.update(() if "error" in detail else comparison.expected)
                 detail |= {"reference": row.fields["text"], **vars(word_errors[-1])}
@@ -56,8 +56,8 @@ class References:
         cells = []
         if self.has_texts:
             cells += [
-                f"{scoring.error_rate(word_errors):.2f}",
-                "{:.2f} to {:.2f}".format(*scoring.interval(word_errors)),
+                f"{wer.error_rate(word_errors):.2f}",
+                "{:.2f} to {:.2f}".format(*wer.interval(word_errors)),
             ]
         if self.turns:
             cells.append(f"{der.error_rate(speaker_errors):.2f}")

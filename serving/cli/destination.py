@@ -14,9 +14,8 @@ from cyclopts import Parameter
 import asr
 from asr.utils import WINDOWS, remove_abandoned_partials
 from serving.cli.shared import report
-from serving.provenance import Origin, ProtectedFileError, Provenance
-
-STANDARD_INPUT = Path("-")
+from serving.outputs.names import STANDARD_INPUT, output_stems
+from serving.outputs.provenance import Origin, ProtectedFileError, Provenance
 
 # Beside a recording, files of these kinds are often a person's own notes and reference labels.
 _OFTEN_THE_USERS = ("md", "rttm")
@@ -30,21 +29,6 @@ _OVERWRITE_HELP = (
     "Also replace files that have been edited, that Sayso did not write, or that are of another recording."
 )
 Overwrite = Annotated[bool, Parameter(negative=(), help=_OVERWRITE_HELP)]
-
-
-def output_stems(inputs: Sequence[Path]) -> list[str]:
-    """Return each input's stem. Where stems collide, the whole file name; and where those do, a number as well."""
-    stems = ["stdin" if path == STANDARD_INPUT else path.stem for path in inputs]
-    uses = Counter(stem.casefold() for stem in stems)  # some file systems ignore case
-    taken = {stem for stem, count in uses.items() if count == 1}
-    for index, (path, stem) in enumerate(zip(inputs, stems, strict=True)):
-        if uses[stem.casefold()] > 1:
-            name, number = path.name, 1
-            while name.casefold() in taken:
-                name = f"{path.name}-{(number := number + 1)}"
-            stems[index] = name
-            taken.add(name.casefold())
-    return stems
 
 
 def print_text(text: str) -> None:

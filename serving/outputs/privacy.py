@@ -30,6 +30,12 @@ def make_as_private_as(sources: Iterable[Path], path: Path) -> None:
     _restrict(path, _only_readers(sources, path))
 
 
+def make_private(path: Path) -> None:
+    """Take away other accounts' access to a file or folder, if it exists."""
+    if path.exists() and path.stat().st_mode & 0o077:
+        path.chmod(path.stat().st_mode & 0o700)
+
+
 def _only_readers(sources: Iterable[Path], path: Path) -> int | None:
     """Return the one group that can read all the sources, or OWNER_ALONE, or None if everyone can."""
     groups = set()

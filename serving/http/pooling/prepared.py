@@ -9,7 +9,7 @@ import numpy as np
 
 from asr import OptionError
 from serving.http.errors import ApiError
-from serving.http.pooling.fields import Fields, Task
+from serving.http.pooling.fields import Fields, TextTask
 from serving.http.pooling.schemas import Receipt
 from serving.http.request_log import new_id
 
@@ -18,14 +18,14 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Fields)
 
-UNPAIRED_TASKS: tuple[Task, ...] = ("embed", "classify", "token_embed", "token_classify")
+UNPAIRED_TASKS: tuple[TextTask, ...] = ("embed", "classify", "token_embed", "token_classify")
 
 
 @dataclass
-class Context(Generic[F]):
+class PreparedRequest(Generic[F]):
     fields: F
     model: "TextModel"
-    reading: "PoolingCall"
+    call: "PoolingCall"
     outputs: list[np.ndarray] = field(default_factory=list)  # for each input, once it has run
 
     def receipt(self, id_prefix: str) -> Receipt:
@@ -33,24 +33,24 @@ class Context(Generic[F]):
             "id": self.fields.request_id or new_id(id_prefix),
             "created": int(time.time()),
             "model": self.model.name,
-            "usage": {"prompt_tokens": self.reading.tokens, "total_tokens": self.reading.tokens},
+            "usage": {"prompt_tokens": self.call.tokens, "total_tokens": self.call.tokens},
         }
 
 
-def prepare(kind: type[F], body: bytes, transcriber: "Transcriber") -> Context[F]:
+def prepare(kind: type[F], body: bytes, transcriber: "Transcriber") -> PreparedRequest[F]:
     """Parse, choose the model and tokenise. Whatever is wrong with a request is found here."""
     fields = kind.model_validate_json(body)
     try:
-        order = fields.order()
-        model, task = _choose(fields.model, (order.task,) if order.task else UNPAIRED_TASKS, transcriber)
-        return Context(fields, model, model.prepare(task, order.texts, order.queries, order.options))
+        asked = fields.text_request()
+        model, task = _choose(fields.model, (asked.task,) if asked.task else UNPAIRED_TASKS, transcriber)
+        return PreparedRequest(fields, model, model.prepare(task, asked.texts, asked.queries, asked.options))
     except OptionError as error:
         if (name := fields.field_names().get(error.option or "")) is None:
             raise
         raise OptionError(re.sub(rf"^{error.option}\b", name, str(error)), name) from None
 
 
-def _choose(name: str, tasks: tuple[Task, ...], transcriber: "Transcriber") -> tuple["TextModel", Task]:
+def _choose(name: str, tasks: tuple[TextTask, ...], transcriber: "Transcriber") -> tuple["TextModel", TextTask]:
     """Choose a model by its name or hub id. With neither, one made for the task goes before one that can do it."""
     able = [(model, task) for model in transcriber.text_models.values() for task in tasks if task in model.tasks]
     able.sort(key=lambda choice: choice[0].tasks.index(choice[1]))

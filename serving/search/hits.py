@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from asr import InputError
+from serving.outputs.transcript_files import json_files, recordings_of
 from serving.search.index import FILE_NAME, Index, UnusableIndexError
+from serving.search.indexer import embed, read_passages, read_segments, update
 from serving.search.mentions import find_mentions, time_of_keyword
 from serving.search.passages import Passage
-from serving.search.updating import embed, read_passages, read_segments, update
-from serving.transcript_files import json_files, recordings_of
 
 if TYPE_CHECKING:
     from asr import TextModel
@@ -46,7 +46,7 @@ def every_mention(phrase: str, folder: Path) -> list[Hit]:
     return _with_recordings(hits)
 
 
-def search(
+def best_passages(
     query: str, folder: Path, embedder: "TextModel", reranker: "TextModel", top: int, min_score: float = -math.inf
 ) -> list[Hit]:
     """Return the passages that answer the question, the best first. One that has its very words always matches."""

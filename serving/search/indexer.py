@@ -9,9 +9,9 @@ import numpy as np
 import xxhash
 
 from asr import InputError, Segment, read_transcript
+from serving.outputs.transcript_files import json_files
 from serving.search.index import Index, Seen
 from serving.search.passages import Passage, cut_passages
-from serving.transcript_files import json_files
 
 if TYPE_CHECKING:
     from asr import TextModel

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from asr.utils import remove_file
 from serving.http.batches import lines, state
-from serving.http.batches.files import Files
+from serving.http.batches.file_store import FileStore
 from serving.http.batches.lines import InputLine
 from serving.http.batches.schemas import KEEP_SECONDS, Batch, Faults, NewBatch
 from serving.http.errors import ApiError
@@ -22,8 +22,8 @@ class WaitingLine(NamedTuple):
     crashes: int  # how often a server has died while it ran
 
 
-class Batches:
-    def __init__(self, database: Database, files: Files) -> None:
+class BatchStore:
+    def __init__(self, database: Database, files: FileStore) -> None:
         self._database = database
         self._files = files
         self._checkpoints = database.path.parent / "checkpoints"

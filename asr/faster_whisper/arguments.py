@@ -49,7 +49,7 @@ def settings_for(device: Any, device_index: int | list[int], compute_type: str, 
         warn_once(f"compute_type {compute_type} runs in 16 bits on a GPU")
     if device != "cpu" and device_index not in (0, [0]):
         warn_once("device_index has no effect in Sayso: choose the GPU with CUDA_VISIBLE_DEVICES")
-    dtype = "int8" if device != "cuda" and compute_type in _INTEGER_TYPES else _DTYPES[compute_type]
+    dtype: Any = "int8" if device != "cuda" and compute_type in _INTEGER_TYPES else _DTYPES[compute_type]
     return Settings(device=device, dtype=dtype, threads=min(threads, usable_cores()) or None)
 
 

@@ -35,12 +35,15 @@ def cut_windows(
 
 
 def cut_again(window: Window, rules: CutRules) -> list[Window]:
-    """Return the window in parts that are no longer than these rules allow."""
+    """Return the window in parts that keep to these rules, in their length and their overlap."""
+    if not rules.lead_in_frames and (window.lead_in_frames or window.is_continued):
+        window = replace(window.part(window.lead_in_frames, len(window.voice)), is_continued=False)
     if len(window.voice) <= rules.max_frames:
         return [window]
     cutter = Cutter(window.start, rules)
     cutter.rest = window
-    return cutter.finish()
+    parts = cutter.finish()
+    return [*parts[:-1], *(replace(last, is_continued=window.is_continued) for last in parts[-1:])]
 
 
 class Cutter:

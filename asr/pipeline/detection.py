@@ -25,16 +25,23 @@ def utterances(window: Window) -> list[Frames]:
         sides = window.part(cuts[-1], max(first, cuts[-1])), window.part(stop, length)
         if min(side.speech_seconds() for side in sides) >= SHORTEST_UTTERANCE_SECONDS:
             cuts.append((first + stop) // 2)
-    parts = [part for bounds in pairwise([*cuts, length]) for part in _halved(window, *bounds)]
+    parts = [part for bounds in pairwise([*cuts, length]) for part in _shortened(window, bounds)]
     return [(0, window.lead_in_frames), *parts] if window.lead_in_frames else parts
 
 
-def _halved(window: Window, first: int, stop: int) -> list[Frames]:
+def _shortened(window: Window, bounds: Frames) -> list[Frames]:
+    parts = halves(window, bounds, LONGEST_UTTERANCE_FRAMES)
+    return parts if len(parts) == 1 else [part for half in parts for part in _shortened(window, half)]
+
+
+def halves(window: Window, bounds: Frames, most_frames: int) -> list[Frames]:
+    """Cut a part in two near its middle, if it has more than this much speech."""
+    first, stop = bounds
     spoken = first + np.flatnonzero(window.voice[first:stop] >= SPEECH)
-    if len(spoken) <= LONGEST_UTTERANCE_FRAMES:
-        return [(first, stop)]
+    if len(spoken) <= most_frames:
+        return [bounds]
     cut = window.best_cut(int(spoken[len(spoken) // 4]), int(spoken[-len(spoken) // 4]))
-    return _halved(window, first, cut) + _halved(window, cut, stop)
+    return [(first, cut), (cut, stop)]
 
 
 async def probe_language(plan: Plan, detector: Family, clip: Clip, parts: Sequence[Frames | None]) -> np.ndarray:

@@ -12,11 +12,11 @@ from itertools import groupby
 
 import numpy as np
 
-from asr.audio.window import CLEAR_PAUSE_FRAMES, MAYBE_SPEECH, SPEECH, Window, runs
+from asr.audio.window import CLEAR_PAUSE_FRAMES, MAYBE_SPEECH, SPEECH, Window, frames, runs
 from asr.contract.family import Family
 from asr.core.languages import english_name
 from asr.core.results import Notice
-from asr.pipeline.detection import Frames, probe_language, utterances
+from asr.pipeline.detection import Frames, halves, probe_language, utterances
 from asr.pipeline.fallback import WindowDecoder
 from asr.pipeline.language_path import LanguageChain, Path, are_kin
 from asr.pipeline.plan import Plan
@@ -37,7 +37,7 @@ LEAD_IN_FACTOR = 0.25  # after a lead-in, which is too short to outweigh more
 SCOUT_NOISE = 0.02  # what a scout gives to any language by chance
 OTHER_SHARE = 1 / 3  # of what it gives to new languages, which counts for any one of them
 CLEAR_FROM = 0.85
-MIXED_BELOW = 0.6  # a passage may hold two languages
+MIXED_FROM = 0.15  # for the second language of a passage that may hold two
 UNSURE_BELOW = 0.5
 DOUBTED_BELOW = 0.3  # in one utterance
 PLAINLY_NOT_BELOW = 0.05
@@ -109,7 +109,7 @@ class LanguageTracker:
         return [passage for passages in heard for passage in passages]
 
     async def _hear(self, whole: WindowDecoder, group: list[Frames], of_whole: np.ndarray | None) -> list[_Passage]:
-        """Hear some utterances as one passage. If they are a part of their window and unclear, hear each alone."""
+        """Hear some utterances as one passage. If it may hold two languages, hear its parts."""
         assert self._plan.detector
         bounds = group[0][0], group[-1][1]
         if bounds[1] <= whole.window.lead_in_frames:
@@ -119,11 +119,19 @@ class LanguageTracker:
         own = of_whole
         if own is None or not is_whole:
             [own] = await probe_language(self._plan, self._plan.detector, decoder.clip, [None])
-        if is_whole or len(group) == 1 or own.max() >= MIXED_BELOW:
+        parts = group if len(group) > 1 else halves(whole.window, bounds, frames(SENTENCE_SECONDS))
+        expects_one = is_whole and len(self._heard) < 2
+        if expects_one or len(parts) == 1 or not self._may_be_mixed(own):
             return [_Passage(whole, bounds, decoder, own, own if of_whole is None else of_whole)]
-        decoder.close()
-        heard = await asyncio.gather(*(self._hear(whole, [part], of_whole) for part in group))
+        if not is_whole:
+            decoder.close()
+        heard = await asyncio.gather(*(self._hear(whole, [part], of_whole) for part in parts))
         return [passage for passages in heard for passage in passages]
+
+    def _may_be_mixed(self, probabilities: np.ndarray) -> bool:
+        codes = self._chain(self._plan.detector).codes
+        second, first = np.argsort(probabilities)[-2:]
+        return probabilities[second] >= MIXED_FROM and not are_kin(codes[first], codes[second])
 
     def _proposed_groups(self, chain: LanguageChain, window: Window, parts: list[Frames]) -> list[list[Frames]]:
         """Group the window's utterances that the scout takes to be in one language."""

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from asr.audio.window import FRAME_SAMPLES, frames
-from asr.pipeline.cutter import CutRules, Cutter
+from asr.audio.window import FRAME_SAMPLES, Window, frames
+from asr.pipeline.cutter import CutRules, Cutter, cut_again
 
 MAX_FRAMES = frames(30)
 
@@ -33,3 +33,12 @@ def test_all_speech_is_exactly_one_windows_own_on_the_recordings_clock(seed):
         times_owned[first + window.lead_in_frames : first + len(window.voice)] += 1
     assert times_owned.max() == 1 and times_owned[(voice == 1) | (not skips)].all()
     assert not windows[-1].is_continued
+
+
+@pytest.mark.parametrize("lead_in_frames", [0, 47])
+def test_a_window_that_is_cut_again_still_meets_its_neighbours(lead_in_frames):
+    voice = np.r_[np.ones(700), np.zeros(40)].astype(np.float32)
+    window = Window(10, np.ones(len(voice) * FRAME_SAMPLES, np.float32), voice, lead_in_frames=50, is_continued=True)
+    first, *_, last = cut_again(window, CutRules(max_frames=400, lead_in_frames=lead_in_frames))
+    assert (first.start + first.lead_in_seconds, first.lead_in_frames > 0) == (pytest.approx(11.6), lead_in_frames > 0)
+    assert last.is_continued == (lead_in_frames > 0)

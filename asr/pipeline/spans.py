@@ -77,8 +77,7 @@ def _verdict(part: Diagnosis) -> Span:
         )
     if part.hit_token_limit:
         return Span(0, 0, "text", "token_limit")
-    is_unsure = part.is_low_confidence or Fault.DOUBTFUL_FRAGMENT in part.faults
-    return Span(0, 0, "text", "low_confidence" if is_unsure else None)
+    return Span(0, 0, "text", "low_confidence" if part.is_low_confidence else None)
 
 
 def _rejected_spans(part: Diagnosis) -> Iterator[Span]:

@@ -70,8 +70,8 @@ def test_weak_voice_activity_needs_a_second_sign(base, script, monkeypatch, logp
     script(lambda request: (0, " Stop.", 0.8), logprob=logprob, no_speech=no_speech)
     transcript = base.transcribe((speech("word"), RATE), language="en")
     assert transcript.text == "Stop." * kept
-    [warning] = transcript.warnings
-    assert (warning.code, "'Stop.'" in warning.message) == ("low_confidence" if kept else "hallucination", not kept)
+    quoted = [(each.code, "'Stop.'" in each.message) for each in transcript.warnings]
+    assert quoted == [("hallucination", True)] * (not kept)
 
 
 def test_a_loop_that_cannot_be_mended_is_written_once_with_a_warning(base, script):

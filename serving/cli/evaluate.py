@@ -12,8 +12,8 @@ from serving.cli.destination import Overwrite, print_text
 from serving.cli.shared import HotwordsFile, OptionFlags, SettingFlags, report, with_hotwords_file
 from serving.evaluation.mistakes import describe_mistakes
 from serving.manifest import Row, option_values
+from serving.options import for_row
 from serving.outputs.provenance import Provenance
-from serving.overrides import changes_to
 
 
 def evaluate(
@@ -87,11 +87,7 @@ def evaluate(
 
 
 def _options_for(row: Row, options: asr.Options, manifest: Path) -> asr.Options:
-    """Return the options with the row's own, as in a batch. But a flag that says how to find the language holds."""
-    changes = option_values(row)
-    if options.language or options.languages or options.language_per_window:
-        changes = {name: value for name, value in changes.items() if not name.startswith("language")}
     try:
-        return replace(options, **changes_to(options, changes))
+        return for_row(options, option_values(row))
     except asr.OptionError as error:
         raise asr.InputError(f"{manifest}, line {row.line}: {error}") from error

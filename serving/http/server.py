@@ -21,11 +21,11 @@ from asr import SAMPLE_RATE, OptionError, Options, SaysoError, Transcriber
 from asr.utils import PriorityThreadPools
 from serving.http.app import create_app
 from serving.http.batches.runner import run_jobs
-from serving.http.defaults import NO_DEFAULTS
 from serving.http.errors import log
 from serving.http.memory import release_memory_when
 from serving.http.service import Service
 from serving.http.settings import ServerSettings
+from serving.options import NO_DEFAULTS
 
 WORKER_THREADS = 4  # of each priority, for writing uploads, decoding live audio and formatting replies
 MAX_MESSAGE_BYTES = 21 * 2**20  # OpenAI's realtime protocol allows 15 MiB of audio in one, as base64

@@ -8,11 +8,11 @@ from fastapi import Depends
 from starlette.requests import HTTPConnection
 
 from asr import Options, Transcriber
-from serving.http.defaults import NO_DEFAULTS
 from serving.http.errors import ApiError
 from serving.http.metrics import Metrics
 from serving.http.request_queue import Place, RequestQueue
 from serving.http.settings import ServerSettings
+from serving.options import NO_DEFAULTS
 
 
 class Service:

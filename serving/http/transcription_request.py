@@ -8,9 +8,9 @@ from typing import Any
 
 from asr import InputError, ModelInfo, Notice, OptionError, Options, SubtitleStyle, Transcript, parse_script
 from asr.utils import MAX_BEAMS, check_range, parse_language
-from serving.http.defaults import NO_DEFAULTS, for_alignment, with_defaults
 from serving.http.errors import ApiError
 from serving.http.fields import ClientFields, RequestFields, ResponseFormat
+from serving.options import NO_DEFAULTS, alignment_defaults, for_request
 
 DEFAULT_BEAMS = 5
 SUBTITLE_FORMATS = ("srt", "vtt")
@@ -64,7 +64,7 @@ def parse_request(
     words = "word" in fields.timestamp_granularities or given.get("word_timestamps", defaults.word_timestamps)
     # Subtitles are cut and timed by their words. Aligning those changes none of the text.
     given["word_timestamps"] = words or (model.word_timestamps and (subtitles or is_subtitle_file))
-    options, warnings = with_defaults(defaults, given)
+    options, warnings = for_request(defaults, given)
     return TranscriptionRequest(
         model=model.name,
         options=options,
@@ -165,4 +165,4 @@ def parse_alignment(
     except InputError as error:
         raise ApiError(400, str(error), param="text") from None
     fields["response_format"] = fields.get("response_format") or "verbose_json"
-    return replace(parse_request(fields, models, for_alignment(defaults)), text=script, words=True)
+    return replace(parse_request(fields, models, alignment_defaults(defaults)), text=script, words=True)

@@ -20,10 +20,10 @@ from wyoming.ping import Ping, Pong
 
 from asr import LiveSession, LiveSettings, ModelInfo, SaysoError
 from asr.utils import parse_language, use_threads_of
-from serving.http.defaults import for_live_audio, with_defaults
 from serving.http.errors import ApiError, as_api_error, log
 from serving.http.request_queue import overloaded
 from serving.http.service import Service
+from serving.options import for_request, live_defaults
 
 MAX_PART_BYTES = 16 * 2**20  # of an event's data, and of its audio
 POLL_SECONDS = 0.25
@@ -163,7 +163,7 @@ class WyomingConnection:
             asked, transcriber = self._asked, self._service.transcriber
             hotwords = (*(asked.transcript_names or ()), *(asked.transcript_terms or ()))
             given = {name: value for name, value in (("language", asked.language), ("hotwords", hotwords)) if value}
-            options, _ = with_defaults(for_live_audio(self._service.defaults), given)
+            options, _ = for_request(live_defaults(self._service.defaults), given)
             model = asked.name or _model_for(options.language, transcriber.models.values())
             settings = LiveSettings(detect_turns=False, max_buffer_seconds=self._service.settings.max_buffer_seconds)
             self._live = await asyncio.to_thread(transcriber.live, None, options, model=model, settings=settings)

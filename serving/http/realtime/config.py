@@ -7,11 +7,10 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field
 
 from asr import LiveSettings, ModelInfo, Notice, Options
-from serving.http.defaults import NO_DEFAULTS, fit_hints
 from serving.http.realtime import g711
 from serving.http.settings import ServerSettings
 from serving.http.transcription_request import choose_model
-from serving.overrides import changes_to
+from serving.options import NO_DEFAULTS, for_request
 
 LOGPROBS = "item.input_audio_transcription.logprobs"
 # OpenAI's models of these names write during a turn but detect none, so their clients commit without saying so.
@@ -75,6 +74,7 @@ class SessionConfig:
     model: str
     options: Options = NO_DEFAULTS
     defaults: Options = NO_DEFAULTS  # the server's
+    own_options: Mapping[str, Any] = field(default_factory=dict)  # all that the client has set so far
     format: AudioFormat = field(default_factory=AudioFormat)
     vad: ServerVad | None = None
     is_vad_chosen: bool = False  # by the client itself, and not by way of a model's name
@@ -103,14 +103,15 @@ class SessionConfig:
         """Return the new settings, and warnings of the hints that have no part in them."""
         config, asked, warnings = self, change.audio.input, _unused_hints(change)
         if asked.transcription:
-            options, mended = _changed_options(self.options, asked.transcription, self.defaults)
-            config, warnings = replace(config, options=options), warnings + mended
+            own = _changed_options(self.own_options, asked.transcription)
+            options, mended = for_request(self.defaults, own)
+            config, warnings = replace(config, options=options, own_options=own), warnings + mended
             if name := asked.transcription.model:
                 vad = self.vad if self.is_vad_chosen else _usual_vad(name)
                 model, is_live = choose_model(name, models).name, name.startswith(LIVE_MODELS)
                 config = replace(config, model=model, vad=vad, has_live_name=is_live)
         elif "transcription" in asked.model_fields_set:
-            config = replace(config, options=self.defaults)
+            config = replace(config, options=self.defaults, own_options={})
         if "turn_detection" in asked.model_fields_set:
             config = replace(config, vad=_changed_vad(self.vad, asked.turn_detection), is_vad_chosen=True)
         if "include" in change.model_fields_set:
@@ -140,19 +141,16 @@ def _usual_vad(model_name: str) -> ServerVad | None:
     return None if model_name.startswith(LIVE_MODELS) else ServerVad()
 
 
-def _changed_options(options: Options, change: TranscriptionChange, defaults: Options) -> tuple[Options, list[Notice]]:
-    """Return the options after a change, in which null goes back to the server's default."""
-    given: dict[str, Any] = {}
+def _changed_options(own: Mapping[str, Any], change: TranscriptionChange) -> dict[str, Any]:
+    """Return the client's options after a change, in which null goes back to the server's default."""
+    changed = dict(own)
     if change.model_fields_set & {"language", "languages"}:
-        own = {"language": change.language, "languages": change.languages or (), "language_per_window": False}
-        given |= own if any(own.values()) else {name: getattr(defaults, name) for name in own}
+        changed |= {"language": change.language or None, "languages": change.languages or None}
     if "prompt" in change.model_fields_set:
-        given["prompt"] = defaults.prompt if change.prompt is None else change.prompt
+        changed["prompt"] = change.prompt
     if "keywords" in change.model_fields_set:
-        given["hotwords"] = change.keywords or ()
-    given = changes_to(defaults, given)
-    warnings = fit_hints(given, defaults)
-    return replace(options, **given), warnings
+        changed["hotwords"] = change.keywords
+    return {name: value for name, value in changed.items() if value is not None}
 
 
 def _changed_vad(vad: ServerVad | None, change: TurnDetectionChange | None) -> ServerVad | None:

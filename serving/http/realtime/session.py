@@ -12,7 +12,6 @@ from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
 from asr.utils import use_threads_of
 from serving.http import replies
-from serving.http.defaults import for_live_audio
 from serving.http.errors import ApiError, as_api_error
 from serving.http.hangups import first_to_end
 from serving.http.realtime import g711
@@ -21,6 +20,7 @@ from serving.http.realtime.events import EventTranslator
 from serving.http.request_log import new_id
 from serving.http.request_queue import overloaded
 from serving.http.service import Service, TheService
+from serving.options import live_defaults
 
 POLL_SECONDS = 0.25
 DRAIN_GRACE_SECONDS = 1.0  # for audio that was on its way at SIGTERM
@@ -32,7 +32,7 @@ router = APIRouter()
 async def realtime(socket: WebSocket, service: TheService, model: str = "", tentative: bool = False) -> None:
     use_threads_of("live")
     try:
-        config = SessionConfig.for_model(model, service.transcriber.models, tentative, for_live_audio(service.defaults))
+        config = SessionConfig.for_model(model, service.transcriber.models, tentative, live_defaults(service.defaults))
         if service.queue.sockets >= service.settings.max_sockets:
             raise overloaded(f"the server has its limit of {service.settings.max_sockets} realtime connections")
     except ApiError as refusal:

@@ -17,8 +17,8 @@ from serving.jobs.batch.engine_record import EngineRecord, digest, helpers_used
 from serving.jobs.batch.inputs import Entry
 from serving.jobs.batch.work import Task
 from serving.jobs.database import Database
+from serving.options import changes_to
 from serving.outputs.provenance import Origin
-from serving.overrides import changes_to
 from serving.urls import without_secrets
 
 _SCHEMA = """

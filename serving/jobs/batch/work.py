@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
 import asr
 from serving.jobs.batch import storage
 from serving.jobs.executor import ITEMS_AT_ONCE, run_items
+from serving.options import changes_to, for_row
 from serving.outputs.provenance import Origin
-from serving.overrides import changes_to
 
 # Files in progress may lie downloaded on the disk, so their size has a limit too.
 BYTES_AT_ONCE = 64 * 10**6
@@ -85,7 +85,7 @@ class LocalWorkers:
 
     def _attempt(self, task: Task, flags: asr.Options) -> Outcome:
         try:
-            options = replace(flags, **changes_to(flags, task.options)) if task.options else flags
+            options = for_row(flags, task.options)
         except asr.OptionError as error:
             return Failure(f"line {task.line}: {error}")
         with ExitStack() as stack:

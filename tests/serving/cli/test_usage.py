@@ -6,9 +6,6 @@ import sys
 
 import pytest
 
-from asr import Options
-from serving.cli.evaluate import _options_for
-from serving.manifest import Row
 from tests import recordings
 from tests.serving.jobs.batches import copy_samples
 from tests.systems import posix_only
@@ -64,11 +61,6 @@ def test_the_variables_of_a_kubernetes_service_are_not_settings(command, monkeyp
     monkeypatch.setenv("TRANSCRIBE_PORT", "9000")
     assert command("serve").status == 0
     assert [(each.port, each.wyoming_port) for each in started] == [(8000, None), (9000, None)]
-
-
-def test_a_row_of_an_evaluation_adds_its_hotwords(tmp_path):
-    row = Row(1, tmp_path / "a.wav", {"audio": "a.wav", "hotwords": "Bo"})
-    assert _options_for(row, Options(hotwords="Ada"), tmp_path).hotwords == ("Ada", "Bo")
 
 
 @posix_only

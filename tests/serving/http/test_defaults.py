@@ -59,6 +59,14 @@ def test_a_realtime_session_adds_to_the_defaults_too():
         assert config.options == Options(language="zh-TW", hotwords=["Ada", keyword])
 
 
+def test_null_takes_a_realtime_session_back_to_the_default_and_keeps_the_rest():
+    defaults = Options(languages="de,fr", prompt="Usual.", hotwords="Ada")
+    config = SessionConfig.for_model("tiny", MODELS, False, defaults)
+    for own in ({"language": "en", "prompt": "Own.", "keywords": ["Bo"]}, {"language": None, "keywords": None}):
+        config, _ = config.changed(SessionChange.model_validate({"audio": {"input": {"transcription": own}}}), MODELS)
+    assert config.options == Options(languages="de,fr", prompt="Own.", hotwords="Ada")
+
+
 def test_speakers_with_no_speaker_model_are_refused_with_the_cause(tmp_path):
     audio = {"file": recordings.path("phrase").read_bytes()}
     with Server("--model", "tiny", "--segmentation-model", tmp_path) as server:

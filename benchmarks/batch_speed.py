@@ -16,7 +16,7 @@ from unittest.mock import patch
 from cyclopts import App
 
 import asr
-from serving.jobs.batch.inputs import list_entries
+from serving.jobs.batch.inputs import list_items
 from serving.jobs.batch.output import OutputFolder
 from serving.manifest import Row, read_manifest
 from tests.servers import Server, wait_for
@@ -60,7 +60,7 @@ def prepare(manifest: Path, folder: Path, count: int, model: str = "tiny") -> No
         rows.append({"audio": str(link.relative_to(folder)), "id": index, "language": "en"})
     source = batches.write_manifest(folder / "list.jsonl", rows)
     with OutputFolder(folder / "resumed") as output, patch("os.fsync"):
-        output.state.enter(list_entries(str(source), output.scratch), asr.Options())
+        output.state.enter(list_items(str(source), output.scratch), asr.Options())
         output.state.compare(info.revision, asr.Settings(), output.has_transcript)
         output.rewrite_results()
         for task in islice(output.state.tasks(), count - ROWS_LEFT):

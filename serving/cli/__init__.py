@@ -24,7 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from serving.cli.windows_shell import write_utf8
 
     write_utf8()
-    log_to_stderr()
+    _log_to_stderr()
     try:
         return run(arguments)
     except (CycloptsError, OptionError, ModelError, MemoryBudgetError) as error:
@@ -39,7 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return INTERRUPTED
 
 
-def log_to_stderr() -> None:
+def _log_to_stderr() -> None:
     import logging
 
     log = logging.getLogger("sayso")

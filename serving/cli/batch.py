@@ -24,8 +24,9 @@ from serving.cli.shared import (
 
 if TYPE_CHECKING:
     from serving.cli.batch_formats import BatchFormats
+    from serving.jobs.batch.inputs import BatchItem
     from serving.jobs.batch.output import OutputFolder
-    from serving.jobs.batch.work import Outcome, Task, Workers
+    from serving.jobs.batch.workers import Outcome, Workers
 
 
 def batch(
@@ -144,24 +145,24 @@ def _do_what_is_left(
         f" {rows['finished']:,} already finished"
     )
 
-    def record(task: "Task", outcome: "Outcome") -> None:
-        outcome, row_count = output.record(task, outcome, workers.model)
+    def record(item: "BatchItem", outcome: "Outcome") -> None:
+        outcome, row_count = output.record(item, outcome, workers.model)
         if isinstance(outcome, asr.Transcript):
-            extras.write(task)
-        progress.advance(task, outcome, row_count)
+            extras.write(item)
+        progress.advance(item, outcome, row_count)
 
-    def tasks_to_try() -> Iterator["Task"]:
-        for task in output.state.tasks():
-            if failure := output.obstacle(task):
-                record(task, failure)
+    def items_to_try() -> Iterator["BatchItem"]:
+        for item in output.state.items_left():
+            if failure := output.obstacle(item):
+                record(item, failure)
             else:
-                yield replace(task, checkpoint=output.checkpoint_of(task)) if keeps_checkpoints else task
+                yield replace(item, checkpoint=output.checkpoint_of(item)) if keeps_checkpoints else item
 
     try:
         output.begin_results()
         if left:
             with BatchProgress(left, bytes_left) as progress:
-                workers.run(tasks_to_try(), options, record)
+                workers.run(items_to_try(), options, record)
             report(progress.summary())
         output.end_results()
     except (StorageError, OSError) as error:

@@ -14,8 +14,8 @@ from serving.jobs.batch.storage import is_url
 from serving.outputs.names import player_stems
 
 if TYPE_CHECKING:
+    from serving.jobs.batch.inputs import BatchItem
     from serving.jobs.batch.output import OutputFolder
-    from serving.jobs.batch.work import Task
 
 OPEN_FOLDERS = 64  # files end out of order, but not far
 
@@ -40,34 +40,34 @@ class BatchFormats:
 
     def catch_up(self) -> None:
         """Write what is missing or outdated for the recordings that earlier runs finished."""
-        for task in self._output.state.distinct_rows("finished") if self._stems else ():
-            self.write(task)
+        for item in self._output.state.distinct_rows("finished") if self._stems else ():
+            self.write(item)
 
-    def write(self, task: "Task") -> None:
+    def write(self, item: "BatchItem") -> None:
         if not self._stems:
             return
-        stem, saved = Path(self._stems[task.transcript_path]), self._output.folder / task.transcript_path
-        recording = None if is_url(task.location) else Path(task.location)
+        stem, saved = Path(self._stems[item.transcript_path]), self._output.folder / item.transcript_path
+        recording = None if is_url(item.location) else Path(item.location)
         try:
             transcript = asr.read_transcript(saved)
             self.counts += self._destination_in(stem.parent).update(transcript, stem.name, recording, source=saved)
         except (asr.SaysoError, OSError) as error:
-            report(f"error: {task.audio}: {error}")
+            report(f"error: {item.audio}: {error}")
             self.counts["failed"] += 1
 
     def _name_all(self) -> dict[str, str]:
         """Return each transcript's stem. Rows that have failed count too, so that names stay when they succeed."""
         places = {}
-        for task in self._output.state.distinct_rows():
-            own_name = task.transcript_path.removesuffix(".json")
+        for item in self._output.state.distinct_rows():
+            own_name = item.transcript_path.removesuffix(".json")
             if not self._beside:
-                places[task.transcript_path] = f"{self._output.folder}/{task.stem}", f"{self._output.folder}/{own_name}"
-            elif is_url(task.location):
-                raise asr.OptionError(f"--beside needs recordings on this machine, and {task.audio} is not", "beside")
+                places[item.transcript_path] = f"{self._output.folder}/{item.stem}", f"{self._output.folder}/{own_name}"
+            elif is_url(item.location):
+                raise asr.OptionError(f"--beside needs recordings on this machine, and {item.audio} is not", "beside")
             else:
-                folder, name = os.path.split(task.location)
+                folder, name = os.path.split(item.location)
                 path = os.path.join(os.path.abspath(folder), name)
-                places[task.transcript_path] = path, path + own_name.removeprefix(task.stem)
+                places[item.transcript_path] = path, path + own_name.removeprefix(item.stem)
         uses = Counter(path for path, _ in places.values())
         # Beside them, two recordings' own names are known to differ for the file system, if only in case.
         named = [(path, path if self._beside and uses[path] == 1 else unique) for path, unique in places.values()]

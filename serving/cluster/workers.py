@@ -3,10 +3,12 @@
 Workers only read audio. Transcripts come back to the command, which alone writes the output folder.
 """
 
+import asyncio
 import logging
 import os
 import pickle
 import socket
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -19,8 +21,9 @@ from ray.exceptions import RayError
 import asr
 from serving.cluster.placement import place
 from serving.jobs.batch.engine_process import EngineProcess
-from serving.jobs.batch.work import Outcome, Recorder, Task, has_room
-from serving.jobs.executor import ITEMS_AT_ONCE
+from serving.jobs.batch.inputs import BatchItem
+from serving.jobs.batch.workers import BatchJob, Outcome, Recorder, has_room
+from serving.jobs.runner import ITEMS_AT_ONCE, JobRunner
 
 log = logging.getLogger("sayso")
 
@@ -60,9 +63,9 @@ class RayWorkers:
         self.model: asr.ModelInfo = _unless_error(ray.get(describe.remote(source, self._settings)))
         log.info("Model %s, %s, %d engines of %d threads", self.model.name, self.model.backend, self._engines, threads)
 
-    def run(self, tasks: Iterable[Task], options: asr.Options, record: Recorder) -> None:
+    def run(self, items: Iterable[BatchItem], options: asr.Options, record: Recorder) -> None:
         _quieten_ray_data()
-        groups = [{"tasks": pickle.dumps(group)} for group in _groups(tasks)]
+        groups = [{"items": pickle.dumps(group)} for group in _groups(items)]
         if not groups:
             return
         pool = ray.data.ActorPoolStrategy(
@@ -81,21 +84,24 @@ class RayWorkers:
         )
         for block in answers.iter_batches(batch_size=None, prefetch_batches=0):  # as each ends, with none held back
             for answer in block["outcomes"]:
-                for task, outcome in _unless_error(pickle.loads(answer)):
-                    record(task, outcome)
+                for item, outcome in _unless_error(pickle.loads(answer)):
+                    record(item, outcome)
 
 
 class RayEngine:
-    """Lives on a worker for the whole job."""
+    """Lives on a worker for the whole job. Its groups share one runner, so that a crash is blamed on the right file."""
 
     def __init__(self, model: str, settings: asr.Settings, options: asr.Options) -> None:
         self._workers = EngineProcess(model, settings)
         self._options = options
+        self._runner, self._loop = JobRunner(), asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, name="sayso-jobs", daemon=True).start()
 
     def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
-        outcomes: list[tuple[Task, Outcome]] = []
+        outcomes: list[tuple[BatchItem, Outcome]] = []
+        job = BatchJob(self._workers.submit, self._options, lambda *ended: outcomes.append(ended))
         try:
-            self._workers.run(pickle.loads(row["tasks"]), self._options, lambda *ended: outcomes.append(ended))
+            asyncio.run_coroutine_threadsafe(self._runner.run(job, pickle.loads(row["items"])), self._loop).result()
         except asr.SaysoError as error:
             return {"outcomes": pickle.dumps(error)}
         return {"outcomes": pickle.dumps(outcomes)}
@@ -129,13 +135,13 @@ def _unless_error(answer: T | asr.SaysoError) -> T:
     return answer
 
 
-def _groups(tasks: Iterable[Task]) -> Iterator[list[Task]]:
-    group: list[Task] = []
-    for task in tasks:
+def _groups(items: Iterable[BatchItem]) -> Iterator[list[BatchItem]]:
+    group: list[BatchItem] = []
+    for item in items:
         if not has_room(group, FILES_A_GROUP):
             yield group
             group = []
-        group.append(task)
+        group.append(item)
     if group:
         yield group
 

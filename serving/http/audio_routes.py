@@ -52,16 +52,16 @@ async def _answer(
     transcriber, settings = service.transcriber, service.settings
     place = until_sent.enter_context(service.place())
     upload = await until_sent.enter_async_context(spool(request, settings.max_upload_bytes, settings.idle_seconds))
-    asked = await asyncio.to_thread(parse, upload.fields, transcriber.models, service.defaults)
-    transcription = await recordings.open_transcription(service, upload, asked)
+    read_fields = partial(parse, upload.fields, transcriber.models, service.defaults)
+    asked, transcription = await recordings.open_transcription(service, upload, read_fields)
     place.is_active = lambda: transcription.queued_seconds is not None
 
     async def transcribe(on_segment: OnSegment | None = None) -> Transcript:
-        async with transcription:
-            if on_segment:
+        if on_segment:
+            async with transcription:
                 async for segment in transcription:
                     await on_segment(segment)
-            transcript = await recordings.finish(service, upload, asked, transcription)
+        transcript = await recordings.finish(service, upload, asked, transcription)
         place.is_active = lambda: False
         service.metrics.queue_seconds.observe(transcription.queued_seconds or 0)
         return transcript

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,32 +19,37 @@ QUICK_BYTES = 20 * 10**6  # looking for the end of a larger file may mean readin
 
 
 async def open_transcription(
-    service: Service, audio: Upload, asked: TranscriptionRequest, job_checkpoint: Path | None = None
-) -> Transcription:
-    """Return the file's transcription, not yet begun. A file that cannot be served is refused before it waits.
+    service: Service, audio: Upload, parse: Callable[[], TranscriptionRequest], job_checkpoint: Path | None = None
+) -> tuple[TranscriptionRequest, Transcription]:
+    """Return what is asked, and its transcription, not yet begun. What cannot be served is refused before it waits.
 
     A batch's line has a checkpoint, and gives way to requests.
     """
     is_job = job_checkpoint is not None
-    max_seconds = service.settings.max_audio_seconds
+    transcriber, max_seconds = service.transcriber, service.settings.max_audio_seconds
     if not is_job and audio.path.stat().st_size > QUICK_BYTES:
         use_threads_of("long")
 
-    options = await asyncio.to_thread(_fit_options, audio, asked, max_seconds)
+    def prepare() -> tuple[TranscriptionRequest, Options, Transcription]:
+        asked = parse()
+        options = _fit_options(audio, asked, max_seconds)
+        # For timestamps that start again: decoding ends just past the limit, and the transcript's duration shows it.
+        options = replace(options, end=min(options.end or math.inf, max_seconds + 0.001))
+        transcription = transcriber.stream(
+            audio.path,
+            options,
+            model=asked.model,
+            name=audio.name,
+            text=asked.text,
+            priority="job" if is_job else None,
+            checkpoint=job_checkpoint,
+        )
+        return asked, options, transcription
+
+    asked, options, transcription = await asyncio.to_thread(prepare)  # in one visit to a thread
     if options.diarize and not service.has_speaker_models:
         await _load_speaker_models(service, asked)
-    # For timestamps that start again: decoding ends just past the limit, and the transcript's duration shows it.
-    options = replace(options, end=min(options.end or math.inf, max_seconds + 0.001))
-    return await asyncio.to_thread(
-        service.transcriber.stream,
-        audio.path,
-        options,
-        model=asked.model,
-        name=audio.name,
-        text=asked.text,
-        priority="job" if is_job else None,
-        checkpoint=job_checkpoint,
-    )
+    return asked, transcription
 
 
 async def finish(service: Service, audio: Upload, asked: TranscriptionRequest, work: Transcription) -> Transcript:

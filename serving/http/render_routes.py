@@ -9,7 +9,7 @@ from asr import InputError, SubtitleStyle, parse_transcript, render
 from serving.http import openapi
 from serving.http.errors import ApiError
 from serving.http.service import TheService
-from serving.http.uploads import MAX_JSON_BYTES, MAX_NAME_CHARACTERS, body_chunks
+from serving.http.uploads import MAX_JSON_BYTES, MAX_NAME_CHARACTERS, read_body
 
 router = APIRouter(tags=["Audio"])
 
@@ -38,10 +38,8 @@ async def render_transcript(
     name: Name = "transcript",
 ) -> Response:
     """Write a transcript in another format, with times that fit its corrected text. No model runs."""
-    settings = service.settings
     with service.place():
-        chunks = body_chunks(request, min(settings.max_upload_bytes, MAX_JSON_BYTES), settings.idle_seconds)
-        content = b"".join([chunk async for chunk in chunks])
+        content = await read_body(request, MAX_JSON_BYTES, service.settings)
         try:
             text = await asyncio.to_thread(lambda: render(parse_transcript(content, name), format, style, name=name))
         except InputError as error:

@@ -18,6 +18,7 @@ from starlette.requests import Request
 
 from asr.utils import remove_file
 from serving.http.errors import ApiError
+from serving.http.settings import ServerSettings
 
 MAX_PARTS = 2000
 MAX_FIELD_BYTES = 2 * 10**6  # all fields together; they stay in memory
@@ -64,7 +65,7 @@ async def spool(request: Request, max_bytes: int, idle_seconds: float | None = N
             reader = _JsonReader(upload, file) if is_json else _FormReader(upload, file, parameters[b"boundary"])
             limit = min(max_bytes, MAX_JSON_BYTES) if is_json else max_bytes
             held = bytearray()
-            async for chunk in body_chunks(request, limit, idle_seconds):
+            async for chunk in _body_chunks(request, limit, idle_seconds):
                 held += chunk
                 if len(held) >= HELD_BYTES:
                     await asyncio.to_thread(reader.write, bytes(held))
@@ -77,7 +78,13 @@ async def spool(request: Request, max_bytes: int, idle_seconds: float | None = N
         await asyncio.shield(asyncio.to_thread(remove_file, upload.path))  # gigabytes take a while
 
 
-async def body_chunks(request: Request, max_bytes: int, idle_seconds: float | None) -> AsyncIterator[bytes]:
+async def read_body(request: Request, max_bytes: int, settings: ServerSettings) -> bytes:
+    """Return a whole body, for a route that parses it in memory."""
+    chunks = _body_chunks(request, min(max_bytes, settings.max_upload_bytes), settings.idle_seconds)
+    return b"".join([chunk async for chunk in chunks])
+
+
+async def _body_chunks(request: Request, max_bytes: int, idle_seconds: float | None) -> AsyncIterator[bytes]:
     """Yield a request's body as it arrives. One that is too large gets 413, and one that stalls 408."""
     too_large = ApiError(
         413, f"the request is larger than the limit of {max_bytes:,} bytes", param="file", code="file_too_large"

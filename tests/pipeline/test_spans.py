@@ -17,7 +17,7 @@ from serving.cli import main
 from serving.http.app import create_app
 from serving.http.service import Service
 from serving.http.settings import ServerSettings
-from serving.jobs.batch.work import LocalWorkers
+from serving.jobs.batch.workers import LocalWorkers
 from tests import recordings
 from tests.recordings import RATE, chord, join, noise, silence, speech
 from tests.serving.http.calls import TRANSCRIPTIONS, events_of

@@ -95,11 +95,10 @@ class BatchStore:
         with self._database.transaction() as sql:
             sql.execute("UPDATE lines SET running = 0 WHERE running")
 
-    def mark_running(self, batch_id: str, number: int) -> None:
+    def start_line(self, batch_id: str, number: int) -> InputLine:
+        """Mark a line as running, and return it."""
         with self._database.transaction() as sql:
             sql.execute("UPDATE lines SET running = 1 WHERE batch_id = ? AND number = ?", [batch_id, number])
-
-    def line(self, batch_id: str, number: int) -> InputLine:
         return InputLine.model_validate_json(self._line_row(batch_id, number)["content"])
 
     def checkpoint(self, batch_id: str, number: int) -> Path:

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Query, Request
 from starlette.responses import FileResponse
 
 from serving.http import openapi
-from serving.http.batches.runner import Jobs
+from serving.http.batches.runner import ServerJobs
 from serving.http.batches.schemas import Batch, DeletedFile, File, NewBatch, NewFile, Page
 from serving.http.errors import ApiError
 from serving.http.service import TheService
@@ -27,7 +27,7 @@ _TOO_LATE = openapi.errors(404)[404] | {"description": "The batch has ended"}
 router = APIRouter(prefix="/v1", tags=["Files and batches"], responses=openapi.errors(400, 404, 503, 507))
 
 
-async def _jobs_of(request: Request, service: TheService) -> AsyncIterator[Jobs]:
+async def _jobs_of(request: Request, service: TheService) -> AsyncIterator[ServerJobs]:
     if not service.settings.data_dir:
         raise ApiError(404, "this server keeps no files or batches; start it with --data-dir", code="jobs_disabled")
     if request.app.state.jobs is None:
@@ -40,7 +40,7 @@ async def _jobs_of(request: Request, service: TheService) -> AsyncIterator[Jobs]
         ) from error
 
 
-TheJobs = Annotated[Jobs, Depends(_jobs_of, scope="function")]
+TheJobs = Annotated[ServerJobs, Depends(_jobs_of, scope="function")]
 
 
 @router.post("/files", openapi_extra=_UPLOAD, responses=openapi.errors(408, 413, 429))

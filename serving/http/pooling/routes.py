@@ -12,7 +12,7 @@ from serving.http.hangups import first_to_end, hang_up
 from serving.http.pooling import fields, replies, schemas
 from serving.http.pooling.prepared import F, PreparedRequest, prepare
 from serving.http.service import TheService
-from serving.http.uploads import body_chunks
+from serving.http.uploads import read_body
 
 MAX_BODY_BYTES = 8 * 10**6  # it is parsed in memory
 
@@ -26,10 +26,9 @@ def _add(
     paths: list[str], summary: str, kind: type[F], respond: Callable[[PreparedRequest[F]], Response], shape: Any
 ) -> None:
     async def answer(request: Request, service: TheService) -> Response:
-        transcriber, settings = service.transcriber, service.settings
+        transcriber = service.transcriber
         with service.place() as place:
-            chunks = body_chunks(request, min(settings.max_upload_bytes, MAX_BODY_BYTES), settings.idle_seconds)
-            body = b"".join([chunk async for chunk in chunks])
+            body = await read_body(request, MAX_BODY_BYTES, service.settings)
             prepared = await asyncio.get_running_loop().run_in_executor(_preparing, prepare, kind, body, transcriber)
             place.is_active = lambda: True
             await first_to_end(_run(prepared), hang_up(request.receive))

@@ -8,14 +8,17 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from asr import InputError, OptionError
 from asr.utils import WINDOWS
 from serving.jobs.batch import storage
 from serving.manifest import MEDIA_SUFFIXES, Row, option_values, read_manifest, spelled_as_on_disk
+from serving.outputs.provenance import Origin
 from serving.urls import without_secrets
 
 log = logging.getLogger("sayso")
@@ -30,47 +33,60 @@ _NOT_ON_WINDOWS = re.compile(
 )
 
 
-class Entry(NamedTuple):
+@dataclass(frozen=True)
+class BatchItem:
     """One row of the job."""
 
     audio: str  # as the user knows it: the manifest's cell less any secret, or the path inside the folder
     location: str  # an absolute path or a URL
-    stem: str  # its place in the output folder
+    stem: str  # its place in the output folder, which other items may share
     stamp: storage.Stamp | None
-    line: int | None
-    options: dict[str, Any]  # the row's own
-    columns: dict[str, Any]
+    line: int | None = None
+    options: dict[str, Any] = field(default_factory=dict)  # the row's own
+    columns: dict[str, Any] = field(default_factory=dict)
     fault: str | None = None  # why the row cannot even be tried
+    transcript_path: str = ""  # inside the output folder. The batch state gives it, once all rows are known
+    checkpoint: Path | None = None
+
+    @property
+    def size_bytes(self) -> int:
+        return self.stamp.size_bytes if self.stamp else 0
+
+    @cached_property
+    def origin(self) -> Origin:
+        if not storage.is_url(self.location):
+            return Origin(self.location)
+        return Origin(without_secrets(self.location), repr(tuple(self.stamp)) if self.stamp else None)
 
 
-def list_entries(source: str, scratch: Path) -> Iterator[Entry]:
+def list_items(source: str, scratch: Path) -> Iterator[BatchItem]:
     if storage.is_folder(source):
-        return _counting_aloud(_folder_entries(source if storage.is_url(source) else os.path.abspath(source)))
+        return _counting_aloud(_folder_items(source if storage.is_url(source) else os.path.abspath(source)))
     if _suffix(source) in MEDIA_SUFFIXES:
         raise OptionError(f"{source} is a recording, and batch takes a folder or a manifest; use transcribe FILE")
-    return _counting_aloud(_manifest_entries(source, scratch))
+    return _counting_aloud(_manifest_items(source, scratch))
 
 
-def _counting_aloud(entries: Iterator[Entry]) -> Iterator[Entry]:
+def _counting_aloud(items: Iterator[BatchItem]) -> Iterator[BatchItem]:
     """Looking up every file can take minutes on a network, and must not pass for a hang."""
     logged = time.monotonic()
-    for count, entry in enumerate(entries, start=1):
+    for count, item in enumerate(items, start=1):
         if time.monotonic() - logged >= LOG_EVERY_SECONDS:
             logged = time.monotonic()
             log.info("%s rows looked up so far", f"{count:,}")
-        yield entry
+        yield item
 
 
-def _folder_entries(folder: str) -> Iterator[Entry]:
+def _folder_items(folder: str) -> Iterator[BatchItem]:
     found, other_suffixes = False, set()
     for name, stamp in storage.files_under(folder):
         suffix = _suffix(name)
         if isinstance(stamp, OSError):
             found, fault = True, f"{name or folder}: the folder cannot be read ({stamp.strerror})"
-            yield Entry(name, posixpath.join(folder, name), _safe_stem(name), None, None, {}, {}, fault)
+            yield BatchItem(name, posixpath.join(folder, name), _safe_stem(name), None, fault=fault)
         elif suffix in MEDIA_SUFFIXES:
             found = True
-            yield Entry(name, posixpath.join(folder, name), _safe_stem(name), stamp, None, {}, {})
+            yield BatchItem(name, posixpath.join(folder, name), _safe_stem(name), stamp)
         else:
             other_suffixes.add(f"*{suffix}" if suffix else "those with no suffix")
     if not found:
@@ -79,7 +95,7 @@ def _folder_entries(folder: str) -> Iterator[Entry]:
         log.info("Leaving out files not named like audio or video: %s", ", ".join(sorted(other_suffixes)[:20]))
 
 
-def _manifest_entries(manifest: str, scratch: Path) -> Iterator[Entry]:
+def _manifest_items(manifest: str, scratch: Path) -> Iterator[BatchItem]:
     with ExitStack() as stack:
         if storage.is_url(manifest):
             folder = posixpath.dirname(_without_query(manifest))
@@ -94,7 +110,7 @@ def _manifest_entries(manifest: str, scratch: Path) -> Iterator[Entry]:
             locations = [_locate(row.fields["audio"].strip(), folder) for row in some]
             stamps = (pool.map if any(map(storage.is_url, locations)) else map)(storage.stamp_of, locations)
             for row, location, stamp in zip(some, locations, stamps, strict=True):
-                yield _entry(row, location, stamp, folder)
+                yield _row_item(row, location, stamp, folder)
 
 
 def _locate(audio: str, folder: str) -> str:
@@ -107,13 +123,13 @@ def _locate(audio: str, folder: str) -> str:
     return os.path.join(folder, spelled_as_on_disk(audio, folder))
 
 
-def _entry(row: Row, location: str, stamp: storage.Stamp | None, folder: str) -> Entry:
+def _row_item(row: Row, location: str, stamp: storage.Stamp | None, folder: str) -> BatchItem:
     columns = {name: without_secrets(cell) if isinstance(cell, str) else cell for name, cell in row.fields.items()}
     audio = columns.pop("audio").strip()
     prefix = (posixpath if storage.is_url(folder) else os.path).join(folder, "")
     inside_folder = _without_query(location).removeprefix(prefix)
     stem = _safe_stem(without_secrets(inside_folder).split("://")[-1])
-    return Entry(audio, location, stem, stamp, row.line, option_values(row), columns)
+    return BatchItem(audio, location, stem, stamp, row.line, option_values(row), columns)
 
 
 def _safe_stem(path: str) -> str:

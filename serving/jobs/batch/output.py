@@ -19,9 +19,9 @@ import xxhash
 import asr
 from asr.utils import remove_file
 from serving.jobs.batch import results
-from serving.jobs.batch.inputs import list_entries
+from serving.jobs.batch.inputs import BatchItem, list_items
 from serving.jobs.batch.state import BatchState
-from serving.jobs.batch.work import Failure, Outcome, Task
+from serving.jobs.batch.workers import Failure, Outcome
 from serving.outputs.privacy import make_as_private_as, write_as_private_as
 from serving.outputs.provenance import ProtectedFileError, Provenance
 from serving.outputs.transcript_files import RESULTS_NAME, finished_rows
@@ -63,20 +63,20 @@ class OutputFolder:
 
     def enter(self, source: str, options: asr.Options, formats_time_words: bool) -> None:
         """Take in the rows of a folder or a manifest. The state has all their text, so it is as private as any."""
-        self.state.enter(list_entries(source, self.scratch), options, formats_time_words)
+        self.state.enter(list_items(source, self.scratch), options, formats_time_words)
         self.state.recall_rows(finished_rows(self.folder))
         state = self.state.database.path
-        recordings = (Path(task.location) for task in self.state.distinct_rows())
+        recordings = (Path(item.location) for item in self.state.distinct_rows())
         make_as_private_as(itertools.chain([Path(source)], recordings), state)
         for log_file in self.folder.glob(f"{STATE_NAME}-*"):  # SQLite's own, which it made when the state was opened
             make_as_private_as([state], log_file)
 
     def refuse_other_recordings(self) -> None:
         """Raise if a row would take the name of another recording's transcript. With `overwrite`, it is redone."""
-        for task in self.state.rows_done_before():
-            if task.origin and self._provenance.is_of_another_recording(task.transcript_path, task.origin):
-                self._provenance.check(task.transcript_path, task.origin)
-                self.state.forget(task)
+        for item in self.state.rows_done_before():
+            if self._provenance.is_of_another_recording(item.transcript_path, item.origin):
+                self._provenance.check(item.transcript_path, item.origin)
+                self.state.forget(item)
 
     def has_transcript(self, transcript_path: str) -> bool:
         try:
@@ -84,18 +84,18 @@ class OutputFolder:
         except OSError:
             return False
 
-    def checkpoint_of(self, task: Task) -> Path:
-        return self._checkpoints / xxhash.xxh3_128_hexdigest(task.transcript_path.encode())
+    def checkpoint_of(self, item: BatchItem) -> Path:
+        return self._checkpoints / xxhash.xxh3_128_hexdigest(item.transcript_path.encode())
 
-    def obstacle(self, task: Task, transcript: asr.Transcript | None = None) -> Failure | None:
-        """Return why the task's transcript could not be saved, or None. It is asked before the work, and after."""
-        if task.fault:
-            return Failure(task.fault)
+    def obstacle(self, item: BatchItem, transcript: asr.Transcript | None = None) -> Failure | None:
+        """Return why the item's transcript could not be saved, or None. It is asked before the work, and after."""
+        if item.fault:
+            return Failure(item.fault)
         try:
-            if not self._is_unlogged_earlier_result(task, transcript):
-                self._provenance.check(task.transcript_path, task.origin)
+            if not self._is_unlogged_earlier_result(item, transcript):
+                self._provenance.check(item.transcript_path, item.origin)
         except ProtectedFileError as error:
-            return Failure(f"{task.audio}: {error}")
+            return Failure(f"{item.audio}: {error}")
         return None
 
     def begin_results(self) -> None:
@@ -126,43 +126,43 @@ class OutputFolder:
             self._write_rows(TABLE_NAME, results.as_csv(self.state.lines))
             self._provenance.end_growing(TABLE_NAME)
 
-    def record(self, task: Task, outcome: Outcome, model: asr.ModelInfo) -> tuple[Outcome, int]:
+    def record(self, item: BatchItem, outcome: Outcome, model: asr.ModelInfo) -> tuple[Outcome, int]:
         """Store an outcome. Returns it as it was recorded, and for how many rows."""
         with self.state.database.explaining_errors():
             if isinstance(outcome, asr.Transcript):
-                outcome = self.obstacle(task, outcome) or self._save_transcript(task, outcome)
+                outcome = self.obstacle(item, outcome) or self._save_transcript(item, outcome)
             if isinstance(outcome, Failure):
                 outcome = Failure(without_secrets(outcome.message))
-                lines = self.state.fail(task, results.failure(outcome.message))
+                lines = self.state.fail(item, results.failure(outcome.message))
             else:
-                lines = self.state.finish(task, results.success(outcome, model, task.transcript_path))
-                remove_file(self.checkpoint_of(task))
+                lines = self.state.finish(item, results.success(outcome, model, item.transcript_path))
+                remove_file(self.checkpoint_of(item))
             self._append(b"".join(lines))
         return outcome, len(lines)
 
     def _write_rows(self, name: str, lines: Iterable[bytes]) -> None:
         write_as_private_as([self.state.database.path], self.folder / name, lines, self.scratch)
 
-    def _is_unlogged_earlier_result(self, task: Task, transcript: asr.Transcript | None) -> bool:
+    def _is_unlogged_earlier_result(self, item: BatchItem, transcript: asr.Transcript | None) -> bool:
         """Whether this is an unedited result of release 0.1.0, which kept no provenance, by its text and length."""
-        earlier = None if self._provenance.knows(task.transcript_path) else self.state.earlier_result(task)
+        earlier = None if self._provenance.knows(item.transcript_path) else self.state.earlier_result(item)
         if earlier is None or (transcript and transcript.duration != earlier["duration"]):
             return False
         try:
-            return asr.read_transcript(self.folder / task.transcript_path).text == earlier["text"]
+            return asr.read_transcript(self.folder / item.transcript_path).text == earlier["text"]
         except asr.InputError:
             return False
 
-    def _save_transcript(self, task: Task, transcript: asr.Transcript) -> Outcome:
-        self.state.forget(task)  # or a crash could leave an older entry beside the newer file
+    def _save_transcript(self, item: BatchItem, transcript: asr.Transcript) -> Outcome:
+        self.state.forget(item)  # or a crash could leave an older entry beside the newer file
         content = asr.render(transcript, "json").encode(errors="replace")
         try:
-            (self.folder / task.transcript_path).parent.mkdir(parents=True, exist_ok=True)
-            self._provenance.write(task.transcript_path, content, [Path(task.location)], task.origin, self.scratch)
+            (self.folder / item.transcript_path).parent.mkdir(parents=True, exist_ok=True)
+            self._provenance.write(item.transcript_path, content, [Path(item.location)], item.origin, self.scratch)
         except OSError as error:
             if error.errno not in _BAD_NAME and getattr(error, "winerror", None) not in _BAD_NAME_ON_WINDOWS:
                 raise
-            return Failure(f"{task.audio}: cannot save its transcript as {task.transcript_path}: {error.strerror}")
+            return Failure(f"{item.audio}: cannot save its transcript as {item.transcript_path}: {error.strerror}")
         return transcript
 
     def _append(self, lines: bytes) -> None:

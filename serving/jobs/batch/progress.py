@@ -8,7 +8,8 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from serving.jobs.batch.work import Failure, Outcome, Task
+from serving.jobs.batch.inputs import BatchItem
+from serving.jobs.batch.workers import Failure, Outcome
 
 LOG_EVERY_SECONDS = 30
 
@@ -20,7 +21,7 @@ class BatchProgress:
         self._audio_seconds = 0.0
         self._started = self._logged = time.monotonic()
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-        columns = BarColumn(bar_width=20), TextColumn("{task.description}", markup=False)
+        columns = BarColumn(bar_width=20), TextColumn("{item.description}", markup=False)
         self._bar = Progress(
             *columns, console=self._console, transient=True, refresh_per_second=2, disable=not sys.stderr.isatty()
         )
@@ -34,14 +35,14 @@ class BatchProgress:
         if not self._bar.disable:
             self._bar.stop()
 
-    def advance(self, task: Task, outcome: Outcome, rows: int) -> None:
+    def advance(self, item: BatchItem, outcome: Outcome, rows: int) -> None:
         self._ended_rows += rows
         if isinstance(outcome, Failure):
             self._failed_rows += rows
-            self._size_bytes -= rows * task.size_bytes
+            self._size_bytes -= rows * item.size_bytes
             self._console.print(f"error: {outcome.message}")
         else:
-            self._ended_bytes += rows * task.size_bytes
+            self._ended_bytes += rows * item.size_bytes
             self._audio_seconds += outcome.duration
         self._bar.update(self._shown, completed=self._share_done(), description=self._status())
         if self._bar.disable and time.monotonic() - self._logged >= LOG_EVERY_SECONDS:

@@ -14,12 +14,9 @@ import asr
 from asr.utils import split_known_speaker
 from serving.jobs.batch import results, storage
 from serving.jobs.batch.engine_record import EngineRecord, digest, helpers_used
-from serving.jobs.batch.inputs import Entry
-from serving.jobs.batch.work import Task
+from serving.jobs.batch.inputs import BatchItem
 from serving.jobs.database import Database
-from serving.options import changes_to
-from serving.outputs.provenance import Origin
-from serving.urls import without_secrets
+from serving.options import changes_to, for_row
 
 _SCHEMA = """
 CREATE TABLE finished (
@@ -45,7 +42,7 @@ CREATE TEMP TABLE rows (
     columns TEXT NOT NULL,
     helpers TEXT NOT NULL,  -- the settings of the helper models that it uses
     size_bytes INTEGER NOT NULL,
-    entry BLOB NOT NULL,
+    item BLOB NOT NULL,
     state TEXT NOT NULL DEFAULT 'missing',  -- or changed, finished, failed
     failure TEXT
 )
@@ -66,14 +63,14 @@ class BatchState:
     def __init__(self, path: Path) -> None:
         self.database = Database(path, [_SCHEMA, _VERSION_2], sync_every_commit=False)
 
-    def enter(self, entries: Iterable[Entry], options: asr.Options, formats_time_words: bool) -> None:
+    def enter(self, items: Iterable[BatchItem], options: asr.Options, formats_time_words: bool) -> None:
         """Take in this run's rows, and give each its transcript's name."""
         with self.database.transaction() as sql:
             sql.execute(_THIS_RUN)
             sql.executemany(
-                "INSERT INTO rows (transcript, variant, inputs, request, audio, columns, helpers, size_bytes, entry)"
+                "INSERT INTO rows (transcript, variant, inputs, request, audio, columns, helpers, size_bytes, item)"
                 " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (_row(entry, options, formats_time_words) for entry in entries),
+                (_row(item, options, formats_time_words) for item in items),
             )
             # Names are compared in one letter case, as some file systems do.
             sql.create_function("fold", 1, str.casefold, deterministic=True)
@@ -147,30 +144,30 @@ class BatchState:
             rows, sum(size for state, _, size in groups if state in ("missing", "changed")), rows_with_warnings
         )
 
-    def tasks(self) -> Iterator[Task]:
-        """Yield a task for each transcript still to be made."""
+    def items_left(self) -> Iterator[BatchItem]:
+        """Yield an item for each transcript still to be made."""
         return self.distinct_rows("missing", "changed")
 
-    def distinct_rows(self, *states: str) -> Iterator[Task]:
-        """Yield a task for each transcript in one of these states, or in any, however many rows share it."""
+    def distinct_rows(self, *states: str) -> Iterator[BatchItem]:
+        """Yield an item for each transcript in one of these states, or in any, however many rows share it."""
         is_wanted = f"state IN ({', '.join(map(repr, states))})" if states else "TRUE"
         query = f"""
-            SELECT rowid, transcript, size_bytes, entry FROM rows
+            SELECT rowid, transcript, item FROM rows
             WHERE rowid > ? AND {is_wanted}
                 AND rowid = (SELECT min(rowid) FROM rows AS same WHERE same.transcript = rows.transcript)
             ORDER BY rowid LIMIT ?"""
-        return map(_task, self._pages(query))
+        return map(_item, self._pages(query))
 
-    def rows_done_before(self) -> Iterator[Task]:
+    def rows_done_before(self) -> Iterator[BatchItem]:
         """Yield the rows whose transcript's name an earlier run has used."""
         query = """
-            SELECT rows.rowid, transcript, size_bytes, entry FROM rows JOIN finished USING (transcript)
+            SELECT rows.rowid, transcript, item FROM rows JOIN finished USING (transcript)
             WHERE rows.rowid > ? ORDER BY rows.rowid LIMIT ?"""
-        return map(_task, self._pages(query))
+        return map(_item, self._pages(query))
 
-    def earlier_result(self, task: Task) -> dict[str, Any] | None:
+    def earlier_result(self, item: BatchItem) -> dict[str, Any] | None:
         with self.database.transaction() as sql:
-            row = sql.execute("SELECT result FROM finished WHERE transcript = ?", [task.transcript_path]).fetchone()
+            row = sql.execute("SELECT result FROM finished WHERE transcript = ?", [item.transcript_path]).fetchone()
         return json.loads(row["result"]) if row else None
 
     def lines(self) -> Iterator[bytes]:
@@ -183,32 +180,32 @@ class BatchState:
         query = f"SELECT rowid, audio, result, columns FROM finished WHERE rowid > ? AND {_HAS_LEFT} ORDER BY 1 LIMIT ?"
         yield from map(_line, self._pages(query))
 
-    def forget(self, task: Task) -> None:
+    def forget(self, item: BatchItem) -> None:
         with self.database.transaction() as sql:
-            sql.execute("DELETE FROM finished WHERE transcript = ?", [task.transcript_path])
+            sql.execute("DELETE FROM finished WHERE transcript = ?", [item.transcript_path])
 
-    def finish(self, task: Task, result: dict[str, Any]) -> list[bytes]:
-        """Mark a task as finished, and return the lines of its rows."""
+    def finish(self, item: BatchItem, result: dict[str, Any]) -> list[bytes]:
+        """Mark an item as finished, and return the lines of its rows."""
         with self.database.transaction() as sql:
             sql.execute(
                 "INSERT INTO finished SELECT transcript, coalesce(inputs, ''), engine_for(helpers), ?,"
                 " request, audio, columns FROM rows WHERE transcript = ? LIMIT 1",
-                [json.dumps(result), task.transcript_path],
+                [json.dumps(result), item.transcript_path],
             )
-            sql.execute("UPDATE rows SET state = 'finished' WHERE transcript = ?", [task.transcript_path])
-        return self._lines_of(task, result)
+            sql.execute("UPDATE rows SET state = 'finished' WHERE transcript = ?", [item.transcript_path])
+        return self._lines_of(item, result)
 
-    def fail(self, task: Task, result: dict[str, Any]) -> list[bytes]:
-        """Mark a task as failed, for this run only. An earlier result is kept, in case its audio comes back."""
+    def fail(self, item: BatchItem, result: dict[str, Any]) -> list[bytes]:
+        """Mark an item as failed, for this run only. An earlier result is kept, in case its audio comes back."""
         with self.database.transaction() as sql:
             query = "UPDATE rows SET state = 'failed', failure = ? WHERE transcript = ?"
-            sql.execute(query, [json.dumps(result), task.transcript_path])
-        return self._lines_of(task, result)
+            sql.execute(query, [json.dumps(result), item.transcript_path])
+        return self._lines_of(item, result)
 
-    def _lines_of(self, task: Task, result: dict[str, Any]) -> list[bytes]:
+    def _lines_of(self, item: BatchItem, result: dict[str, Any]) -> list[bytes]:
         with self.database.transaction() as sql:
             query = "SELECT audio, ? AS result, columns FROM rows WHERE transcript = ?"
-            return list(map(_line, sql.execute(query, [json.dumps(result), task.transcript_path])))
+            return list(map(_line, sql.execute(query, [json.dumps(result), item.transcript_path])))
 
     def _pages(self, query: str) -> Iterator[sqlite3.Row]:
         """Yield a query's rows a page at a time. No query stays open, since rows are written meanwhile."""
@@ -222,22 +219,21 @@ class BatchState:
             last = page[-1][0]
 
 
-def _row(entry: Entry, flags: asr.Options, formats_time_words: bool) -> tuple[Any, ...]:
-    changes = changes_to(flags, entry.options)
-    options = _non_default(vars(flags) | changes)
+def _row(item: BatchItem, flags: asr.Options, formats_time_words: bool) -> tuple[Any, ...]:
+    options = _non_default(vars(flags) | changes_to(flags, item.options))
     clips = _clip_stamps(options)
     with suppress(asr.OptionError):  # the row fails when it runs
-        flags = replace(flags, **changes) if changes else flags
+        flags = for_row(flags, item.options)
     return (
-        f"{entry.stem}.json",
-        digest(entry.audio, entry.options)[:12],
-        digest(entry.audio, entry.stamp, options, *clips) if entry.stamp else None,
+        f"{item.stem}.json",
+        digest(item.audio, item.options)[:12],
+        digest(item.audio, item.stamp, options, *clips) if item.stamp else None,
         digest(options, *clips),
-        json.dumps(entry.audio),
-        json.dumps(entry.columns),
+        json.dumps(item.audio),
+        json.dumps(item.columns),
         helpers_used(flags, formats_time_words),
-        entry.stamp.size_bytes if entry.stamp else 0,
-        pickle.dumps(tuple(entry)),
+        item.size_bytes,
+        pickle.dumps(replace(item, columns={})),  # which no worker needs
     )
 
 
@@ -252,22 +248,8 @@ def _clip_stamps(options: dict[str, Any]) -> list[storage.Stamp | None]:
     return [storage.stamp_of(split_known_speaker(each)[1]) for each in known]
 
 
-def _task(row: sqlite3.Row) -> Task:
-    entry = Entry(*pickle.loads(row["entry"]))
-    origin = Origin(entry.location)
-    if storage.is_url(entry.location):
-        origin = Origin(without_secrets(entry.location), repr(tuple(entry.stamp)) if entry.stamp else None)
-    return Task(
-        row["transcript"],
-        entry.audio,
-        entry.location,
-        row["size_bytes"],
-        entry.line,
-        entry.options,
-        origin,
-        entry.fault,
-        entry.stem,
-    )
+def _item(row: sqlite3.Row) -> BatchItem:
+    return replace(pickle.loads(row["item"]), transcript_path=row["transcript"])
 
 
 def _line(row: sqlite3.Row) -> bytes:

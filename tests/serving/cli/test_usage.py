@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests import recordings
-from tests.serving.jobs.batches import copy_samples
+from tests.serving.jobs.batches import copy_samples, write_manifest
 from tests.systems import posix_only
 
 # Presses Ctrl-C when a module is first looked for, and then fails as a half-loaded extension does.
@@ -16,7 +16,8 @@ import os, signal, sys, time
 
 class Interrupter:
     def find_spec(self, name, *_):
-        if name == os.environ["INTERRUPT_AT"]:
+        is_child = os.getpid() != os.getpgid(0)
+        if os.environ["INTERRUPT_AT"] in (name, f"{name} in a child" * is_child):
             try:
                 os.killpg(0, signal.SIGINT)
                 time.sleep(60)
@@ -72,11 +73,13 @@ def test_the_variables_of_a_kubernetes_service_are_not_settings(command, monkeyp
         ("torch", [recordings.path("word")]),
         ("fastapi", ["serve", "--port", "0"]),
         ("torch", ["batch", "audio", "-o", "out"]),
+        ("asr in a child", ["eval", "list.jsonl"]),
     ],
 )
 def test_ctrl_c_while_a_command_starts_is_quiet(tmp_path, module, arguments):
     (tmp_path / "sitecustomize.py").write_text(INTERRUPTER)
     copy_samples(tmp_path / "audio", {"a.flac": "word"})
+    write_manifest(tmp_path / "list.jsonl", [{"audio": "audio/a.flac", "text": "Yes."}])
     environment = os.environ | {"INTERRUPT_AT": module, "PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
     done = subprocess.run(
         [sys.executable, "-m", "serving.cli", *arguments],

@@ -4,7 +4,7 @@ import pytest
 
 from asr import Transcriber
 from serving.cli import main
-from serving.jobs.batch.work import LocalWorkers
+from serving.jobs.batch.workers import LocalWorkers
 
 
 @pytest.fixture(scope="package")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from asr import Options, read_transcript
-from serving.jobs.batch import inputs, work
+from serving.jobs.batch import inputs, storage, workers
 from tests import recordings
 from tests.serving.jobs.batches import copy_samples, results, write_manifest, written_at
 from tests.systems import ODD_NAME
@@ -230,7 +230,7 @@ def test_a_fault_in_the_whole_job_stops_it(batch, folder, output, source, flags,
     assert not list(output.glob("*.json"))
 
 
-@pytest.mark.parametrize(("size_bytes", "most"), [(1000, work.ITEMS_AT_ONCE), (10**9, work.LARGE_FILES_AT_ONCE)])
+@pytest.mark.parametrize(("size_bytes", "most"), [(1000, workers.ITEMS_AT_ONCE), (10**9, workers.LARGE_FILES_AT_ONCE)])
 def test_the_files_in_progress_are_bounded(transcriber, size_bytes, most):
     in_progress, counts = set(), []
 
@@ -238,10 +238,12 @@ def test_the_files_in_progress_are_bounded(transcriber, size_bytes, most):
         for index in range(100):
             in_progress.add(str(index))
             counts.append(len(in_progress))
-            yield work.Task(str(index), "gone.flac", "gone.flac", size_bytes, None, {})
+            yield inputs.BatchItem(
+                "gone.flac", "gone.flac", "gone", storage.Stamp(size_bytes, ""), transcript_path=str(index)
+            )
 
     options = Options()
-    work.LocalWorkers(transcriber).run(tasks(), options, lambda task, _: in_progress.remove(task.transcript_path))
+    workers.LocalWorkers(transcriber).run(tasks(), options, lambda task, _: in_progress.remove(task.transcript_path))
     assert (len(counts), max(counts), in_progress) == (100, most, set())
 
 

@@ -6,8 +6,9 @@ import psutil
 import pytest
 
 from asr import read_transcript
+from serving import child_process
 from serving.cli import main
-from serving.jobs.batch import engine_process
+from serving.jobs.batch import workers
 from tests.servers import wait_for
 from tests.serving.jobs import batches
 from tests.serving.jobs.batches import copy_samples, count_lines, files_limited_to, results, write_manifest, written_at
@@ -51,15 +52,15 @@ def test_a_running_batch_keeps_others_out_and_a_killed_one_is_resumed(batch, fol
 
 
 @pytest.mark.parametrize(
-    ("names", "note", "cause"),
-    [(NAMES[:16], "", "state.sqlite"), (NAMES[:1] * 16, "x" * 8_000, os.strerror(errno.EFBIG))],
+    ("names", "note", "limit_bytes", "cause"),
+    [(NAMES[:16], "", 100_000, "state.sqlite"), (NAMES[:2] * 30, "x" * 8_000, 400_000, os.strerror(errno.EFBIG))],
     ids=["state", "results"],
 )
 @posix_only
-def test_a_full_disk_is_named_and_loses_nothing(batch, folder, output, names, note, cause):
-    """Many long lines for few recordings fill results.jsonl first, and short ones the state."""
+def test_a_full_disk_is_named_and_loses_nothing(batch, folder, output, names, note, limit_bytes, cause):
+    """The state holds a note for each recording, and results.jsonl one for each row. So many long rows fill that."""
     manifest = write_manifest(folder / "list.jsonl", [{"audio": name, "note": note} for name in names])
-    with files_limited_to(100_000):
+    with files_limited_to(limit_bytes):
         status, messages = batch(manifest)
     assert status == 1
     assert cause in messages.splitlines()[-1] and "run the same command" in messages
@@ -72,13 +73,14 @@ def test_a_full_disk_is_named_and_loses_nothing(batch, folder, output, names, no
 def test_a_file_that_crashes_the_engine_is_given_up_and_the_rest_go_on(tmp_path, output, monkeypatch):
     script = """
 import os
-from serving.jobs.batch import engine_process, work
-attempt = work.LocalWorkers._attempt
-work.LocalWorkers._attempt = lambda *given: os.kill(os.getpid(), 9) if given[1].audio == "b.flac" else attempt(*given)
-engine_process.serve_parent()
+from serving import child_process
+from serving.jobs.batch import workers
+attempt = workers.LocalWorkers._attempt
+workers.LocalWorkers._attempt = lambda *given: os.kill(os.getpid(), 9) if "b." in given[1].audio else attempt(*given)
+child_process.serve_parent()
 """
-    monkeypatch.setattr(engine_process, "CHILD_COMMAND", [sys.executable, "-c", script])
-    monkeypatch.setattr(engine_process, "MAX_CRASHES", 2)
+    monkeypatch.setattr(child_process, "CHILD_COMMAND", [sys.executable, "-c", script])
+    monkeypatch.setattr(workers, "MAX_CRASHES", 2)
     folder = copy_samples(tmp_path / "audio", dict.fromkeys(["a.flac", "b.flac", "c.flac"], "word"))
     assert main(["batch", str(folder), "-o", str(output), "--model", "tiny", "--language", "en"]) == 1
     first, crashed, last = results(output)

@@ -26,8 +26,12 @@ _SIGNPOST = re.compile(
     rf"|capítulo|parte|шаг|глава|步骤|步驟|ステップ|手順) ?{_NUMBER}|第.{{1,3}}[步章课課条條点點]?|\d+ ?단계",
     re.IGNORECASE,
 )
-_CHINESE_CLAUSE = re.compile(r"(?=..).*(?:[我你您他她这這的是了].*|[说說道问問答曰]|如下)")  # as in "he said:"
-_NUMBERED = re.compile(r"(?!speaker|channel|track).*\D\d+", re.IGNORECASE)
+_CHINESE_CLAUSE = re.compile(
+    r"(?=..).*(?:[我你您他她这這的是了].*|[说說曰]|[说說问問答笑喊叫]道|如下)"
+)  # as in "he said:"
+_CHINESE_CLAUSE_OR_NAME = re.compile(r".+[道问問答]")  # these verbs also end names and titles, as in 王道 and 顾问
+_ROLE = "speaker|spk|channel|track|voice|person|participant|host|guest|agent|caller|interview|student|sprecher"
+_NUMBERED = re.compile(rf"(?!{_ROLE}).*\D\d+", re.IGNORECASE)
 
 
 def may_be_name(name: str) -> bool:
@@ -51,6 +55,8 @@ def find_names(cues: Sequence[Sequence[str]]) -> set[str]:
         leads_in = name in in_mid_sentence and uses[name] == 1
         if leads_in and len(uses) == len(labels) and _NUMBERED.fullmatch(name):
             return False  # as in "Tray 2: add the paper", where no label comes twice
+        if _CHINESE_CLAUSE_OR_NAME.fullmatch(name):
+            return uses[name] > 1 or (labelled_share == 1 and len(uses) < len(labels))
         if labelled_share == 1 and len(spoken) > 1:
             return True
         if leads_in and name[1:].isalpha() and (name.istitle() or (name.isupper() and len(uses) == 1)):

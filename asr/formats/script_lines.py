@@ -7,6 +7,7 @@ from typing import NamedTuple
 from asr.core.results import Segment, Transcript
 from asr.formats import labels
 from asr.formats.markdown import unescape
+from asr.formats.phrase_table import most
 from asr.formats.plain import read_cell
 from asr.formats.subtitle_reader import as_transcript, clean_lines
 
@@ -17,8 +18,9 @@ _TIME = rf"(?P<bracket>[\[(（] ?)?{_SPAN}(?(bracket) ?[\])）]|(?![^ :：]))"
 _TIME_FIRST = re.compile(rf"{_TIME}(?: ?[-–—|:](?= |$))? ?")
 _NAME = r"(?P<name>[^\W_][\w .,'’()·・#@-]{0,59}?)"  # beside a time, "Smith, John" is a name too
 _NAME_FIRST = re.compile(
-    rf"\[?{_NAME}\]?(?P<colon>[:：])?(?: [-–—|])?(?: |(?=[\[(（])){_TIME}"
-    r"(?:$| ?[:：](?!\d) ?|(?(colon)(?<=[\])）]) |(?!)))"  # speech may follow a colon, or "Ann: [0:03] "
+    rf"\[?{_NAME}\]?(?P<colon>[:：])?(?: [-–—|])?(?: |(?<=：)|(?=[\[(（])){_TIME}"
+    r"(?:$| ?[:：](?!\d) ?|(?(colon)(?<=[\])）]) |(?!))"  # speech may follow a colon, or "Ann: [0:03] "
+    r"|(?P<runs_on>(?(bracket)|(?(colon)|(?!)))(?: [-–—|](?= ))? ?))"  # or, less surely, "Ann [0:03] " or "Ann: 0:03 "
 )
 _NAME_ALONE = re.compile(rf"{_NAME}:?")
 _BOLD_LABEL = re.compile(r"\*\*(?P<name>.{1,200}?)(?:[:：]\*\*|\*\*[:：])(?: |$)")
@@ -90,8 +92,20 @@ def _is_name(text: str) -> bool:
 def _match_headings(lines: Sequence[str]) -> list[re.Match[str] | None]:
     """Match each name and time that lead into speech, on their own line or the next."""
     found = [match if match and _is_name(match["name"]) else None for match in map(_NAME_FIRST.match, lines)]
+    if not _speech_runs_on([match for line, match in zip(lines, found, strict=True) if ":" in line]):
+        found = [match if match and match["runs_on"] is None else None for match in found]
     has_speech = [not (match and _ends_line(match)) for match in found]
     return [match if any(has_speech[index : index + 2]) else None for index, match in enumerate(found)]
+
+
+def _speech_runs_on(headings: Sequence[re.Match[str] | None]) -> bool:
+    """Whether most lines with a time or label are like "Ann [0:03] Hello", and not like "Ann: 10:32 is fine"."""
+
+    def leads_into_speech(match: re.Match[str]) -> bool:
+        in_mid_sentence = match.string[match.end() :][:1].islower()
+        return not in_mid_sentence or (bool(match["bracket"]) and len(headings) > 1)
+
+    return most(match and not _ends_line(match) and leads_into_speech(match) for match in headings)
 
 
 def _time_stamps(matches: list[re.Match[str] | None]) -> list[re.Match[str] | None]:

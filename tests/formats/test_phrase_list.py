@@ -30,7 +30,9 @@ SAVED = {
     "one-line.txt": "; ".join(PHRASES).encode(),
     "one-row.csv": QUOTED.strip().replace("\n", ", ").encode(),
     "title.csv": ("Glossary,\nMay 2026,\n,\nPhrase,Note\n" + QUOTED.replace("\n", ",new\n")).encode(),
-    "title-one-column.csv": ("Our list\n\nPhrase\n" + QUOTED).encode(),
+    "pandas.csv": (",Phrase\n" + "".join(f'{row},"{each}"\n' for row, each in enumerate(PHRASES))).encode(),
+    "unheaded-notes.csv": ("Phrase,\n" + QUOTED.replace("C#", "C#,Language")).encode(),
+    "ragged.txt": ("Phrase\tNote\n" + CLEAN.replace("C#", "C#\tLanguage")).encode(),
     "table.txt": ("Phrase\tNote\n" + CLEAN.replace("\n", "\tnew\n")).encode(),
     "table.md": ("## List\n| Term | Note |\n|---|---|\n" + "".join(f"| {each} | new |\n" for each in PHRASES)).encode(),
     "excel-unicode.txt": QUOTED.replace("\n", "\t\r\n").encode("utf-16"),
@@ -48,6 +50,7 @@ def test_a_list_reads_the_same_however_it_was_saved(tmp_path, name):
     [
         ("a.csv", b"first,last\nAnn,Lee\n", "several columns .first . last"),
         ("a.csv", b"Ada,Engineer\nBob,Sales\nCy\n", "several columns .Ada . Engineer"),
+        ("a.csv", b"SERP,90\nkeyword,70\nSemrush,50\n", "several columns .SERP . 90"),
         ("a.txt", b"Ann\nBo\tSales\n", "several columns .Bo . Sales"),
         ("a.json", b'{"Ann": 2.0, "Bo": 1.5}', "only phrases in double quotes"),
         ("a.txt", b"['Ann', 'Bo']", "only phrases in double quotes.*line 1"),
@@ -71,6 +74,10 @@ def test_refusals_name_the_file_and_the_cause(tmp_path, name, content, cause):
     ("phrases", "encoding"),
     [
         (("Word", "Excel", "Outlook"), "utf-8"),
+        (("SERP", "backlink", "Ahrefs", "keyword", "Semrush"), "utf-8"),
+        (("SERP", "keyword, long tail", "Smith, John"), "utf-8"),
+        (("Word, Excel", "Smith, John"), "utf-8"),
+        (("Glossary | Home", "Ann", "Bo"), "utf-8"),
         (("1. FC Köln", "Bayern", "Schalke 04"), "utf-8"),
         (("Zoë Saldaña", "Okonkwo"), "cp1252"),
         (("Hélène", "Michèle"), "cp1252"),
@@ -100,6 +107,11 @@ def test_a_short_list_is_read_as_it_was_written(tmp_path, phrases, encoding):
         ("a.txt", '"Smith, John"\n"Lock, Stock, Barrel"', ["Smith, John", "Lock, Stock, Barrel"], None),
         ("a.txt", "John 3:16\n16:9\n1,000 Miles\n[sic]", ["John 3:16", "16:9", "1,000 Miles", "[sic]"], None),
         ("a.csv", "Phrase,Note,Added\nAnn,new,May", ["Ann"], None),
+        ("a.csv", "Keyword,Volume\nKeyword,90\nSERP,70", ["Keyword", "SERP"], None),
+        ("a.csv", "Glossary\nPhrase,Note\nAnn,new", ["Ann"], "above the headings Phrase, Note is left out"),
+        ("a.csv", "SERP\nKeyword\nAhrefs", ["SERP", "Keyword", "Ahrefs"], "above it are read as phrases"),
+        ("a.txt", "keyword\nSERP", ["SERP"], "'keyword', is left out as a heading"),
+        ("a.csv", "Acme\nLee, Ann\nSmith, John", ["Acme", "Lee, Ann", "Smith, John"], "each read as one phrase"),
     ],
 )
 def test_a_file_that_can_be_read_two_ways_gets_a_message(tmp_path, caplog, name, content, phrases, message):

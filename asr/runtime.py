@@ -1,4 +1,4 @@
-"""The threads behind a transcriber: the engine's, the pipeline's event loop, and pools for decoding audio."""
+"""The threads behind a transcriber, and the only way from a caller's thread or event loop to the pipeline's loop."""
 
 import asyncio
 import atexit
@@ -6,14 +6,14 @@ import os
 import threading
 import weakref
 from collections.abc import Coroutine
-from concurrent.futures import Future
-from contextlib import ExitStack
+from concurrent.futures import CancelledError, Future
+from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
 
 from asr.core.errors import SaysoError
-from asr.core.threads import PriorityThreadPools
+from asr.core.threads import PriorityThreadPools, result_of
+from asr.engine.client import EngineClient
 from asr.engine.engine import EngineThread
-from asr.engine.requests import Request
 from asr.loading.catalogue import Catalogue
 
 T = TypeVar("T")
@@ -26,11 +26,10 @@ class Runtime:
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._process_id = os.getpid()
-        self._lock = threading.RLock()  # an abandoned iterator may be finalised, and call, inside `call`
+        self._lock = threading.RLock()  # an abandoned iterator may be finalised, and call, inside `start`
         self._is_closed = False
         with ExitStack() as resources:
-            resources.callback(catalogue.close)
-            self.engine = EngineThread(catalogue.build_engine)
+            self.engine = EngineThread(catalogue.build_engine, catalogue.close)
             resources.callback(self.engine.close)
             self._loop = _start_loop(max(2, catalogue.settings.thread_count), resources)
             self._resources = resources.pop_all()
@@ -44,11 +43,12 @@ class Runtime:
         if self._is_closed:
             raise SaysoError(CLOSED)
 
-    def submit(self, request: Request) -> Future[Any]:
+    def client(self) -> EngineClient:
+        """Return a door to the engine, for one piece of work."""
         self.check_usable()
-        return self.engine.submit(request)
+        return EngineClient(self.engine)
 
-    def call(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+    def start(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
         """Run a coroutine on the pipeline's loop. `close` cancels it, however close the two come."""
         try:
             self.check_usable()  # first without the lock, which a fork may have copied as held
@@ -58,6 +58,32 @@ class Runtime:
         except SaysoError:
             coroutine.close()
             raise
+
+    def start_unless_closed(self, coroutine: Coroutine[Any, Any, None]) -> None:
+        """Start a coroutine that ends something. A closed transcriber has ended everything."""
+        with suppress(SaysoError):
+            self.start(coroutine)
+
+    def wait(self, coroutine: Coroutine[Any, Any, T], is_interruptible: bool = False) -> T:
+        """Run a coroutine, and block for its result. If `is_interruptible`, Ctrl-C cancels it too."""
+        future = self.start(coroutine)
+        try:
+            return result_of(future)
+        except CancelledError:
+            raise SaysoError(CLOSED) from None
+        finally:
+            if is_interruptible:
+                future.cancel()
+
+    async def wait_async(self, coroutine: Coroutine[Any, Any, T], is_shielded: bool = False) -> T:
+        """Run a coroutine for a caller on another loop. Cancelling the caller cancels it, unless it `is_shielded`."""
+        future = asyncio.wrap_future(self.start(coroutine))
+        try:
+            return await (asyncio.shield(future) if is_shielded else future)
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():  # by the caller, not by the transcriber's end
+                raise
+            raise SaysoError(CLOSED) from None
 
     def close(self) -> None:
         if os.getpid() != self._process_id:

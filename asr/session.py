@@ -3,28 +3,25 @@
 import asyncio
 import io
 import threading
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine, Iterable, Iterator
-from concurrent.futures import CancelledError
-from contextlib import suppress
-from dataclasses import replace
-from typing import Any, BinaryIO, Self, TypeVar, cast
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
+from functools import partial
+from typing import Any, BinaryIO, Self, cast
 
 import numpy as np
 
 from asr.audio import Samples, as_samples
 from asr.audio.chunks import read_bytes, read_container
-from asr.core.errors import InputError, OptionError, SaysoError
+from asr.core.errors import InputError, OptionError
 from asr.core.options import Options
 from asr.core.results import Notice
-from asr.core.waiting import result_of
 from asr.live.events import LiveEvent
 from asr.live.settings import LiveSettings
 from asr.live.stream import LiveStream
+from asr.modes.live import transcribe_turn
 from asr.pipeline.admission import Admission
 from asr.pipeline.plan import Plan
-from asr.runtime import CLOSED, Runtime
+from asr.runtime import Runtime
 
-T = TypeVar("T")
 LiveAudio = Iterable[Any] | AsyncIterable[Any] | BinaryIO
 FILE_OPTIONS = ("start", "end", "audio_track", "split_channels", "diarize")
 
@@ -54,7 +51,7 @@ class LiveSession:
         as_samples(np.zeros(0), sample_rate)  # refuses a wrong rate now
         self._runtime, self._make_plan, self._source, self._sample_rate = runtime, make_plan, audio, sample_rate
         plan = self._plan(model, options)
-        self._stream = LiveStream(plan, settings or LiveSettings(), admission)
+        self._stream = LiveStream(plan, settings or LiveSettings(), partial(transcribe_turn, admission))
         # Of the hints that the model cannot use. Those of the audio come with each turn's transcript.
         self.warnings: tuple[Notice, ...] = tuple(plan.warnings)
         self._half_sample = b""  # a chunk of bytes may end in the middle of one
@@ -75,46 +72,45 @@ class LiveSession:
 
     def feed(self, chunk: Any, sample_rate: int | None = None) -> None:
         """Add an array, or bytes of 16-bit mono PCM. It waits while more than `max_buffer_seconds` are behind."""
-        self._wait(self._stream.feed(self._samples(chunk, sample_rate)))
+        self._runtime.wait(self._stream.feed(self._samples(chunk, sample_rate)))
 
     async def afeed(self, chunk: Any, sample_rate: int | None = None) -> None:
-        await self._await(self._stream.feed(self._samples(chunk, sample_rate)))
+        await self._runtime.wait_async(self._stream.feed(self._samples(chunk, sample_rate)))
 
     def commit(self) -> bool:
         """End the turn. False if there is none: no audio since a commit, or no speech since silence ended one."""
         self._half_sample = b""
-        return self._wait(self._stream.commit())
+        return self._runtime.wait(self._stream.commit())
 
     async def acommit(self) -> bool:
         self._half_sample = b""
-        return await self._await(self._stream.commit())
+        return await self._runtime.wait_async(self._stream.commit())
 
     def clear(self) -> None:
         """Discard the turn in progress."""
         self._half_sample = b""
-        self._runtime.call(self._stream.clear())
+        self._runtime.start(self._stream.clear())
 
     def update(self, options: Options, *, model: str | None = None, settings: LiveSettings | None = None) -> None:
         """Replace the options, model and settings, from the turn in progress on. If it raises, nothing changes."""
         plan = self._plan(model, options)
-        self._runtime.call(self._stream.update(plan, settings or LiveSettings()))
+        self._runtime.start(self._stream.update(plan, settings or LiveSettings()))
         self.warnings = tuple(plan.warnings)
 
     def end(self) -> None:
         """Say that no more audio will come. The events end after the last words."""
-        self._runtime.call(self._stream.end())
+        self._runtime.start(self._stream.end())
 
     def close(self) -> None:
         """Stop at once, without the last words."""
-        with suppress(SaysoError):  # a closed transcriber has stopped everything
-            self._runtime.call(self._stream.stop())
+        self._runtime.start_unless_closed(self._stream.stop())
 
     def __iter__(self) -> Iterator[LiveEvent]:
         if isinstance(self._source, AsyncIterable):
             raise InputError("audio from an async iterable needs `async for`")
         self._start_reading_thread()
         with self:
-            while event := _raising(self._wait(self._stream.events.get())):
+            while event := _raising(self._runtime.wait(self._stream.events.get())):
                 if event.error:
                     raise event.error
                 yield event
@@ -134,7 +130,7 @@ class LiveSession:
         else:
             self._start_reading_thread()
         try:
-            while event := _raising(await self._await(self._stream.events.get())):
+            while event := _raising(await self._runtime.wait_async(self._stream.events.get())):
                 yield event
         finally:
             self.close()
@@ -151,10 +147,7 @@ class LiveSession:
         for name in FILE_OPTIONS:
             if getattr(options, name) != getattr(Options(), name):
                 raise OptionError(f"{name} is for recordings, and not for live audio", name)
-        plan = self._make_plan(model, options)
-        can_time = plan.model.capabilities.word_times and plan.options.task == "transcribe"
-        plan.options = replace(plan.options, word_timestamps=can_time)  # a translation's words do not follow the speech
-        return plan
+        return self._make_plan(model, options)
 
     def _samples(self, chunk: Any, sample_rate: int | None) -> Samples:
         if isinstance(chunk, bytes | bytearray | memoryview):
@@ -192,22 +185,7 @@ class LiveSession:
             self._end_with(None)
 
     def _end_with(self, error: Exception | None) -> None:
-        with suppress(SaysoError):
-            self._runtime.call(self._stream.end(error))
-
-    def _wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        try:
-            return result_of(self._runtime.call(coroutine))
-        except CancelledError:
-            raise SaysoError(CLOSED) from None
-
-    async def _await(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        try:
-            return await asyncio.wrap_future(self._runtime.call(coroutine))
-        except asyncio.CancelledError:
-            if (task := asyncio.current_task()) and task.cancelling():  # by the caller, not by the transcriber's end
-                raise
-            raise SaysoError(CLOSED) from None
+        self._runtime.start_unless_closed(self._stream.end(error))
 
 
 def _raising(item: LiveEvent | Exception | None) -> LiveEvent | None:

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import fields, replace
+from functools import partial
 from importlib.metadata import version
 from io import BytesIO
 from pathlib import Path
@@ -17,7 +18,7 @@ from typing import Any, BinaryIO, Self, TypeVar, cast, get_args
 
 from numpy.typing import ArrayLike
 
-from asr.alignment.plan import AlignmentPlan, Text
+from asr.alignment.plan import Text, plan_alignment
 from asr.audio import Samples, as_samples
 from asr.core.errors import InputError, OptionError, SaysoError
 from asr.core.options import Options
@@ -28,9 +29,11 @@ from asr.diarization.diarizer import Diarizer
 from asr.live.settings import LiveSettings
 from asr.loading.catalogue import Catalogue, Source
 from asr.loading.device import with_device
-from asr.modes.align import AlignmentRun
+from asr.modes.align import align
+from asr.modes.diarize import diarize
+from asr.modes.transcribe import transcribe
 from asr.pipeline.admission import Admission
-from asr.pipeline.intake import Intake
+from asr.pipeline.intake import Intake, Mode
 from asr.pipeline.plan import Plan
 from asr.pooling.text_model import TextModel
 from asr.runtime import Runtime
@@ -71,7 +74,8 @@ class Transcriber:
             for name, loaded in catalogue.text_models.items()
         }
         self._admission = Admission(self.settings.max_active, self._runtime.engine.engine.limits)
-        self._diarizer = Diarizer(self.settings, beside=Path(next(iter(catalogue.sources.values()))).expanduser())
+        beside = Path(next(iter(catalogue.sources.values()))).expanduser()
+        self._diarizer = Diarizer(self._runtime.client(), self.settings, self.memory, beside)
 
     def transcribe(self, audio: Audio, options: Options | None = None, **keywords: Any) -> Transcript:
         """Return the whole transcript. The arguments are those of `stream`."""
@@ -114,16 +118,14 @@ class Transcriber:
         options = _changed(options or Options(), changes)
         if options.diarize and self.models[model].word_timestamps:  # speakers are given to words by their times
             options = replace(options, word_timestamps=True)
-        plan = self._plan(model, options, text)
+        plan, mode = self._plan_and_mode(model, options, text)
         plan.continue_from(earlier_text)
         with ExitStack() as temporary_files:
             source, name = _as_source(audio, name, sample_rate, temporary_files)
             priority = cast(PriorityName, priority.lower()) if priority else None
-            diarizer = self._diarizer if options.diarize else None
-            run = (Intake if text is None else AlignmentRun)(plan, source, name, priority, self._admission, diarizer)
-            if checkpoint is not None:
-                run.resume_with(Path(checkpoint), self._identity(model, options, earlier_text))
-            return Transcription(run, self._runtime, temporary_files.pop_all())
+            resumed = None if checkpoint is None else (Path(checkpoint), self._identity(model, options, earlier_text))
+            intake = Intake(plan, source, name, priority, self._admission, resumed)
+            return Transcription(intake, mode, self._runtime, temporary_files.pop_all())
 
     def live(
         self,
@@ -209,11 +211,15 @@ class Transcriber:
             described.encode(errors="backslashreplace")
         ).hexdigest()  # with many hotwords, the text takes megabytes
 
-    def _plan(self, model: str | None, options: Options, text: Text | None = None) -> Plan:
-        self._runtime.check_usable()
-        name, engine, catalogue = self.speech_model(model).name, self._runtime.engine, self._catalogue
-        if text is not None:
-            return AlignmentPlan(engine, name, catalogue.aligners[name], catalogue.scouts[name], options, text)
+    def _plan_and_mode(self, name: str, options: Options, text: Text | None) -> tuple[Plan, Mode]:
+        if text is None:
+            return self._plan(name, options), partial(diarize, self._diarizer) if options.diarize else transcribe
+        aligner, scout = self._catalogue.aligners[name], self._catalogue.scouts[name]
+        plan, given = plan_alignment(self._runtime.client(), name, aligner, scout, options, text)
+        return plan, partial(align, given)
+
+    def _plan(self, model: str | None, options: Options) -> Plan:
+        engine, name, catalogue = self._runtime.client(), self.speech_model(model).name, self._catalogue
         detector, scout, aligner = catalogue.detectors[name], catalogue.scouts[name], catalogue.word_timers[name]
         return Plan(engine, catalogue.families, name, options, detector, scout, aligner)
 

@@ -1,19 +1,15 @@
 """One recording in progress, for callers on any thread or event loop."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine, Generator, Iterator, Mapping
-from concurrent.futures import CancelledError
+from collections.abc import AsyncIterator, Generator, Iterator, Mapping
 from contextlib import ExitStack, aclosing, suppress
 from types import MappingProxyType
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 from asr.core.errors import SaysoError
 from asr.core.results import Notice, Segment, Transcript
-from asr.core.waiting import result_of
-from asr.pipeline.intake import Intake
-from asr.runtime import CLOSED, Runtime
-
-T = TypeVar("T")
+from asr.pipeline.intake import Intake, Mode
+from asr.runtime import Runtime
 
 
 class Transcription:
@@ -22,8 +18,8 @@ class Transcription:
     Work begins at the first of these, or at `start`. It stops when the loop is left, or on `close`.
     """
 
-    def __init__(self, run: Intake, runtime: Runtime, temporary_files: ExitStack) -> None:
-        self._run = run
+    def __init__(self, intake: Intake, mode: Mode, runtime: Runtime, temporary_files: ExitStack) -> None:
+        self._intake, self._mode = intake, mode
         self._runtime = runtime
         self._temporary_files = temporary_files
         self._segments: list[Segment] = []
@@ -33,64 +29,63 @@ class Transcription:
     @property
     def warnings(self) -> tuple[Notice, ...]:
         """Those so far."""
-        return self._run.warnings
+        return self._intake.warnings
 
     @property
     def language_probabilities(self) -> Mapping[str, float]:
         """By code, for the opening speech. They are there with the first segment, if the language is detected."""
-        return self._run.plan.language_probabilities
+        return self._intake.plan.language_probabilities
 
     @property
     def done_seconds(self) -> float:
         """How far into the recording the segments have come."""
-        return min((channel.record.end for channel in self._run.channels), default=0.0)
+        return min((channel.done_seconds for channel in self._intake.channels), default=0.0)
 
     @property
     def expected_seconds(self) -> float | None:
         """The length that the file's header claims, once it is open. Good for a progress bar only."""
-        return self._run.expected_seconds
+        return self._intake.expected_seconds
 
     @property
     def queued_seconds(self) -> float | None:
         """How long it waited for its turn among the active recordings. None until it has had it."""
-        return self._run.queued_seconds
+        return self._intake.queued_seconds
 
     def start(self) -> Self:
         """Begin the work now, and let it run ahead of the reader, however far."""
-        self._wait(self._run_ahead())
+        self._runtime.wait(self._run_ahead())
         return self
 
     def __iter__(self) -> Iterator[Segment]:
         try:
-            while segment := self._wait(self._next()):
+            while segment := self._runtime.wait(self._next()):
                 yield segment
         finally:
             self.abandon()
 
     async def __aiter__(self) -> AsyncIterator[Segment]:
         async with self:
-            while segment := await self._await(self._next()):
+            while segment := await self._runtime.wait_async(self._next()):
                 yield segment
 
     def result(self) -> Transcript:
         with self:
-            return self._wait(self._finish())
+            return self._runtime.wait(self._finish())
 
     def __await__(self) -> Generator[Any, None, Transcript]:
         async def result() -> Transcript:
             async with self:
-                return await self._await(self._finish())
+                return await self._runtime.wait_async(self._finish())
 
         return result().__await__()
 
     def close(self) -> None:
         with suppress(SaysoError):  # a closed transcriber has stopped everything
-            self._wait(self._stop())
+            self._runtime.wait(self._stop())
 
     def abandon(self) -> None:
         """Close, without waiting. An abandoned iterator is finalised on any thread, or when no other is left."""
-        with suppress(SaysoError):
-            self._runtime.call(self._stop())
+        self._runtime.start_unless_closed(self._stop())
 
     def __enter__(self) -> Self:
         return self
@@ -103,22 +98,7 @@ class Transcription:
 
     async def __aexit__(self, *exception: object) -> None:
         with suppress(SaysoError):
-            await self._await(self._stop(), shielded=True)
-
-    def _wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        try:
-            return result_of(self._runtime.call(coroutine))
-        except CancelledError:
-            raise SaysoError(CLOSED) from None
-
-    async def _await(self, coroutine: Coroutine[Any, Any, T], shielded: bool = False) -> T:
-        future = asyncio.wrap_future(self._runtime.call(coroutine))
-        try:
-            return await (asyncio.shield(future) if shielded else future)
-        except asyncio.CancelledError:
-            if (task := asyncio.current_task()) and task.cancelling():  # by the caller, not by the transcriber's end
-                raise
-            raise SaysoError(CLOSED) from None
+            await self._runtime.wait_async(self._stop(), is_shielded=True)
 
     # The rest runs on the transcriber's own loop.
 
@@ -135,7 +115,7 @@ class Transcription:
         self._started()
 
     async def _pump_segments(self) -> None:
-        async with aclosing(self._run.segments()) as segments:
+        async with aclosing(self._intake.segments(self._mode)) as segments:
             async for segment in segments:
                 self._segments.append(segment)
                 await self._ready.put(segment)
@@ -159,7 +139,7 @@ class Transcription:
     async def _finish(self) -> Transcript:
         while await self._next():
             pass
-        return self._run.transcript(self._segments)
+        return self._intake.transcript(self._segments)
 
     async def _stop(self) -> None:
         pump = self._started()
@@ -176,7 +156,7 @@ class RefusedTranscription(Transcription):
     language_probabilities = MappingProxyType[str, float]({})
 
     def __init__(self, error: SaysoError, runtime: Runtime) -> None:
-        super().__init__(cast(Intake, None), runtime, ExitStack())
+        super().__init__(cast(Intake, None), cast(Mode, None), runtime, ExitStack())
         self._error = error
 
     async def _pump_segments(self) -> None:

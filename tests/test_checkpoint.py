@@ -4,7 +4,7 @@ import pytest
 
 from asr import Transcriber
 from asr.audio import silero
-from asr.pipeline.plan import Plan
+from asr.engine.engine import EngineThread
 from tests import recordings
 from tests.systems import WINDOWS
 
@@ -29,8 +29,8 @@ def finished(tiny, tmp_path_factory):
 @pytest.fixture
 def asked(monkeypatch):
     """The requests that reach the engine."""
-    requests, ask = [], Plan.ask
-    monkeypatch.setattr(Plan, "ask", lambda plan, request: requests.append(request) or ask(plan, request))
+    requests, submit = [], EngineThread.submit
+    monkeypatch.setattr(EngineThread, "submit", lambda engine, each: requests.append(each) or submit(engine, each))
     return requests
 
 

@@ -68,7 +68,7 @@ class Follower:
         plan, clip, window = self.plan, decoder.clip, decoder.window
         if isinstance(clip.model, CtcFamily):
             await self._match(
-                clip, window, language, ctc.read_greedily(clip.model, await ctc.emissions(plan.ask, clip))
+                clip, window, language, ctc.read_greedily(clip.model, await plan.engine.encoder_output(clip))
             )
         elif not await self._read_ahead(clip, window, language):
             log.debug("%.1f-%.1f s: the text's next words do not fit, so it is transcribed", window.start, window.end)
@@ -82,7 +82,7 @@ class Follower:
         for spare_share in SPARE_SHARES:
             letter_count = spare_share * self._letters_per_second * speech_seconds + SPARE_LETTERS
             words = self.script.words_from(self._cursor, letter_count)
-            reading = await attention.read(self.plan.ask, clip, window, language, self._texts(words))
+            reading = await attention.read(self.plan.engine, clip, window, language, self._texts(words))
             if reading is None:
                 return False
             count, fits = _spoken_count(reading)
@@ -117,7 +117,7 @@ class Follower:
         if all(isinstance(step, str) for step in steps):
             return
         texts = [step if isinstance(step, str) else self.script.words[step].text for step in steps]
-        timings = await force(self.plan.ask, clip, window, language, texts) or []
+        timings = await force(self.plan.engine, clip, window, language, texts) or []
         timed = {step: timing for step, timing in zip(steps, timings, strict=False) if isinstance(step, int)}
         self._add(window, timed, {anchor.word for anchor in anchors})
 

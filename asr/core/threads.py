@@ -1,13 +1,24 @@
-"""Thread pools by priority, so that urgent work never waits for a thread behind background work."""
+"""Thread pools by priority, so that urgent work never waits behind background work, and waits that hear Ctrl-C."""
 
+import sys
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeVar, get_args
 
+T = TypeVar("T")
 PriorityName = Literal["live", "short", "long", "job"]
 
+POLL_SECONDS = 0.1
+
 _priority: ContextVar[PriorityName] = ContextVar("priority", default="short")
+
+
+def result_of(future: Future[T]) -> T:
+    """Return a future's result. On Windows no signal interrupts a wait, and its handler runs only between two."""
+    while sys.platform == "win32" and not future.done():
+        wait([future], POLL_SECONDS)
+    return future.result()
 
 
 def use_threads_of(priority: PriorityName) -> None:

@@ -1,8 +1,8 @@
-"""Running a network over excerpts of a recording, in batches on several threads, in level memory."""
+"""Running a network over excerpts of a recording, several batches at a time, in level memory."""
 
 import asyncio
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -17,20 +17,23 @@ Batch = dict[Bounds, np.ndarray]
 
 
 async def map_excerpts(
-    function: Callable[[np.ndarray], Sequence[T]], recording: Recording, wanted: Iterable[Bounds], threads: int
+    function: Callable[[np.ndarray], Awaitable[Sequence[T]]],
+    recording: Recording,
+    wanted: Iterable[Bounds],
+    at_once: int,
 ) -> dict[Bounds, T]:
     """Return what `function`, given [excerpts, samples], says of each excerpt. `wanted` is in order of start."""
     batches = _batches(_excerpts(recording, wanted))
     results: dict[Bounds, T] = {}
 
-    def run(batch: Batch) -> None:
-        results.update(zip(batch, function(np.stack(list(batch.values()))), strict=True))
+    async def run(batch: Batch) -> None:
+        results.update(zip(batch, await function(np.stack(list(batch.values()))), strict=True))
 
     running: deque[asyncio.Future[None]] = deque()
     try:
         while batch := await asyncio.shield(reading := asyncio.ensure_future(asyncio.to_thread(next, batches, {}))):
-            running.append(asyncio.ensure_future(asyncio.to_thread(run, batch)))
-            if len(running) > threads:
+            running.append(asyncio.ensure_future(run(batch)))
+            if len(running) > at_once:
                 await running.popleft()
         await asyncio.gather(*running)
     finally:

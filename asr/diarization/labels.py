@@ -10,22 +10,22 @@ from pathlib import Path
 
 from asr.core.errors import InputError, OptionError
 from asr.core.options import split_known_speaker
-from asr.core.results import Turn
 from asr.diarization.clustering import Voice
 from asr.diarization.diarizer import Diarizer
 from asr.diarization.timeline import Diarization
+from asr.engine.requests import Priority
 
 # Above the clustering's threshold: a wrong name is worse than a letter.
 SAME_AS_KNOWN = 0.45
 
 
-async def known_voices(diarizer: Diarizer, known_speakers: Sequence[str]) -> dict[str, Voice]:
+async def known_voices(diarizer: Diarizer, known_speakers: Sequence[str], priority: Priority) -> dict[str, Voice]:
     """Return the voice of each NAME=CLIP."""
     voices = {}
     for name, clip in map(split_known_speaker, known_speakers):
         try:
             with _as_file(clip) as path:
-                voices[name] = await diarizer.voice_in(path, "its clip" if clip.startswith("data:") else clip)
+                voices[name] = await diarizer.voice_in(path, "its clip" if clip.startswith("data:") else clip, priority)
         except InputError as error:  # an option's fault, since it would fail every recording
             raise OptionError(f"the known speaker {name}: {error}", "known_speakers") from error
     return voices
@@ -47,10 +47,6 @@ def label_speakers(
                 names[speaker] = channel_names[index] + (f" {number}" if len(others) > 1 else "")
         labels.append([names[speaker] for speaker in sorted(names)])
     return labels
-
-
-def labelled_turns(diarization: Diarization, labels: Sequence[str]) -> list[Turn]:
-    return [Turn(start, end, labels[speaker]) for start, end, speaker in diarization.turns]
 
 
 def _recognised(voices: Sequence[Voice], known: Mapping[str, Voice]) -> dict[int, str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from asr.contract.speakers import SpeakerNetworks
 from asr.core.errors import ModelError
 from asr.diarization.campplus import CamPlusPlus
 from asr.features.kaldi import FilterBank
@@ -19,20 +20,19 @@ POWERSET = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 
 Network = Callable[[np.ndarray], np.ndarray]
 
 
-class SpeakerModels:
-    """pyannote's segmentation as ONNX, and CAM++ as ONNX or as its makers' checkpoint. For any number of threads."""
+class SpeakerModels(SpeakerNetworks):
+    """pyannote's segmentation as ONNX, and CAM++ as ONNX or as its makers' checkpoint."""
 
-    def __init__(self, segmentation: Path, embedding: Path) -> None:
+    def __init__(self, segmentation: Path, embedding: Path, batches_at_once: int = 1, memory_bytes: int = 0) -> None:
+        self.batches_at_once, self.memory_bytes = batches_at_once, memory_bytes
         self._filter_bank = FilterBank(MEL_BINS, "povey", scale=1.0)
         self._segment = _load(segmentation, "segmentation", (1, 1, 16_000), (len(POWERSET),))
         self._embed = _load(embedding, "CAM++", (1, 50, MEL_BINS), (DIMENSIONS,))
 
     def classes(self, windows: np.ndarray) -> np.ndarray:
-        """Return the probability of each class: [windows, samples] -> [windows, frames, classes]."""
         return np.exp(self._segment(windows[:, None]))
 
     def embed(self, clips: np.ndarray) -> np.ndarray:
-        """Return a unit vector for each clip: [clips, samples] -> [clips, dimensions]."""
         levelled = [torch.from_numpy(clip * (PEAK_LEVEL / max(np.abs(clip).max(), 1e-9))).float() for clip in clips]
         features = torch.stack([self._filter_bank(clip) for clip in levelled])  # [clips, frames, bins]
         return unit(self._embed((features - features.mean(1, keepdim=True)).numpy()))

@@ -13,6 +13,7 @@ import torch
 from asr.contract.model import Model
 from asr.core.errors import ModelError
 from asr.core.results import EngineStatus
+from asr.core.threads import result_of
 from asr.engine.kv_cache import KVCacheManager
 from asr.engine.memory import Arena
 from asr.engine.requests import Clip, Request, ScheduledRequest
@@ -44,6 +45,8 @@ class Engine:
         return bool(self.scheduler.unfinished)
 
     def add(self, request: Request) -> None:
+        if (model := request.model) not in self.runners:  # one that loads when it is first needed, on the CPU
+            self.runners[model] = runner_class(model)(model, Kernels(), self.kv_cache, self.limits)
         self.retries += request.is_retry
         self.scheduler.add(request)
 
@@ -89,16 +92,24 @@ class Engine:
 
 
 class EngineThread:
-    """Builds an engine on a thread of its own, and steps it while there is work. Other threads reach it by queue."""
+    """Builds an engine on a thread of its own, and steps it while there is work. Other threads reach it by queue.
 
-    def __init__(self, build: Callable[[], Engine]) -> None:
+    `unload` is the last thing that the thread does, also if the building fails or its caller is interrupted.
+    """
+
+    def __init__(self, build: Callable[[], Engine], unload: Callable[[], None] = lambda: None) -> None:
+        self._unload = unload
         self._messages: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._stopped: BaseException | None = None
         built: Future[Engine] = Future()
         self._thread = threading.Thread(target=self._serve, args=(build, built), name="sayso-engine", daemon=True)
-        self._thread.start()
-        self.engine = built.result()
+        try:
+            self._thread.start()
+            self.engine = result_of(built)
+        except BaseException:  # such as Ctrl-C, which is not to wait for a model's download
+            self._messages.put(None)
+            raise
 
     @property
     def is_alive(self) -> bool:
@@ -126,6 +137,7 @@ class EngineThread:
         try:
             engine = build()
         except BaseException as error:
+            self._unload()
             built.set_exception(error)
             return
         built.set_result(engine)
@@ -145,6 +157,7 @@ class EngineThread:
             for request in engine.scheduler.unfinished:
                 request.error = reason
                 engine.scheduler.finish(request)
+            self._unload()
 
     def _handle_messages(self, wait: bool) -> bool:
         """Run the queued messages, first waiting for one if `wait`. Returns False once told to stop."""

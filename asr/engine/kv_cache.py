@@ -106,7 +106,7 @@ class KVCacheManager:
     def allocate(self, request: Request) -> bool:
         """Give a request that is about to start all of its pages, or return False and give it none."""
         if request.clip is None:
-            return True
+            return self.arena.give_up(request.bytes_beside_arena)
         entry = self.entry(request.clip)
         wanted = (entry.pools.encoder_output, entry.output_pages), (entry.pools.cross_kv, entry.cross_pages)
         missing = [(pool, pages) for pool, pages in wanted if pool and not pages]

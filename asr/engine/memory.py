@@ -15,7 +15,7 @@ class Arena:
     """Hands out the lowest free slabs first, since on a CPU memory that was never handed out costs nothing."""
 
     def __init__(self, size_bytes: int, kernels: Kernels) -> None:
-        self.taken = bytearray(size_bytes // SLAB_BYTES)  # a flag for each slab
+        self.taken = bytearray(size_bytes // SLAB_BYTES)  # for each slab: 0 if free, 1 if in use, 2 if given up
         self.memory, self._commit = _reserve(len(self.taken) * SLAB_BYTES, kernels)
         self._kernels = kernels
 
@@ -33,6 +33,14 @@ class Arena:
 
     def free(self, first: int, slabs: int) -> None:
         self.taken[first : first + slabs] = bytes(slabs)
+
+    def give_up(self, size_bytes: int) -> bool:
+        """Never again hand out the last so many bytes, which are used least. Returns False while any is in use."""
+        first = len(self.taken) - -(-size_bytes // SLAB_BYTES)
+        if first < 0 or self.taken.find(1, first) >= 0:
+            return False
+        self.taken[first:] = b"\2" * (len(self.taken) - first)
+        return True
 
     def touch_free_slabs(self) -> None:
         """Make resident all that lies beyond the slabs taken so far."""

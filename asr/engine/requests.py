@@ -3,7 +3,7 @@
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -14,15 +14,20 @@ import torch
 import xxhash
 from torch import Tensor
 
-from asr.contract.family import Family, Prompt
-from asr.contract.model import Model
+from asr.contract.family import AlignmentProbe, Family, Prompt
 from asr.contract.network import Transducer
 from asr.contract.pooling import PoolingFamily, PoolingTask
+from asr.contract.speakers import SpeakerNetworks, SpeakerTask
+from asr.engine.sizes import MAX_SEQUENCES, MAX_STEP_TOKENS
 from asr.sampling.hotword_search import HotwordSearch
 from asr.sampling.hotword_transducer import HotwordWalks
 from asr.sampling.params import Hypothesis, SamplingParams
 from asr.sampling.search import Search
 from asr.sampling.transducer import GreedyTransducerSearch
+
+# A token's logits are the most memory that it takes. A step has as many rows of them as its memory profile had.
+TOKENS_PER_LOGITS_ROW = MAX_STEP_TOKENS // MAX_SEQUENCES
+PUNCTUATION = ".,?!;:-…。，、？！"
 
 _arrivals = itertools.count()  # numbers clips and texts in the order of their making
 
@@ -76,9 +81,10 @@ class Request(ABC):
 
     clip: Clip | None = None  # a request without one takes no pages
     max_sequences = 0  # what it counts for against `Limits.sequences` while it runs
+    bytes_beside_arena = 0  # of a model that was loaded after the budget was shared out
     is_retry = False
 
-    def __init__(self, model: Model, priority: Priority, arrival: int) -> None:
+    def __init__(self, model: Any, priority: Priority, arrival: int) -> None:
         self.model = model
         self.priority = priority
         self.arrival = arrival
@@ -185,9 +191,6 @@ class TransduceRequest(SpeechRequest):
         return GenerateOutput(best.hypothesis(self.row_seconds), math.exp(best.silence_logprob))
 
 
-Ask = Callable[[Request], Awaitable[Any]]  # has the engine run a request, and gives its result
-
-
 class ScoreOutput(NamedTuple):
     logits: list[Tensor]  # [vocab_size], for each chosen position
     attention: Tensor | None  # [heads, tokens, clip rows], before the softmax
@@ -213,16 +216,57 @@ class ScoreRequest(SpeechRequest):
         return ScoreOutput([self.logits[position] for position in self.logits_at], attention)
 
 
-class EncodeRequest(SpeechRequest):
-    """Run the encoder alone, and then `read` on its output [rows, hidden_size], on the engine's thread."""
+class ForcedRequest(ScoreRequest):
+    """Keeps two log-probabilities at each position: of the token that follows, and of the end.
 
-    def __init__(self, clip: Clip, read: Callable[[Tensor], Any]) -> None:
+    Both are given that no punctuation comes first, which one cannot hear, and which a text may well lack.
+    """
+
+    def __init__(self, clip: Clip, probe: AlignmentProbe, tokens: list[int]) -> None:
+        positions = range(len(probe.before) - 1, len(probe.before) + len(tokens))
+        super().__init__(clip, probe.before + tokens + probe.after, positions, probe.heads)
+        self._end_token = probe.after[0]
+        marks = map(clip.model.tokenise, PUNCTUATION)
+        self._punctuation = torch.tensor([mark[0] for mark in marks if len(mark) == 1], dtype=torch.long)
+
+    def claim(self, budget: StepBudget) -> int | None:
+        share = StepBudget(budget.tokens // TOKENS_PER_LOGITS_ROW, budget.sequences)
+        tokens = super().claim(share)
+        budget.tokens -= (tokens or 0) * TOKENS_PER_LOGITS_ROW
+        return tokens
+
+    def keep_logits(self, position: int, logits: Tensor) -> None:
+        wanted = logits[[self.sequences[0].tokens[position + 1], self._end_token]]
+        self.logits[position] = (wanted - logits.index_fill_(0, self._punctuation, -math.inf).logsumexp(0)).clamp(max=0)
+
+
+class EncodeRequest(SpeechRequest):
+    """Run the encoder alone."""
+
+    output: Any = None
+
+    def __init__(self, clip: Clip) -> None:
         super().__init__(clip, (), ())
-        self.read = read
-        self.output: Any = None
+
+    def read(self, encoded: Tensor) -> Any:
+        """Return the result, given the encoder's output [rows, hidden_size]. This runs on the engine's thread."""
 
     def result(self) -> Any:
         return self.output
+
+
+class EncoderOutputRequest(EncodeRequest):
+    def read(self, encoded: Tensor) -> Tensor:
+        return encoded.cpu()
+
+
+class TokenTimesRequest(EncodeRequest):
+    def __init__(self, clip: Clip, tokens: list[int]) -> None:
+        super().__init__(clip)
+        self.tokens = tokens
+
+    def read(self, encoded: Tensor) -> list[tuple[float, float]] | None:
+        return self.clip.model.time_tokens(encoded, tokens=self.tokens)
 
 
 class TextTokens(NamedTuple):
@@ -260,3 +304,22 @@ class PoolingRequest(Request):
 
     def result(self) -> list[np.ndarray]:
         return self.outputs
+
+
+class SpeakerRequest(Request):
+    """One of the networks of diarization, on a batch of excerpts: [excerpts, samples]."""
+
+    output: np.ndarray
+
+    def __init__(self, model: SpeakerNetworks, task: SpeakerTask, excerpts: np.ndarray, priority: Priority) -> None:
+        super().__init__(model, priority, next(_arrivals))
+        self.task = task
+        self.excerpts = excerpts
+        self.bytes_beside_arena = model.memory_bytes
+
+    def claim(self, budget: StepBudget) -> int | None:
+        budget.sequences = min(budget.sequences, self.model.batches_at_once) - 1
+        return 1 if budget.sequences >= 0 else None
+
+    def result(self) -> np.ndarray:
+        return self.output

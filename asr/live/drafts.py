@@ -1,21 +1,16 @@
-"""Decoding a stretch of live audio through the pipeline: as a draft while it grows, or with every retry."""
+"""A draft of live audio that is still growing: one attempt at its window, with no retry."""
 
-import copy
 import math
-from collections.abc import Iterable, Sequence
-from contextlib import aclosing
-from dataclasses import dataclass, field, replace
+from contextlib import closing
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from asr.audio import SAMPLE_RATE, Samples
 from asr.audio.window import Window
 from asr.core.results import Notice, Segment, Span
 from asr.engine.requests import Priority
 from asr.live.words import joined, split_into_words
-from asr.pipeline.admission import Admission
 from asr.pipeline.diagnosis import SHORTEST_WORD_SECONDS, Diagnosis
 from asr.pipeline.fallback import WindowDecoder
-from asr.pipeline.intake import Intake
 from asr.pipeline.language import Labelled, LanguageTracker
 from asr.pipeline.plan import Plan
 from asr.pipeline.segments import draft_segments, to_segment
@@ -68,51 +63,27 @@ class Decode:
         return [*self.warnings, *warnings_for(spans)]
 
 
-def continuing(plan: Plan, languages: Sequence[str], earlier_text: str) -> Plan:
-    """Return the plan for one decode, with warnings of its own, and with the languages and the text so far."""
-    plan = copy.copy(plan)
-    plan.warnings, plan.earlier_languages = [], languages
-    plan.continue_from(earlier_text)
-    return plan
-
-
-async def decode_as_a_file(plan: Plan, window: Window, admission: Admission) -> Decode:
-    run = Intake(plan, Samples(window.samples[None], SAMPLE_RATE, 1.0), "the live audio", "live", admission)
-    async with aclosing(run.segments()) as segments:
-        words = [word async for segment in segments for word in split_into_words(segment, window.start)]
-    return Decode(window, words, shifted(run.warnings, window.start))
-
-
 async def decode_draft(plan: Plan, window: Window, final_until: float, opening: Opening | None) -> Decode:
     """Decode once, and judge the text after `final_until`. More audio soon mends most faults, so nothing is retried.
 
     `opening` is how an earlier draft from the same start began. The model reads it, which is quicker than writing it.
     """
-    decoders: list[WindowDecoder] = []
-
-    def open_window(part: Window) -> WindowDecoder:
-        decoders.append(WindowDecoder(plan, part, Priority.LIVE))
-        return decoders[-1]
-
     words: list[Segment] = []
     openings: list[Hypothesis] = []
     record, needs_retry = SpanRecord(0, window.start), False
-    try:
-        tracker = LanguageTracker(plan, open_window)
+    with closing(plan.engine):  # which keeps nothing in the cache: this very audio will not come again
+        tracker = LanguageTracker(plan, lambda part: WindowDecoder(plan, part, Priority.LIVE))
         passages = [*await tracker.add(window), *tracker.finish()]
-        if opening and [language for _, language in passages] == [opening.language]:
-            plan.params = replace(plan.params, opening=opening.hypothesis)
+        goes_on = opening and [language for _, language in passages] == [opening.language]
+        search = {"opening": opening.hypothesis} if opening and goes_on else {}
         for decoder, language in passages:
-            part = await decoder.first_attempt(plan.with_earlier_text(plan.instruction(language), plan.earlier_tokens))
+            instruction = plan.with_earlier_text(plan.instruction(language), plan.earlier_tokens)
+            part = await decoder.first_attempt(instruction, **search)
             for draft in await draft_segments(plan, part):
                 words += split_into_words(to_segment(draft, None, words[-1].end if words else 0), 0)
                 openings += [part.attempt.before(word.tokens[-1].position + 1).hypothesis for word in draft.words]
             record.add(part)
             needs_retry |= _needs_retry(part, final_until)
-    finally:
-        for decoder in decoders:
-            plan.engine.release(decoder.clip, keep=False)  # this very audio will not come again
-            decoder.close()
     is_reusable = len(openings) == len(words) and len(passages) == 1
     unended = [Opening(passages[0][1], each._replace(ended=False)) for each in openings if is_reusable]
     warnings = [*plan.warnings, *warnings_for(record.spans)]
@@ -126,13 +97,6 @@ def _unproved_from(plan: Plan, passages: list[Labelled]) -> float | None:
     known = {*plan.earlier_languages, *(each for _, each in earlier)}
     is_unproved = known and language not in known and decoder.window.speech_seconds() < NEW_LANGUAGE_SECONDS
     return decoder.window.start if is_unproved and plan.candidates else None
-
-
-def shifted(notices: Iterable[Notice], seconds: float) -> list[Notice]:
-    return [
-        each if each.start is None else replace(each, start=each.start + seconds, end=(each.end or 0) + seconds)
-        for each in notices
-    ]
 
 
 def _needs_retry(part: Diagnosis, final_until: float) -> bool:

@@ -1,6 +1,7 @@
 """A live session's work, on the pipeline's loop: audio into turns, and turns into events, one turn after another."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 
 import numpy as np
 
@@ -12,19 +13,20 @@ from asr.core.threads import use_threads_of
 from asr.live.events import LiveEvent
 from asr.live.language import HeardLanguages
 from asr.live.settings import LiveSettings
-from asr.live.turn_text import TurnTranscriber, longest_frames
+from asr.live.turn_text import TurnText, longest_frames
 from asr.live.turns import Turn, TurnCutter
-from asr.pipeline.admission import Admission
 from asr.pipeline.plan import Plan
 
 ENDED = "the live session has ended, and takes no more audio"
 
+TurnMode = Callable[[Turn, TurnText, Callable[[], None]], Awaitable[None]]
+
 
 class LiveStream:
-    def __init__(self, plan: Plan, settings: LiveSettings, admission: Admission) -> None:
+    def __init__(self, plan: Plan, settings: LiveSettings, transcribe_turn: TurnMode) -> None:
         self.cutter = TurnCutter(plan, settings)
         self.events: asyncio.Queue[LiveEvent | Exception | None] = asyncio.Queue()  # None is the end
-        self._admission = admission
+        self._transcribe_turn = transcribe_turn
         self._resampler, self._detector = ChunkResampler(), VoiceDetector()
         self._part_frame = np.zeros(0, np.float32)  # samples that wait for the rest of their frame
         self._languages = HeardLanguages()
@@ -128,8 +130,10 @@ class LiveStream:
         self.events.put_nowait(self._source_error)
 
     async def _transcribe(self, turn: Turn) -> None:
+        text = TurnText(turn, self._languages, self._emit)
         try:
-            transcript = await TurnTranscriber(turn, self._languages, self._admission, self._emit, self._announce).run()
+            await self._transcribe_turn(turn, text, self._announce)
+            transcript = text.transcript()
         except Exception as error:
             turn.is_speech = True
             self._emit(LiveEvent("failed", turn.number, error=error))

@@ -1,6 +1,5 @@
 """One turn's text: drafts of its growing audio, the words that they agree on, and a checked decode at each end."""
 
-import asyncio
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -8,12 +7,11 @@ from dataclasses import replace
 from asr.audio.window import MAYBE_SPEECH, SPEECH, Window, frames
 from asr.core.results import Notice, Segment, Transcript
 from asr.live import agreement
-from asr.live.drafts import Decode, Opening, continuing, decode_as_a_file, decode_draft
+from asr.live.drafts import Decode, Opening
 from asr.live.events import LiveEvent
 from asr.live.language import SETTLING_SECONDS, TELLING_SECONDS, HeardLanguages
 from asr.live.turns import Turn
 from asr.live.words import joined, retimed, sentences
-from asr.pipeline.admission import Admission
 from asr.pipeline.cutter import MARGIN_FRAMES
 from asr.pipeline.language import CLEAR_FROM
 from asr.pipeline.plan import Plan
@@ -39,20 +37,14 @@ def longest_frames(turn: Turn) -> int:
     """Return how long an open turn's window may be before a part of it must be decoded."""
     if not turn.settings.incremental:
         return WHOLE_TURN_FRAMES
-    return BEHIND_FRAMES if turn.plan.options.word_timestamps else UNTIMED_FRAMES
+    return BEHIND_FRAMES if turn.plan.times_follow_speech else UNTIMED_FRAMES
 
 
-class TurnTranscriber:
-    def __init__(
-        self,
-        turn: Turn,
-        languages: HeardLanguages,
-        admission: Admission,
-        emit: Callable[[LiveEvent], None],
-        on_progress: Callable[[], None],
-    ) -> None:
-        self._turn, self._languages, self._admission, self._emit = turn, languages, admission, emit
-        self._on_progress = on_progress  # the window may have shrunk, or the turn proved to be speech
+class TurnText:
+    """Says which decode is due, takes its words, and sends them as events."""
+
+    def __init__(self, turn: Turn, languages: HeardLanguages, emit: Callable[[LiveEvent], None]) -> None:
+        self._turn, self._languages, self._emit = turn, languages, emit
         self._finals: list[Segment] = []  # a word each
         self._passed = 0  # how many of those lie before the window
         self._earlier_text = ""
@@ -63,17 +55,8 @@ class TurnTranscriber:
         self._failed_drafts = 0  # in a row
         self._warnings: list[Notice] = []
 
-    async def run(self) -> Transcript:
+    def transcript(self) -> Transcript:
         turn = self._turn
-        while turn.is_open or len(turn.window.samples):
-            turn.changed.clear()
-            if cut := self._next_cut():
-                await self._finish_until(cut)
-            elif self._is_draft_due():
-                await _unless(turn.closed, asyncio.create_task(self._draft()))
-            else:
-                await turn.changed.wait()
-            self._on_progress()
         return Transcript(
             segments=tuple(sentences(self._finals)),
             language=self._finals[-1].language if self._finals else turn.plan.language,
@@ -83,36 +66,40 @@ class TurnTranscriber:
         )
 
     @property
-    def _final_until(self) -> float:
+    def final_until(self) -> float:
         return self._finals[-1].end if self._finals else self._turn.start
 
-    def _next_cut(self) -> int | None:
+    def next_cut(self) -> int | None:
         """Return the frame up to which the window is to be finished now, if any."""
         turn, window, longest = self._turn, self._turn.window, longest_frames(self._turn)
         if not turn.is_open:
             return len(window.voice)
         if len(window.voice) > longest:
-            after_finals = min(frames(self._final_until - window.start), longest - MARGIN_FRAMES)
+            after_finals = min(frames(self.final_until - window.start), longest - MARGIN_FRAMES)
             return window.best_cut(max(longest // 2, after_finals), longest)
         has_paused = len(window.voice) > PAUSE_FRAMES and window.voice[-PAUSE_FRAMES:].max() < MAYBE_SPEECH
         return len(window.voice) - MARGIN_FRAMES if turn.settings.incremental and has_paused else None
 
-    def _is_draft_due(self) -> bool:
+    def is_draft_due(self) -> bool:
         window = self._turn.window
         new_seconds = window.end - self._drafted_until
         if not self._turn.settings.incremental or new_seconds < STEP_SECONDS:
             return False
         if not window.speech_seconds(self._drafted_until - FADED_SECONDS - window.start, threshold=SPEECH):
             return False
-        engine = self._turn.plan.engine.status()
-        return new_seconds >= BUSY_STEP_SECONDS or not (engine.running_requests or engine.waiting_requests)
+        return new_seconds >= BUSY_STEP_SECONDS or self._turn.plan.engine.is_engine_idle
 
-    async def _draft(self) -> None:
-        window, asked, plan = self._turn.window, self._turn.plan, self._plan()
-        if self._failed_drafts < 2:
-            decode = await decode_draft(plan, window, self._final_until, self._opening(window))
-        else:
-            decode = await decode_as_a_file(plan, window, self._admission)
+    @property
+    def drafts_keep_failing(self) -> bool:
+        return self._failed_drafts >= 2
+
+    def next_plan(self) -> Plan:
+        plan = self._turn.plan
+        return plan.for_live_decode(self._earlier_text, self._languages.of(plan))
+
+    def take_draft(self, decode: Decode, plan: Plan, asked: Plan) -> None:
+        """Make final what this draft and the last agree on. `plan` was made from `asked`, the turn's plan then."""
+        window = decode.window
         self._drafted_until = window.end
         self._failed_drafts = self._failed_drafts + 1 if decode.needs_retry else 0
         if decode.needs_retry or not self._accept(decode):
@@ -123,7 +110,7 @@ class TurnTranscriber:
         is_clear = max(plan.language_probabilities.values(), default=1) >= CLEAR_FROM
         is_telling = window.speech_seconds() >= (TELLING_SECONDS if is_clear else SETTLING_SECONDS)
         knows_language = not plan.candidates or plan.earlier_languages or is_telling
-        can_be_final = knows_language and plan.options.word_timestamps
+        can_be_final = knows_language and plan.times_follow_speech
         count = agreement.count_final(words, self._tentative, window.end) if can_be_final else 0
         if decode.doubted_from is not None:
             count = min(count, sum(word.end <= decode.doubted_from for word in words))
@@ -132,7 +119,7 @@ class TurnTranscriber:
         self._last_draft = asked, decode
         self._trim()
 
-    def _opening(self, window: Window) -> Opening | None:
+    def opening(self, window: Window) -> Opening | None:
         """Return the last draft's tokens for its final words, but for the last few, if they hold for this window."""
         if self._last_draft is None:
             return None
@@ -141,21 +128,19 @@ class TurnTranscriber:
         holds = plan is self._turn.plan and draft.window.start == window.start
         return draft.openings[count - 1] if holds and count > 0 else None
 
-    async def _finish_until(self, cut: int) -> None:
-        """Make everything before this frame final, with every check and retry, and let go of its audio."""
+    def take_final(self, decode: Decode, is_whole_turn: bool) -> None:
+        """Make all the words of a checked decode final, if they are speech."""
+        if self._accept(decode) or (is_whole_turn and self._turn.is_committed):
+            self._languages.note(self._turn.plan, decode, TELLING_SECONDS)
+            self._make_final(agreement.unheard(decode.words, self._finals[self._passed :]), decode, math.inf)
+        else:
+            self._warnings += decode.warnings_if_rejected()
+
+    def let_go(self, window: Window) -> None:
+        """Drop the first part of the turn's audio, whose words are final."""
         turn = self._turn
-        window = turn.window.part(0, cut)
-        is_whole = not turn.is_open and window.start == turn.start
-        if is_whole or (window.voice >= MAYBE_SPEECH).any() or not turn.plan.options.vad:
-            decode = await decode_as_a_file(self._plan(), window, self._admission)
-            if self._accept(decode) or (is_whole and turn.is_committed):
-                self._languages.note(turn.plan, decode, TELLING_SECONDS)
-                words = agreement.unheard(decode.words, self._finals[self._passed :])
-                self._make_final(words, decode, math.inf)
-            else:
-                self._warnings += decode.warnings_if_rejected()
         self._show([word for word in self._tentative if word.start >= window.end and turn.is_open])
-        turn.drop(cut)
+        turn.drop(len(window.voice))
         self._passed, self._failed_drafts = len(self._finals), 0
         self._earlier_text = "".join(word.text for word in self._finals[-EARLIER_WORDS:])
 
@@ -168,10 +153,10 @@ class TurnTranscriber:
     def _make_final(self, words: Sequence[Segment], decode: Decode, until: float) -> None:
         """Send the words, and keep what the decode warns of between the last final word and `until`."""
         for notice in decode.warnings if until else ():
-            self._warn(notice, self._final_until, until)
+            self._warn(notice, self.final_until, until)
         count = len(self._finals)
         for word in words:
-            start = max(word.start, self._final_until)
+            start = max(word.start, self.final_until)
             self._finals.append(retimed(word, start, max(start, word.end)))
         if words:
             segment = joined(self._finals[count:])
@@ -197,7 +182,7 @@ class TurnTranscriber:
 
     def _trim(self) -> None:
         window = self._turn.window
-        final_seconds = self._final_until - window.start
+        final_seconds = self.final_until - window.start
         first, stop = frames(final_seconds - MOST_CONTEXT_SECONDS), frames(final_seconds - LEAST_CONTEXT_SECONDS)
         if len(window.voice) < TRIM_FRAMES or stop < 2 * MARGIN_FRAMES:
             return
@@ -207,20 +192,3 @@ class TurnTranscriber:
             word.start + word.end < 2 * start and word.end < start + FADED_SECONDS
             for word in self._finals[self._passed :]
         )
-
-    def _plan(self) -> Plan:
-        plan = self._turn.plan
-        return continuing(plan, self._languages.of(plan), self._earlier_text)
-
-
-async def _unless(event: asyncio.Event, work: asyncio.Task[None]) -> None:
-    """Wait for the work, but give it up if the event comes first."""
-    waiting = asyncio.create_task(event.wait())
-    try:
-        await asyncio.wait([work, waiting], return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        waiting.cancel()
-        work.cancel()
-        await asyncio.gather(work, return_exceptions=True)
-    if not work.cancelled():
-        work.result()

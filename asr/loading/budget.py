@@ -17,6 +17,8 @@ from asr.loading.load import LoadedModel
 DEFAULT_SHARE = 0.8
 WORKING_MARGIN = 1.25  # the allocator's peak varies from run to run
 AUDIO_BYTES = 200 * 10**6  # codecs, voice activity, and the samples of the windows in flight
+SPEAKER_WEIGHT_BYTES = 100 * 10**6  # both networks, once loaded
+SPEAKER_BATCH_BYTES = 100 * 10**6  # the peak of one batch in either
 PAGES_MARGIN = 1.1  # pages of different sizes leave holes between them
 GPU_WINDOWS_PER_SEQUENCE = 2  # the most that are worth pages: one that runs, and one that waits for a follow-up
 
@@ -39,9 +41,7 @@ def plan_memory(loaded: Sequence[LoadedModel], settings: Settings) -> MemoryPlan
 
     needed = resident + working + audio + int(PAGES_MARGIN * window)
     if budget < needed:
-        # Rounded up with room to spare, so that the figure also holds at the next start.
-        advice = f"at least {math.ceil(needed * 1.02 / 10**7) * 10} MB is needed"
-        raise MemoryBudgetError(f"the memory budget of {budget / 10**6:.0f} MB is too small: {advice}")
+        _refuse(budget, needed)
     pages = budget - resident - working - audio
     return MemoryPlan(
         budget_bytes=budget,
@@ -53,6 +53,23 @@ def plan_memory(loaded: Sequence[LoadedModel], settings: Settings) -> MemoryPlan
         windows=pages // window if window else 0,
         needed_bytes=needed,
     )
+
+
+def fit_speaker_models(plan: MemoryPlan, settings: Settings) -> tuple[int, int]:
+    """Return how many batches of diarization may run at once, and how much of the pages' memory that takes."""
+    if settings.device == "cuda":  # the budget is the card's, and they run on the CPU
+        return settings.thread_count, 0
+    spare = plan.budget_bytes - plan.needed_bytes - SPEAKER_WEIGHT_BYTES
+    if spare < SPEAKER_BATCH_BYTES:
+        _refuse(plan.budget_bytes, plan.needed_bytes + SPEAKER_WEIGHT_BYTES + SPEAKER_BATCH_BYTES, " for diarization")
+    batches = min(settings.thread_count, max(1, spare // 2 // SPEAKER_BATCH_BYTES))  # half stays for pages
+    return batches, SPEAKER_WEIGHT_BYTES + batches * SPEAKER_BATCH_BYTES
+
+
+def _refuse(budget: int, needed: int, purpose: str = "") -> None:
+    # Rounded up with room to spare, so that the figure also holds at the next start.
+    advice = f"at least {math.ceil(needed * 1.02 / 10**7) * 10} MB is needed"
+    raise MemoryBudgetError(f"the memory budget of {budget / 10**6:.0f} MB is too small{purpose}: {advice}")
 
 
 def _cpu_budget(settings: Settings, resident: int) -> int:

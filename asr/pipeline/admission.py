@@ -28,6 +28,10 @@ class Slot:
         self._limits = limits
         self._held: list[asyncio.Semaphore] = []
 
+    @property
+    def is_free(self) -> bool:
+        return not any(limit.locked() for limit in self._limits)
+
     async def acquire(self) -> None:
         for limit in self._limits[len(self._held) :]:
             await limit.acquire()

@@ -1,6 +1,5 @@
 """Asking a detector which language a window is in, or each of its utterances."""
 
-import asyncio
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from asr.audio.window import FRAME_SAMPLES, SPEECH, Window, frames
 from asr.contract.family import Family
-from asr.engine.requests import Clip, ScoreRequest
+from asr.engine.requests import Clip
 from asr.pipeline.plan import Plan
 
 SHORTEST_UTTERANCE_SECONDS = 0.4  # of speech
@@ -55,17 +54,13 @@ async def probe_language(plan: Plan, detector: Family, clip: Clip, parts: Sequen
     if clip.model is not detector:
         heard = Clip(detector, clip.samples[: detector.encoder.max_samples], priority=clip.priority)
 
-    async def score(part: Frames | None) -> list[float]:
+    def rows_of(part: Frames | None) -> range | None:
         rows = part and probe.row_samples and range(*(frame * FRAME_SAMPLES // probe.row_samples for frame in part))
-        request = ScoreRequest(heard, probe.prompt, [len(probe.prompt) - 1], audio_rows=rows or None)
-        [logits], _ = await plan.ask(request)
-        own = logits.numpy()[list(probe.tokens.values())]
-        weights = np.exp(own - own.max())
-        return (weights / weights.sum()).tolist()
+        return rows or None
 
     try:
-        question = "language", parts, detector is plan.detector
-        return np.array(await plan.checkpoint.answer(heard, question, lambda: asyncio.gather(*map(score, parts))))
+        role = "detector" if detector is plan.detector else "scout"
+        return await plan.engine.detect(heard, role, [*map(rows_of, parts)])
     finally:
         if heard is not clip:
             plan.engine.release(heard, keep=False)

@@ -70,17 +70,12 @@ class WindowDecoder:
             else:
                 waiting[:1] = map(_Part, retry)
         # What the model guessed at an inner cut, the next part has heard.
-        return [replace(each, attempt=replace(each.attempt, guessed_ending="")) for each in finished[:-1]] + finished[
-            -1:
-        ]
+        *inner, last = finished
+        return [*(replace(each, attempt=replace(each.attempt, guessed_ending="")) for each in inner), last]
 
-    async def first_attempt(self, instruction: Instruction) -> Diagnosis:
+    async def first_attempt(self, instruction: Instruction, **search: Any) -> Diagnosis:
         """Return the window decoded once and judged, with no retry."""
-        return await self._attempt(self.window, self.clip, instruction)
-
-    @property
-    def is_open(self) -> bool:
-        return bool(self._clips)
+        return await self._attempt(self.window, self.clip, instruction, **search)
 
     def close(self) -> None:
         while self._clips:
@@ -170,7 +165,7 @@ class WindowDecoder:
     async def _attempt(self, window: Window, clip: Clip, instruction: Instruction, **search: Any) -> Diagnosis:
         is_retry = self._decoded_seconds > 0
         self._decoded_seconds += max(window.seconds, 1.0)
-        hypothesis, no_speech = await self.plan.generate(clip, instruction, is_retry, **search)
+        hypothesis, no_speech = await self.plan.engine.generate(clip, instruction, self.plan.params, is_retry, **search)
         temperature = search.get("temperature", self.plan.options.temperature)
         attempt = Attempt(window, clip, instruction, self.plan.options, hypothesis, temperature, no_speech)
         attempt = await without_guessed_ending(self.plan, attempt)

@@ -1,16 +1,15 @@
-"""A whole recording: its channels, merged in time order, and what is known about it at the end."""
+"""The way in for every mode: a recording waits to be admitted, is opened, and is accounted for at its end."""
 
 import asyncio
 import hashlib
 import math
 import time
 from collections import defaultdict
-from collections.abc import AsyncGenerator
-from contextlib import AsyncExitStack, aclosing
-from dataclasses import astuple
-from functools import partial
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing
 from pathlib import Path
-from typing import Any
+from string import ascii_uppercase
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
@@ -20,76 +19,92 @@ from asr.audio.tracks import choose_tracks
 from asr.core.errors import InputError
 from asr.core.results import Notice, Segment, Span, Transcript, Turn
 from asr.core.threads import PriorityName, use_threads_of
-from asr.diarization import labels as naming
-from asr.diarization.diarizer import Diarizer
 from asr.engine.requests import Priority
 from asr.pipeline.admission import LONG_BYTES, LONG_SECONDS, Admission
 from asr.pipeline.channel import Channel
 from asr.pipeline.plan import Plan
 from asr.pipeline.spans import warnings_for
-from asr.pipeline.speakers import SpeakerTimeline
 
 MAX_CHANNELS = 16  # to split
 
 
+Mode = Callable[["Intake"], AsyncGenerator[Segment]]
+
+
+class Source(NamedTuple):
+    """Where one voice of a recording is: a track, and with `split_channels` a channel of it, with its speaker."""
+
+    track: int | None
+    channel: int | None = None
+    speaker: str | None = None
+
+
 class Intake:
+    """One recording. A mode finds its `sources` known, and opens those that it wants."""
+
+    priority: Priority
+
     def __init__(
         self,
         plan: Plan,
-        source: Path | Samples,
+        audio: Path | Samples,
         name: str | None,
         priority: PriorityName | None,
         admission: Admission,
-        diarizer: Diarizer | None = None,
+        checkpoint: tuple[Path, str] | None = None,
     ) -> None:
+        """`checkpoint` is a file for a long recording's progress, and a text that stands for the options and models."""
         self.plan = plan
-        self.source = source
-        self.name = name
-        self.admission = admission
-        self.diarizer = diarizer
+        self.audio = audio
+        self.sources: list[Source] = []
         self.channels: list[Channel] = []
+        self.turns: list[Turn] = []  # if it is diarized
         self.expected_seconds: float | None = None
         self.queued_seconds: float | None = None  # once it has been admitted
-        self._given_priority = priority
-        self._checkpoint: tuple[Path, str] | None = None
-        self._sources: list[tuple[int | None, int | None]] = []  # each channel's track, and its index there
+        self._name, self._given_priority, self._admission, self._checkpoint = name, priority, admission, checkpoint
+        self._unread: Recording | None = None  # opened for its header
 
-    def resume_with(self, checkpoint: Path, identity: str) -> None:
-        """Keep a long recording's progress in this file. `identity` stands for the options and the models."""
-        self._checkpoint = checkpoint, identity
-
-    async def segments(self) -> AsyncGenerator[Segment]:
-        """Wait to be admitted, and then yield the segments of all channels in time order."""
+    async def segments(self, mode: Mode) -> AsyncGenerator[Segment]:
+        """Wait to be admitted, and then yield the mode's segments."""
         queued_at = time.monotonic()
         use_threads_of(self._given_priority or "short")
-        tracks, is_long = await asyncio.to_thread(self._read_header)
+        self._unread, is_long = await asyncio.to_thread(self._read_header)
         priority = self._given_priority or ("long" if is_long else "short")
         use_threads_of(priority)
-        slot = self.admission.slot(Priority[priority.upper()], is_long)
-        async with AsyncExitStack() as stack:
-            stack.callback(slot.release)
+        self.priority = Priority[priority.upper()]
+        slot = self._admission.slot(self.priority, is_long)
+        try:
+            if not slot.is_free:  # no file stays open while it waits
+                self._close_files()
             await slot.acquire()
             self.queued_seconds = time.monotonic() - queued_at
             if self._checkpoint and is_long:
-                stack.callback(self.plan.checkpoint.close)
                 await asyncio.to_thread(self._open_checkpoint, *self._checkpoint)
-            self.channels = await asyncio.to_thread(self._open_channels, tracks, Priority[priority.upper()])
-            if self.diarizer:
-                for channel in self.channels:
-                    stack.callback(channel.recording.close)
-                await self._find_speakers(self.diarizer)
-            streams = [await stack.enter_async_context(aclosing(channel.segments())) for channel in self.channels]
-            heads = {stream: head for stream in streams if (head := await anext(stream, None))}
-            while heads:
-                stream = min(heads, key=lambda stream: heads[stream].start)
-                async with slot.waiting_for_reader():
-                    yield heads.pop(stream)
-                if head := await anext(stream, None):
-                    heads[stream] = head
-        if isinstance(self.source, Samples) and self.source.given_rate is None:
-            self._doubt_the_rate(self.source)
+            async with aclosing(mode(self)) as segments:
+                async for segment in segments:
+                    async with slot.waiting_for_reader():
+                        yield segment
+        finally:
+            self.plan.engine.close()
+            self._close_files()
+            slot.release()
         if 0 < self.plan.options.start >= self.seconds:
             raise InputError(f"{self.channels[0].recording.name}: start is past its end at {self.seconds:.1f} s")
+
+    def open(self, source: Source) -> Recording:
+        if self._unread and source == self.sources[0] and source.channel is None:
+            recording, self._unread = self._unread, None
+            return recording
+        start, end = self.plan.options.start, self.plan.options.end
+        return Recording(self.audio, name=self._name, track=source.track, channel=source.channel, start=start, end=end)
+
+    async def open_channels(self, sources: Sequence[Source]) -> list[Channel]:
+        recordings = await asyncio.to_thread(lambda: [self.open(source) for source in sources])
+        self.channels = [
+            Channel(self.plan, recording, index, self.priority, self._admission)
+            for index, recording in enumerate(recordings)
+        ]
+        return self.channels
 
     @property
     def seconds(self) -> float:
@@ -116,90 +131,49 @@ class Intake:
             duration=self.seconds,
             warnings=self.warnings,
             model=self.plan.name,
-            turns=tuple(
-                sorted((turn for each in self.channels for turn in each.timeline.turns), key=lambda t: t.start)
-            ),
+            turns=tuple(sorted(self.turns, key=lambda turn: turn.start)),
             spans=self.spans,
         )
 
-    async def _find_speakers(self, diarizer: Diarizer) -> None:
-        """Give each channel its turns. No segment leaves before this, since a label is never taken back."""
-        options = self.plan.options
-        known = await naming.known_voices(diarizer, options.known_speakers)
-        openers = [partial(self._open, *source) for source in self._sources]
-
-        async def find_timelines() -> list[Any]:
-            found = [await diarizer.diarize(opener, options.start, *options.speaker_range) for opener in openers]
-            labels = naming.label_speakers(found, options.channel_names, known)
-            turns = map(naming.labelled_turns, found, labels)
-            return [
-                ([*map(astuple, each)], own[0], len(diarization.voices))
-                for each, own, diarization in zip(turns, labels, found, strict=True)
-            ]
-
-        question = "speakers", [voice.mean.tolist() for voice in known.values()]
-        timelines = await self.plan.checkpoint.answer(None, question, find_timelines)
-        for channel, (turns, first_speaker, voice_count) in zip(self.channels, timelines, strict=True):
-            channel.timeline = SpeakerTimeline([Turn(*turn) for turn in turns], first_speaker)
-            if 0 < voice_count < (fewest := options.speaker_range[0]):
-                message = f"there is speech enough for only {voice_count} of {fewest} speakers"
-                self.plan.warnings.append(Notice("hint_unused", message))
-
     def _open_checkpoint(self, path: Path, identity: str) -> None:
-        if isinstance(self.source, Samples):
-            content = xxhash.xxh3_128(np.ascontiguousarray(self.source.array).data, self.source.rate)
+        if isinstance(self.audio, Samples):
+            content = xxhash.xxh3_128(np.ascontiguousarray(self.audio.array).data, self.audio.rate)
         else:
-            with self.source.open("rb") as file:
+            with self.audio.open("rb") as file:
                 content = hashlib.file_digest(file, xxhash.xxh3_128)  # type: ignore[arg-type, assignment]
-        self.plan.checkpoint.open(path, f"{content.hexdigest()} {identity}")
+        self.plan.engine.checkpoint.open(path, f"{content.hexdigest()} {identity}")
 
-    def _doubt_the_rate(self, samples: Samples) -> None:
-        """Speech at another rate than the assumed one comes out as nothing, or as doubtful text alone."""
-        has_sure_text = any(span.state == "text" and span.reason in (None, "token_limit") for span in self.spans)
-        if not has_sure_text and samples.array.any():
-            message = "the array was taken to be at 16,000 Hz; if it has another rate, give sample_rate"
-            self.plan.warnings.append(Notice("assumed_sample_rate", message))
-
-    def _read_header(self) -> tuple[list[int | None], bool]:
-        """Return the tracks to read, and whether the wanted part is long. No file stays open while it waits."""
-        options, source = self.plan.options, self.source
+    def _read_header(self) -> tuple[Recording, bool]:
+        """Find the sources. Return the first track, still open, and whether the wanted part is long."""
+        options, audio = self.plan.options, self.audio
         tracks = [options.audio_track]
-        with self._open(tracks[0], None) as recording:
-            self.expected_seconds = recording.expected_seconds
-        if options.audio_track is None and recording.track_count > 1 and isinstance(source, Path):
-            tracks, notices = choose_tracks(source, self.name or str(source))
+        first = self.open(Source(tracks[0]))
+        if options.audio_track is None and first.track_count > 1 and isinstance(audio, Path):
+            first.close()
+            tracks, notices = choose_tracks(audio, first.name)
             self.plan.warnings += notices
-            with self._open(tracks[0], None) as recording:
-                self.expected_seconds = recording.expected_seconds
-        is_large = isinstance(source, Path) and source.stat().st_size > LONG_BYTES
+            first = self.open(Source(tracks[0]))
+        self.expected_seconds = first.expected_seconds
+        if options.split_channels:
+            first.close()
+        self.sources = self._split(tracks, first.name) if options.split_channels else [*map(Source, tracks)]
+        is_large = isinstance(audio, Path) and audio.stat().st_size > LONG_BYTES
         seconds = self.expected_seconds or (math.inf if is_large else 0)
-        return tracks, min(seconds, options.end or math.inf) - options.start > LONG_SECONDS
+        return first, min(seconds, options.end or math.inf) - options.start > LONG_SECONDS
 
-    def _open_channels(self, tracks: list[int | None], priority: Priority) -> list[Channel]:
-        """Return a `Channel` for each track, or with `split_channels` for each of their channels."""
-        options = self.plan.options
-        mixed = [self._open(track, None) for track in tracks]
-        if not options.split_channels:
-            self._sources = [(track, None) for track in tracks]
-            return [Channel(self.plan, each, index, None, priority, self.admission) for index, each in enumerate(mixed)]
-
-        for recording in mixed:
-            recording.close()
-        sources = [(track, index) for track, each in zip(tracks, mixed, strict=True) for index in range(each.channels)]
-        self._sources = [*sources]
-        name, count = mixed[0].name, len(sources)
-        if count > MAX_CHANNELS:
+    def _split(self, tracks: list[int | None], name: str) -> list[Source]:
+        places: list[tuple[int | None, int]] = []
+        for track in tracks:
+            with self.open(Source(track)) as recording:
+                places += [(track, channel) for channel in range(recording.channels)]
+        if (count := len(places)) > MAX_CHANNELS:
             raise InputError(f"{name}: it has {count} channels, and at most {MAX_CHANNELS} can be split")
-        speakers = options.channel_names or tuple(chr(ord("A") + index) for index in range(count))
+        speakers = self.plan.options.channel_names or ascii_uppercase[:count]
         if len(speakers) != count:
             raise InputError(f"{name}: channel_names has {len(speakers)} names for {count} channel(s)")
-        return [
-            Channel(self.plan, self._open(*sources[index]), index, speaker, priority, self.admission)
-            for index, speaker in enumerate(speakers)
-        ]
+        return [Source(*place, speaker) for place, speaker in zip(places, speakers, strict=True)]
 
-    def _open(self, track: int | None, channel: int | None) -> Recording:
-        options = self.plan.options
-        return Recording(
-            self.source, name=self.name, track=track, channel=channel, start=options.start, end=options.end
-        )
+    def _close_files(self) -> None:
+        for each in filter(None, [self._unread, *self.channels]):
+            each.close()
+        self._unread = None

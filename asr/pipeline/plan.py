@@ -1,12 +1,10 @@
 """A recording's options, checked against its model: each is honoured, refused, or reported as an unused hint."""
 
-import asyncio
+import copy
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
-from functools import partial
 from itertools import accumulate, takewhile
-from typing import Any
 
 from asr.audio.window import FRAME_SAMPLES, FRAME_SECONDS, frames
 from asr.contract.family import Capabilities, Family, Instruction
@@ -14,10 +12,7 @@ from asr.core.errors import OptionError
 from asr.core.languages import NAMES, english_name, parse_language
 from asr.core.options import Options
 from asr.core.results import Notice
-from asr.engine.engine import EngineThread
-from asr.engine.requests import Clip, GenerateOutput, Request
-from asr.engine.runners.speech import SpeechRunner
-from asr.pipeline.checkpoint import Checkpoint
+from asr.engine.client import EngineClient
 from asr.pipeline.cutter import CutRules
 from asr.pipeline.hotwords import compile_hotwords
 from asr.pipeline.pace import longest_window_seconds
@@ -42,15 +37,18 @@ def _as_trained(options: Options, can: Capabilities) -> Options:
 
 
 class Plan:
+    """How one recording is to be decoded: by which models, with which settings. Every stage reads it."""
+
     def __init__(
         self,
-        engine: EngineThread,
+        engine: EngineClient,
         models: Mapping[str, Family],
         name: str,
         options: Options,
         detector: Family | None = None,
         scout: Family | None = None,
         aligner: Family | None = None,
+        may_overlap: bool = True,
     ) -> None:
         self.engine = engine
         self.name = name
@@ -59,9 +57,9 @@ class Plan:
         self.scout = scout  # finds where the language changes within a window
         self.aligner = aligner  # another model, which times the words
         self._models = models
+        self._may_overlap = may_overlap
         self.options = options = _as_trained(options, self.model.capabilities)
         self.warnings: list[Notice] = []
-        self.checkpoint = Checkpoint()
         self.earlier_tokens: list[int] = []
         self.earlier_languages: Sequence[str] = ()  # of live audio, the latest last
         self.language_probabilities: Mapping[str, float] = {}  # as first detected
@@ -88,15 +86,21 @@ class Plan:
         )
         self._report_idle_settings()
 
-    async def ask(self, request: Request) -> Any:
-        return await asyncio.wrap_future(self.engine.submit(request))
+    @property
+    def times_follow_speech(self) -> bool:
+        """Whether the model times its own words, and they come in the order of speaking, as a translation's do not."""
+        return self.model.capabilities.word_times and self.options.task == "transcribe"
 
-    async def generate(self, clip: Clip, instruction: Instruction, is_retry: bool, **search: Any) -> GenerateOutput:
-        """Decode a clip. The keywords change fields of the plan's `SamplingParams`."""
-        runner = self.engine.engine.runners[self.model]
-        assert isinstance(runner, SpeechRunner)
-        request = runner.request(clip, instruction, replace(self.params, **search), is_retry)
-        return await self.checkpoint.generation(clip, (instruction, search), partial(self.ask, request))
+    def for_live_decode(self, earlier_text: str, earlier_languages: Sequence[str]) -> "Plan":
+        """Return the plan for one decode of a live session: no warnings yet, and what the session has heard so far.
+
+        It also times words that the caller has not asked it to, where their times can make them final sooner.
+        """
+        plan = copy.copy(self)
+        plan.options = replace(self.options, word_timestamps=self.options.word_timestamps or self.times_follow_speech)
+        plan.engine, plan.warnings, plan.earlier_languages = self.engine.another(), [], earlier_languages
+        plan.continue_from(earlier_text)
+        return plan
 
     def warn_of(self, notice: Notice) -> None:
         """Add a warning about a stretch of audio, or lengthen the same one about the stretch before."""
@@ -159,7 +163,7 @@ class Plan:
         max_frames = min(each.encoder.max_samples for each in (self.model, self.aligner) if each) // FRAME_SAMPLES
         usual_seconds = min(max_frames * FRAME_SECONDS, self.model.thresholds.window_seconds)
         seconds = min(usual_seconds, longest_window_seconds(self.model, self.instruction(language or self.language)))
-        overlaps = can.word_times and options.task == "transcribe" and not reads_on and seconds > usual_seconds / 2
+        overlaps = self._may_overlap and self.times_follow_speech and not reads_on and seconds > usual_seconds / 2
         return CutRules(
             max_frames=frames(seconds),
             skips_non_speech=self.options.vad,

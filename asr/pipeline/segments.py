@@ -151,10 +151,10 @@ async def _times_by_aligner(plan: Plan, attempt: Attempt, words: list[TokenWord]
     language, texts = attempt.instruction.language, [word.text for word in words]
 
     async def align() -> list[tuple[float, float]] | None:
-        timings = await force(plan.ask, clip, attempt.window, language, texts)
+        timings = await force(plan.engine, clip, attempt.window, language, texts)
         return None if timings is None else [(float(timing.start), float(timing.end)) for timing in timings]
 
     try:
-        return await plan.checkpoint.answer(clip, ("word times", attempt.window.start, language, texts), align)
+        return await plan.engine.checkpoint.answer(clip, ("word times", attempt.window.start, language, texts), align)
     finally:
         plan.engine.release(clip, keep=False)

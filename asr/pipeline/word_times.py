@@ -8,7 +8,6 @@ from itertools import pairwise
 
 from asr.audio import SAMPLE_RATE
 from asr.audio.window import Window, frames
-from asr.engine.requests import EncodeRequest, ScoreRequest
 from asr.pipeline.attempt import Attempt
 from asr.pipeline.diagnosis import Diagnosis
 from asr.pipeline.plan import Plan
@@ -121,7 +120,7 @@ async def time_words(
     else:
         ids = [token.id for token in tokens]
         question = "token times", attempt.instruction, ids, len(attempt.window.samples), padding_samples
-        times = await plan.checkpoint.answer(
+        times = await plan.engine.checkpoint.answer(
             attempt.clip, question, partial(_time_tokens, plan, attempt, ids, padding_samples)
         )
     if times is None:
@@ -138,10 +137,9 @@ async def _time_tokens(
     if (text, samples + padding_samples) in known:
         return known[text, samples + padding_samples]
     if probe := plan.model.alignment_probe(attempt.instruction):
-        scores = await plan.ask(ScoreRequest(attempt.clip, probe.before + tokens + probe.after, heads=probe.heads))
+        attention = await plan.engine.attend(attempt.clip, probe, tokens)
         for heard in {samples, samples + padding_samples}:  # the checks with padding come first, and then those without
-            known[text, heard] = await asyncio.to_thread(time_tokens, probe, scores.attention, heard)
+            known[text, heard] = await asyncio.to_thread(time_tokens, probe, attention, heard)
     else:
-        request = EncodeRequest(attempt.clip, partial(plan.model.time_tokens, tokens=tokens))
-        known[text, samples + padding_samples] = await plan.ask(request)
+        known[text, samples + padding_samples] = await plan.engine.time_tokens(attempt.clip, tokens)
     return known[text, samples + padding_samples]

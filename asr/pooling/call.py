@@ -2,13 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Generator
-from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
 
 from asr.contract.pooling import Activation, PoolingFamily, PoolingTask
-from asr.engine.requests import PoolingRequest, Priority, TextTokens
+from asr.engine.requests import Priority, TextTokens
 from asr.runtime import Runtime
 
 SHORT_TOKENS = 2048  # more than this ranks with a long recording, and gives way to short ones
@@ -30,21 +29,15 @@ class PoolingCall:
         self._runtime, self._model, self._task, self._inputs, self._finish = runtime, model, task, inputs, finish
 
     def result(self) -> list[np.ndarray]:
-        future = self._submit()
-        try:
-            return self._finish(future.result())
-        finally:
-            future.cancel()
+        return self._runtime.wait(self._run(), is_interruptible=True)
 
     def __await__(self) -> Generator[Any, None, list[np.ndarray]]:
-        outputs = yield from asyncio.wrap_future(self._submit())
-        return (yield from asyncio.to_thread(self._finish, outputs).__await__())
+        return self._runtime.wait_async(self._run()).__await__()
 
-    def _submit(self) -> Future[list[np.ndarray]]:
-        priority = Priority.SHORT if self.tokens <= SHORT_TOKENS else Priority.LONG
-        return self._runtime.submit(
-            PoolingRequest(self._model, self._task, self._inputs, Priority.JOB if self.is_job else priority)
-        )
+    async def _run(self) -> list[np.ndarray]:
+        priority = Priority.JOB if self.is_job else Priority.SHORT if self.tokens <= SHORT_TOKENS else Priority.LONG
+        outputs = await self._runtime.client().pool(self._model, self._task, self._inputs, priority)
+        return await asyncio.to_thread(self._finish, outputs)
 
 
 def activate(values: np.ndarray, activation: Activation) -> np.ndarray:

@@ -17,15 +17,11 @@ from torch import Tensor
 from asr.audio import SAMPLE_RATE
 from asr.audio.window import Window
 from asr.contract.family import AlignmentProbe, DecoderFamily, Family, Instruction
-from asr.engine.requests import Ask, Clip, ScoreRequest, StepBudget
-from asr.engine.sizes import MAX_SEQUENCES, MAX_STEP_TOKENS
+from asr.engine.client import EngineClient
+from asr.engine.requests import Clip
 from asr.text.words import spoken_part
 from asr.timing.borders import Timing, fit_to_sound
 from asr.timing.warp import follow_attention, share_out_rows
-
-# A token's logits are the most memory that it takes. A step has as many rows of them as its memory profile had.
-TOKENS_PER_LOGITS_ROW = MAX_STEP_TOKENS // MAX_SEQUENCES
-PUNCTUATION = ".,?!;:-…。，、？！"
 
 
 def time_tokens(probe: AlignmentProbe, attention: Tensor, samples: int) -> list[tuple[float, float]]:
@@ -42,30 +38,6 @@ def _edge_seconds(
     # Each position looks at the audio of the token that it predicts, so the first is the last of the prompt.
     positions = slice(len(probe.before) - 1, len(probe.before) + tokens)
     return follow(attention[:, :, :rows], positions) * probe.row_samples / SAMPLE_RATE
-
-
-class _ForcedRequest(ScoreRequest):
-    """Keeps two log-probabilities at each position: of the token that follows, and of the end.
-
-    Both are given that no punctuation comes first, which one cannot hear, and which a text may well lack.
-    """
-
-    def __init__(self, clip: Clip, probe: AlignmentProbe, tokens: list[int]) -> None:
-        positions = range(len(probe.before) - 1, len(probe.before) + len(tokens))
-        super().__init__(clip, probe.before + tokens + probe.after, positions, probe.heads)
-        self._end_token = probe.after[0]
-        marks = map(clip.model.tokenise, PUNCTUATION)
-        self._punctuation = torch.tensor([mark[0] for mark in marks if len(mark) == 1], dtype=torch.long)
-
-    def claim(self, budget: StepBudget) -> int | None:
-        share = StepBudget(budget.tokens // TOKENS_PER_LOGITS_ROW, budget.sequences)
-        tokens = super().claim(share)
-        budget.tokens -= (tokens or 0) * TOKENS_PER_LOGITS_ROW
-        return tokens
-
-    def keep_logits(self, position: int, logits: Tensor) -> None:
-        wanted = logits[[self.sequences[0].tokens[position + 1], self._end_token]]
-        self.logits[position] = (wanted - logits.index_fill_(0, self._punctuation, -math.inf).logsumexp(0)).clamp(max=0)
 
 
 class _Place(NamedTuple):
@@ -111,11 +83,13 @@ class Reading:
         return [Timing(start, end, each) for (start, end), each in zip(spoken, probabilities, strict=False)]
 
 
-async def read(ask: Ask, clip: Clip, window: Window, language: str | None, words: Sequence[str]) -> Reading | None:
+async def read(
+    engine: EngineClient, clip: Clip, window: Window, language: str | None, words: Sequence[str]
+) -> Reading | None:
     """Run the decoder over the words. None if not even the first fits."""
     model = clip.model
     if language not in model.capabilities.languages:  # another model wrote the words, and may not tell its language
-        language = await _detect_language(ask, clip)
+        language = await _detect_language(engine, clip)
     probe = model.alignment_probe(Instruction(language=language))
     assert probe and isinstance(model, DecoderFamily)
     words = _as_the_model_writes(words)
@@ -124,24 +98,24 @@ async def read(ask: Ask, clip: Clip, window: Window, language: str | None, words
     places = [place for place in _places(words) if place.stop <= token_edges[-1]]
     if not places:
         return None
-    output = await ask(_ForcedRequest(clip, probe, tokens))
+    output = await engine.score(clip, probe, tokens)
     return Reading(window, probe, places, token_edges, torch.stack(output.logits).numpy(), output.attention)
 
 
 async def force(
-    ask: Ask, clip: Clip, window: Window, language: str | None, words: Sequence[str]
+    engine: EngineClient, clip: Clip, window: Window, language: str | None, words: Sequence[str]
 ) -> list[Timing] | None:
-    reading = await read(ask, clip, window, language, words)
+    reading = await read(engine, clip, window, language, words)
     if reading is None or len(reading.places) < len(words):
         return None
     return await asyncio.to_thread(reading.timings, len(words))
 
 
-async def _detect_language(ask: Ask, clip: Clip) -> str | None:
+async def _detect_language(engine: EngineClient, clip: Clip) -> str | None:
     if not (probe := clip.model.language_probe):
         return None
-    [logits], _ = await ask(ScoreRequest(clip, probe.prompt, logits_at=[len(probe.prompt) - 1]))
-    return list(probe.tokens)[int(logits[list(probe.tokens.values())].argmax())]
+    [probabilities] = await engine.detect(clip, "aligner")
+    return list(probe.tokens)[probabilities.argmax()]
 
 
 def _as_the_model_writes(words: Sequence[str]) -> list[str]:

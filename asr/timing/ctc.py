@@ -11,7 +11,8 @@ from torch import Tensor
 
 from asr.audio.window import Window
 from asr.contract.ctc import CtcFamily
-from asr.engine.requests import Ask, Clip, EncodeRequest
+from asr.engine.client import EngineClient
+from asr.engine.requests import Clip
 from asr.layers.ctc import align
 from asr.text.words import is_figure, is_spoken, spoken_part
 from asr.timing.borders import Timing
@@ -26,11 +27,6 @@ TRAIL_SECONDS = 0.09
 FLUENT_SECONDS = 0.22  # between the letters of two words that have no pause between them
 
 
-async def emissions(ask: Ask, clip: Clip) -> Tensor:
-    """Return the log-probabilities [rows, vocab_size]."""
-    return await ask(EncodeRequest(clip, Tensor.cpu))
-
-
 def read_greedily(model: CtcFamily, logprobs: Tensor) -> str:
     tokens = (token for token, _ in groupby(logprobs.argmax(1).tolist()) if token != model.decoder.blank)
     return b"".join(map(model.token_bytes, tokens)).decode()
@@ -41,11 +37,11 @@ def can_spell(model: CtcFamily, text: str) -> bool:
     return sum(not model.spell(letter) for letter in letters) <= MOST_UNKNOWN_SHARE * len(letters)
 
 
-async def force(ask: Ask, clip: Clip, window: Window, words: Sequence[str]) -> list[Timing] | None:
+async def force(engine: EngineClient, clip: Clip, window: Window, words: Sequence[str]) -> list[Timing] | None:
     assert isinstance(clip.model, CtcFamily)
     if not can_spell(clip.model, "".join(words)):
         return None
-    return await asyncio.to_thread(_time_words, clip.model, await emissions(ask, clip), window, words)
+    return await asyncio.to_thread(_time_words, clip.model, await engine.encoder_output(clip), window, words)
 
 
 def _time_words(model: CtcFamily, logprobs: Tensor, window: Window, words: Sequence[str]) -> list[Timing] | None:

@@ -16,7 +16,7 @@ import pytest
 
 from asr.core import files
 from asr.core.children import child_environment, how_it_ended
-from asr.core.waiting import result_of
+from asr.core.threads import result_of
 from asr.engine.memory import SLAB_BYTES, Arena
 from asr.kernels.reference import Kernels
 from serving.cli import windows_shell

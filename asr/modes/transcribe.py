@@ -1,0 +1,78 @@
+"""Transcribing a recording: each channel's windows are decoded, checked, joined, and merged in time order."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import AsyncExitStack, aclosing
+from functools import partial
+from itertools import chain
+
+from asr.audio import Samples
+from asr.core.results import Notice, Segment
+from asr.pipeline import seams
+from asr.pipeline.channel import Channel, WindowJob
+from asr.pipeline.chinese import CHINESE
+from asr.pipeline.intake import Intake
+from asr.pipeline.language import check_given_language
+from asr.pipeline.plan import Plan
+from asr.pipeline.segments import Draft, draft_segments, to_segment
+from asr.pipeline.speakers import SpeakerTimeline
+
+
+async def transcribe(intake: Intake, timelines: Sequence[SpeakerTimeline] = ()) -> AsyncGenerator[Segment]:
+    """Yield the segments of all channels in time order. `timelines` say who speaks when in each."""
+    channels = await intake.open_channels(intake.sources)
+    timelines = timelines or [SpeakerTimeline([], source.speaker) for source in intake.sources]
+    async with AsyncExitStack() as stack:
+        streams = [await stack.enter_async_context(aclosing(each)) for each in map(_segments, channels, timelines)]
+        heads = {stream: head for stream in streams if (head := await anext(stream, None))}
+        while heads:
+            stream = min(heads, key=lambda stream: heads[stream].start)
+            yield heads.pop(stream)
+            if head := await anext(stream, None):
+                heads[stream] = head
+    _doubt_an_assumed_rate(intake)
+
+
+async def _segments(channel: Channel, timeline: SpeakerTimeline) -> AsyncGenerator[Segment]:
+    """Yield one channel's segments. A window's open end waits for its seam with the next."""
+    open_end: list[Draft] = []
+    last_end = 0.0
+    async with aclosing(channel.windows(partial(_decode, channel.plan))) as jobs:
+        async for job in jobs:
+            window = job.decoder.window
+            closed_end = seams.join_end(open_end, job.seam)
+            final, open_end = seams.split_off_open_end(seams.join_start(job.drafts, job.seam, window), window)
+            for draft, speaker in chain.from_iterable(map(timeline.split, closed_end + final)):
+                segment = to_segment(draft, speaker, last_end)
+                last_end = segment.end
+                yield segment
+            for part in job.parts:
+                channel.record.add(part)
+    channel.record.skip_until(channel.recording.seconds)
+
+
+async def _decode(plan: Plan, job: WindowJob, previous: WindowJob | None) -> None:
+    """Decode a window with every retry, time its words, and find where it joins the one before."""
+    instruction = plan.with_earlier_text(plan.instruction(job.language), job.context)
+    job.parts, _ = await asyncio.gather(job.decoder.decode(instruction), check_given_language(plan, job.decoder))
+    if previous and job.language in CHINESE:
+        await previous.is_decoded.wait()  # the first text may decide the script
+    for part in job.parts:
+        job.drafts += await draft_segments(plan, part)
+        if plan.instruction(None).context and not part.attempt.instruction.context:
+            message = "the prompt led the model astray here, and was left out"
+            plan.warnings.append(Notice("hint_unused", message, part.attempt.window.start, part.attempt.window.end))
+    job.is_decoded.set()
+    if previous and job.decoder.window.lead_in_frames:
+        await previous.is_decoded.wait()
+        _, open_end = seams.split_off_open_end(previous.drafts, previous.decoder.window)
+        job.seam = await seams.find_seam(plan, open_end, job.drafts, job.decoder.window)
+
+
+def _doubt_an_assumed_rate(intake: Intake) -> None:
+    """Speech at another rate than the assumed one comes out as nothing, or as doubtful text alone."""
+    has_sure_text = any(span.state == "text" and span.reason in (None, "token_limit") for span in intake.spans)
+    audio = intake.audio
+    if isinstance(audio, Samples) and audio.given_rate is None and not has_sure_text and audio.array.any():
+        message = "the array was taken to be at 16,000 Hz; if it has another rate, give sample_rate"
+        intake.plan.warnings.append(Notice("assumed_sample_rate", message))

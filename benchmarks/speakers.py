@@ -19,7 +19,7 @@ from scipy.optimize import linear_sum_assignment
 
 import asr
 from asr.audio import SAMPLE_RATE, Recording
-from asr.diarization.diarizer import Diarizer
+from asr.engine.requests import Priority
 from asr.loading.speaker_files import find_speaker_models
 from benchmarks import conversations
 from benchmarks.conversations import Conversation, Readers
@@ -44,10 +44,10 @@ def error_rates(speech: Path, settings: asr.Settings) -> None:
                 clustering=sherpa.FastClusteringConfig(),
             )
         )
-    diarizer = Diarizer(settings, None)
+    diarizer = asr.Transcriber("tiny", settings)._diarizer  # which needs an engine, and none of its speech models
 
     def ours(audio: Path) -> list[asr.Turn]:
-        turns = asyncio.run(diarizer.diarize(partial(Recording, audio), 0, 1, 100)).turns
+        turns = asyncio.run(diarizer.diarize(partial(Recording, audio), 0, 1, 100, Priority.LONG)).turns
         return [asr.Turn(start, end, str(speaker)) for start, end, speaker in turns]
 
     def theirs(audio: Path) -> list[asr.Turn]:

@@ -5,11 +5,13 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import Future
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
 
 import asr
+from asr.audio import Recording
 from asr.engine.engine import EngineThread
 from asr.engine.requests import Priority
 from asr.pipeline import admission
@@ -122,3 +124,21 @@ def test_a_script_that_abandons_many_still_ends_quietly():
     script = f"import asr; many = asr.Transcriber('tiny').transcribe_many({files}); next(many).result()"
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
     assert ended.returncode == 0 and "Traceback" not in ended.stderr, ended.stderr
+
+
+def test_a_file_that_need_not_wait_is_opened_once_and_one_that_waits_is_closed(four, stalled, monkeypatch):
+    opened, open_recording = [], Recording.__init__
+
+    def spy(recording, *arguments, **keywords):
+        open_recording(recording, *arguments, **keywords)
+        opened.append(recording)
+
+    monkeypatch.setattr(Recording, "__init__", spy)
+    with ExitStack() as streams:
+        for _ in range(4):
+            streams.enter_context(four.stream(path("word"), language="en").start())
+        wait_for(lambda: len(stalled) == 4)
+        assert len(opened) == 4
+        waiting = streams.enter_context(four.stream(path("word"), language="en").start())
+        wait_for(lambda: len(opened) == 5 and opened[-1].is_closed)
+        assert waiting.queued_seconds is None

@@ -1,6 +1,7 @@
 """A transcriber that is forked, dropped, closed under its callers, or killed as it starts."""
 
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -12,6 +13,7 @@ import pytest
 
 import asr
 from asr.core.files import write_atomically
+from asr.loading.catalogue import Catalogue
 from asr.loading.disk_cache import Entry
 from tests.recordings import path, silence
 from tests.servers import wait_for
@@ -94,3 +96,19 @@ def test_a_file_that_is_written_again_keeps_its_mode_and_its_links(tmp_path):
     (tmp_path / "link").symlink_to("real")
     write_atomically(tmp_path / "link", [b"new"])
     assert (tmp_path / "real").read_text() == "new" and (tmp_path / "real").stat().st_mode & 0o777 == 0o600
+
+
+@posix_only
+def test_ctrl_c_while_models_load_leaves_no_thread(monkeypatch):
+    threads, was_heard, build = set(threading.enumerate()), threading.Event(), Catalogue.build_engine
+
+    def interrupted_build(catalogue):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        was_heard.wait(60)
+        return build(catalogue)
+
+    monkeypatch.setattr(Catalogue, "build_engine", interrupted_build)
+    with pytest.raises(KeyboardInterrupt):
+        asr.Transcriber("tiny")
+    was_heard.set()
+    wait_for(lambda: set(threading.enumerate()) <= threads)

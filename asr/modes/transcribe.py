@@ -10,12 +10,12 @@ from asr.audio import Samples
 from asr.core.results import Notice, Segment
 from asr.pipeline import seams
 from asr.pipeline.channel import Channel, WindowJob
-from asr.pipeline.chinese import CHINESE
 from asr.pipeline.intake import Intake
 from asr.pipeline.language import check_given_language
 from asr.pipeline.plan import Plan
 from asr.pipeline.segments import Draft, draft_segments, to_segment
 from asr.pipeline.speakers import SpeakerTimeline
+from asr.text.chinese import CHINESE
 
 
 async def transcribe(intake: Intake, timelines: Sequence[SpeakerTimeline] = ()) -> AsyncGenerator[Segment]:

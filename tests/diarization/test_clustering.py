@@ -114,8 +114,11 @@ def test_words_outside_every_turn_or_with_no_times_have_speakers():
 def test_excerpts_are_the_recordings_own_samples_and_end_with_it():
     samples = np.random.default_rng(0).uniform(-0.5, 0.5, 400_000).astype(np.float32)
 
+    async def unchanged(batch):
+        return batch
+
     def excerpts(wanted):
-        return asyncio.run(map_excerpts(list, Recording(as_samples(samples, None, "noise")), wanted, threads=2))
+        return asyncio.run(map_excerpts(unchanged, Recording(as_samples(samples, None, "noise")), wanted, at_once=2))
 
     apart = [(5, 900), (127_000, 129_000), (390_000, 390_895)]
     overlapping = excerpts((first, first + 160_000) for first in itertools.count(0, 100_000))

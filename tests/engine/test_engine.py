@@ -8,7 +8,7 @@ from asr.core.errors import MemoryBudgetError, ModelError
 from asr.engine.engine import Engine, EngineThread
 from asr.engine.memory import SLAB_BYTES
 from asr.engine.profile import measure_working_bytes
-from asr.engine.requests import EncodeRequest, Priority, ScoreRequest
+from asr.engine.requests import EncoderOutputRequest, Priority, ScoreRequest
 from asr.engine.sizes import MAX_SEQUENCES, MAX_STEP_TOKENS
 from asr.kernels.masks import apply_masks
 from tests import toy
@@ -50,7 +50,7 @@ def test_scores_and_encoder_outputs():
     clip, under_test = toy.clip(CROSS, 140), engine()
     score, encode = (
         ScoreRequest(clip, [toy.START, toy.START, 3, 4], logits_at=[2], heads=[(1, 0)]),
-        EncodeRequest(clip, torch.clone),
+        EncoderOutputRequest(clip),
     )
     for request in (encode, score):
         under_test.add(request)

@@ -10,7 +10,6 @@ import pytest
 
 import asr
 from asr import LiveSettings
-from asr.live import turn_text
 from tests import recordings
 from tests.pipeline.expectations import assert_on_time, assert_text
 from tests.recordings import RATE, chord, gain, join, noise, silence, speech, without_pauses
@@ -161,10 +160,10 @@ def test_a_failed_turn_is_raised_or_reported(base, monkeypatch):
         return [event async for event in session.events_and_failures()]
 
     audio, settings = [join(speech("phrase"), silence(1.5))] * 2, LiveSettings(incremental=False)
-    monkeypatch.setattr(turn_text, "decode_as_a_file", fail)
+    monkeypatch.setattr("asr.modes.live.decode_as_a_file", fail)
     with pytest.raises(asr.ModelError, match="out of order"):
         list(base.live(audio, language="en", settings=settings))
-    monkeypatch.setattr(turn_text, "decode_as_a_file", fail)
+    monkeypatch.setattr("asr.modes.live.decode_as_a_file", fail)
     events = asyncio.run(listen(base.live(audio, language="en", settings=settings)))
     assert [event.type for event in of(events, "failed", "completed")] == ["failed", "completed"]
 
@@ -202,3 +201,13 @@ def test_leaving_the_loop_frees_the_work(base):
 def test_bad_input_is_refused_with_its_cause(base, arguments, cause):
     with pytest.raises(asr.SaysoError, match=cause):
         list(base.live(**arguments))
+
+
+def test_word_timestamps_are_given_when_asked_for_even_in_a_translation(base):
+    def words(**options):
+        events = list(base.live([speech("phrase")], language="en", task="translate", settings=MANUAL, **options))
+        assert said(events)
+        return [word.word for event in of(events, "final") for word in event.words]
+
+    assert "".join(words(word_timestamps=True)).strip() == recordings.text("phrase")
+    assert words() == []

@@ -1,15 +1,19 @@
 """The checks on a window, with a model that is made to fail."""
 
+import asyncio
 import logging
 
 import numpy as np
 import pytest
 
+from asr import ModelError
 from asr.audio import VoiceDetector
+from asr.pipeline import fallback
 from asr.pipeline.fallback import MAX_PASSES
 from asr.timing import attention
 from tests.pipeline.expectations import assert_text, codes
 from tests.recordings import RATE, join, silence, speech, text
+from tests.servers import wait_for
 
 TWO = speech("garden", "train")
 
@@ -198,3 +202,25 @@ def test_real_repeats_are_not_taken_for_a_loop_after_the_last_word(base, script,
 def test_a_retry_does_not_win_by_saying_nothing(base, script):
     script(lambda request: (0,) if request.is_retry else (0, " Yes, as it were.", 0.8), logprob=-4)
     assert base.transcribe(speech("word"), language="en").text == "Yes, as it were."
+
+
+def test_a_retry_that_fails_leaves_no_sibling_holding_its_clip(base, script, monkeypatch):
+    script(first_only(0, " Every morning" * 24), ended=False)
+    attempt, has_failed, siblings = fallback.WindowDecoder._attempt, asyncio.Event(), []
+
+    async def first_part_fails(decoder, window, *arguments):
+        if window is decoder.window:
+            return await attempt(decoder, window, *arguments)
+        siblings.append(asyncio.current_task())
+        if len(siblings) == 1:
+            raise ModelError("out of order")
+        await has_failed.wait()  # as a slow one would
+        return await attempt(decoder, window, *arguments)
+
+    monkeypatch.setattr(fallback.WindowDecoder, "_attempt", first_part_fails)
+    with pytest.raises(ModelError, match="out of order"):
+        base.transcribe(TWO, language="en")
+    siblings[0].get_loop().call_soon_threadsafe(has_failed.set)
+    wait_for(lambda: all(each.done() for each in siblings))
+    assert len(siblings) > 1
+    wait_for(lambda: base.status().used_page_bytes == 0)

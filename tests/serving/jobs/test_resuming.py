@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from asr.pipeline.plan import Plan
+from asr.engine.engine import EngineThread
 from tests import recordings
 from tests.servers import Server, wait_for
 from tests.serving.jobs import batches, clients
@@ -29,8 +29,8 @@ def test_a_killed_batch_decodes_only_the_rest(batch, recording, output, transcri
             wait_for(lambda: decodings_in(checkpoints) >= 4, 600)
         finally:
             process.kill()
-    requests, ask = [], Plan.ask
-    monkeypatch.setattr(Plan, "ask", lambda plan, request: requests.append(request) or ask(plan, request))
+    requests, submit = [], EngineThread.submit
+    monkeypatch.setattr(EngineThread, "submit", lambda engine, each: requests.append(each) or submit(engine, each))
 
     assert batch(recording.parent, "--language", "en")[0] == 0
     resumed_requests = len(requests)

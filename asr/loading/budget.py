@@ -17,8 +17,8 @@ from asr.loading.load import LoadedModel
 DEFAULT_SHARE = 0.8
 WORKING_MARGIN = 1.25  # the allocator's peak varies from run to run
 AUDIO_BYTES = 200 * 10**6  # codecs, voice activity, and the samples of the windows in flight
-SPEAKER_WEIGHT_BYTES = 100 * 10**6  # both networks, once loaded
-SPEAKER_BATCH_BYTES = 100 * 10**6  # the peak of one batch in either
+SPEAKER_WEIGHT_BYTES = 90 * 10**6  # both networks: measured at 72 MB
+SPEAKER_BATCH_BYTES = 128 * 10**6  # the peak of one batch: measured at up to 102 MB
 PAGES_MARGIN = 1.1  # pages of different sizes leave holes between them
 GPU_WINDOWS_PER_SEQUENCE = 2  # the most that are worth pages: one that runs, and one that waits for a follow-up
 

@@ -99,6 +99,7 @@ async def read(
     if not places:
         return None
     output = await engine.score(clip, probe, tokens)
+    assert output.attention is not None
     return Reading(window, probe, places, token_edges, torch.stack(output.logits).numpy(), output.attention)
 
 

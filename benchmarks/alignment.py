@@ -8,16 +8,15 @@ python -m benchmarks.alignment boundaries MANIFEST --model base    # rows with `
 The model is the aligner: a Whisper, or a wav2vec2 such as facebook/wav2vec2-base-960h.
 """
 
-import argparse
 import random
-import time
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from asr import Transcriber, Transcript, Word
+from benchmarks.harness import run, timed
 from serving.manifest import Row, read_manifest
 
 WARM_UP = Path(__file__).parents[1] / "samples" / "hello.flac"
@@ -55,13 +54,10 @@ def spans(transcriber: Transcriber, rows: list[Row]) -> None:
 def speed(transcriber: Transcriber, rows: list[Row]) -> None:
     """Each file is transcribed with the defaults, which time no words, and then aligned."""
     transcriber.align(WARM_UP, transcriber.transcribe(WARM_UP).text)
-    seconds = []
-    for row in rows:
-        started = time.perf_counter()
-        transcriber.transcribe(row.audio)
-        between = time.perf_counter()
-        transcriber.align(row.audio, row.fields["text"])
-        seconds.append((between - started, time.perf_counter() - between))
+    seconds = [
+        (timed(transcriber.transcribe, row.audio)[0], timed(transcriber.align, row.audio, row.fields["text"])[0])
+        for row in rows
+    ]
     (transcribing, aligning), ratios = np.sum(seconds, 0), [second / first for first, second in seconds]
     spread = f"{min(ratios):.2f} to {max(ratios):.2f} by file"
     print(f"transcribing {transcribing:.1f} s, aligning {aligning:.1f} s: {aligning / transcribing:.2f}x ({spread})")
@@ -118,18 +114,15 @@ def boundaries(transcriber: Transcriber, rows: list[Row]) -> None:
     print(f"median {np.median(milliseconds):.0f} ms, {np.mean(milliseconds <= 100):.1%} within 100 ms")
 
 
-def main() -> None:
-    measures = {measure.__name__: measure for measure in (spans, speed, edits, boundaries)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("measure", choices=measures)
-    parser.add_argument("manifests", type=Path, nargs="+")
-    parser.add_argument("--model", default="base")
-    given = parser.parse_args()
-    with Transcriber(given.model, encoder_cache=0) as transcriber:
-        for manifest in given.manifests:
+def main(
+    measure: Literal["spans", "speed", "edits", "boundaries"], manifests: list[Path], /, *, model: str = "base"
+) -> None:
+    measures = {each.__name__: each for each in (spans, speed, edits, boundaries)}
+    with Transcriber(model, encoder_cache=0) as transcriber:
+        for manifest in manifests:
             print(manifest)
-            measures[given.measure](transcriber, list(read_manifest(manifest, ["text"])))
+            measures[measure](transcriber, list(read_manifest(manifest, ["text"])))
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

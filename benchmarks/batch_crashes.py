@@ -12,9 +12,8 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from cyclopts import App
-
 from asr import read_transcript
+from benchmarks.harness import run
 from serving.manifest import read_manifest
 from tests.servers import Server, wait_for
 from tests.serving.cluster.clusters import local_cluster
@@ -23,10 +22,7 @@ from tests.serving.jobs.batches import count_lines, results, write_manifest
 
 STARTING_SECONDS = 4  # every fifth kill of the command falls within this time of its start
 
-app = App()
 
-
-@app.command
 def command(manifest: Path, model: str = "tiny", kills: int = 20, rows: int = 400, seed: int = 0) -> None:
     chance = random.Random(seed)
     with tempfile.TemporaryDirectory() as folder:
@@ -54,7 +50,6 @@ def command(manifest: Path, model: str = "tiny", kills: int = 20, rows: int = 40
     print(f"{rows} rows, each with one whole result; none of the {len(finished)} finished before a kill was redone")
 
 
-@app.command
 def server(manifest: Path, model: str = "tiny", kills: int = 20, rows: int = 400, seed: int = 0) -> None:
     chance = random.Random(seed)
     with tempfile.TemporaryDirectory() as folder:
@@ -85,7 +80,6 @@ def server(manifest: Path, model: str = "tiny", kills: int = 20, rows: int = 400
     print(f"{rows} lines, each with one whole result; none of the {len(finished)} finished before a kill was redone")
 
 
-@app.command
 def ray(manifest: Path, model: str = "tiny", rows: int = 200) -> None:
     """One of two worker nodes is killed whole, and does not come back."""
     with tempfile.TemporaryDirectory() as folder:
@@ -135,4 +129,4 @@ def _finished_lines(data_dir: Path) -> set[bytes]:
 
 
 if __name__ == "__main__":
-    app()
+    run(command, server, ray)

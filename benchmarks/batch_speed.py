@@ -13,10 +13,8 @@ from pathlib import Path
 from statistics import median
 from unittest.mock import patch
 
-from cyclopts import App
-
 import asr
-from serving.jobs.batch.inputs import list_items
+from benchmarks.harness import run, timed
 from serving.jobs.batch.output import OutputFolder
 from serving.manifest import Row, read_manifest
 from tests.servers import Server, wait_for
@@ -25,10 +23,7 @@ from tests.serving.jobs import batches
 CLIENTS = 16
 ROWS_LEFT = 32
 
-app = App()
 
-
-@app.command
 def throughput(manifest: Path, model: str = "base", runs: int = 3) -> None:
     """Audio seconds a second, once the model is loaded. Each run has a new process, so nothing is cached."""
     speeds: dict[str, list[float]] = {"batch": [], "server": []}
@@ -42,7 +37,6 @@ def throughput(manifest: Path, model: str = "base", runs: int = 3) -> None:
         print(f"{name}: {median(values):.1f}x real time, the median of {', '.join(f'{each:.1f}' for each in values)}")
 
 
-@app.command
 def prepare(manifest: Path, folder: Path, count: int, model: str = "tiny") -> None:
     """For `rows`: `count` links to the manifest's audio, and an output folder in which all but a few are finished.
 
@@ -60,14 +54,13 @@ def prepare(manifest: Path, folder: Path, count: int, model: str = "tiny") -> No
         rows.append({"audio": str(link.relative_to(folder)), "id": index, "language": "en"})
     source = batches.write_manifest(folder / "list.jsonl", rows)
     with OutputFolder(folder / "resumed") as output, patch("os.fsync"):
-        output.state.enter(list_items(str(source), output.scratch), asr.Options())
-        output.state.compare(info.revision, asr.Settings(), output.has_transcript)
-        output.rewrite_results()
-        for task in islice(output.state.tasks(), count - ROWS_LEFT):
-            output.record(task, transcript, info)
+        output.enter(str(source), asr.Options(), formats_time_words=False)
+        output.state.compare(info, asr.Settings(), output.has_transcript)
+        output.begin_results()
+        for item in islice(output.state.items_left(), count - ROWS_LEFT):
+            output.record(item, transcript, info)
 
 
-@app.command
 def rows(folder: Path, model: str = "tiny") -> None:
     """Start the job in a prepared folder afresh, and resume it."""
     source = folder / "list.jsonl"
@@ -102,10 +95,8 @@ def _server_seconds(rows: list[Row], model: str) -> float:
             reply = server.http.post("/v1/audio/transcriptions", data=fields, files={"file": row.audio.read_bytes()})
             reply.raise_for_status()
 
-        started = time.perf_counter()
-        list(clients.map(send, rows))
-        return time.perf_counter() - started
+        return timed(lambda: list(clients.map(send, rows)))[0]
 
 
 if __name__ == "__main__":
-    app()
+    run(throughput, prepare, rows)

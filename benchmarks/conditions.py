@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 from scipy import signal
 
-from asr.audio import SAMPLE_RATE, Recording
+from asr.audio import SAMPLE_RATE
+from benchmarks.audio import samples_of
 from serving.manifest import read_manifest
 
 SPLICE_CLIPS = 34
@@ -32,9 +33,7 @@ def read_set(manifest: Path, pattern: str = "*") -> list[Utterance]:
     for row in read_manifest(manifest, required=("audio",)):
         if not Path(row.audio).match(pattern):
             continue
-        with Recording(row.audio) as recording:
-            samples = np.concatenate(list(recording.blocks()))
-        utterances.append(Utterance(samples, row.fields.get("text") or "", row.fields.get("language")))
+        utterances.append(Utterance(samples_of(row.audio), row.fields.get("text") or "", row.fields.get("language")))
     return utterances
 
 

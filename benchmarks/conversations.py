@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from asr import Turn
-from asr.audio import SAMPLE_RATE, Recording
+from asr.audio import SAMPLE_RATE
+from benchmarks.audio import samples_of
 from serving.manifest import read_manifest
 
 FEWEST_CLIPS = 5
@@ -32,7 +33,7 @@ def read_readers(manifest: Path) -> Readers:
     clips = defaultdict(list)
     for row in read_manifest(manifest):
         if (reader := row.audio.name.partition("-")[0]).isdigit():
-            clips[reader].append(_trimmed(np.concatenate(list(Recording(row.audio).blocks()))))
+            clips[reader].append(_trimmed(samples_of(row.audio)))
     return {reader: own for reader, own in sorted(clips.items()) if len(own) >= FEWEST_CLIPS}
 
 

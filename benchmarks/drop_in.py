@@ -15,12 +15,11 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from cyclopts import run
-
 from asr.audio import SAMPLE_RATE
 from asr.core.settings import usable_cores
+from benchmarks.audio import samples_of
 from benchmarks.contestants import peer_command
-from benchmarks.server_load import samples_of
+from benchmarks.harness import run
 from serving.evaluation.wer import count_errors, error_rate
 from serving.manifest import Row, read_manifest
 from tests.servers import wait_for

@@ -9,18 +9,16 @@ batch, start from the waveform, search as the makers do by default, and must gen
 The wait policy is the one that `transcribe` sets. It needs the test dependencies.
 """
 
-import json
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import torch
-from cyclopts import App
 
 from asr.core.settings import Settings
 from asr.loading.load import load_model
+from benchmarks.harness import print_figures, run, timed
 from tests.oracles import generate, redraw, sample
 
 CLIPS = ["hello", "garden", "train", "kitchen", "science", "numbers", "spanish-school", "mandarin"]
@@ -30,10 +28,7 @@ PAGE_BYTES = 2 * 10**9
 Model = Literal["cohere", "firered"]
 Decode = Callable[[Sequence[np.ndarray], int], list[int]]  # recordings, tokens wanted -> tokens made for each
 
-app = App()
 
-
-@app.command
 def make(model: Model, folder: Path) -> None:
     """Write a checkpoint of the published size."""
     if model == "cohere":
@@ -48,7 +43,6 @@ def make(model: Model, folder: Path) -> None:
         firered.save(firered.make_oracle("v2", **firered.PUBLISHED, odim=8667), folder)
 
 
-@app.command
 def oracle(model: Model, folder: Path, dtype: Literal["float32", "bfloat16"] = "float32", threads: int = 2) -> None:
     """Time the reference implementation."""
     torch.set_num_threads(threads)
@@ -56,7 +50,6 @@ def oracle(model: Model, folder: Path, dtype: Literal["float32", "bfloat16"] = "
     report(decode, model=model, engine="oracle", dtype=dtype)
 
 
-@app.command
 def sayso(model: Model, folder: Path, dtype: Literal["float32", "int8"] = "int8", threads: int = 2) -> None:
     """Load the model, which includes the profile run, and time the engine."""
     torch.set_num_threads(threads)
@@ -105,13 +98,11 @@ def _firered_oracle(folder: Path, dtype: torch.dtype) -> Decode:
 def report(decode: Decode, **labels: object) -> None:
     recordings = [sample(name) for name in CLIPS]
     decode([sample("word")], 2)  # warms up
-    started = time.perf_counter()
-    counts = decode(recordings, TOKENS)
-    seconds = time.perf_counter() - started
+    seconds, counts = timed(decode, recordings, TOKENS)
     assert counts == [TOKENS] * len(CLIPS), f"the work was not the same for every clip: {counts}"
     audio_seconds = sum(map(len, recordings)) / 16_000
-    print(json.dumps(labels | {"audio_seconds": round(audio_seconds, 1), "seconds": round(seconds, 2)}))
+    print_figures(labels | {"audio_seconds": round(audio_seconds, 1), "seconds": seconds})
 
 
 if __name__ == "__main__":
-    app()
+    run(make, oracle, sayso)

@@ -14,15 +14,12 @@ from typing import Literal
 
 import numpy as np
 import torch
-from cyclopts import App
 
 from benchmarks import families
+from benchmarks.harness import run
 from tests.models.funasr.reference import PUBLISHED, PUBLISHED_QWEN, Reference
 
-app = App()
 
-
-@app.command
 def make(folder: Path) -> None:
     """Write a checkpoint of the published size: in bfloat16 and without the CTC head, as on the hub."""
     with torch.device("meta"):
@@ -31,7 +28,6 @@ def make(folder: Path) -> None:
     reference.redraw(seed=0).save()
 
 
-@app.command
 def oracle(folder: Path, dtype: Literal["fp32", "bf16"] = "fp32", threads: int = 2) -> None:
     """Time funasr. `dtype` is that of its language model."""
     torch.set_num_threads(threads)
@@ -46,11 +42,10 @@ def oracle(folder: Path, dtype: Literal["fp32", "bf16"] = "fp32", threads: int =
     families.report(decode, model="funasr", engine="oracle", dtype=dtype)
 
 
-@app.command
 def sayso(folder: Path, dtype: Literal["float32", "int8"] = "int8", threads: int = 2) -> None:
     """Load the model, which includes the profile run, and time the engine."""
     families.sayso("funasr", folder, dtype, threads)
 
 
 if __name__ == "__main__":
-    app()
+    run(make, oracle, sayso)

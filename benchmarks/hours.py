@@ -3,7 +3,6 @@
 python -m benchmarks.hours CLIP --model base --minutes 18 180
 """
 
-import argparse
 import json
 import os
 import subprocess
@@ -14,14 +13,16 @@ from pathlib import Path
 
 import numpy as np
 
-from asr.audio import SAMPLE_RATE, Recording
+from asr.audio import SAMPLE_RATE
+from benchmarks.audio import samples_of
+from benchmarks.harness import run
 
 PAUSE_SECONDS = 1.0
 EDGE_SECONDS = 0.4  # each copy's words are looked for from this long before it
 
 
 def measure(clip: Path, minutes: float, model: str, folder: Path) -> None:
-    samples = np.concatenate([*Recording(clip).blocks(), np.zeros(int(PAUSE_SECONDS * SAMPLE_RATE), np.float32)])
+    samples = np.concatenate([samples_of(clip), np.zeros(int(PAUSE_SECONDS * SAMPLE_RATE), np.float32)])
     period = len(samples) / SAMPLE_RATE
     copies = round(minutes * 60 / period)
     samples.tofile(raw := folder / "copy.raw")
@@ -46,16 +47,11 @@ def measure(clip: Path, minutes: float, model: str, folder: Path) -> None:
         print(f"  the {name} copy has {len(ends)} words, ending from {ends[0]:.2f} s to {ends[-1]:.2f} s into it")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("clip", type=Path)
-    parser.add_argument("--model", default="base")
-    parser.add_argument("--minutes", type=float, nargs="+", default=[18, 180])
-    given = parser.parse_args()
-    for minutes in given.minutes:
+def main(clip: Path, *, model: str = "base", minutes: tuple[float, ...] = (18, 180)) -> None:
+    for length in minutes:
         with tempfile.TemporaryDirectory() as folder:
-            measure(given.clip, minutes, given.model, Path(folder))
+            measure(clip, length, model, Path(folder))
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

@@ -18,25 +18,22 @@ from difflib import SequenceMatcher
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
-from typing import Annotated
 
 import numpy as np
-from cyclopts import Parameter, run
 
 import asr
 from asr import SAMPLE_RATE
 from benchmarks import live_peer
+from benchmarks.audio import paced, samples_of
 from benchmarks.contestants import peer_command
-from benchmarks.server_load import samples_of
+from benchmarks.harness import print_figures, run
 from serving.evaluation.wer import count_errors, error_rate
 from serving.manifest import read_manifest
 
-CHUNK_SECONDS = 0.05
 COMPARED_SECONDS = 15
 COMPARED_WORDS = 40
 STAGGER_SECONDS = 0.37  # so that the streams are not in step
 
-Runs = Annotated[list[str], Parameter(consume_multiple=True)]
 Follow = Callable[[np.ndarray, str, float], Iterator[tuple[str, str]]]
 
 
@@ -47,21 +44,15 @@ class Stream:
     language: str
 
 
-def main(manifest: Path, *, model: str = "base", runs: Runs = ["1x60"], peer_runs: Runs = []) -> None:  # noqa: B006
+def main(
+    manifest: Path, *, model: str = "base", runs: tuple[str, ...] = ("1x60",), peer_runs: tuple[str, ...] = ()
+) -> None:
     with asr.Transcriber(model, detector="none", encoder_cache=0) as transcriber:
         for shape in runs:
             _measure(f"Sayso {model}", partial(follow, transcriber), _streams(manifest, shape), transcriber)
         for shape in peer_runs:
             streams = _streams(manifest, shape)
             _measure(f"LocalAgreement {model}", _peer(model, len(streams), transcriber), streams, transcriber)
-
-
-def paced(samples: np.ndarray, started: float, speed: float = 1) -> Iterator[np.ndarray]:
-    """Yield each chunk once its last sample has been spoken."""
-    size = round(CHUNK_SECONDS * speed * SAMPLE_RATE)
-    for first in range(0, len(samples), size):
-        time.sleep(max(0, started + (first + size) / SAMPLE_RATE / speed - time.perf_counter()))
-        yield samples[first : first + size]
 
 
 def follow(
@@ -133,7 +124,7 @@ def _measure(name: str, follow: Follow, streams: list[Stream], transcriber: asr.
         "file_wer": wer([file.text for file in files]),
         "cores": cores,
     }
-    print(json.dumps({"name": name} | {key: round(value, 2) for key, value in figures.items()}), flush=True)
+    print_figures({"name": name} | figures)
 
 
 def _delays(file: asr.Transcript, record: list[tuple[float, str, str]], counts_tentative: bool) -> list[float]:

@@ -5,7 +5,6 @@
 The audio repeats the recordings of speech, each followed by 30 s of silence and by all the recordings with no speech.
 """
 
-import json
 import time
 from bisect import bisect
 from collections.abc import Iterator
@@ -14,12 +13,11 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from cyclopts import run
 
 import asr
 from asr import SAMPLE_RATE
-from benchmarks.live import paced
-from benchmarks.server_load import samples_of
+from benchmarks.audio import paced, samples_of
+from benchmarks.harness import print_figures, run
 from serving.manifest import read_manifest
 
 SILENCE_SECONDS = 30
@@ -58,8 +56,8 @@ def main(speech: Path, nonspeech: Path, *, model: str = "base", minutes: int = 6
             invented += [event.text] * (bisect(edges, event.end) % 2)
     for period, own in enumerate(lags):
         p50, p95 = np.percentile(own, [50, 95]).round(2)
-        print(json.dumps({"period": period, "words": len(own), "p50": p50, "p95": p95, "mb": megabytes[period]}))
-    print(json.dumps({"interludes": len(edges) // 2, "texts_in_interludes": invented}))
+        print_figures({"period": period, "words": len(own), "p50": p50, "p95": p95, "mb": megabytes[period]})
+    print_figures({"interludes": len(edges) // 2, "texts_in_interludes": invented})
 
 
 if __name__ == "__main__":

@@ -5,19 +5,17 @@
 The folder has words.jsonl, nonspeech.jsonl and short.jsonl.
 """
 
-import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from cyclopts import run
 
 import asr
 from asr import SAMPLE_RATE
-from benchmarks.live import paced
-from benchmarks.server_load import samples_of
+from benchmarks.audio import paced, samples_of
+from benchmarks.harness import print_figures, run
 from serving.evaluation.wer import count_errors
 from serving.manifest import read_manifest
 
@@ -48,12 +46,12 @@ def main(folder: Path, *, model: str = "base") -> None:
         figures = {"words": len(rows), "wrong_live": wrong(live), "empty_live": live.count("")}
         for name, audios in (("wrong_as_cut_file", words), ("wrong_as_same_file", lines)):
             figures[name] = wrong([each.result().text for each in transcriber.transcribe_many(audios, language="en")])
-        print(json.dumps(figures), flush=True)
+        print_figures(figures)
 
         noises = [_on_a_line(samples_of(row.audio)) for row in read_manifest(folder / "nonspeech.jsonl")]
         heard = [event for events in pool.map(hear, noises) for event in events]
         texts = [event.text for event in heard if event.text]
-        print(json.dumps({"noises": len(noises), "turns": turns(heard), "texts": texts}), flush=True)
+        print_figures({"noises": len(noises), "turns": turns(heard), "texts": texts})
 
         clips = [samples_of(row.audio)[: PAIR_SECONDS * SAMPLE_RATE] for row in read_manifest(folder / "short.jsonl")]
         clips = [0.05 * each / each.std() for each in clips[:: len(clips) // (2 * PAIRS)]]
@@ -65,7 +63,7 @@ def main(folder: Path, *, model: str = "base") -> None:
                 events = transcriber.live([call], language="en", settings=replace(AGENT, threshold=threshold))
                 starts = [event.start or 0 for event in events if event.type == "speech_started"]
                 started += any(start > len(caller) / SAMPLE_RATE + 1.5 for start in starts)
-            print(json.dumps({"talkers": len(pairs), "decibels": decibels, "threshold": threshold, "heard": started}))
+            print_figures({"talkers": len(pairs), "decibels": decibels, "threshold": threshold, "heard": started})
 
 
 def _on_a_line(samples: np.ndarray) -> np.ndarray:

@@ -6,7 +6,6 @@ The folder holds short.jsonl, long.jsonl, words.jsonl and nonspeech.jsonl. The p
 by model and audio, since they never change and take most of the time.
 """
 
-import argparse
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,6 +25,7 @@ from asr.loading import disk_cache
 from benchmarks import conditions
 from benchmarks.conditions import Utterance
 from benchmarks.contestants import faster_whisper
+from benchmarks.harness import run
 from serving.evaluation.wer import scored_units
 from serving.manifest import Row
 
@@ -86,7 +86,7 @@ def score(trial: Trial, texts: Sequence[str]) -> Score:
     return total
 
 
-def trials(folder: Path, every: int) -> Iterator[Trial]:
+def all_trials(folder: Path, every: int) -> Iterator[Trial]:
     short, long, words, nonspeech = (
         conditions.read_set(folder / f"{name}.jsonl") for name in ("short", "long", "words", "nonspeech")
     )
@@ -128,34 +128,31 @@ def peer_texts(model: str, trial: Trial, threads: int) -> list[str]:
     return [path.read_text(encoding="utf-8") for path in saved]
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--model", default="base")
-    parser.add_argument("--trials", nargs="+", help="run only these")
-    parser.add_argument("--every", type=int, default=4, help="degrade only every nth short clip")
-    parser.add_argument("--no-peer", action="store_true")
-    parser.add_argument("--max-wer", type=float, default=np.inf, help="fail above this, in any trial")
-    parser.add_argument("--max-lost", type=int, default=sys.maxsize, help="fail above this many lost words")
-    return parser.parse_args()
-
-
-def main() -> int:
-    given = parse_arguments()
+def main(
+    folder: Path,
+    *,
+    model: str = "base",
+    trials: tuple[str, ...] = (),
+    every: int = 4,
+    peer: bool = True,
+    max_wer: float = np.inf,
+    max_lost: int = sys.maxsize,
+) -> int:
+    """`trials` runs only those, and `every` degrades only every nth short clip. It fails above either maximum."""
     passed = True
-    with asr.Transcriber(given.model, device="cpu") as transcriber:
-        for trial in trials(given.folder, given.every):
-            if given.trials and trial.name not in given.trials:
+    with asr.Transcriber(model, device="cpu") as transcriber:
+        for trial in all_trials(folder, every):
+            if trials and trial.name not in trials:
                 continue
             ours = score(trial, our_texts(transcriber, trial))
             line = f"{trial.name:<12} Sayso: {ours}"
-            if not (given.no_peer or trial.options):
-                peer = score(trial, peer_texts(given.model, trial, transcriber.settings.thread_count))
-                line += f" | faster-whisper: {peer}"
+            if peer and not trial.options:
+                theirs = score(trial, peer_texts(model, trial, transcriber.settings.thread_count))
+                line += f" | faster-whisper: {theirs}"
             print(line, *(f"  lost: {run}" for run in ours.lost_runs if trial.is_long), sep="\n", flush=True)
-            passed &= ours.wer <= given.max_wer and ours.lost_words <= given.max_lost
+            passed &= ours.wer <= max_wer and ours.lost_words <= max_lost
     return 0 if passed else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run(main)

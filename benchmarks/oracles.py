@@ -5,15 +5,16 @@ python -m benchmarks.oracles MANIFEST beams      # --exact beam 5 against openai
 python -m benchmarks.oracles MANIFEST words      # word times against openai-whisper's, exact and default
 """
 
-import argparse
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 import asr
-from asr.audio import Recording
 from asr.loading.hub import find_model
 from asr.loading.load import LoadedModel, load_model
+from benchmarks.audio import samples_of
+from benchmarks.harness import run
 from serving.manifest import read_manifest
 from tests import oracles
 from tests.models.whisper.references import Oracles, features, request, word_time_errors
@@ -45,23 +46,18 @@ def compare_word_times(model: str, exact: LoadedModel, oracle: Oracles, clips: d
         print(f"{'exact' if is_exact else 'default'}: {share:.1%} of {len(errors)} starts and ends are within 0.1 s")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("manifest", type=Path)
-    parser.add_argument("check", choices=["tokens", "beams", "words"])
-    parser.add_argument("--model", default="base")
-    parser.add_argument("--every", type=int, default=1, help="take only every nth file")
-    given = parser.parse_args()
-    rows = list(read_manifest(given.manifest))[:: given.every]
-    clips = {row.fields["audio"]: np.concatenate(list(Recording(row.audio).blocks())) for row in rows}
-    folder = find_model(given.model)
+def main(manifest: Path, check: Literal["tokens", "beams", "words"], *, model: str = "base", every: int = 1) -> None:
+    """`every` takes only every nth file."""
+    rows = list(read_manifest(manifest))[::every]
+    clips = {row.fields["audio"]: samples_of(row.audio) for row in rows}
+    folder = find_model(model)
     exact, oracle = load_model(folder, asr.Settings(device="cpu", exact=True)), Oracles(folder)
-    if given.check == "words":
-        compare_word_times(given.model, exact, oracle, clips)
+    if check == "words":
+        compare_word_times(model, exact, oracle, clips)
     else:
-        compare_tokens(exact, oracle, clips, beam_size=1 if given.check == "tokens" else 5)
+        compare_tokens(exact, oracle, clips, beam_size=1 if check == "tokens" else 5)
     exact.kernels.close()
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

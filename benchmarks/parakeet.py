@@ -11,29 +11,26 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
 
 import asr
 
 # isort: split
 import numpy as np
-from cyclopts import App, Parameter
 
 from asr.audio import SAMPLE_RATE, Recording, as_samples
 from asr.audio.window import frames
 from asr.core.settings import usable_cores
 from asr.model_store import published_models
 from asr.pipeline.cutter import CutRules, cut_windows
+from benchmarks.audio import samples_of
+from benchmarks.harness import run, timed
 from benchmarks.parakeet_peers import Recogniser, Transformers, onnx_asr_recogniser
-from benchmarks.server_load import samples_of
 from serving.evaluation.wer import count_errors, error_rate
 from serving.manifest import read_manifest
 
 WINDOW_SECONDS = 30
 
 Contestant = Callable[[np.ndarray, str], str]  # from samples and their language
-
-app = App()
 
 
 def _in_windows(recognise: Recogniser) -> Contestant:
@@ -56,10 +53,7 @@ def _open(name: str, stack: ExitStack) -> Contestant:
     return lambda samples, language: transcriber.transcribe(samples, language=language).text
 
 
-@app.command
-def compare(
-    manifest: Path, *, against: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = (), every: int = 1
-) -> None:
+def compare(manifest: Path, *, against: tuple[str, ...] = (), every: int = 1) -> None:
     """Files in a language that Parakeet lacks are left out."""
     known = next(model.languages for model in published_models() if model.name == "parakeet")
     rows = [row for row in read_manifest(manifest, ["text"]) if row.fields["language"] in known][::every]
@@ -73,9 +67,8 @@ def compare(
         for row, samples in zip(rows, clips, strict=True):
             for name, contestant in contestants.items():
                 time.sleep(0.05)  # for the threads of the one before to stop spinning
-                started = time.perf_counter()
-                text = contestant(samples, row.fields["language"])
-                seconds[name] += time.perf_counter() - started
+                taken, text = timed(contestant, samples, row.fields["language"])
+                seconds[name] += taken
                 errors[name].append(count_errors(row.fields["text"], text, row.fields["language"]))
     audio_seconds = sum(map(len, clips)) / SAMPLE_RATE
     print(f"{manifest.name}, {len(rows)} files, {sum(each.units for each in errors['parakeet'])} words")
@@ -85,7 +78,6 @@ def compare(
         print(f"  {name:<14}{accuracy}   {speed}   parakeet is {seconds[name] / seconds['parakeet']:.2f} times as fast")
 
 
-@app.command
 def tokens(manifest: Path, *, every: int = 1) -> None:
     """--exact against transformers, with no audio skipped. Also the WER of transformers."""
     oracle, rows, equal = Transformers(), list(read_manifest(manifest))[::every], 0
@@ -105,4 +97,4 @@ def tokens(manifest: Path, *, every: int = 1) -> None:
 
 
 if __name__ == "__main__":
-    app()
+    run(compare, tokens)

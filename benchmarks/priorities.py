@@ -6,7 +6,6 @@ Each load is held for a minute, beside a live socket and a client that uploads 5
 """
 
 import asyncio
-import json
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -16,12 +15,13 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
-from cyclopts import run
 from openai import OpenAI
 
 from asr.audio import SAMPLE_RATE
 from benchmarks import realtime
-from benchmarks.server_load import encoded, samples_of, timed_post
+from benchmarks.audio import encoded, samples_of
+from benchmarks.harness import print_figures, run
+from benchmarks.server_load import timed_post
 from serving.manifest import read_manifest
 from tests.servers import Server, wait_for
 from tests.serving.http.calls import raw_post
@@ -58,7 +58,7 @@ def main(manifest: Path, *, model: str = "tiny", seconds: int = 60) -> None:
             for kind, each in waits.items():
                 p95 = float(np.percentile(each, 95))
                 figures |= {f"{kind}_p95": p95, f"{kind}_over_idle": p95 / idle_p95.setdefault(kind, p95)}
-            print(json.dumps({"load": name} | {key: round(value, 2) for key, value in figures.items()}), flush=True)
+            print_figures({"load": name} | figures)
             wait_for(server.is_idle)
 
 

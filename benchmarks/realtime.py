@@ -13,11 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from cyclopts import run
 from websockets.asyncio.client import ClientConnection, connect
 
 from asr.audio import SAMPLE_RATE
-from benchmarks.server_load import encoded, samples_of, timed_post
+from benchmarks.audio import encoded, samples_of
+from benchmarks.harness import print_figures, run
+from benchmarks.server_load import timed_post
 from serving.evaluation.wer import count_errors, error_rate
 from serving.manifest import read_manifest
 from tests.servers import Server
@@ -79,8 +80,7 @@ async def _measure(url: str, settings: dict, scripts: list[list[Clip]]) -> None:
     if not settings["turn_detection"]:
         figures["over_file"] = waits.sum() / sum(clip.file_seconds for clip in clips)
         figures["same_text"] = sum(text == clip.file_text for (_, text), clip in zip(turns, clips, strict=True))
-    rounded = {name: round(value, 3) for name, value in figures.items()}
-    print(json.dumps({"commits": "server_vad" if settings["turn_detection"] else "manual", **rounded}), flush=True)
+    print_figures({"commits": "server_vad" if settings["turn_detection"] else "manual"} | figures, digits=3)
 
 
 async def talk(url: str, settings: dict, script: list[Clip], delay_seconds: float) -> list[tuple[float, str]]:

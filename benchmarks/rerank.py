@@ -10,14 +10,14 @@ import json
 import multiprocessing
 import os
 import statistics
-import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from cyclopts import App
+
+from benchmarks.harness import run, timed
 
 MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
 PASSAGES = 100
@@ -25,8 +25,6 @@ PEER_BATCH_SIZES = (8, 16, 32)  # its default is 32, and the fastest is the one 
 QUESTIONS = [
     json.loads(line)["question"] for line in Path(__file__).with_name("search_questions.jsonl").read_text().splitlines()
 ]
-
-app = App()
 
 
 def cut_passages(text: str) -> list[str]:
@@ -38,13 +36,9 @@ def cut_passages(text: str) -> list[str]:
     return [" ".join(words[start : start + length]) for start, length in zip(starts, lengths, strict=True)]
 
 
-def timed(score: Callable[[str], np.ndarray], questions: list[str] = QUESTIONS) -> tuple[float, np.ndarray]:
+def time_questions(score: Callable[[str], np.ndarray], questions: list[str] = QUESTIONS) -> tuple[float, np.ndarray]:
     """The median seconds for a question, and the scores [questions, passages]."""
-    seconds, scores = [], []
-    for question in questions:
-        started = time.perf_counter()
-        scores.append(score(question))
-        seconds.append(time.perf_counter() - started)
+    seconds, scores = zip(*(timed(score, question) for question in questions), strict=True)
     return statistics.median(seconds), np.stack(scores)
 
 
@@ -61,11 +55,10 @@ def time_peer(passages: list[str], threads: int) -> tuple[int, float, np.ndarray
         return lambda question: model.predict([(question, each) for each in passages], batch_size=batch_size)
 
     scorer(32)(QUESTIONS[0])
-    fastest = min(PEER_BATCH_SIZES, key=lambda size: timed(scorer(size), QUESTIONS[:2])[0])
-    return fastest, *timed(scorer(fastest))
+    fastest = min(PEER_BATCH_SIZES, key=lambda size: time_questions(scorer(size), QUESTIONS[:2])[0])
+    return fastest, *time_questions(scorer(fastest))
 
 
-@app.default
 def main(
     transcripts: Path, dtype: Literal["auto", "float32"] = "auto", threads: int = 2, during: Path | None = None
 ) -> None:
@@ -81,7 +74,7 @@ def main(
         reranker = transcriber.text_models["reranker"]
         warm_up = reranker.prepare("score", passages, QUESTIONS[0])
         warm_up.result()
-        seconds, scores = timed(lambda question: reranker.score(question, passages))
+        seconds, scores = time_questions(lambda question: reranker.score(question, passages))
         same_top = (scores.argmax(1) == peer_scores.argmax(1)).sum()
         print(f"{PASSAGES} passages, {warm_up.tokens:,} tokens with the first question, {threads} threads")
         print(f"CrossEncoder, batches of {batch_size}: {peer_seconds:.3f} s")
@@ -93,15 +86,10 @@ def main(
 
 
 def compare_sharing(transcribe: Callable[[], str], rerank: Callable[[], object]) -> None:
-    def timed_text() -> tuple[float, str]:
-        started = time.perf_counter()
-        text = transcribe()
-        return time.perf_counter() - started, text
-
     transcribe()
-    alone_seconds, alone_text = timed_text()
+    alone_seconds, alone_text = timed(transcribe)
     with ThreadPoolExecutor(1) as thread:
-        beside, reranks = thread.submit(timed_text), 0
+        beside, reranks = thread.submit(timed, transcribe), 0
         while not beside.done():
             rerank()
             reranks += 1
@@ -111,4 +99,4 @@ def compare_sharing(transcribe: Callable[[], str], rerank: Callable[[], object])
 
 
 if __name__ == "__main__":
-    app()
+    run(main)

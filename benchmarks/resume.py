@@ -12,23 +12,20 @@ from itertools import cycle
 from pathlib import Path
 
 import numpy as np
-from cyclopts import App
 
 from asr import SAMPLE_RATE, read_transcript
-from asr.audio import Recording
+from benchmarks.audio import samples_of
+from benchmarks.harness import run
 from serving.manifest import read_manifest
 from tests.serving.jobs import batches
 
 RECORDING = "long.mp3"
 
-app = App()
 
-
-@app.command
 def prepare(manifest: Path, folder: Path, hours: float = 2) -> None:
     """Join the recordings again and again, each time at another gain so that no window repeats. Needs ffmpeg."""
     (folder / "audio").mkdir(parents=True)
-    parts = [np.concatenate(list(Recording(row.audio).blocks())) for row in read_manifest(manifest)]
+    parts = [samples_of(row.audio) for row in read_manifest(manifest)]
     source = f"-f f32le -ar {SAMPLE_RATE} -ac 1 -i - -t {hours * 3600}"
     command = ["ffmpeg", *f"-v error {source} -ar 44100 -b:a 64k -compression_level 9".split()]
     chance, seconds = np.random.default_rng(0), 0.0
@@ -41,13 +38,11 @@ def prepare(manifest: Path, folder: Path, hours: float = 2) -> None:
             seconds += len(part) / SAMPLE_RATE
 
 
-@app.command
 def whole(folder: Path, model: str = "base") -> None:
     shutil.rmtree(folder / "whole", ignore_errors=True)
     print(f"whole: {_seconds_to_finish(folder / 'audio', folder / 'whole', model):.1f} s")
 
 
-@app.command
 def resume(folder: Path, whole_seconds: float, model: str = "base", share: float = 0.8) -> None:
     """Kill a run after this share of the whole one's time, and finish it."""
     output = folder / "resumed"
@@ -74,4 +69,4 @@ def _seconds_to_finish(audio: Path, output: Path, model: str) -> float:
 
 
 if __name__ == "__main__":
-    app()
+    run(prepare, whole, resume)

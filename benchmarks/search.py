@@ -10,19 +10,15 @@ import json
 from pathlib import Path
 from typing import Any
 
-from cyclopts import App
-
 from asr import Transcriber
+from benchmarks.harness import run
 from serving.cli.search import DEFAULT_EMBEDDER, DEFAULT_RERANKER
 from serving.search.hits import Hit, best_passages
 
 QUESTIONS = Path(__file__).with_name("search_questions.jsonl")
 TOP = 3
 
-app = App()
 
-
-@app.default
 def main(transcripts: Path, questions: Path = QUESTIONS) -> None:
     asked = [json.loads(line) for line in questions.read_text().splitlines()]
     ranks = []
@@ -40,4 +36,4 @@ def _answers(hit: Hit, asked: dict[str, Any]) -> bool:
 
 
 if __name__ == "__main__":
-    app()
+    run(main)

@@ -4,14 +4,12 @@ python -m benchmarks.server_load storm MANIFEST
 python -m benchmarks.server_load overtake MANIFEST
 """
 
-import json
 import math
 import multiprocessing
 import random
 import select
 import socket
 import statistics
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -24,12 +22,12 @@ from pathlib import Path
 import httpx2
 import numpy as np
 import psutil
-from cyclopts import App
 
-from asr.audio import SAMPLE_RATE, Recording
+from asr.audio import SAMPLE_RATE
+from benchmarks.audio import encoded, samples_of
+from benchmarks.harness import print_figures, run, timed
 from serving.http import memory
 from serving.manifest import read_manifest
-from tests import recordings
 from tests.servers import Server, wait_for
 from tests.serving.http.calls import events_of, post, raw_post
 
@@ -38,25 +36,11 @@ REPLIES = ({}, {"stream": "true"}, {"response_format": "text"}, {"response_forma
 MIX = {"good": 57, "hangs up": 33, "corrupt": 10}
 HEALTH_EVERY_SECONDS = 0.05
 
-app = App()
-
-
-def samples_of(file: Path) -> np.ndarray:
-    return np.concatenate(list(Recording(file).blocks()))
-
-
-def encoded(samples: np.ndarray, suffix: str = ".wav", rate: int = SAMPLE_RATE) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
-        return recordings.write(Path(folder, f"clip{suffix}"), samples, rate=rate).read_bytes()
-
 
 def timed_post(server: Server, audio: bytes, **fields: str) -> tuple[float, str]:
-    started = time.perf_counter()
-    text = post(server, audio, **fields).raise_for_status().json()["text"]
-    return time.perf_counter() - started, text
+    return timed(lambda: post(server, audio, **fields).raise_for_status().json()["text"])
 
 
-@app.command
 def storm(manifest: Path, *, model: str = "base", rounds: int = 5, clips: int = 25) -> None:
     """100 uploads at once, again and again. A good one must get the text that it gets alone, or a 429."""
     rows = islice(read_manifest(manifest), clips)
@@ -131,10 +115,9 @@ def _print_idle_state(label: object, server: Server, **figures: object) -> None:
         "temp_files": len(server.temp_files),
         "tracebacks": server.log.count("Traceback"),
     }
-    print(json.dumps({"round": label, **state, **figures}), flush=True)
+    print_figures({"round": label, **state, **figures})
 
 
-@app.command
 def overtake(manifest: Path, *, model: str = "base", clips: int = 30) -> None:
     """5 s clips one at a time, on an idle server and then while it transcribes an hour of speech."""
     speech = [samples_of(row.audio) for row in read_manifest(manifest)]
@@ -163,7 +146,7 @@ def overtake(manifest: Path, *, model: str = "base", clips: int = 30) -> None:
         "share_of_allowance_p95": np.percentile(busy / (3 * idle + encoder_seconds), 95),
         "share_of_allowance_max": np.max(busy / (3 * idle + encoder_seconds)),
     }
-    print(json.dumps({"clips": len(shorts), **{name: round(float(value), 3) for name, value in figures.items()}}))
+    print_figures({"clips": len(shorts)} | figures, digits=3)
 
 
 def _encoder_seconds(server: Server, window: np.ndarray) -> float:
@@ -178,4 +161,4 @@ def _has_answered(connection: socket.socket) -> bool:
 
 
 if __name__ == "__main__":
-    app()
+    run(storm, overtake)

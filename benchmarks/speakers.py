@@ -5,13 +5,12 @@ python -m benchmarks.speakers SPEECH_FOLDER --speaker-model CAMPPLUS.onnx --tria
 The peer needs `pip install sherpa-onnx`. `tests.speaker_weights.export` makes an export that both can read.
 """
 
-import argparse
 import asyncio
 import tempfile
-import time
 from collections import Counter
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import soundfile
@@ -22,7 +21,9 @@ from asr.audio import SAMPLE_RATE, Recording
 from asr.engine.requests import Priority
 from asr.loading.speaker_files import find_speaker_models
 from benchmarks import conversations
+from benchmarks.audio import samples_of
 from benchmarks.conversations import Conversation, Readers
+from benchmarks.harness import run, timed
 from serving.cli.trial import run_trial
 from serving.evaluation import der
 from serving.manifest import Row, read_manifest
@@ -51,7 +52,7 @@ def error_rates(speech: Path, settings: asr.Settings) -> None:
         return [asr.Turn(start, end, str(speaker)) for start, end, speaker in turns]
 
     def theirs(audio: Path) -> list[asr.Turn]:
-        turns = peer.process(np.concatenate(list(Recording(audio).blocks()))).sort_by_start_time()
+        turns = peer.process(samples_of(audio)).sort_by_start_time()
         return [asr.Turn(turn.start, turn.end, str(turn.speaker)) for turn in turns]
 
     rows = list(read_manifest(speech / "speakers.jsonl"))
@@ -114,9 +115,7 @@ def added_time(speech: Path, readers: Readers, transcriber: asr.Transcriber) -> 
         seconds = {False: 0.0, True: 0.0}
         for audio in audios:
             for diarize in seconds:
-                started = time.perf_counter()
-                transcriber.transcribe(audio, language="en", diarize=diarize)
-                seconds[diarize] += time.perf_counter() - started
+                seconds[diarize] += timed(transcriber.transcribe, audio, language="en", diarize=diarize)[0]
         plain, diarized = seconds.values()
         print(f"{name}: {plain:.1f} s without, {diarized:.1f} s with: {diarized / plain - 1:+.0%}")
 
@@ -150,28 +149,26 @@ def hour(readers: Readers, model: str, settings: asr.Settings) -> None:
         print(f"the labels of the one who returns, {name}: {dict(labels)}")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("speech", type=Path)
-    parser.add_argument("--speaker-model")
-    parser.add_argument("--model", default="small")
-    parser.add_argument(
-        "--trials", nargs="+", choices=["der", "words", "time", "hour"], default=["der", "words", "time"]
-    )
-    given = parser.parse_args()
-    settings = asr.Settings(speaker_model=given.speaker_model)
-    if "der" in given.trials:
-        error_rates(given.speech, settings)
-    readers = conversations.read_readers(given.speech / "short.jsonl")
-    if "hour" in given.trials:
-        hour(readers, given.model, settings)
-    if {*given.trials} & {"words", "time"}:
-        with asr.Transcriber(given.model, settings) as transcriber:
-            if "words" in given.trials:
+def main(
+    speech: Path,
+    *,
+    speaker_model: str | None = None,
+    model: str = "small",
+    trials: tuple[Literal["der", "words", "time", "hour"], ...] = ("der", "words", "time"),
+) -> None:
+    settings = asr.Settings(speaker_model=speaker_model)
+    if "der" in trials:
+        error_rates(speech, settings)
+    readers = conversations.read_readers(speech / "short.jsonl")
+    if "hour" in trials:
+        hour(readers, model, settings)
+    if {*trials} & {"words", "time"}:
+        with asr.Transcriber(model, settings) as transcriber:
+            if "words" in trials:
                 word_speakers(readers, transcriber)
-            if "time" in given.trials:
-                added_time(given.speech, readers, transcriber)
+            if "time" in trials:
+                added_time(speech, readers, transcriber)
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

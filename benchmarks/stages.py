@@ -3,7 +3,6 @@
 python -m benchmarks.stages MANIFEST --model base --clients 16
 """
 
-import argparse
 import asyncio
 import time
 from collections import Counter, defaultdict
@@ -27,6 +26,7 @@ from asr.kernels.cpu.backend import Int8Kernels
 from asr.kernels.reference import Matrix
 from asr.loading.load import open_kernels
 from asr.sampling.sampler import Sampler
+from benchmarks.harness import run, timed
 from serving.manifest import Row, read_manifest
 
 
@@ -42,17 +42,16 @@ class Stopwatch:
     def watch(self, owner: type, method: str, name: str, work: Callable[..., float] | None = None) -> None:
         original = getattr(owner, method)
 
-        def timed(*arguments: Any, **keywords: Any) -> Any:
+        def watched(*arguments: Any, **keywords: Any) -> Any:
             label = f"{self._stage}: {name}" if work else name
             self._stage = self._stage if work else name
-            started = time.perf_counter()
-            result = original(*arguments, **keywords)
-            self.seconds[label] += time.perf_counter() - started
+            seconds, result = timed(original, *arguments, **keywords)
+            self.seconds[label] += seconds
             self.calls[label] += 1
             self.work[label] += work(*arguments) if work else 0
             return result
 
-        setattr(owner, method, timed)
+        setattr(owner, method, watched)
 
 
 def product_operations(kernels: Any, rows: torch.Tensor, matrix: Matrix, *rest: Any) -> float:
@@ -79,12 +78,7 @@ def count_tokens(tokens: Counter[str]) -> None:
 
 
 def best_seconds(work: Callable[[], Any], repeats: int = 20) -> float:
-    def once() -> float:
-        started = time.perf_counter()
-        work()
-        return time.perf_counter() - started
-
-    return min(once() for _ in range(repeats))
+    return min(timed(work)[0] for _ in range(repeats))
 
 
 def print_limits(threads: int) -> None:
@@ -127,17 +121,11 @@ async def transcribe_all(transcriber: asr.Transcriber, rows: list[Row], clients:
     return sum(await asyncio.gather(*map(one, rows)))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("manifest", type=Path)
-    parser.add_argument("--model", default="base")
-    parser.add_argument("--clients", type=int, default=1)
-    parser.add_argument("--beam-size", type=int, default=1)
-    parser.add_argument("--every", type=int, default=1, help="take only every nth file")
-    arguments = parser.parse_args()
-    rows = list(read_manifest(arguments.manifest))[:: arguments.every]
+def main(manifest: Path, *, model: str = "base", clients: int = 1, beam_size: int = 1, every: int = 1) -> None:
+    """`every` takes only every nth file."""
+    rows = list(read_manifest(manifest))[::every]
 
-    with asr.Transcriber(arguments.model, device="cpu", encoder_cache=0, detector="none") as transcriber:
+    with asr.Transcriber(model, device="cpu", encoder_cache=0, detector="none") as transcriber:
         print_limits(transcriber.settings.thread_count)
         transcriber.transcribe(rows[0].audio, end=10)
         stopwatch = Stopwatch()
@@ -153,7 +141,7 @@ def main() -> None:
         tokens: Counter[str] = Counter()
         count_tokens(tokens)
         started, cpu_started = time.perf_counter(), time.process_time()
-        duration = asyncio.run(transcribe_all(transcriber, rows, arguments.clients, arguments.beam_size))
+        duration = asyncio.run(transcribe_all(transcriber, rows, clients, beam_size))
         wall_seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
 
     print(f"{duration:.0f} s of audio in {wall_seconds:.2f} s: {duration / wall_seconds:.1f} x real time")
@@ -166,4 +154,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

@@ -3,7 +3,6 @@
 python -m benchmarks.startup CLIP --model base
 """
 
-import argparse
 import os
 import statistics
 import subprocess
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from asr.core.settings import usable_cores
 from benchmarks.contestants import peer_command, peer_request
+from benchmarks.harness import run
 from serving.manifest import Row
 
 TRANSCRIBE = str(Path(sys.executable).with_name("transcribe"))
@@ -26,26 +26,21 @@ def seconds_for(command: list[str], standard_input: str) -> float:
     return time.perf_counter() - started
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("clip", type=Path)
-    parser.add_argument("--model", default="base")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--peer-python", default=sys.executable, help="beside torch, the peer imports it and is slower")
-    given = parser.parse_args()
-    peer = peer_command(given.peer_python, given.model, workers=1, threads=usable_cores(), beam_size=1, batched=False)
+def main(clip: Path, *, model: str = "base", rounds: int = 5, peer_python: str = sys.executable) -> None:
+    """`peer_python` is for an environment without torch, which the peer would import and be slowed by."""
+    peer = peer_command(peer_python, model, workers=1, threads=usable_cores(), beam_size=1, batched=False)
     commands = {
         "transcribe --help": ([TRANSCRIBE, "--help"], ""),
-        "Sayso": ([TRANSCRIBE, "--model", given.model, str(given.clip)], ""),
-        "faster-whisper": (peer, peer_request([Row(0, given.clip, {})])),
+        "Sayso": ([TRANSCRIBE, "--model", model, str(clip)], ""),
+        "faster-whisper": (peer, peer_request([Row(0, clip, {})])),
     }
-    _warm_up, *rounds = [[seconds_for(*each) for each in commands.values()] for _ in range(given.rounds + 1)]
+    _warm_up, *by_round = [[seconds_for(*each) for each in commands.values()] for _ in range(rounds + 1)]
     medians = {}
-    for name, seconds in zip(commands, zip(*rounds, strict=True), strict=True):
+    for name, seconds in zip(commands, zip(*by_round, strict=True), strict=True):
         medians[name] = statistics.median(seconds)
         print(f"{name:<20}{medians[name]:6.2f} s ({min(seconds):.2f} to {max(seconds):.2f})")
     print(f"Sayso is {medians['faster-whisper'] / medians['Sayso']:.2f} times as fast")
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

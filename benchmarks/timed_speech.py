@@ -7,19 +7,21 @@ synthesise speaks the manifest's texts with Flite, which makes each phone as lon
 manifest's recordings, which are single words and cut tightly, with pauses of random lengths.
 """
 
-import argparse
 import json
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import soundfile
 
-from asr.audio import SAMPLE_RATE, Recording
+from asr.audio import SAMPLE_RATE
+from benchmarks.audio import samples_of
+from benchmarks.harness import run
 from serving.manifest import Row, read_manifest
 
 PAUSE_SECONDS = (0.1, 0.9)
@@ -53,8 +55,7 @@ def _phones(text: str, voice: str, output: str) -> list[tuple[float, float]]:
 
 
 def _read(path: Path) -> np.ndarray:
-    with Recording(path) as recording:
-        samples = np.concatenate(list(recording.blocks()))
+    samples = samples_of(path)
     return samples / np.abs(samples).max()
 
 
@@ -77,24 +78,25 @@ def write_joined(path: Path, pieces: list[Piece], random: np.random.Generator) -
     return {"audio": path.name, "text": " ".join(word["word"] for word in words), "language": "en", "words": words}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("method", choices=["synthesise", "splice"])
-    parser.add_argument("manifest", type=Path)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--voice", default="slt")
-    parser.add_argument("--rows", type=int, nargs=2, default=[0, None], help="take only the rows from and up to these")
-    given = parser.parse_args()
-    rows, random = list(read_manifest(given.manifest, ["text"]))[slice(*given.rows)], np.random.default_rng(0)
-    is_spliced = given.method == "splice"
-    pieces = list(single_words(rows, random) if is_spliced else synthesised(rows, given.voice))
+def main(
+    method: Literal["synthesise", "splice"],
+    manifest: Path,
+    folder: Path,
+    *,
+    voice: str = "slt",
+    rows: tuple[int, int] = (0, sys.maxsize),
+) -> None:
+    """`rows` takes only the rows from and up to these."""
+    taken, random = list(read_manifest(manifest, ["text"]))[slice(*rows)], np.random.default_rng(0)
+    is_spliced = method == "splice"
+    pieces = list(single_words(taken, random) if is_spliced else synthesised(taken, voice))
     count = WORDS_PER_FILE if is_spliced else SENTENCES_PER_FILE
-    given.folder.mkdir(parents=True, exist_ok=True)
-    with (given.folder / "manifest.jsonl").open("w") as manifest:
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "manifest.jsonl").open("w") as listing:
         for first in range(0, len(pieces), count):
-            row = write_joined(given.folder / f"{first // count}.flac", pieces[first : first + count], random)
-            print(json.dumps(row), file=manifest)
+            row = write_joined(folder / f"{first // count}.flac", pieces[first : first + count], random)
+            print(json.dumps(row), file=listing)
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

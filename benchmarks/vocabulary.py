@@ -12,7 +12,6 @@ harm: commoner words, of which none is said.
 import json
 import random
 import re
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -25,10 +24,10 @@ import asr
 # isort: split
 import jiwer
 import wordfreq
-from cyclopts import App
 
 from asr.core.settings import usable_cores
 from benchmarks.contestants import peer_command
+from benchmarks.harness import run, timed
 from serving.evaluation.wer import scored_units
 from serving.manifest import Row, read_manifest
 
@@ -38,8 +37,6 @@ RARE_RANKS = range(COMMON_WORDS, 100_000)
 DECOY_RANKS = range(2_000, 20_000)
 
 Transcribe = Callable[[Row, Sequence[str]], str]
-
-app = App()
 
 
 @cache
@@ -117,7 +114,6 @@ def read_rows(manifests: Iterable[Path]) -> list[Row]:
     return [row for manifest in manifests for row in read_manifest(manifest, required=("audio", "text"))]
 
 
-@app.command
 def accuracy(
     manifests: list[Path],
     /,
@@ -147,7 +143,6 @@ def accuracy(
         report("  with each file's own words", rows, [transcribe(row, rare_words([row])) for row in rows], listed)
 
 
-@app.command
 def speed(
     manifests: list[Path], /, *, model: str = "base", peer: bool = False, unspoken: int = 1000, every: int = 1
 ) -> None:
@@ -161,12 +156,10 @@ def speed(
             seconds = [0.0, 0.0]
             for index, row in enumerate(rows[::every]):
                 for has_list in (index % 2, 1 - index % 2):
-                    started = time.perf_counter()
-                    transcribe(row, listed if has_list else ())
-                    seconds[has_list] += time.perf_counter() - started
+                    seconds[has_list] += timed(transcribe, row, listed if has_list else ())[0]
             plain, biased = seconds
             print(f"{name} {model}: {plain:.1f} s, with the list {biased:.1f} s: {biased / plain - 1:+.1%}")
 
 
 if __name__ == "__main__":
-    app()
+    run(accuracy, speed)

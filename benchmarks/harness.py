@@ -14,9 +14,10 @@ T = TypeVar("T")
 def run(*commands: Callable[..., int | None]) -> None:
     """Run a function with the process's arguments, or of several, the one that the first argument names."""
     module = commands[0].__globals__
+    descriptions = [module["__doc__"], commands[0].__doc__ if len(commands) == 1 else None]
     app = App(
         name=f"python -m {module['__spec__'].name}",
-        help=inspect.cleandoc(module["__doc__"]),
+        help="\n\n".join(map(inspect.cleandoc, filter(None, descriptions))),
         help_format="plaintext",
         version_flags=(),
         default_parameter=Parameter(consume_multiple=True, negative_iterable=()),

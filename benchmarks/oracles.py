@@ -6,7 +6,7 @@ python -m benchmarks.oracles MANIFEST words      # word times against openai-whi
 """
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,11 +17,11 @@ from benchmarks.audio import samples_of
 from benchmarks.harness import run
 from serving.manifest import read_manifest
 from tests import oracles
-from tests.models.whisper.references import Oracles, features, request, word_time_errors
+from tests.models.whisper.references import TransformersOracle, features, request, word_time_errors
 from tests.pipeline.expectations import words_of
 
 
-def compare_tokens(exact: LoadedModel, oracle: Oracles, clips: dict[str, np.ndarray], beam_size: int) -> None:
+def compare_tokens(exact: LoadedModel, oracle: Any, clips: dict[str, np.ndarray], beam_size: int) -> None:
     equal = 0
     for name, samples in clips.items():
         [ours] = oracles.run(exact, [request(exact.model, samples, beam_size=beam_size)], page_bytes=10**9)
@@ -33,7 +33,7 @@ def compare_tokens(exact: LoadedModel, oracle: Oracles, clips: dict[str, np.ndar
     print(f"The tokens are equal for {equal} of {len(clips)} clips")
 
 
-def compare_word_times(model: str, exact: LoadedModel, oracle: Oracles, clips: dict[str, np.ndarray]) -> None:
+def compare_word_times(model: str, exact: LoadedModel, oracle: Any, clips: dict[str, np.ndarray]) -> None:
     for is_exact in (True, False):
         errors = []
         with asr.Transcriber(model, device="cpu", exact=is_exact) as transcriber:
@@ -51,7 +51,11 @@ def main(manifest: Path, check: Literal["tokens", "beams", "words"], *, model: s
     rows = list(read_manifest(manifest))[::every]
     clips = {row.fields["audio"]: samples_of(row.audio) for row in rows}
     folder = find_model(model)
-    exact, oracle = load_model(folder, asr.Settings(device="cpu", exact=True)), Oracles(folder)
+    exact, oracle = load_model(folder, asr.Settings(device="cpu", exact=True)), TransformersOracle(folder)
+    if check != "tokens":
+        from tests.models.whisper.openai_oracle import OpenAiOracle
+
+        oracle = OpenAiOracle(oracle.transformers)
     if check == "words":
         compare_word_times(model, exact, oracle, clips)
     else:

@@ -112,3 +112,12 @@ def test_ctrl_c_while_models_load_leaves_no_thread(monkeypatch):
         asr.Transcriber("tiny")
     was_heard.set()
     wait_for(lambda: set(threading.enumerate()) <= threads)
+
+
+def test_all_models_share_one_pool_of_workers():
+    threads = set(threading.enumerate())
+    with asr.Transcriber({"base": "base", "tiny": "tiny"}, threads=2, device="cpu") as transcriber:
+        assert [each.name for each in set(threading.enumerate()) - threads].count("sayso-kernels") == 1
+        for model in transcriber.models:
+            assert "Yes" in transcriber.transcribe(path("word"), model=model, language="en").text
+    wait_for(lambda: set(threading.enumerate()) <= threads)

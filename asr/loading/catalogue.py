@@ -104,7 +104,8 @@ class Catalogue:
 
     def _load(self, folder: Path) -> LoadedModel:
         if folder not in self._by_folder:
-            self._by_folder[folder] = load_model(folder, self.settings)
+            first = next((loaded.kernels for loaded in self._by_folder.values()), None)
+            self._by_folder[folder] = load_model(folder, self.settings, first)
             self._kernels.callback(self._by_folder[folder].kernels.close)
         return self._by_folder[folder]
 

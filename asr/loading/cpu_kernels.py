@@ -18,8 +18,11 @@ log = logging.getLogger("sayso")
 _PASSED = b"passed"  # any other verdict says what went wrong
 
 
-def open_kernels(int8: bool, threads: int, required: bool = False) -> Kernels:
-    """Open the CPU back end. Where int8 cannot run, float32 does, unless int8 is `required`."""
+def open_kernels(int8: bool, threads: int, required: bool = False, beside: Kernels | None = None) -> Kernels:
+    """Open the CPU back end. Where int8 cannot run, float32 does, unless int8 is `required`.
+
+    It shares the threads of the back end that it runs `beside`, in one engine.
+    """
     target = kernel_target()
     if int8 and not target.max_activation:
         if required:
@@ -33,7 +36,8 @@ def open_kernels(int8: bool, threads: int, required: bool = False) -> Kernels:
             raise OptionError(f"int8 needs the compiled kernels, but {error}. {advice}", "dtype") from error
         log.warning("warning: using torch's slower kernels, in float32, because %s. %s", error, advice)
         return Kernels()
-    return (Int8Kernels if int8 and target.max_activation else FloatKernels)(target, compiled, threads)
+    lender = beside if isinstance(beside, FloatKernels) else None
+    return (Int8Kernels if int8 and target.max_activation else FloatKernels)(target, compiled, threads, lender)
 
 
 def torch_threads(threads: int) -> int:

@@ -43,8 +43,8 @@ class Trial(NamedTuple):
 
 
 @torch.inference_mode()
-def load_model(location: Path, settings: Settings) -> LoadedModel:
-    """Load a model onto the CPU, or onto a GPU if the settings call for one."""
+def load_model(location: Path, settings: Settings, beside: Kernels | None = None) -> LoadedModel:
+    """Load a model onto the CPU, or onto a GPU if the settings call for one. `beside` is as for `open_kernels`."""
     checkpoint = open_checkpoint(location)
     family = family_of(checkpoint)
     if settings.required_device == "cuda":
@@ -55,7 +55,7 @@ def load_model(location: Path, settings: Settings) -> LoadedModel:
     int8 = settings.dtype == "int8" or (
         settings.dtype == "auto" and not settings.exact and family.suits_int8(checkpoint)
     )
-    kernels = open_kernels(int8, settings.thread_count, required=settings.dtype == "int8")
+    kernels = open_kernels(int8, settings.thread_count, required=settings.dtype == "int8", beside=beside)
     try:
         revision = revision_of(location)
         key = (location.resolve(), kernels.name, settings.exact)

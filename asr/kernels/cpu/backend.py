@@ -33,16 +33,18 @@ MANY_QUERIES = 32  # from here on, gathering float pages for torch's matrix prod
 class FloatKernels(Kernels):
     """Matrix products with tiled weights, and attention that reads pages in place. For one thread at a time."""
 
-    def __init__(self, target: Target, compiled: bytes, threads: int) -> None:
-        library = Library(compiled)
+    def __init__(self, target: Target, compiled: bytes, threads: int, lender: "FloatKernels | None" = None) -> None:
+        """A `lender`, which the same thread uses, shares its machine code and its workers until it is closed."""
         self.name = f"{'int8' if self.quantised else 'float32'}-{target.name}"
         self._lanes = target.lanes
         self._tiles_floats = "avx2" in target.features  # elsewhere torch's float32 product is faster, or may be
-        self._native = library.kernels
-        self._thread_pool = ThreadPool(library, workers=threads - 1)
+        self._has_own_pool = lender is None
+        self._thread_pool: ThreadPool = lender._thread_pool if lender else ThreadPool(Library(compiled), threads - 1)
+        self._native = self._thread_pool.library.kernels
 
     def close(self) -> None:
-        self._thread_pool.close()
+        if self._has_own_pool:
+            self._thread_pool.close()
 
     def pack(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
         if not self._tiles_floats:
@@ -125,8 +127,8 @@ class Int8Kernels(FloatKernels):
 
     quantised = True
 
-    def __init__(self, target: Target, compiled: bytes, threads: int) -> None:
-        super().__init__(target, compiled, threads)
+    def __init__(self, target: Target, compiled: bytes, threads: int, lender: FloatKernels | None = None) -> None:
+        super().__init__(target, compiled, threads, lender)
         self._has_narrow_sums = target.has_narrow_sums
         self._scratch = torch.empty(0, dtype=torch.uint8)
         self._large_output = ReusedBuffer()

@@ -108,7 +108,7 @@ class ThreadPool:
     """The workers of `parallel_for`. They take tasks while there are any, and sleep when the engine is idle."""
 
     def __init__(self, library: Library, workers: int) -> None:
-        self._library = library
+        self.library = library
         self._state = torch.zeros(POOL_STATE_WORDS, dtype=torch.int64)
         self._address = self._state.data_ptr()
         self._awake = threading.Event()
@@ -132,5 +132,5 @@ class ThreadPool:
 
     def _work(self) -> None:
         while self._awake.wait() and not self._closed:
-            self._library.kernels["work_until_idle"](self._address)
+            self.library.kernels["work_until_idle"](self._address)
             self._awake.clear()

@@ -1,6 +1,7 @@
 """One turn's text: drafts of its growing audio, the words that they agree on, and a checked decode at each end."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -9,7 +10,6 @@ from asr.core.results import Notice, Segment, Transcript
 from asr.live import agreement
 from asr.live.drafts import Decode, Opening
 from asr.live.events import LiveEvent
-from asr.live.language import SETTLING_SECONDS, TELLING_SECONDS, HeardLanguages
 from asr.live.turns import Turn
 from asr.live.words import joined, retimed, sentences
 from asr.pipeline.cutter import MARGIN_FRAMES
@@ -32,12 +32,30 @@ BEHIND_FRAMES = frames(20)
 UNTIMED_FRAMES = frames(6)  # words with no times become final in no other way
 WHOLE_TURN_FRAMES = frames(30)
 
+TELLING_SECONDS = 2.0  # less speech than this, a "yes" or a cough, tells little of the language
+SETTLING_SECONDS = 5.0  # while the speaker goes on, there is no hurry to settle it
+
 
 def longest_frames(turn: Turn) -> int:
     """Return how long an open turn's window may be before a part of it must be decoded."""
     if not turn.settings.incremental:
         return WHOLE_TURN_FRAMES
     return BEHIND_FRAMES if turn.plan.times_follow_speech else UNTIMED_FRAMES
+
+
+class HeardLanguages:
+    """Carries a session's languages over to later audio, which may be too brief to show its own."""
+
+    def __init__(self) -> None:
+        self._heard = defaultdict[str, list[str]](list)  # by model, since each knows its own. The latest is last
+
+    def of(self, plan: Plan) -> list[str]:
+        return self._heard[plan.name]
+
+    def note(self, plan: Plan, decode: Decode, least_speech_seconds: float) -> None:
+        code = decode.words[-1].language if decode.words else None
+        if code and decode.doubted_from is None and decode.window.speech_seconds() >= least_speech_seconds:
+            self._heard[plan.name] = [*(each for each in self.of(plan) if each != code), code]
 
 
 class TurnText:

@@ -121,11 +121,12 @@ class Destination:
         """Bring each of a saved transcript's files up to date, or warn of it. Counts those written and those left."""
         assert self.folder
         origin, counts = _origin(recording), Counter[str]()
+        sources = [source, recording] if recording else [source]  # the recording may be gone
         for name, text in self._texts(transcript, stem).items():
             if name == "json" and self.folder.samefile(source.parent):  # a copy would pass for another recording's
                 continue
             if not self._provenance.holds(f"{stem}.{name}", text.encode(errors="replace")):
-                is_written = self._write_unless_protected(f"{stem}.{name}", text, [recording or source], origin)
+                is_written = self._write_unless_protected(f"{stem}.{name}", text, sources, origin)
                 counts["written" if is_written else "left"] += 1
         return counts
 

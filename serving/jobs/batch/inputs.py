@@ -59,9 +59,10 @@ class BatchItem:
         return Origin(without_secrets(self.location), repr(tuple(self.stamp)) if self.stamp else None)
 
 
-def list_items(source: str, scratch: Path) -> Iterator[BatchItem]:
+def list_items(source: str, scratch: Path, may_be_empty: bool = False) -> Iterator[BatchItem]:
     if storage.is_folder(source):
-        return _counting_aloud(_folder_items(source if storage.is_url(source) else os.path.abspath(source)))
+        folder = source if storage.is_url(source) else os.path.abspath(source)
+        return _counting_aloud(_folder_items(folder, may_be_empty))
     if _suffix(source) in MEDIA_SUFFIXES:
         raise OptionError(f"{source} is a recording, and batch takes a folder or a manifest; use transcribe FILE")
     return _counting_aloud(_manifest_items(source, scratch))
@@ -77,7 +78,7 @@ def _counting_aloud(items: Iterator[BatchItem]) -> Iterator[BatchItem]:
         yield item
 
 
-def _folder_items(folder: str) -> Iterator[BatchItem]:
+def _folder_items(folder: str, may_be_empty: bool) -> Iterator[BatchItem]:
     found, other_suffixes = False, set()
     for name, stamp in storage.files_under(folder):
         suffix = _suffix(name)
@@ -89,7 +90,7 @@ def _folder_items(folder: str) -> Iterator[BatchItem]:
             yield BatchItem(name, posixpath.join(folder, name), _safe_stem(name), stamp)
         else:
             other_suffixes.add(f"*{suffix}" if suffix else "those with no suffix")
-    if not found:
+    if not (found or may_be_empty):
         raise InputError(f"{folder}: no audio or video files; to use files with other names, list them in a manifest")
     if other_suffixes:
         log.info("Leaving out files not named like audio or video: %s", ", ".join(sorted(other_suffixes)[:20]))

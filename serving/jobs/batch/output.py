@@ -63,7 +63,7 @@ class OutputFolder:
 
     def enter(self, source: str, options: asr.Options, formats_time_words: bool) -> None:
         """Take in the rows of a folder or a manifest. The state has all their text, so it is as private as any."""
-        self.state.enter(list_items(source, self.scratch), options, formats_time_words)
+        self.state.enter(list_items(source, self.scratch, self.state.has_results()), options, formats_time_words)
         self.state.recall_rows(finished_rows(self.folder))
         state = self.state.database.path
         recordings = (Path(item.location) for item in self.state.distinct_rows())

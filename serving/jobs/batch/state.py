@@ -82,6 +82,10 @@ class BatchState:
             sql.execute("CREATE INDEX temp.rows_by_transcript ON rows (transcript)")
             sql.execute("CREATE INDEX temp.rows_by_audio ON rows (audio)")
 
+    def has_results(self) -> bool:
+        with self.database.transaction() as sql:
+            return sql.execute("SELECT 1 FROM finished").fetchone() is not None
+
     def recall_rows(self, lines: Iterable[dict[str, Any]]) -> None:
         """Complete the results of version 1, which kept a row's audio and columns only in results.jsonl."""
         with self.database.transaction() as sql:

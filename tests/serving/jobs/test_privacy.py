@@ -105,3 +105,14 @@ def test_an_evaluations_texts_follow_its_audio(command, folder):
     manifest = write_manifest(folder / "list.jsonl", [{"audio": "private.flac", "text": "Please"}])
     command("eval", manifest, "--model", "tiny", "--save", "out/texts.jsonl")
     assert modes("out") == {"texts.jsonl": 0o600}
+
+
+def test_a_format_that_is_added_after_the_folder_was_emptied_is_as_private(batch, folder, output):
+    batch(folder)
+    manifest = write_manifest(folder.parent / "list.jsonl", [{"audio": "audio/private.flac"}])
+    batch(manifest)
+    for path in folder.iterdir():
+        path.unlink()
+    assert batch(folder)[0] == 0 and len((output / "results.jsonl").read_text().splitlines()) >= 2
+    batch(manifest, "-f", "srt")
+    assert [path.stat().st_mode & 0o777 for path in output.rglob("private*.srt")] == [0o600]

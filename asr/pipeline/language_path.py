@@ -12,6 +12,7 @@ ACCENT_SECONDS = 2.5  # in less speech than this, English is no likelier to be u
 KNOWN_ODDS = 3.0  # for a language that the recording has had, or that the caller has listed
 MISTAKEN_ODDS = 0.1  # for a language that is easily mistaken for a known one, or is a usual guess for unclear speech
 USUAL_GUESSES = frozenset(("la", "nn", "cy", "haw", "mi"))
+FIRST_ODDS = {"ur": 1 / 3}  # it is hard to tell from Hindi, which has about three times as many speakers
 LEAST_PROBABILITY = 1e-4
 # What a change of language costs, in nats of evidence.
 NEW_NATS = 2.0
@@ -45,7 +46,8 @@ class LanguageChain:
         """[stretches, codes] -> the same, with what is known beforehand taken into account."""
         kin = {code for group in KIN if group.intersection(self.known) for code in group}
         mistaken = kin | USUAL_GUESSES
-        odds = [KNOWN_ODDS if code in self.known else MISTAKEN_ODDS if code in mistaken else 1.0 for code in self.codes]
+        unusual = FIRST_ODDS | dict.fromkeys(mistaken, MISTAKEN_ODDS) | dict.fromkeys(self.known, KNOWN_ODDS)
+        odds = [unusual.get(code, 1.0) for code in self.codes]
         accent_odds = ENGLISH_ODDS ** np.minimum(speech_seconds[:, None] / ACCENT_SECONDS, 1)
         is_english = np.array([code == "en" and (code in self.known or not self.known) for code in self.codes])
         weighted = (probabilities + LEAST_PROBABILITY) * np.maximum(odds, is_english * accent_odds)

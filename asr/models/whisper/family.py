@@ -68,7 +68,9 @@ class Whisper(DecoderFamily):
     @classmethod
     def uses_detector(cls, checkpoint: Checkpoint) -> bool:
         known = measured(checkpoint)
-        return checkpoint.settings("config.json")["vocab_size"] > ENGLISH_TOKENS and not (known and known.is_scout)
+        return checkpoint.settings("config.json").get("vocab_size", 0) > ENGLISH_TOKENS and not (
+            known and known.is_scout
+        )
 
     @classmethod
     def published_capabilities(cls, short_name: str) -> Capabilities:

@@ -30,7 +30,7 @@ def export_models(names: Iterable[str], destination: Path, detector: str | None)
         source = find_model(name)
         checkpoint = open_checkpoint(source)
         family = family_of(checkpoint)
-        if detector and issubclass(family, Family):
+        if detector and name != detector and issubclass(family, Family):
             aligner = DEFAULT_ALIGNER if _lacks_word_times(family, name) else None
             helper = detector if family.uses_detector(checkpoint) else aligner
             wanted += [helper] if helper and helper not in wanted else []

@@ -20,6 +20,12 @@ def model(tmp_path_factory):
     return save_as_published(trained_oracle(), tmp_path_factory.mktemp("models") / "cohere")
 
 
+@pytest.fixture(autouse=True)
+def whole_sentences(monkeypatch):
+    """The model knows only whole samples, and has too few positions for that much Chinese if it were spoken fast."""
+    monkeypatch.setattr("asr.pipeline.pace.FAST_TOKENS_PER_SECOND", 2.5)
+
+
 @pytest.mark.parametrize(("lesson", "sentence"), LESSONS.items(), ids=str)
 def test_it_says_what_it_learnt(capsys, model, lesson, sentence):
     name, language, punctuation = lesson

@@ -101,7 +101,7 @@ def measure(model: str, given: argparse.Namespace) -> bool:
         pooled = [sum((scores[name, each] for name in names if name in sets), Score()) for each in engines]
         default, exact, *_ = pooled
         if default.files:
-            is_near = default.error_rate <= exact.error_rate + most_points
+            is_near = default.error_rate <= exact.error_rate + (given.points or most_points)
             passes = is_near and default.right_languages >= exact.right_languages - MOST_LANGUAGES_LOST
             print(f"| {model} | {pool} | {default.files} |", *(f"{each} |" for each in pooled), "FAILS" * (not passes))
             keeps_up &= passes
@@ -115,6 +115,7 @@ def main() -> int:
     parser.add_argument("--models", nargs="+", default=["tiny", "base", "small", "turbo", "parakeet"])
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     parser.add_argument("--every", type=int, default=1, help="take only every nth file, counting from the last")
+    parser.add_argument("--points", type=float, help="that may be lost, for a slice too small for the usual limits")
     parser.add_argument("--no-peer", action="store_true")
     given = parser.parse_args()
     print("| Model | Set | Files | Default | --exact | faster-whisper |")

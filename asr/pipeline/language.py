@@ -116,8 +116,8 @@ class LanguageTracker:
             return []
         is_whole = bounds == (0, len(whole.window.voice))
         decoder = whole if is_whole else self._open(whole.window.part(*bounds))
-        own = of_whole
-        if own is None or not is_whole:
+        own = of_whole if is_whole or of_whole is None else self._if_plainly_like(of_whole, decoder.window)
+        if own is None:
             [own] = await probe_language(self._plan, self._plan.detector, decoder.clip, [None])
         parts = group if len(group) > 1 else halves(whole.window, bounds, frames(SENTENCE_SECONDS))
         expects_one = is_whole and len(self._heard) < 2
@@ -127,6 +127,17 @@ class LanguageTracker:
             decoder.close()
         heard = await asyncio.gather(*(self._hear(whole, [part], of_whole) for part in parts))
         return [passage for passages in heard for passage in passages]
+
+    def _if_plainly_like(self, of_whole: np.ndarray, passage: Window) -> np.ndarray | None:
+        """Return the scout's view of a passage that is plainly in its window's language. That saves encoding it."""
+        inside = [
+            (each, own) for each, own in self._last_utterances if passage.start <= each.start < passage.end - 0.01
+        ]
+        if not inside:
+            return None
+        windows, probabilities = zip(*inside, strict=True)
+        mean = np.average(probabilities, axis=0, weights=_speech_seconds(windows))
+        return mean if mean[of_whole.argmax()] >= CLEAR_FROM else None
 
     def _may_be_mixed(self, probabilities: np.ndarray) -> bool:
         codes = self._chain(self._plan.detector).codes

@@ -25,7 +25,6 @@ from asr.models.firered.family import FireRedAed
 from asr.models.firered_llm import layouts as firered_llm
 from asr.models.firered_llm.family import FireRedLlm
 from asr.models.firered_llm.network import AdaptedEncoder
-from asr.models.funasr import layout as funasr
 from asr.models.funasr.family import FunAsr
 from asr.models.funasr.network import FunAsrEncoder
 from asr.models.qwen.config import QwenConfig
@@ -92,27 +91,14 @@ def _firered_llm(weights: Weights) -> tuple[Encoder, Decoder]:
 
 
 def _funasr(weights: Weights) -> tuple[Encoder, Decoder]:
-    def stack(name: str, memory_taps: int) -> funasr.StackLayout:
-        names = funasr.BlockNames("norm1", ("qkv",), "out", "memory", "norm2", "up", "down")
-        sizes = {"hidden_size": WIDTH, "intermediate_size": WIDTH, "heads": 1, "memory_taps": memory_taps}
-        return funasr.StackLayout(blocks=[f"{name}.0", f"{name}.1"], names=names, **sizes)
-
-    decoder = _qwen(weights, "qwen3", heads=2, tied=True)
-    layout = funasr.FunAsrLayout(
-        weights=weights,
-        bins=80,
-        stacked_frames=7,
-        stages=[(stack("encoder", memory_taps=11), "encoder.norm")],
-        adaptor=funasr.AdaptorLayout(
-            up="up", down="down", intermediate_size=WIDTH, stack=stack("adaptor", memory_taps=0)
-        ),
-        low_frame_rate=False,
-        language_model=decoder.config,
-        body="llm.model.",
-        head="llm.",
-        tokenizer=NOWHERE,
-    )
-    return FunAsrEncoder(layout), decoder
+    stages = {"num_blocks": 1, "tp_blocks": 1}
+    sizes = {"output_size": WIDTH, "linear_units": WIDTH, "attention_heads": 1, "kernel_size": 11}
+    config = {
+        "frontend_conf": {"n_mels": 80, "lfr_m": 7},
+        "audio_encoder_conf": stages | sizes,
+        "audio_adaptor_conf": {"ffn_dim": WIDTH, "intermediate_size": WIDTH, "attention_heads": 1},
+    }
+    return FunAsrEncoder(weights, config, WIDTH, has_ctc=False), _qwen(weights, "qwen3", heads=2, tied=True)
 
 
 # FireRedLID has the networks of FireRedASR-AED.

@@ -16,8 +16,7 @@ from asr.layers.ctc import align
 from asr.layers.weights import Weights
 from asr.models.firered.decoder import FireRedBeams, FireRedDecoder
 from asr.models.firered.dictionary import Dictionary
-from asr.models.firered.encoder import FireRedEncoder
-from asr.models.firered.token_times import token_seconds
+from asr.models.firered.encoder import ROW_SECONDS, FireRedEncoder
 from asr.models.rules import PlainRules
 from asr.sampling.params import TokenRules
 
@@ -25,6 +24,9 @@ MODEL_FILE, STATISTICS_FILE, DICTIONARY_FILE = "model.pth.tar", "cmvn.ark", "dic
 WINDOW_SECONDS = 20  # where the makers' own pipeline cuts; the longer a clip, the more the model invents
 CTC_BLANK = 0
 LID_TOKENS = 2  # a language, and for Chinese its dialect
+
+FRAME_SECONDS = 0.025
+LAG_SECONDS = 0.06  # the CTC head fires this long after a token begins
 
 
 class SearchDefaults(NamedTuple):
@@ -119,7 +121,7 @@ class FireRedAed(_FireRed):
 
     def time_tokens(self, encoder_output: Tensor, tokens: Sequence[int]) -> list[tuple[float, float]] | None:
         runs = align(self.ctc_head(encoder_output).cpu(), tokens, CTC_BLANK) if self.second_version else None
-        return token_seconds(runs, len(encoder_output)) if runs else None
+        return _token_seconds(runs, len(encoder_output)) if runs else None
 
 
 class FireRedLid(_FireRed):
@@ -155,3 +157,16 @@ class FireRedLid(_FireRed):
 
     def prompt(self, instruction: Instruction, audio_rows: int) -> Prompt:
         return Prompt([self.start_token], LID_TOKENS)
+
+
+def _token_seconds(runs: Sequence[range], rows: int) -> list[tuple[float, float]]:
+    """Return each token's start and end, from the rows that it fills. By the makers' rules, it lasts until the next."""
+    starts = [(run.start + 1) * ROW_SECONDS for run in runs]
+    ends = [*starts[1:], rows * ROW_SECONDS + FRAME_SECONDS]
+    mean_seconds = (ends[-1] - starts[0]) / len(runs)
+    times = []
+    for run, start, end in zip(runs, starts, ends, strict=True):
+        if end - start > 2 * mean_seconds:  # most of that is a pause
+            end = start + max(1.5 * mean_seconds, len(run) * ROW_SECONDS)
+        times.append((max(0.0, start - LAG_SECONDS), max(0.0, end - LAG_SECONDS)))
+    return times

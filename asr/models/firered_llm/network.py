@@ -18,11 +18,8 @@ class AdaptedEncoder(Encoder):
     def __init__(self, layout: FireRedLlmLayout, hidden_size: int) -> None:
         weights = layout.weights
         self.conformer = FireRedEncoder(weights, layout.encoder_sizes, layout.normalisation, MAX_SECONDS)
-        self.hidden_size, self.max_samples, self.joined_rows = (
-            hidden_size,
-            self.conformer.max_samples,
-            layout.joined_rows,
-        )
+        self.hidden_size, self.max_samples = hidden_size, self.conformer.max_samples
+        self.joined_rows = layout.joined_rows
         # A shorter clip would leave the prompt without a row, so it is padded to this.
         self.min_samples = FRAME_SAMPLES + (self.joined_rows - 1) * ROW_FRAMES * HOP_SAMPLES
         joined_size = self.joined_rows * self.conformer.hidden_size

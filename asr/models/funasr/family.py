@@ -10,11 +10,11 @@ from asr.contract.family import Capabilities, Instruction, Prompt
 from asr.contract.network import AUDIO_ROW
 from asr.layers.checkpoint import Checkpoint
 from asr.layers.weights import Weights
-from asr.models.funasr import native, original
-from asr.models.funasr.layout import FunAsrLayout
+from asr.models.funasr import layouts
 from asr.models.funasr.network import FunAsrEncoder
 from asr.models.funasr.text import LANGUAGES, NANO_LANGUAGES, SILENCE, SYSTEM, request_text
-from asr.models.funasr.token_times import TokenTimer
+from asr.models.funasr.token_times import TokenTimer, find_ctc_vocabulary
+from asr.models.qwen.config import QwenConfig
 from asr.models.qwen.family import QwenFamily
 from asr.models.qwen.network import QwenDecoder
 from asr.models.qwen.vocabulary import QwenVocabulary
@@ -26,20 +26,8 @@ TEMPLATE_TOKENS = 128  # room for the rest of the prompt's text
 LOW_FRAME_RATE_SHARE = 8
 
 
-def _is_native(checkpoint: Checkpoint) -> bool:
-    return checkpoint.settings("config.json").get("model_type") == "fun_asr_nano"
-
-
 def _has_safetensors(checkpoint: Checkpoint) -> bool:
-    return _is_native(checkpoint) or original.is_for_vllm(checkpoint)
-
-
-def _read_layout(weights: Weights) -> FunAsrLayout:
-    if _is_native(weights.checkpoint):
-        return native.read_layout(weights)
-    return (
-        original.read_for_vllm(weights) if original.is_for_vllm(weights.checkpoint) else original.read_layout(weights)
-    )
+    return layouts.is_native(checkpoint) or layouts.is_for_vllm(checkpoint)
 
 
 def _capabilities(multilingual: bool, word_times: bool) -> Capabilities:
@@ -61,42 +49,41 @@ class FunAsr(QwenFamily):
 
     @classmethod
     def recognises(cls, checkpoint: Checkpoint) -> bool:
-        return _has_safetensors(checkpoint) or original.read_config(checkpoint).get("model") == "FunASRNano"
+        return _has_safetensors(checkpoint) or layouts.is_original(checkpoint)
 
     @classmethod
     def files(cls, checkpoint: Checkpoint) -> Sequence[Sequence[str]]:
-        if _is_native(checkpoint):
-            native.read_config(checkpoint)  # so that an earlier upload in the hub's cache is replaced by the newest
-        return super().files(checkpoint) if _has_safetensors(checkpoint) else original.FILES
+        if layouts.is_native(checkpoint):
+            layouts.native_config(checkpoint)  # so that an earlier upload in the hub's cache is replaced by the newest
+        return super().files(checkpoint) if _has_safetensors(checkpoint) else layouts.ORIGINAL_FILES
 
     @classmethod
     def published_capabilities(cls, short_name: str) -> Capabilities:
         return _capabilities(multilingual="mlt" in short_name, word_times=False)
 
     def __init__(self, weights: Weights, sparse_padding: bool) -> None:
-        layout = _read_layout(weights)
-        self.vocabulary = QwenVocabulary(layout.tokenizer)
-        self.encoder = encoder = FunAsrEncoder(layout)
-        self.timer = TokenTimer(layout.weights, layout.ctc, encoder.sanm_size) if layout.ctc else None
+        weights, config, language_model = layouts.read_layout(weights)
+        sizes = QwenConfig.parse(language_model.settings("config.json"))
+        self.vocabulary = vocabulary = QwenVocabulary(language_model)
+        ctc_vocabulary = find_ctc_vocabulary(weights.checkpoint, config)
+        self.encoder = encoder = FunAsrEncoder(weights, config, sizes.hidden_size, has_ctc=bool(ctc_vocabulary))
+        self.timer = TokenTimer(weights, config, ctc_vocabulary, encoder.sanm_size) if ctc_vocabulary else None
         # Nothing in a checkpoint lists its languages. The frame rate is what sets Nano apart from MLT.
-        self.capabilities = _capabilities(multilingual=not layout.low_frame_rate, word_times=bool(self.timer))
-        self.row_share = LOW_FRAME_RATE_SHARE if layout.low_frame_rate else 1
+        low_frame_rate = config["audio_adaptor_conf"].get("use_low_frame_rate", False)
+        self.capabilities = _capabilities(multilingual=not low_frame_rate, word_times=bool(self.timer))
+        self.row_share = LOW_FRAME_RATE_SHARE if low_frame_rate else 1
 
-        vocabulary = self.vocabulary
-        self.opening = vocabulary.open_turn("system", SYSTEM) + vocabulary.close_turn() if layout.system_turn else []
+        training = config.get("dataset_conf", {})
+        system_turn = vocabulary.open_turn("system", SYSTEM) + vocabulary.close_turn()
+        self.opening = system_turn if training.get("sys_prompt", True) else []
         self.closing = vocabulary.close_turn() + vocabulary.open_turn("assistant")
-        if layout.empty_thought:
+        if not training.get("do_think", True):  # the answer begins with a think block that is already closed
             for control in ("<think>", "</think>"):
                 self.closing += [vocabulary.controls[control], *self.tokenise("\n\n")]
 
         max_rows = len(self._placeholders(encoder.rows(encoder.max_samples, False)))
-        self.decoder = QwenDecoder(
-            layout.weights,
-            layout.language_model,
-            body=layout.body,
-            head=layout.head,
-            max_positions=TEMPLATE_TOKENS + 2 * HINT_TOKENS + max_rows + MAX_NEW_TOKENS,
-        )
+        max_positions = TEMPLATE_TOKENS + 2 * HINT_TOKENS + max_rows + MAX_NEW_TOKENS
+        self.decoder = QwenDecoder(weights, sizes, body="llm.model.", head="llm.", max_positions=max_positions)
 
     def prompt(self, instruction: Instruction, audio_rows: int) -> Prompt:
         # The context goes back to text, since tokens can merge across its edges.

@@ -1,17 +1,23 @@
-"""Fun-ASR's encoder: stacked filter banks, SAN-M blocks, and an adaptor to the language model."""
+"""Fun-ASR's encoder: stacked filter banks, SAN-M blocks, and an adaptor to the language model.
+
+Tensors have funasr's names, and sizes come from its config.yaml.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from asr.contract.network import Layerwise, run_to_end
 from asr.features.kaldi import HOP_SAMPLES, SAMPLE_RATE, FilterBank, frame_count
+from asr.layers.checkpoint import require
 from asr.layers.conformer import NormedLinear
 from asr.layers.padding import Padding
 from asr.layers.sanm import SanmBlock
 from asr.layers.transformer import SelfAttention
 from asr.layers.weights import Weights
 from asr.models.batch_encoder import BatchingEncoder
-from asr.models.funasr.layout import AdaptorLayout, FunAsrLayout, StackLayout
 
 ROW_FRAMES = 6
 ROW_SECONDS = ROW_FRAMES * HOP_SAMPLES / SAMPLE_RATE
@@ -20,36 +26,46 @@ ENCODER_EPSILON = 1e-5
 ADAPTOR_EPSILON = 1e-12  # as in funasr, whatever a transformers config says
 
 
-def _block(weights: Weights, layout: StackLayout, name: str, inputs: int, epsilon: float) -> SanmBlock:
-    names, hidden_size, intermediate_size, taps = (
-        layout.names,
-        layout.hidden_size,
-        layout.intermediate_size,
-        layout.memory_taps,
-    )
-    projections = [f"{name}.{part}" for part in names.query_key_value]
+class _Sizes(NamedTuple):
+    hidden: int
+    intermediate: int
+    heads: int
+    memory_taps: int = 0
+
+
+def encoder_blocks(first_blocks: int, second_blocks: int) -> list[str]:
+    """Return the names of the blocks of the encoder's two stages, in order."""
+    first = ["encoders0.0", *(f"encoders.{index}" for index in range(first_blocks - 1))]
+    second = [f"tp_encoders.{index}" for index in range(second_blocks)]
+    return [f"audio_encoder.{name}" for name in first + second]
+
+
+def _block(weights: Weights, name: str, inputs: int, sizes: _Sizes, epsilon: float) -> SanmBlock:
+    hidden_size, intermediate_size, heads, taps = sizes
+    fused = f"{name}.self_attn.linear_q_k_v"
+    is_fused = f"{fused}.weight" in weights.checkpoint
+    projections = [fused] if is_fused else [f"{name}.self_attn.linear_{part}" for part in "qkv"]
     return SanmBlock(
         attention=SelfAttention(
-            weights.norm(f"{name}.{names.attention_norm}", inputs, epsilon),
+            weights.norm(f"{name}.norm1", inputs, epsilon),
             weights.linear(*projections, inputs=inputs, outputs=3 * hidden_size // len(projections)),
-            weights.linear(f"{name}.{names.out}", inputs=hidden_size, outputs=hidden_size),
-            layout.heads,
+            weights.linear(f"{name}.self_attn.linear_out", inputs=hidden_size, outputs=hidden_size),
+            heads,
         ),
-        memory_taps=weights.tensor(f"{name}.{names.memory}.weight", hidden_size, 1, taps) if taps else None,
+        memory_taps=weights.tensor(f"{name}.self_attn.fsmn_block.weight", hidden_size, 1, taps) if taps else None,
         up=NormedLinear(
-            weights.norm(f"{name}.{names.feed_forward_norm}", hidden_size, epsilon),
-            weights.linear(f"{name}.{names.up}", inputs=hidden_size, outputs=intermediate_size),
+            weights.norm(f"{name}.norm2", hidden_size, epsilon),
+            weights.linear(f"{name}.feed_forward.w_1", inputs=hidden_size, outputs=intermediate_size),
         ),
-        down=weights.linear(f"{name}.{names.down}", inputs=intermediate_size, outputs=hidden_size),
+        down=weights.linear(f"{name}.feed_forward.w_2", inputs=intermediate_size, outputs=hidden_size),
     )
 
 
 class _Stack:
-    def __init__(self, weights: Weights, layout: StackLayout, inputs: int, epsilon: float) -> None:
-        self.heads, self.head_dim = layout.heads, layout.hidden_size // layout.heads
+    def __init__(self, weights: Weights, names: Sequence[str], inputs: int, sizes: _Sizes, epsilon: float) -> None:
+        self.heads, self.head_dim = sizes.heads, sizes.hidden // sizes.heads
         self.blocks = [
-            _block(weights, layout, name, layout.hidden_size if index else inputs, epsilon)
-            for index, name in enumerate(layout.blocks)
+            _block(weights, name, sizes.hidden if index else inputs, sizes, epsilon) for index, name in enumerate(names)
         ]
 
     def __call__(self, rows: Tensor, padding: Padding) -> Layerwise:
@@ -63,11 +79,14 @@ class _Stack:
 class Adaptor:
     """From SAN-M rows to those of a head: the language model, or CTC."""
 
-    def __init__(self, weights: Weights, layout: AdaptorLayout, inputs: int) -> None:
-        self.hidden_size = layout.stack.hidden_size
-        self.up = weights.linear(layout.up, inputs=inputs, outputs=layout.intermediate_size)
-        self.down = weights.linear(layout.down, inputs=layout.intermediate_size, outputs=self.hidden_size)
-        self.stack = _Stack(weights, layout.stack, self.hidden_size, ADAPTOR_EPSILON)
+    def __init__(self, weights: Weights, name: str, config: dict[str, Any], inputs: int, hidden_size: int) -> None:
+        require(config, downsample_rate=1)
+        self.hidden_size, inner_size = hidden_size, config.get("ffn_dim", 2048)
+        self.up = weights.linear(f"{name}.linear1", inputs=inputs, outputs=inner_size)
+        self.down = weights.linear(f"{name}.linear2", inputs=inner_size, outputs=hidden_size)
+        sizes = _Sizes(hidden_size, config.get("intermediate_size", hidden_size // 4), config.get("attention_heads", 8))
+        blocks = [f"{name}.blocks.{index}" for index in range(config.get("n_layer", 2))]
+        self.stack = _Stack(weights, blocks, hidden_size, sizes, ADAPTOR_EPSILON)
 
     def __call__(self, rows: Tensor, padding: Padding) -> Tensor:
         return run_to_end(self.stack(self.down(self.up(rows).relu_()), padding))
@@ -84,22 +103,30 @@ class FunAsrEncoder(BatchingEncoder):
 
     max_samples = MAX_SECONDS * SAMPLE_RATE
 
-    def __init__(self, layout: FunAsrLayout) -> None:
-        weights, device = layout.weights, layout.weights.kernels.device
+    def __init__(self, weights: Weights, config: dict[str, Any], prompt_size: int, has_ctc: bool) -> None:
+        front_end, encoder, device = config["frontend_conf"], config["audio_encoder_conf"], weights.kernels.device
+        require(config, audio_encoder="SenseVoiceEncoderSmall", audio_adaptor="Transformer")
+        require(front_end, fs=SAMPLE_RATE, window="hamming", frame_length=25, frame_shift=10, lfr_n=ROW_FRAMES)
+        require(front_end, cmvn_file=None, snip_edges=True, upsacle_samples=True)
+        require(encoder, sanm_shfit=0)
+        bins, stacked_frames = front_end["n_mels"], front_end["lfr_m"]
         self.kernels = weights.kernels
-        self.filter_bank = FilterBank(layout.bins, "hamming", device=device)
-        self.frame_offsets = torch.arange(layout.stacked_frames, device=device) - (layout.stacked_frames - 1) // 2
-        hidden_size = layout.bins * layout.stacked_frames
-        self.positions = _sinusoids(self.rows(self.max_samples, False), hidden_size).to(device)
-        self.stages = []
-        for stack, norm in layout.stages:
-            self.stages.append(
-                (_Stack(weights, stack, hidden_size, ENCODER_EPSILON), weights.norm(norm, stack.hidden_size))
-            )
-            hidden_size = stack.hidden_size
-        self.sanm_size = hidden_size
-        self.adaptor = Adaptor(weights, layout.adaptor, hidden_size)
-        self.hidden_size = self.adaptor.hidden_size + (hidden_size if layout.ctc else 0)
+        self.filter_bank = FilterBank(bins, "hamming", device=device)
+        self.frame_offsets = torch.arange(stacked_frames, device=device) - (stacked_frames - 1) // 2
+        self.positions = _sinusoids(self.rows(self.max_samples, False), bins * stacked_frames).to(device)
+
+        sizes = _Sizes(
+            encoder["output_size"], encoder["linear_units"], encoder["attention_heads"], encoder["kernel_size"]
+        )
+        self.sanm_size, first_blocks = sizes.hidden, encoder["num_blocks"]
+        blocks = encoder_blocks(first_blocks, encoder["tp_blocks"])
+        self.stages, inputs = [], bins * stacked_frames
+        for names, norm in ((blocks[:first_blocks], "after_norm"), (blocks[first_blocks:], "tp_norm")):
+            if names or f"audio_encoder.{norm}.weight" in weights.checkpoint:  # transformers keeps no empty stage
+                stack, inputs = _Stack(weights, names, inputs, sizes, ENCODER_EPSILON), sizes.hidden
+                self.stages.append((stack, weights.norm(f"audio_encoder.{norm}", sizes.hidden)))
+        self.adaptor = Adaptor(weights, "audio_adaptor", config["audio_adaptor_conf"], sizes.hidden, prompt_size)
+        self.hidden_size = prompt_size + (sizes.hidden if has_ctc else 0)
 
     def rows(self, samples: int, sparse_padding: bool) -> int:
         return -(-frame_count(samples) // ROW_FRAMES)

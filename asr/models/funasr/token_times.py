@@ -2,10 +2,12 @@
 
 import base64
 import itertools
+import logging
 import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,11 +19,14 @@ from torch import Tensor
 
 from asr.core.errors import ModelError
 from asr.layers.byte_level import merges_of, piece_bytes, piece_of
+from asr.layers.checkpoint import Checkpoint
 from asr.layers.ctc import align
 from asr.layers.padding import Padding
 from asr.layers.weights import Weights
-from asr.models.funasr.layout import CtcLayout
+from asr.models.funasr.layouts import CTC_VOCABULARY
 from asr.models.funasr.network import ROW_SECONDS, Adaptor
+
+log = logging.getLogger("sayso")
 
 _UNSPOKEN = re.compile(r"[\s\udc80-\udcff]")  # white space, and bytes that make up no character
 
@@ -48,13 +53,26 @@ class CtcVocabulary:
         return tokenizer
 
 
+def find_ctc_vocabulary(checkpoint: Checkpoint, config: dict[str, Any]) -> Path | None:
+    """Return the CTC head's vocabulary, if its tensors are there. Some releases describe it and leave them out."""
+    if "ctc.ctc_lo.weight" not in checkpoint or "ctc_decoder_conf" not in config:
+        return None
+    for place in (CTC_VOCABULARY, (config.get("ctc_tokenizer_conf") or {}).get("vocab_path") or CTC_VOCABULARY):
+        if (path := checkpoint.folder / place).is_file():
+            return path
+    log.warning("%s has no %s, so this model will not time words", checkpoint.folder, CTC_VOCABULARY)
+    return None
+
+
 class TokenTimer:
-    def __init__(self, weights: Weights, layout: CtcLayout, sanm_size: int) -> None:
-        self.kernels, self.sanm_size, self.blank = weights.kernels, sanm_size, layout.blank
-        self.vocabulary = CtcVocabulary(weights.checkpoint.folder / layout.vocabulary_file)
-        self.adaptor = Adaptor(weights, layout.adaptor, sanm_size)
-        self.head = weights.embedding(layout.head, layout.classes, self.adaptor.hidden_size)
-        self.head_bias = weights.tensor(f"{layout.head}.bias", layout.classes)
+    def __init__(self, weights: Weights, config: dict[str, Any], vocabulary: Path, sanm_size: int) -> None:
+        adaptor, classes = config["ctc_decoder_conf"], config.get("ctc_vocab_size", 60_515)
+        self.kernels, self.sanm_size = weights.kernels, sanm_size
+        self.blank = config.get("ctc_conf", {}).get("blank_id", classes - 1)
+        self.vocabulary = CtcVocabulary(vocabulary)
+        self.adaptor = Adaptor(weights, "ctc_decoder", adaptor, sanm_size, adaptor["llm_dim"])
+        self.head = weights.embedding("ctc.ctc_lo", classes, self.adaptor.hidden_size)
+        self.head_bias = weights.tensor("ctc.ctc_lo.bias", classes)
 
     def __call__(self, encoder_output: Tensor, token_bytes: Sequence[bytes]) -> list[tuple[float, float]] | None:
         """Return the start and end of each of the language model's tokens, given as they are spelt."""

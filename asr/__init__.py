@@ -12,14 +12,12 @@ from asr.core.text_options import TextOptions
 
 if TYPE_CHECKING:
     from asr.audio import SAMPLE_RATE, VoiceDetector
-    from asr.audio.header import AudioHeader, has_speaker_channels, read_header
+    from asr.audio.tracks import AudioHeader, has_speaker_channels, read_header
     from asr.formats import FORMATS, SubtitleStyle, parse_transcript, read_transcript, rename_speakers, render
     from asr.formats.phrase_list import read_hotwords
     from asr.formats.script import parse_script, read_script
-    from asr.live.events import LiveEvent
-    from asr.live.settings import LiveSettings
-    from asr.pooling.call import PoolingCall
-    from asr.pooling.text_model import TextModel
+    from asr.live.interface import LiveEvent, LiveSettings
+    from asr.pooling.text_model import PoolingCall, TextModel
     from asr.session import LiveSession
     from asr.transcriber import Transcriber
     from asr.transcription import Transcription
@@ -74,16 +72,16 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 _ON_DEMAND = {
     "parse_script": "formats.script",
     "read_script": "formats.script",
-    "LiveEvent": "live.events",
+    "LiveEvent": "live.interface",
     "LiveSession": "session",
-    "LiveSettings": "live.settings",
+    "LiveSettings": "live.interface",
     "read_hotwords": "formats.phrase_list",
-    "AudioHeader": "audio.header",
-    "read_header": "audio.header",
-    "has_speaker_channels": "audio.header",
+    "AudioHeader": "audio.tracks",
+    "read_header": "audio.tracks",
+    "has_speaker_channels": "audio.tracks",
     "SAMPLE_RATE": "audio",
     "VoiceDetector": "audio",
-    "PoolingCall": "pooling.call",
+    "PoolingCall": "pooling.text_model",
     "TextModel": "pooling.text_model",
     "Transcriber": "transcriber",
     "Transcription": "transcription",

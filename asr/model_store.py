@@ -1,9 +1,9 @@
 """The public API for what is on this machine: models, copies of them, the disk cache and the compiled kernels."""
 
+from asr.loading.cpu_kernels import check_cpu_kernels, describe_processors
 from asr.loading.disk_cache import cache_bytes, clear_cache
 from asr.loading.disk_cache import folder as cache_folder
 from asr.loading.export import export_models
-from asr.loading.machine import check_cpu_kernels, describe_processors
 from asr.loading.registry import PublishedModel, published_models
 from asr.loading.speaker_files import export_speaker_models
 

@@ -5,7 +5,7 @@ import io
 import threading
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, BinaryIO, Self, cast
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 
@@ -14,8 +14,7 @@ from asr.audio.chunks import read_bytes, read_container
 from asr.core.errors import InputError, OptionError
 from asr.core.options import Options
 from asr.core.results import Notice
-from asr.live.events import LiveEvent
-from asr.live.settings import LiveSettings
+from asr.live.interface import LiveEvent, LiveSettings
 from asr.live.stream import LiveStream
 from asr.modes.live import transcribe_turn
 from asr.pipeline.admission import Admission
@@ -165,8 +164,7 @@ class LiveSession:
 
     def _read(self, source: Any) -> None:
         if hasattr(source, "read"):
-            file = cast(BinaryIO, source)
-            source = read_bytes(file) if self._sample_rate else read_container(file, "the stream")
+            source = read_bytes(source) if self._sample_rate else read_container(source, "the stream")
         try:
             for chunk in source:
                 self.feed(chunk)

@@ -26,7 +26,7 @@ from asr.core.results import EngineStatus, ModelInfo, Transcript
 from asr.core.settings import Settings
 from asr.core.threads import PriorityName
 from asr.diarization.diarizer import Diarizer
-from asr.live.settings import LiveSettings
+from asr.live.interface import LiveSettings
 from asr.loading.catalogue import Catalogue, Source
 from asr.loading.device import with_device
 from asr.modes.align import align

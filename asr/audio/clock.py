@@ -4,15 +4,19 @@ Time is counted in samples. Timestamps only correct the count when they disagree
 jitter and the odd corrupt timestamp change nothing.
 """
 
+import math
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import av
 
-from asr.audio.faults import FaultLog
 from asr.audio.frames import Damage, decode
 from asr.audio.media import MediaFile
+from asr.core.results import Notice
+
+MERGE_SECONDS = 1.0  # faults this close together get one warning
+MAX_RANGES_PER_CODE = 20
 
 JITTER_SECONDS = 0.1
 START_JITTER_SECONDS = 0.02  # codec delays make a track seem to start this late
@@ -27,6 +31,35 @@ MAX_FILLED_SECONDS = 6 * 3600.0  # in all, so that a tiny file cannot stand for 
 CUT_OFF_SECONDS = 0.5  # less than this missing from the stated duration is codec padding
 
 DAMAGED = "the audio is damaged and counts as silence"
+
+
+class FaultLog:
+    """Collects the faults that touch the wanted part of a recording, from `start` to `end` seconds."""
+
+    def __init__(self, start: float = 0.0, end: float = math.inf) -> None:
+        self.notices: list[Notice] = []
+        self._start, self._end = start, end
+
+    def add(self, code: str, message: str, start: float, end: float) -> None:
+        """Note a fault. Those of one code must come in time order."""
+        if end < self._start or start >= self._end:
+            return
+        start, end = round(max(start, self._start), 3), round(min(end, self._end), 3)
+        earlier = [index for index, notice in enumerate(self.notices) if notice.code == code]
+        if earlier:
+            last = self.notices[earlier[-1]]
+            if last.message == message and start - (last.end or 0.0) <= MERGE_SECONDS:
+                self.notices[earlier[-1]] = replace(last, end=end)
+                return
+            if len(earlier) == MAX_RANGES_PER_CODE:
+                self.notices[earlier[-1]] = replace(last, message=f"in several places, {message}", end=end)
+                return
+        self.notices.append(Notice(code, message, start, end))
+
+    def add_once(self, code: str, message: str) -> None:
+        """Note something that has no one time range."""
+        if all(notice.code != code for notice in self.notices):
+            self.notices.append(Notice(code, message))
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,7 @@ import numpy as np
 
 from asr.audio import channels
 from asr.audio.arrays import Samples
-from asr.audio.clock import Clock
-from asr.audio.faults import FaultLog
+from asr.audio.clock import Clock, FaultLog
 from asr.audio.media import MediaFile
 from asr.audio.resampler import SAMPLE_RATE, Layouts, resample
 from asr.core.errors import InputError, OptionError

@@ -1,9 +1,12 @@
 """Who speaks when in one channel: segment it, embed its pieces, cluster them, and look again where speakers change."""
 
 import asyncio
+import base64
 import itertools
+import tempfile
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,8 +15,8 @@ import numpy as np
 
 from asr.audio import SAMPLE_RATE, Recording
 from asr.contract.speakers import SpeakerTask
-from asr.core.errors import InputError
-from asr.core.options import MAX_SPEAKERS
+from asr.core.errors import InputError, OptionError
+from asr.core.options import MAX_SPEAKERS, split_known_speaker
 from asr.core.results import MemoryPlan
 from asr.core.settings import Settings
 from asr.diarization import clustering
@@ -67,6 +70,17 @@ class Diarizer:
 
         labels = await asyncio.to_thread(clustering.assign, pieces, centroids)
         return await asyncio.to_thread(speaker_turns, segmentation.counts, pieces, labels, start)
+
+    async def known_voices(self, known_speakers: Sequence[str], priority: Priority) -> dict[str, Voice]:
+        """Return the voice of each NAME=CLIP."""
+        voices = {}
+        for name, clip in map(split_known_speaker, known_speakers):
+            try:
+                with _as_file(clip) as path:
+                    voices[name] = await self.voice_in(path, "its clip" if clip.startswith("data:") else clip, priority)
+            except InputError as error:  # an option's fault, since it would fail every recording
+                raise OptionError(f"the known speaker {name}: {error}", "known_speakers") from error
+        return voices
 
     async def voice_in(self, clip: Path, name: str, priority: Priority) -> Voice:
         """Return the voice of the one who says most in a clip. `name` is what messages call the file."""
@@ -142,3 +156,16 @@ def _excerpt_of(first_frame: int, stop_frame: int) -> Bounds:
 def _is_narrowband(clip: np.ndarray) -> bool:
     power = np.abs(np.fft.rfft(clip * np.hanning(len(clip)))) ** 2
     return bool(power[len(clip) * TELEPHONE_HERTZ // SAMPLE_RATE :].sum() < NARROWBAND_SHARE * power.sum())
+
+
+@contextmanager
+def _as_file(clip: str) -> Iterator[Path]:
+    if not clip.startswith("data:"):
+        yield Path(clip).expanduser()
+        return
+    with tempfile.TemporaryDirectory(prefix="sayso-") as folder:
+        try:
+            (path := Path(folder) / "clip").write_bytes(base64.b64decode(clip.partition(",")[2]))
+        except ValueError as error:
+            raise InputError(f"its data URL is not base64 ({error})") from None
+        yield path

@@ -1,6 +1,8 @@
-"""Labelled pieces and overlaps, joined into speakers' turns."""
+"""Speakers' turns, from pieces and overlaps, and their labels: a known voice's name, a channel's, or a letter."""
 
-from collections.abc import Sequence
+import itertools
+import string
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +12,9 @@ from asr.diarization.clustering import Piece, Voice
 from asr.diarization.segmentation import FRAME_SECONDS, first_sample, runs_of
 
 BRIDGED_FRAMES = round(0.4 / FRAME_SECONDS)  # a shorter pause does not end a turn
+
+# Above the clustering's threshold: a wrong name is worse than a letter.
+SAME_AS_KNOWN = 0.45
 
 
 class Diarization(NamedTuple):
@@ -60,3 +65,37 @@ def _bridged(stretches: list[list[int]], counts: np.ndarray) -> list[list[int]]:
         else:
             joined.append([first, stop])
     return joined
+
+
+def label_speakers(
+    channels: Sequence[Diarization], channel_names: Sequence[str], known: Mapping[str, Voice]
+) -> list[list[str]]:
+    """Return the labels of each channel's speakers. A channel in which none was found still has one."""
+    letters = (each for each in _letters() if each not in known)
+    labels = []
+    for index, channel in enumerate(channels):
+        names = _recognised(channel.voices, known)
+        others = [speaker for speaker in range(max(1, len(channel.voices))) if speaker not in names]
+        for number, speaker in enumerate(others, 1):
+            if not channel_names:
+                names[speaker] = next(letters)
+            else:
+                names[speaker] = channel_names[index] + (f" {number}" if len(others) > 1 else "")
+        labels.append([names[speaker] for speaker in sorted(names)])
+    return labels
+
+
+def _recognised(voices: Sequence[Voice], known: Mapping[str, Voice]) -> dict[int, str]:
+    """Pair speakers with known voices, the most alike first."""
+    pairs = [(voice.likeness(known[name]), speaker, name) for speaker, voice in enumerate(voices) for name in known]
+    names: dict[int, str] = {}
+    for likeness, speaker, name in sorted(pairs, reverse=True):
+        if likeness >= SAME_AS_KNOWN and speaker not in names and name not in names.values():
+            names[speaker] = name
+    return names
+
+
+def _letters() -> Iterator[str]:
+    """Yield A to Z, then AA, AB and so on."""
+    for length in itertools.count(1):
+        yield from map("".join, itertools.product(string.ascii_uppercase, repeat=length))

@@ -82,10 +82,6 @@ class PagePool:
         )
         self.layers = self.pages.unbind(1)
 
-    @property
-    def used_bytes(self) -> int:
-        return len(self.references) * self.page_bytes
-
     def extend(self, pages: list[int], count: int) -> bool:
         """Append new pages until the list has `count`. Returns False, with the list unchanged, if they do not fit."""
         new_pages: list[int] = []

@@ -1,19 +1,26 @@
-"""Measuring, with dummy input, how much memory a model needs besides its weights and pages."""
+"""Trying a model on dummy input: the memory that it needs besides weights and pages, and whether it has timestamps."""
 
 import ctypes
 import gc
 import platform
 
+import numpy as np
 import psutil
 import torch
 
+from asr.contract.family import Family
 from asr.contract.model import Model
 from asr.core.memory import PeakMemory
 from asr.engine.engine import Engine
-from asr.engine.requests import Request
+from asr.engine.requests import Clip, Request, ScoreRequest
 from asr.engine.runners import runner_class
 from asr.engine.sizes import CacheSpec, Limits
 from asr.kernels.reference import Kernels
+
+# OpenAI's models choose timestamps about 43% of the time, as in their training. That falls below 4% within forty
+# steps of training without them.
+LEAST_TIMESTAMP_PROBABILITY = 0.1
+SILENT_SAMPLES = 16_000
 
 
 def resident_bytes() -> int:
@@ -58,3 +65,15 @@ def _run(engine: Engine, rounds: list[list[Request]]) -> None:
             engine.step()
         for request in requests:
             request.future.result()
+
+
+def has_lost_timestamps(model: Model, kernels: Kernels) -> bool:
+    """Whether a fine-tune has lost its timestamps. No setting records that, so the model is asked."""
+    if not (isinstance(model, Family) and (probe := model.timestamp_probe)):
+        return False
+    clip = Clip(model, np.zeros(SILENT_SAMPLES, np.float32), sparse_padding=False)
+    request = ScoreRequest(clip, probe.prompt, logits_at=[len(probe.prompt) - 1])
+    _run(Engine({model: kernels}, cache_spec(model, kernels).window_bytes), [[request]])
+    [logits] = request.future.result().logits
+    odds = logits[probe.timestamps.start : probe.timestamps.stop].logsumexp(0) - logits[probe.no_timestamps]
+    return bool(odds.sigmoid() < LEAST_TIMESTAMP_PROBABILITY)

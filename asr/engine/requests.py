@@ -83,6 +83,7 @@ class Request(ABC):
     max_sequences = 0  # what it counts for against `Limits.sequences` while it runs
     bytes_beside_arena = 0  # of a model that was loaded after the budget was shared out
     is_retry = False
+    output: Any = None  # set by the runner, unless the result is made from the request's own state
 
     def __init__(self, model: Any, priority: Priority, arrival: int) -> None:
         self.model = model
@@ -97,8 +98,8 @@ class Request(ABC):
     def claim(self, budget: StepBudget) -> int | None:
         """Take this request's part of a step from the budget, and return its size. None if it does not fit."""
 
-    @abstractmethod
-    def result(self) -> Any: ...
+    def result(self) -> Any:
+        return self.output
 
 
 class ScheduledRequest(NamedTuple):
@@ -243,16 +244,11 @@ class ForcedRequest(ScoreRequest):
 class EncodeRequest(SpeechRequest):
     """Run the encoder alone."""
 
-    output: Any = None
-
     def __init__(self, clip: Clip) -> None:
         super().__init__(clip, (), ())
 
     def read(self, encoded: Tensor) -> Any:
         """Return the result, given the encoder's output [rows, hidden_size]. This runs on the engine's thread."""
-
-    def result(self) -> Any:
-        return self.output
 
 
 class EncoderOutputRequest(EncodeRequest):
@@ -285,10 +281,10 @@ class PoolingRequest(Request):
         super().__init__(model, priority, next(_arrivals))
         self.task = task
         self.inputs = inputs
-        self.outputs: list[np.ndarray] = []
+        self.output = []
 
     def next_inputs(self, count: int) -> Sequence[TextTokens]:
-        return self.inputs[len(self.outputs) : len(self.outputs) + count]
+        return self.inputs[len(self.output) : len(self.output) + count]
 
     def claim(self, budget: StepBudget) -> int | None:
         count = 0
@@ -302,14 +298,9 @@ class PoolingRequest(Request):
             count += 1
         return count or None
 
-    def result(self) -> list[np.ndarray]:
-        return self.outputs
-
 
 class SpeakerRequest(Request):
     """One of the networks of diarization, on a batch of excerpts: [excerpts, samples]."""
-
-    output: np.ndarray
 
     def __init__(self, model: SpeakerNetworks, task: SpeakerTask, excerpts: np.ndarray, priority: Priority) -> None:
         super().__init__(model, priority, next(_arrivals))
@@ -320,6 +311,3 @@ class SpeakerRequest(Request):
     def claim(self, budget: StepBudget) -> int | None:
         budget.sequences = min(budget.sequences, self.model.batches_at_once) - 1
         return 1 if budget.sequences >= 0 else None
-
-    def result(self) -> np.ndarray:
-        return self.output

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from asr.loading.export import copy_model
-from asr.loading.hub import HUB_PREFIX, HubAccess, find_downloaded, find_model
+from asr.loading.hub import HUB_PREFIX, HubAccess, Repository, find_model
 
 _SIZES = ("tiny.en", "tiny", "base.en", "base", "small.en", "small", "medium.en", "medium")
 _DISTILLED_SIZES = ("large-v2", "medium.en", "small.en", "large-v3")
@@ -41,7 +41,7 @@ def download_model(
     if name in _MODELS and revision:  # a commit of the conversion, which the original does not have
         name = _MODELS[name]
     elif name in _MODELS:
-        location = find_downloaded(_MODELS[name], access)
+        location = Repository(_MODELS[name], access=access).downloaded()
     if revision:
         name = f"{HUB_PREFIX}{name.removeprefix(HUB_PREFIX)}@{revision}"
     location = location or find_model(name, access=access)

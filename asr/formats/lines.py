@@ -1,9 +1,12 @@
 """What the line-based formats share: text that stays on its line, speakers' labels and whole milliseconds."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import TypeVar
+
+from asr.core.results import Word
+from asr.text.sentences import ends_sentence
 
 T = TypeVar("T")
 
@@ -28,7 +31,20 @@ def milliseconds(seconds: float) -> int:
     return max(0, round(seconds * 1000))
 
 
+def clock(seconds: int) -> str:
+    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+
+
 def split_between(items: Sequence[T], must_part: Callable[[T, T], bool]) -> Iterator[list[T]]:
     """Yield the runs of items, cut wherever two neighbours must part."""
     starts = [index for index in range(len(items)) if not index or must_part(items[index - 1], items[index])]
     return (list(items[first:stop]) for first, stop in pairwise([*starts, len(items)]))
+
+
+def sentences(words: Sequence[Word]) -> list[list[Word]]:
+    return list(split_between(words, lambda word, following: ends_sentence(word.word, following.word)))
+
+
+def most(findings: Iterable[object]) -> bool:
+    found = [bool(finding) for finding in findings]
+    return sum(found) > len(found) / 2

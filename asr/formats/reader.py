@@ -1,8 +1,9 @@
-"""Opening a saved transcript: JSON, SRT or WebVTT, told apart by what the file holds."""
+"""Opening a saved transcript: JSON, SRT or WebVTT, told apart by what the file holds. Other text files open alike."""
 
 import logging
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from asr.core.errors import InputError
@@ -13,6 +14,7 @@ from asr.formats.subtitle_reader import from_subtitles, has_cues
 log = logging.getLogger("sayso")
 
 MAX_TRANSCRIPT_BYTES = 256 * 2**20  # about 200 hours of JSON with word times
+DOCUMENTS = {b"PK\x03\x04": "Word or OpenDocument", b"\xd0\xcf\x11\xe0": "Word", b"%PDF": "PDF", b"{\\rtf": "RTF"}
 _JSON_OPENING = re.compile(rb'\s*(?:\{\s*["}]|\[\s*[{"\]])')
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _CODE_PAGES = (*(f"cp{page}" for page in (874, 932, 949, 1250, 1251, 1252, 1253, 1254, 1255, 1256)), "gb18030", "big5")
@@ -23,27 +25,38 @@ _NEAR_TIE = 0.75  # as a share of the best guess's confidence
 
 def read_transcript(path: str | os.PathLike[str]) -> Transcript:
     """Open Sayso's or openai-whisper's JSON, with any corrections made in it, or SRT or WebVTT subtitles."""
-    try:
-        with Path(path).open("rb") as file:
-            content = file.read(MAX_TRANSCRIPT_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    return parse_transcript(content, str(path))
+    return parse_transcript(read_file(path), str(path))
 
 
 def parse_transcript(content: bytes, name: str = "transcript") -> Transcript:
     """Read a file's bytes as `read_transcript` does. `name` is what messages call it."""
+
+    def only_if_empty(text: str) -> Transcript:
+        if text.strip():
+            raise InputError("not a transcript: it is not JSON, and it has no SRT or WebVTT cue")
+        log.warning("warning: %s is empty", name)  # as the SRT of a silent recording is
+        return from_subtitles(text)
+
+    return parse_file(content, name, only_if_empty)
+
+
+def read_file(path: str | os.PathLike[str], max_bytes: int = MAX_TRANSCRIPT_BYTES) -> bytes:
+    """Return a file's bytes. Of one that is too long, just enough to show that."""
+    try:
+        with Path(path).open("rb") as file:
+            return file.read(max_bytes + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+
+
+def parse_file(content: bytes, name: str, from_plain_text: Callable[[str], Transcript]) -> Transcript:
     try:
         if len(content) > MAX_TRANSCRIPT_BYTES:
             raise InputError(f"a transcript may have at most {MAX_TRANSCRIPT_BYTES // 2**20} MB")
-        if is_json(content, name):
+        if _is_json(content, name):
             return from_json(content, name)
         text = decode_text(content, name)
-        if not text.strip():  # as the SRT of a silent recording is
-            log.warning("warning: %s is empty", name)
-        elif not has_cues(text):
-            raise InputError("not a transcript: it is not JSON, and it has no SRT or WebVTT cue")
-        return from_subtitles(text)
+        return from_subtitles(text) if has_cues(text) else from_plain_text(text)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
 
@@ -70,7 +83,7 @@ def _guess_encoding(content: bytes) -> str | None:
     return _WESTERN if best["confidence"] < _UNSURE_CONFIDENCE and _WESTERN in close else best["encoding"]
 
 
-def is_json(content: bytes, name: str) -> bool:
+def _is_json(content: bytes, name: str) -> bool:
     """Whether a file is meant as JSON, even faulty JSON. A script may open with "[Music]"."""
     opening = content[:1024].translate(None, b"\0\xef\xbb\xbf\xfe\xff")  # whatever its Unicode encoding
     return bool(_JSON_OPENING.match(opening)) or (name.lower().endswith(".json") and b"-->" not in content)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from asr.core.results import Segment, Transcript
 from asr.formats import labels
+from asr.formats.lines import most
 from asr.formats.markdown import unescape
-from asr.formats.phrase_table import most
 from asr.formats.plain import read_cell
 from asr.formats.subtitle_reader import as_transcript, clean_lines
 

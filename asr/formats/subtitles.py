@@ -11,7 +11,7 @@ from typing import NamedTuple
 from asr.core.errors import OptionError
 from asr.core.results import Transcript
 from asr.formats.cues import Cue, cut_cues
-from asr.formats.lines import label
+from asr.formats.lines import clock, label
 from asr.formats.pieces import CuePiece
 from asr.formats.style import SubtitleStyle
 from asr.formats.subtitle_reader import is_timing
@@ -129,9 +129,4 @@ def _line(pieces: list[CuePiece], underlined: range, escape: Callable[[str], str
 
 
 def _timing(frame: _Frame, decimal_mark: str) -> str:
-    return f"{_clock(frame.start_ms, decimal_mark)} --> {_clock(frame.end_ms, decimal_mark)}"
-
-
-def _clock(time_ms: int, decimal_mark: str) -> str:
-    seconds = time_ms // 1000
-    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{decimal_mark}{time_ms % 1000:03}"
+    return " --> ".join(f"{clock(ms // 1000)}{decimal_mark}{ms % 1000:03}" for ms in (frame.start_ms, frame.end_ms))

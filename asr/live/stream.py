@@ -10,8 +10,7 @@ from asr.audio.chunks import ChunkResampler
 from asr.audio.window import FRAME_SAMPLES
 from asr.core.errors import SaysoError
 from asr.core.threads import use_threads_of
-from asr.live.events import LiveEvent
-from asr.live.settings import LiveSettings
+from asr.live.interface import LiveEvent, LiveSettings
 from asr.live.turn_text import HeardLanguages, TurnText, longest_frames
 from asr.live.turns import Turn, TurnCutter
 from asr.pipeline.plan import Plan

@@ -9,7 +9,7 @@ from asr.audio.window import MAYBE_SPEECH, SPEECH, Window, frames
 from asr.core.results import Notice, Segment, Transcript
 from asr.live import agreement
 from asr.live.drafts import Decode, Opening
-from asr.live.events import LiveEvent
+from asr.live.interface import LiveEvent
 from asr.live.turns import Turn
 from asr.live.words import joined, retimed, sentences
 from asr.pipeline.cutter import MARGIN_FRAMES

@@ -8,7 +8,7 @@ import numpy as np
 
 from asr.audio import SAMPLE_RATE
 from asr.audio.window import CLEAR_VOICE, FRAME_SAMPLES, FRAME_SECONDS, Window, frames
-from asr.live.settings import LiveSettings
+from asr.live.interface import LiveSettings
 from asr.pipeline.plan import Plan
 
 ONSET_FRAMES = 3  # speech must last this long to open a turn, which a click does not

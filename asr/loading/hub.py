@@ -55,6 +55,11 @@ class Repository:
         folder = repository / "snapshots" / (reference.read_text().strip() if reference.is_file() else reference.name)
         return folder if folder.is_dir() else None
 
+    def downloaded(self) -> Path | None:
+        """Return the model's folder or file in the hub's cache, if all of it is there."""
+        folder = self.cached()
+        return _location(folder) if folder and _is_complete(folder) else None
+
     def fetch(self, patterns: str | list[str], unless: str | None = None) -> Path:
         from huggingface_hub import snapshot_download
 
@@ -108,13 +113,7 @@ def find_model(name: str | os.PathLike[str], beside: Path | None = None, access:
     repository, file_name = _on_the_hub(name, access)
     if file_name:
         return _fetch_files(repository, [file_name]) / file_name
-    folder = repository.cached()
-    return _location(folder if folder and _is_complete(folder) else _download(repository))
-
-
-def find_downloaded(hub_id: str, access: HubAccess = DEFAULT_ACCESS) -> Path | None:
-    folder = Repository(hub_id, access=access).cached()
-    return _location(folder) if folder and _is_complete(folder) else None
+    return repository.downloaded() or _location(_download(repository))
 
 
 def find_files(hub_id: str, names: Sequence[str]) -> Path:

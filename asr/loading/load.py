@@ -13,7 +13,7 @@ from asr.contract.family import Family
 from asr.contract.model import Model
 from asr.core.errors import ModelError
 from asr.core.settings import Settings
-from asr.engine.profile import measure_working_bytes
+from asr.engine.profile import has_lost_timestamps, measure_working_bytes
 from asr.kernels.reference import Kernels
 from asr.layers.checkpoint import Checkpoint
 from asr.layers.weights import Weights
@@ -22,7 +22,6 @@ from asr.loading.cpu_kernels import open_kernels
 from asr.loading.device import gpu_kernels_for
 from asr.loading.disk_cache import Entry, code_version
 from asr.loading.registry import family_of
-from asr.loading.timestamps import has_lost_timestamps
 
 log = logging.getLogger("sayso")
 

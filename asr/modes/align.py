@@ -6,11 +6,10 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
 
-from asr.alignment.coverage import Speech
 from asr.alignment.follower import Follower
 from asr.alignment.plan import GivenText
 from asr.alignment.script import Script
-from asr.alignment.timed_text import TimedText, in_text_order
+from asr.alignment.timed_text import Speech, TimedText, in_text_order
 from asr.audio import Recording
 from asr.core.errors import InputError
 from asr.core.languages import english_name

@@ -7,7 +7,7 @@ from typing import Any
 
 from asr.core.results import Notice, Segment, Turn
 from asr.diarization.diarizer import Diarizer
-from asr.diarization.labels import known_voices, label_speakers
+from asr.diarization.timeline import label_speakers
 from asr.modes.transcribe import transcribe
 from asr.pipeline.intake import Intake
 from asr.pipeline.speakers import SpeakerTimeline
@@ -16,7 +16,7 @@ from asr.pipeline.speakers import SpeakerTimeline
 async def diarize(diarizer: Diarizer, intake: Intake) -> AsyncGenerator[Segment]:
     """Yield segments with their speakers. None leaves before all turns are found: a label is never taken back."""
     plan, options = intake.plan, intake.plan.options
-    known = await known_voices(diarizer, options.known_speakers, intake.priority)
+    known = await diarizer.known_voices(options.known_speakers, intake.priority)
 
     async def find_speakers() -> list[Any]:
         found = [

@@ -12,8 +12,8 @@ from asr.core.options import Options
 from asr.engine.requests import Clip
 from asr.pipeline.pace import english_tokens
 from asr.pipeline.phrases import timed_phrases
-from asr.sampling.loops import loop_start
 from asr.sampling.params import Hypothesis
+from asr.sampling.search import loop_start
 
 _SPOKEN = re.compile(rb"[\w\x80-\xff]")
 

@@ -1,18 +1,22 @@
 """One request's search. Each step extends its live hypotheses, and says which old one each new one came from."""
 
-from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from asr.sampling.loops import loop_start
 from asr.sampling.params import Candidate, Hypothesis, SamplingParams
 from asr.sampling.transfers import Picks, TopTokens
 
 LOOP_CHECK_TOKENS = 8  # how often to look for a loop
 
+LOOP_REPEATS = 4
+LOOP_TOKENS = 40  # a short phrase must come round more often, since people do say "no, no, no, no"
 
-class Search(ABC):
+
+class Search:
+    """Greedy, unless a subclass chooses otherwise."""
+
     top_tokens = 1  # how many of each row's likeliest tokens `choose` needs
 
     def __init__(self, params: SamplingParams) -> None:
@@ -27,11 +31,12 @@ class Search(ABC):
     def start(params: SamplingParams) -> "Search":
         if params.temperature:
             return SampledSearch(params)
-        return BeamSearch(params) if params.beam_size > 1 else GreedySearch(params)
+        return BeamSearch(params) if params.beam_size > 1 else Search(params)
 
-    @abstractmethod
     def choose(self, top: TopTokens) -> tuple[list[Candidate], bool]:
         """Return the extensions to keep, and whether the search is over. `top` has a row for each live hypothesis."""
+        logprob, token = top[0][0]
+        return [self._candidate(0, token, logprob)], False
 
     def advance(self, top: TopTokens) -> None:
         kept, over = self.choose(top)
@@ -62,12 +67,6 @@ class Search(ABC):
             return False
         text_tokens = self.params.rules.text_tokens
         return all(loop_start([token for token in each.tokens if token < text_tokens]) for each in self.live)
-
-
-class GreedySearch(Search):
-    def choose(self, top: TopTokens) -> tuple[list[Candidate], bool]:
-        logprob, token = top[0][0]
-        return [self._candidate(0, token, logprob)], False
 
 
 class BeamSearch(Search):
@@ -125,3 +124,15 @@ def filtered_weights(logprobs: Tensor, params: SamplingParams) -> Tensor:
         ordered = weights.sort(descending=True).values
         weights.masked_fill_(weights < ordered.gather(1, _inverse_cdf(ordered.cumsum(1), params.top_p)), 0)
     return weights
+
+
+def loop_start(tokens: Sequence[int]) -> int | None:
+    """Return the index at which a loop's second round begins, or None unless the tokens end in a loop."""
+    count = len(tokens)
+    for period in range(1, count // LOOP_REPEATS + 1):
+        start = count - 1
+        while start >= period and tokens[start] == tokens[start - period]:
+            start -= 1
+        if count - 1 - start + period >= max(LOOP_TOKENS, LOOP_REPEATS * period):
+            return start + 1
+    return None

@@ -6,7 +6,7 @@ import soundfile
 from pytest import approx
 
 from asr.audio import SAMPLE_RATE, Recording, clock
-from asr.audio.faults import MAX_RANGES_PER_CODE, FaultLog
+from asr.audio.clock import MAX_RANGES_PER_CODE, FaultLog
 from asr.core.errors import InputError
 from tests import recordings
 from tests.audio.listening import hear

@@ -12,9 +12,8 @@ from asr.audio import Recording, as_samples
 from asr.diarization import clustering
 from asr.diarization.clustering import Piece, Voice
 from asr.diarization.excerpts import map_excerpts
-from asr.diarization.labels import label_speakers
 from asr.diarization.models import unit
-from asr.diarization.timeline import Diarization, speaker_turns
+from asr.diarization.timeline import Diarization, label_speakers, speaker_turns
 from asr.pipeline.segments import Draft
 from asr.pipeline.speakers import SpeakerTimeline
 from asr.pipeline.words import TokenWord

@@ -4,10 +4,9 @@ import pytest
 import torch
 
 from asr.engine.engine import Engine
-from asr.sampling.loops import loop_start
 from asr.sampling.params import SamplingParams
 from asr.sampling.sampler import Sampler
-from asr.sampling.search import Search, filtered_weights
+from asr.sampling.search import Search, filtered_weights, loop_start
 from asr.sampling.transfers import read_tokens
 from tests import toy
 

@@ -5,9 +5,8 @@ from asr.contract.pooling import PoolingFamily
 from asr.contract.speakers import SpeakerNetworks
 from asr.engine.runners.base import Runner
 from asr.engine.runners.decoder import DecoderRunner
-from asr.engine.runners.pooling import PoolingRunner
-from asr.engine.runners.speakers import SpeakerRunner
 from asr.engine.runners.transducer import TransducerRunner
+from asr.engine.runners.unpaged import PoolingRunner, SpeakerRunner
 
 RUNNERS: dict[type, type[Runner]] = {
     DecoderFamily: DecoderRunner,

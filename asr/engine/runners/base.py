@@ -24,9 +24,12 @@ class Runner(ABC):
         return CacheSpec()
 
     @classmethod
-    @abstractmethod
     def worst_case(cls, model: Any, kernels: Kernels, limits: Limits) -> tuple[list[list[Request]], int]:
-        """Return rounds of dummy requests that take the most working memory, and the bytes of pages that they need."""
+        """Return rounds of dummy requests that take the most working memory, and the bytes of pages that they need.
+
+        A profile needs an idle process, so a model that loads later has none, and declares its memory.
+        """
+        return [], 0
 
     @abstractmethod
     def execute(self, batch: list[ScheduledRequest]) -> None:

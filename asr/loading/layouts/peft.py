@@ -33,12 +33,12 @@ def base_name(folder: Path) -> str:
     name, revision = settings.get("base_model_name_or_path"), settings.get("revision")
     if not (name and isinstance(name, str)):
         raise ModelError(f"{folder / CONFIG_FILE} has no base_model_name_or_path")
+    if Path(name).exists():
+        return name
     # A path into the hub's cache on the machine that trained it.
-    if (cached := re.search(r"models--([^/\\]+?)--([^/\\]+)[/\\]snapshots[/\\](\w+)", name)) and not Path(
-        name
-    ).exists():
+    if cached := re.search(r"models--([^/\\]+?)--([^/\\]+)[/\\]snapshots[/\\](\w+)", name):
         return "{}/{}@{}".format(*cached.groups())
-    return f"{name}@{revision}" if revision and not Path(name).exists() else name
+    return f"{name}@{revision}" if revision else name
 
 
 def read(folder: Path, base: Checkpoint) -> Checkpoint:

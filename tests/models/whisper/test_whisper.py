@@ -115,7 +115,7 @@ def peak_kv_bytes(loaded, **settings):
     engine.add(request(loaded.model, FULL_WINDOW, **settings))
     while engine.busy:
         engine.step()
-        peak = max(peak, runner.self_pool.used_bytes + runner.cross_pool.used_bytes)
+        peak = max(peak, sum(len(pool.references) * pool.page_bytes for pool in (runner.self_pool, runner.cross_pool)))
     return peak
 
 

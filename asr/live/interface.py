@@ -1,8 +1,10 @@
-"""How a live session finds turns, and when it decodes them. Free of heavy imports, for `--help`."""
+"""A live session's settings, and what it reports. Free of heavy imports, for `--help`."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from asr.core.checks import check_fields, check_range
+from asr.core.results import Segment, Transcript, Word
 
 _RANGES = {
     "threshold": (0, 1),
@@ -10,6 +12,10 @@ _RANGES = {
     "silence_seconds": (0, 60),
     "max_buffer_seconds": (1, 3600),
 }
+
+EventType = Literal[
+    "speech_started", "tentative", "final", "speech_stopped", "committed", "completed", "failed", "cleared"
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,3 +52,27 @@ class LiveSettings:
         check_fields(self)
         for name, (low, high) in _RANGES.items():
             check_range(name, getattr(self, name), low, high)
+
+
+@dataclass(frozen=True)
+class LiveEvent:
+    """Something about one turn. Times are seconds since the session's first sample.
+
+    `final` adds to the text for good. `tentative` is what seems to follow all final text, and replaces the last such
+    event. Both keep their leading space. `committed` says that the turn has all its audio, and `completed` that it has
+    all its text.
+    """
+
+    type: EventType
+    turn: int  # rises from one turn to the next, not always by one
+    text: str = ""
+    start: float | None = None
+    end: float | None = None
+    segment: Segment | None = None  # of `final`
+    transcript: Transcript | None = None  # of `completed`
+    error: Exception | None = None  # of `failed`
+
+    @property
+    def words(self) -> tuple[Word, ...]:
+        """Those of `final`, if the model times words."""
+        return self.segment.words if self.segment else ()

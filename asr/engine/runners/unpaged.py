@@ -1,6 +1,7 @@
-"""Running a pooling model. Its inputs are read whole and once, so they need no pages."""
+"""Running the models whose inputs are read whole and once, so that they need no pages."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -14,6 +15,8 @@ from asr.kernels.reference import Kernels
 
 
 class PoolingRunner(Runner):
+    """An embedder, a classifier or a reranker."""
+
     model: PoolingFamily
 
     @classmethod
@@ -37,11 +40,23 @@ class PoolingRunner(Runner):
         if not all(np.isfinite(output).all() for own in outputs for output in own):
             raise ModelError("the model's outputs are not finite")
         for (request, _), own in zip(batch, outputs, strict=True):
-            request.outputs += own
-            request.is_done = len(request.outputs) == len(request.inputs)
+            request.output += own
+            request.is_done = len(request.output) == len(request.inputs)
 
     def _pack(self, inputs: Sequence[TextTokens]) -> PackedTexts:
         columns = [np.stack([text.ids, text.type_ids, np.arange(len(text.ids))]) for text in inputs]
         packed = torch.from_numpy(np.concatenate(columns, axis=1, dtype=np.int64))
         ids, type_ids, positions = self.kernels.upload(packed)
         return PackedTexts(ids, type_ids, positions, [len(text.ids) for text in inputs])
+
+
+class SpeakerRunner(Runner):
+    """The networks of diarization load when first needed, and then take their memory from the arena."""
+
+    def execute(self, batch: list[ScheduledRequest]) -> None:
+        """Run the batches side by side, which is faster than several threads on each."""
+        with ThreadPoolExecutor(len(batch), "sayso-speakers") as pool:
+            futures = [pool.submit(getattr(self.model, request.task), request.excerpts) for request, _ in batch]
+        outputs = [future.result() for future in futures]
+        for (request, _), output in zip(batch, outputs, strict=True):
+            request.output, request.is_done = output, True

@@ -7,7 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from serving import web
-from serving.http import audio_routes, openapi, render_routes, status_routes
+from serving.http import audio_routes, openapi, status_routes
 from serving.http.access import AccessGuard
 from serving.http.batches import routes as job_routes
 from serving.http.errors import as_api_error
@@ -28,14 +28,8 @@ def create_app(service: Service) -> FastAPI:
         exception_handlers={HTTPException: _in_envelope, RequestValidationError: _in_envelope},
     )
     app.state.service = service
-    app.state.jobs = None  # set once the models are warm, if there is a data folder
-    app.include_router(audio_routes.router)
-    app.include_router(realtime.router)
-    app.include_router(render_routes.router)
-    app.include_router(text_routes.router)
-    app.include_router(job_routes.router)
-    app.include_router(status_routes.router)
-    app.include_router(web.router)
+    for routes in (audio_routes, realtime, text_routes, job_routes, status_routes, web):
+        app.include_router(routes.router)
     app.add_middleware(AccessGuard, settings=service.settings)
     app.add_middleware(RequestLog, metrics=service.metrics)  # added last, so it is outermost
     openapi.complete(app.openapi(), open_paths={"/health"})

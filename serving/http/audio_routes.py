@@ -1,60 +1,69 @@
-"""Transcription and translation of an uploaded file."""
+"""The audio routes: transcribing, translating or aligning an upload, and rendering a saved transcript."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack
+from collections.abc import Callable
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 
-from asr import Transcript
+from asr import InputError, SubtitleStyle, Transcript, parse_transcript, render
 from serving.http import openapi, recordings, replies
+from serving.http.errors import ApiError
 from serving.http.service import Service, TheService
 from serving.http.slow_replies import SlowReply
 from serving.http.streaming import EventStream, OnSegment
 from serving.http.transcription_request import TranscriptionRequest, parse_alignment, parse_request
-from serving.http.uploads import spool
+from serving.http.uploads import MAX_JSON_BYTES, MAX_NAME_CHARACTERS, TheUpload, Upload, read_body
 
-router = APIRouter(prefix="/v1/audio", tags=["Audio"])
+Format = Literal["txt", "json", "srt", "vtt", "tsv", "md", "rttm"]
+Name = Annotated[str, Query(max_length=MAX_NAME_CHARACTERS, description="What RTTM and error messages call it.")]
 
+_MEDIA_TYPES = {"json": "application/json", "vtt": "text/vtt"}
 
-async def _until_sent() -> AsyncIterator[AsyncExitStack]:
-    async with AsyncExitStack() as stack:
-        yield stack
-
-
-# A stream outlives its route's function, and so must its file and its place in the queue.
-UntilSent = Annotated[AsyncExitStack, Depends(_until_sent)]
+router = APIRouter(prefix="/v1", tags=["Audio"])
 
 
-@router.post("/transcriptions", responses=openapi.AUDIO_REPLIES, openapi_extra=openapi.AUDIO_REQUEST)
-async def create_transcription(request: Request, service: TheService, until_sent: UntilSent) -> Response:
+@router.post("/audio/transcriptions", responses=openapi.AUDIO_REPLIES, openapi_extra=openapi.AUDIO_REQUEST)
+async def create_transcription(service: TheService, upload: TheUpload) -> Response:
     """Write down what is said in a recording."""
-    return await _answer(request, service, until_sent, parse_request)
+    return await _answer(service, upload, parse_request)
 
 
-@router.post("/translations", responses=openapi.AUDIO_REPLIES, openapi_extra=openapi.AUDIO_REQUEST)
-async def create_translation(request: Request, service: TheService, until_sent: UntilSent) -> Response:
+@router.post("/audio/translations", responses=openapi.AUDIO_REPLIES, openapi_extra=openapi.AUDIO_REQUEST)
+async def create_translation(service: TheService, upload: TheUpload) -> Response:
     """Write in English what is said in a recording."""
-    return await _answer(request, service, until_sent, partial(parse_request, translate=True))
+    return await _answer(service, upload, partial(parse_request, translate=True))
 
 
-@router.post("/alignments", responses=openapi.AUDIO_REPLIES, openapi_extra=openapi.ALIGNMENT_REQUEST)
-async def create_alignment(request: Request, service: TheService, until_sent: UntilSent) -> Response:
+@router.post("/audio/alignments", responses=openapi.AUDIO_REPLIES, openapi_extra=openapi.ALIGNMENT_REQUEST)
+async def create_alignment(service: TheService, upload: TheUpload) -> Response:
     """Time a given text in a recording."""
-    return await _answer(request, service, until_sent, parse_alignment)
+    return await _answer(service, upload, parse_alignment)
 
 
-async def _answer(
-    request: Request, service: Service, until_sent: AsyncExitStack, parse: Callable[..., TranscriptionRequest]
+@router.post("/render", responses=openapi.RENDER_REPLIES, openapi_extra=openapi.RENDER_REQUEST)
+async def render_transcript(
+    request: Request,
+    service: TheService,
+    style: Annotated[SubtitleStyle, Depends()],
+    format: Format = "json",
+    name: Name = "transcript",
 ) -> Response:
-    transcriber, settings = service.transcriber, service.settings
-    place = until_sent.enter_context(service.place())
-    upload = await until_sent.enter_async_context(spool(request, settings.max_upload_bytes, settings.idle_seconds))
-    read_fields = partial(parse, upload.fields, transcriber.models, service.defaults)
+    """Write a transcript in another format, with times that fit its corrected text. No model runs."""
+    with service.place():
+        content = await read_body(request, MAX_JSON_BYTES, service.settings)
+        try:
+            text = await asyncio.to_thread(lambda: render(parse_transcript(content, name), format, style, name=name))
+        except InputError as error:
+            raise ApiError(400, str(error), code="invalid_transcript") from None
+    return Response(text.encode(errors="replace"), media_type=_MEDIA_TYPES.get(format, "text/plain"))
+
+
+async def _answer(service: Service, upload: Upload, parse: Callable[..., TranscriptionRequest]) -> Response:
+    read_fields = partial(parse, upload.fields, service.transcriber.models, service.defaults)
     asked, transcription = await recordings.open_transcription(service, upload, read_fields)
-    place.is_active = lambda: transcription.queued_seconds is not None
+    upload.place.is_active = lambda: transcription.queued_seconds is not None
 
     async def transcribe(on_segment: OnSegment | None = None) -> Transcript:
         if on_segment:
@@ -62,7 +71,7 @@ async def _answer(
                 async for segment in transcription:
                     await on_segment(segment)
         transcript = await recordings.finish(service, upload, asked, transcription)
-        place.is_active = lambda: False
+        upload.place.is_active = lambda: False
         service.metrics.queue_seconds.observe(transcription.queued_seconds or 0)
         return transcript
 
@@ -71,5 +80,5 @@ async def _answer(
 
     headers = replies.warnings_header(asked.warnings + transcription.warnings)
     if asked.stream:
-        return EventStream(asked, transcription, transcribe, headers, settings.idle_seconds)
+        return EventStream(asked, transcription, transcribe, headers, service.settings.idle_seconds)
     return SlowReply(respond, replies.media_type(asked), headers)

@@ -16,6 +16,7 @@ from starlette.responses import JSONResponse
 from typing_extensions import TypedDict
 
 from asr import InputError, MemoryBudgetError, OptionError, SaysoError
+from serving.jobs.database import StorageError
 
 log = logging.getLogger("sayso.http")
 
@@ -103,6 +104,8 @@ def _translated(error: BaseException) -> ApiError:
             return ApiError(HUNG_UP, "the client hung up")
         case asyncio.CancelledError():  # by the server, when its time to drain has run out
             return ApiError(503, "the server is shutting down", code="shutting_down")
+        case StorageError():
+            return ApiError(507, "the server cannot write to its data folder; is the disk full?", code="disk_full")
         case OSError(errno=errno.ENOSPC | errno.EDQUOT):
             return ApiError(507, "the server has no disk space left", code="disk_full")
     note = request_note.get()

@@ -1,20 +1,23 @@
 """Prometheus metrics."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from asr import Transcriber, Transcript
-from serving.http.request_queue import RequestQueue
+from asr import Transcript
+
+if TYPE_CHECKING:
+    from serving.http.service import Service
 
 BUCKET_SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 1.5, 2.5, 5, 10, 30, 60, 300, 1800)
 
 
 class Metrics(Collector):
-    def __init__(self, queue: RequestQueue, loaded: Callable[[], Transcriber | None]) -> None:
-        self._queue, self._loaded = queue, loaded
+    def __init__(self, service: "Service") -> None:
+        self._service = service
         self.registry = registry = CollectorRegistry()
 
         def counter(name: str, meaning: str, *labels: str) -> Counter:
@@ -39,11 +42,12 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         """Yield the figures that are read at the moment of asking."""
-        active, transcriber = self._queue.active, self._loaded()
+        places, transcriber = self._service.places, self._service.loaded
+        active = sum(place.is_active() for place in places)
         gauges = [
             ("requests_active", "Recordings being transcribed", active),
-            ("requests_queued", "Requests uploading or waiting", len(self._queue.places) - active),
-            ("realtime_sockets", "Open realtime connections", self._queue.sockets),
+            ("requests_queued", "Requests uploading or waiting", len(places) - active),
+            ("realtime_sockets", "Open realtime connections", self._service.sockets),
         ]
         counters = []
         if transcriber:

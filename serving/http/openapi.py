@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from serving.http import schemas
+from pydantic import BaseModel
+
 from serving.http.errors import ErrorReply
 from serving.http.fields import RequestFields
 from serving.http.replies import WARNINGS_HEADER
+from serving.http.schemas import TranscriptReply
 
 _MEANINGS = {
     400: "A field or the file cannot be used",
@@ -24,21 +26,29 @@ def errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": ErrorReply, "description": _MEANINGS[status]} for status in statuses}
 
 
-def _body_with(**required: dict[str, Any]) -> dict[str, Any]:
-    properties = required | RequestFields.model_json_schema()["properties"]
-    return {"schema": {"type": "object", "required": list(required), "properties": properties}}
+def request_body(schemas: dict[str, Any], **notes: str) -> dict[str, Any]:
+    """Describe a body that its route reads by itself, with a schema for each media type."""
+    content = {media_type: {"schema": schema} for media_type, schema in schemas.items()}
+    return {"requestBody": {"required": True, "content": content, **notes}}
+
+
+def form(fields: type[BaseModel], **required: dict[str, Any]) -> dict[str, Any]:
+    """Return the schema of these fields, with further parts that must be there."""
+    schema = fields.model_json_schema()
+    names = [*required, *schema.get("required", ())]
+    return {"type": "object", "required": names, "properties": required | schema["properties"]}
 
 
 def _audio_request(**required: dict[str, Any]) -> dict[str, Any]:
-    content = {
-        "multipart/form-data": _body_with(file=_FILE, **required),
-        "application/json": _body_with(input_audio=_INPUT_AUDIO, **required),
+    schemas = {
+        "multipart/form-data": form(RequestFields, file=_AUDIO_FILE, **required),
+        "application/json": form(RequestFields, input_audio=_INPUT_AUDIO, **required),
     }
-    description = "In a form, a list is one part for each item, named with or without `[]`."
-    return {"requestBody": {"required": True, "description": description, "content": content}}
+    return request_body(schemas, description="In a form, a list is one part for each item, named with or without `[]`.")
 
 
-_FILE = {"type": "string", "format": "binary", "description": "Audio or video, in any format that FFmpeg reads."}
+FILE = {"type": "string", "format": "binary"}
+_AUDIO_FILE = FILE | {"description": "Audio or video, in any format that FFmpeg reads."}
 _INPUT_AUDIO = {
     "type": "object",
     "required": ["data"],
@@ -50,16 +60,24 @@ ALIGNMENT_REQUEST = _audio_request(
 )
 AUDIO_REPLIES = {
     200: {
-        "model": schemas.TranscriptReply,
+        "model": TranscriptReply,
         "description": "The transcript, in the `response_format` that was asked for, or as events with `stream`.",
         "content": {"text/plain": _TEXT, "text/vtt": _TEXT, "text/event-stream": {}},
         "headers": {WARNINGS_HEADER: {"description": "Any warnings, as a JSON list", **_TEXT}},
     },
     **errors(400, 404, 408, 413, 429, 503, 507),
 }
+RENDER_REQUEST = request_body(
+    {"application/octet-stream": FILE},
+    description="The file itself: a JSON transcript, with any corrections made in it, or SRT or WebVTT subtitles.",
+)
+RENDER_REPLIES = {
+    200: {"description": "The file in `format`.", "content": {"text/plain": {}, "text/vtt": {}}},
+    **errors(400, 408, 413, 429, 503),
+}
 
 
-def complete(document: dict[str, Any], open_paths: set[str]) -> dict[str, Any]:
+def complete(document: dict[str, Any], open_paths: set[str]) -> None:
     """Add the key, which middleware checks, and take out FastAPI's 422, which is never sent."""
     components = document["components"]
     components["securitySchemes"] = {
@@ -76,4 +94,3 @@ def complete(document: dict[str, Any], open_paths: set[str]) -> dict[str, Any]:
             if path not in open_paths:
                 operation["security"] = [{"key": []}, {}]
                 replies["401"] = {"description": _MEANINGS[401], "content": envelope}
-    return document

@@ -11,11 +11,10 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import AsyncExitStack, ExitStack
+from contextlib import AsyncExitStack, nullcontext
 
 import numpy as np
 import uvicorn
-from fastapi import FastAPI
 
 from asr import SAMPLE_RATE, OptionError, Options, SaysoError, Transcriber
 from asr.utils import PriorityThreadPools
@@ -32,39 +31,13 @@ MAX_MESSAGE_BYTES = 21 * 2**20  # OpenAI's realtime protocol allows 15 MiB of au
 KEEP_CONNECTION_SECONDS = 75  # longer than clients and proxies keep theirs, or one would be closed as it is reused
 
 
-class DrainingServer(uvicorn.Server):
-    """Lets live turns finish before it shuts down. uvicorn alone would close their sockets at once."""
-
-    def __init__(self, config: uvicorn.Config, service: Service, wyoming_listener: socket.socket | None) -> None:
-        super().__init__(config)
-        self._service, self._wyoming_listener = service, wyoming_listener
-
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
-        if self._wyoming_listener:
-            from serving.http import wyoming
-
-            self.servers.append(await wyoming.start(self._service, self._wyoming_listener))
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        for listener in self.servers:
-            listener.close()
-        self._service.draining_since = time.monotonic()
-        deadline = self._service.draining_since + self._service.settings.drain_seconds
-        while self._service.queue.sockets and time.monotonic() < deadline and not self.force_exit:
-            await asyncio.sleep(0.05)
-        self.config.timeout_graceful_shutdown = max(0, round(deadline - time.monotonic()))
-        await super().shutdown(sockets)
-
-
 def run_server(
     settings: ServerSettings, open_transcriber: Callable[[], Transcriber], defaults: Options = NO_DEFAULTS
 ) -> None:
     """Serve until SIGTERM. The port opens before the models load, so that /health can say that they are loading."""
     service = Service(settings, defaults)
-    app = create_app(service)
     config = uvicorn.Config(
-        app,
+        create_app(service),
         lifespan="off",
         log_config=None,
         log_level="warning",
@@ -74,24 +47,74 @@ def run_server(
         ws_per_message_deflate=False,
         ws_ping_timeout=None,  # a pong can be stuck behind audio that is held back; idle_seconds finds dead clients
         timeout_keep_alive=KEEP_CONNECTION_SECONDS,
-        timeout_graceful_shutdown=settings.drain_seconds,
     )
     config.load()  # its imports count towards the memory budget only if they come before the models
     # Having drained, uvicorn raises the signal again. That must not end the process before the engine is closed.
     signal.signal(signal.SIGTERM, lambda *_: None)
     if sys.platform == "win32":  # where SIGTERM cannot be sent, and a service manager sends Ctrl-C or Ctrl-Break
         signal.signal(signal.SIGBREAK, lambda *_: None)
-    with ExitStack() as listeners:
-        listener = listeners.enter_context(_listen_for_http(settings))
-        wyoming = None if settings.wyoming_port is None else listeners.enter_context(_listen_for_wyoming(settings))
-        asyncio.run(_serve(DrainingServer(config, service, wyoming), listener, app, open_transcriber))
+    with _listen(settings.host, settings.port, "Listening on http") as listener:
+        if warning := exposure_warning(listener.getsockname()[0], settings):
+            log.warning(warning)
+        with nullcontext() if settings.wyoming_port is None else _listen_for_wyoming(settings) as wyoming:
+            asyncio.run(Server(config, service, wyoming).load_and_serve(listener, open_transcriber))
 
 
-def _listen_for_http(settings: ServerSettings) -> socket.socket:
-    listener = _listen(settings.host, settings.port, "Listening on http")
-    if warning := exposure_warning(listener.getsockname()[0], settings):
-        log.warning(warning)
-    return listener
+class Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, service: Service, wyoming_listener: socket.socket | None) -> None:
+        super().__init__(config)
+        self._service, self._wyoming_listener = service, wyoming_listener
+
+    async def load_and_serve(self, listener: socket.socket, open_transcriber: Callable[[], Transcriber]) -> None:
+        asyncio.get_running_loop().set_default_executor(PriorityThreadPools(WORKER_THREADS, "sayso-http"))
+        async with AsyncExitStack() as resources:
+            loading = asyncio.create_task(self._load(open_transcriber, resources))
+            await self.serve([listener])
+            # Requests that outlasted the drain have been cancelled, and still have files to delete.
+            await asyncio.gather(*self.server_state.tasks, return_exceptions=True)
+            if not loading.cancel():
+                loading.result()
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        if self._wyoming_listener:
+            from serving.http import wyoming
+
+            self.servers.append(await wyoming.start(self._service, self._wyoming_listener))
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Let live turns finish first. uvicorn alone would close their sockets at once."""
+        for listener in self.servers:
+            listener.close()
+        self._service.draining_since = time.monotonic()
+        deadline = self._service.draining_since + self._service.settings.drain_seconds
+        while self._service.sockets and time.monotonic() < deadline and not self.force_exit:
+            await asyncio.sleep(0.05)
+        self.config.timeout_graceful_shutdown = max(0, round(deadline - time.monotonic()))
+        await super().shutdown(sockets)
+
+    async def _load(self, open_transcriber: Callable[[], Transcriber], resources: AsyncExitStack) -> None:
+        """Load the models and start the jobs. `resources` is left after the last request has ended."""
+        service, opened = self._service, Future[Transcriber]()
+
+        def open_and_warm() -> None:
+            opened.set_running_or_notify_cancel()
+            try:
+                opened.set_result(_warmed(open_transcriber(), service.defaults))
+            except BaseException as error:
+                opened.set_exception(error)
+
+        # A daemon, so that a signal need not wait for a download.
+        threading.Thread(target=open_and_warm, name="sayso-loader", daemon=True).start()
+        try:
+            service.loaded = resources.enter_context(await asyncio.wrap_future(opened))
+            await resources.enter_async_context(run_jobs(service))
+        except BaseException:
+            self.should_exit = True
+            raise
+        gc.freeze()  # or each full collection would walk everything that was imported, and stall all requests
+        resources.callback(asyncio.create_task(release_memory_when(lambda: not service.places)).cancel)
+        log.info("Ready")
 
 
 def _listen_for_wyoming(settings: ServerSettings) -> socket.socket:
@@ -122,46 +145,6 @@ def exposure_warning(address: str, settings: ServerSettings) -> str | None:
     if settings.api_key or ipaddress.ip_address(address).is_loopback:
         return None
     return f"warning: there is no API key, so anyone who can reach {address} can use this server; set --api-key"
-
-
-async def _serve(
-    server: uvicorn.Server, listener: socket.socket, app: FastAPI, open_transcriber: Callable[[], Transcriber]
-) -> None:
-    asyncio.get_running_loop().set_default_executor(PriorityThreadPools(WORKER_THREADS, "sayso-http"))
-
-    def stop_if_failed(loading: asyncio.Task[None]) -> None:
-        if not loading.cancelled() and loading.exception():
-            server.should_exit = True
-
-    async with AsyncExitStack() as resources:
-        loading = asyncio.create_task(_load(app, open_transcriber, resources))
-        loading.add_done_callback(stop_if_failed)
-        await server.serve([listener])
-        # Requests that outlasted the drain have been cancelled, and still have files to delete.
-        await asyncio.gather(*server.server_state.tasks, return_exceptions=True)
-        if not loading.cancel():
-            loading.result()
-
-
-async def _load(app: FastAPI, open_transcriber: Callable[[], Transcriber], resources: AsyncExitStack) -> None:
-    """Load the models and start the jobs. `resources` is left after the last request has ended."""
-    service: Service = app.state.service
-    opened: Future[Transcriber] = Future()
-
-    def open_and_warm() -> None:
-        opened.set_running_or_notify_cancel()
-        try:
-            opened.set_result(_warmed(open_transcriber(), service.defaults))
-        except BaseException as error:
-            opened.set_exception(error)
-
-    # A daemon, so that a signal need not wait for a download.
-    threading.Thread(target=open_and_warm, name="sayso-loader", daemon=True).start()
-    service.loaded = resources.enter_context(await asyncio.wrap_future(opened))
-    app.state.jobs = await resources.enter_async_context(run_jobs(service))
-    gc.freeze()  # or each full collection would walk everything that was imported, and stall all requests
-    resources.callback(asyncio.create_task(release_memory_when(lambda: not service.queue.places)).cancel)
-    log.info("Ready")
 
 
 def _warmed(transcriber: Transcriber, defaults: Options) -> Transcriber:

@@ -10,14 +10,16 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Annotated, Any, BinaryIO
 
+from fastapi import Depends
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import Request
 
 from asr.utils import remove_file
 from serving.http.errors import ApiError
+from serving.http.service import Place, TheService
 from serving.http.settings import ServerSettings
 
 MAX_PARTS = 2000
@@ -43,6 +45,7 @@ class Upload:
     filename: str = "file"
     media_type: str = ""
     fields: dict[str, Any] = field(default_factory=dict)
+    place: Place = field(default_factory=Place)  # in the queue
 
     @property
     def name(self) -> str:
@@ -62,20 +65,37 @@ async def spool(request: Request, max_bytes: int, idle_seconds: float | None = N
     upload = Upload(Path(path))
     try:
         with os.fdopen(descriptor, "w+b") as file:
-            reader = _JsonReader(upload, file) if is_json else _FormReader(upload, file, parameters[b"boundary"])
+            form = None if is_json else _FormReader(upload, file, parameters[b"boundary"])
+            write = form.parser.write if form else file.write
             limit = min(max_bytes, MAX_JSON_BYTES) if is_json else max_bytes
             held = bytearray()
+
+            def finish() -> None:
+                write(bytes(held))
+                return form.check_whole() if form else _unpack_json(upload, file)
+
             async for chunk in _body_chunks(request, limit, idle_seconds):
                 held += chunk
                 if len(held) >= HELD_BYTES:
-                    await asyncio.to_thread(reader.write, bytes(held))
+                    await asyncio.to_thread(write, bytes(held))
                     held.clear()
-            await asyncio.to_thread(reader.finish, bytes(held))
+            await asyncio.to_thread(finish)
         yield upload
     except FormParserError:
         raise ApiError(400, "the multipart form is malformed") from None
     finally:
         await asyncio.shield(asyncio.to_thread(remove_file, upload.path))  # gigabytes take a while
+
+
+async def _upload_of(request: Request, service: TheService) -> AsyncIterator[Upload]:
+    with service.place() as place:
+        async with spool(request, service.settings.max_upload_bytes, service.settings.idle_seconds) as upload:
+            upload.place = place
+            yield upload
+
+
+# The file and the place last until the reply is sent, since a stream outlives its route's function.
+TheUpload = Annotated[Upload, Depends(_upload_of)]
 
 
 async def read_body(request: Request, max_bytes: int, settings: ServerSettings) -> bytes:
@@ -116,7 +136,7 @@ class _FormReader:
         self._parts = self._field_bytes = 0
         self._large_field_bytes = dict.fromkeys(LARGE_FIELDS, 0)
         self._has_file = self._has_ended = False
-        self._parser = MultipartParser(
+        self.parser = MultipartParser(
             boundary,
             {
                 "on_header_field": lambda data, start, end: self._keep(self._header_name, data[start:end]),
@@ -129,11 +149,7 @@ class _FormReader:
             },
         )
 
-    def write(self, chunk: bytes) -> None:
-        self._parser.write(chunk)
-
-    def finish(self, rest: bytes) -> None:
-        self.write(rest)
+    def check_whole(self) -> None:
         if not self._has_ended:
             raise ApiError(400, "the multipart form ends before its closing boundary")
         if not self._has_file:
@@ -189,28 +205,18 @@ class _FormReader:
         self._has_ended = True
 
 
-class _JsonReader:
-    """The fields as one object, with `input_audio: {data, format}` in place of the file."""
-
-    def __init__(self, upload: Upload, file: BinaryIO) -> None:
-        self._upload, self._file = upload, file
-
-    def write(self, chunk: bytes) -> None:
-        self._file.write(chunk)
-
-    def finish(self, rest: bytes) -> None:
-        self.write(rest)
-        with _parsing_json:
-            self._file.seek(0)
-            try:
-                fields = json.load(self._file)
-                audio = fields.pop("input_audio")
-                data = b64decode(audio["data"].rpartition(",")[2])  # it may be a data URL
-            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-                message = "a JSON request must be an object with the audio, in base64, as input_audio.data"
-                raise ApiError(400, message, param="input_audio") from None
-            self._file.seek(0)
-            self._file.truncate()
-            self._file.write(data)
-        self._upload.fields = fields
-        self._upload.filename = _printable(f"audio.{audio.get('format', 'bin')}")
+def _unpack_json(upload: Upload, file: BinaryIO) -> None:
+    """Replace a JSON body, which the file holds, with its `input_audio: {data, format}`. The rest are the fields."""
+    with _parsing_json:
+        file.seek(0)
+        try:
+            upload.fields = json.load(file)
+            audio = upload.fields.pop("input_audio")
+            data = b64decode(audio["data"].rpartition(",")[2])  # it may be a data URL
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            message = "a JSON request must be an object with the audio, in base64, as input_audio.data"
+            raise ApiError(400, message, param="input_audio") from None
+        file.seek(0)
+        file.truncate()
+        file.write(data)
+    upload.filename = _printable(f"audio.{audio.get('format', 'bin')}")

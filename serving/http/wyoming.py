@@ -21,8 +21,8 @@ from wyoming.ping import Ping, Pong
 from asr import LiveSession, LiveSettings, ModelInfo, SaysoError
 from asr.utils import parse_language, use_threads_of
 from serving.http.errors import ApiError, as_api_error, log
-from serving.http.request_queue import overloaded
 from serving.http.service import Service
+from serving.http.settings import ServerSettings
 from serving.options import for_request, live_defaults
 
 MAX_PART_BYTES = 16 * 2**20  # of an event's data, and of its audio
@@ -43,7 +43,9 @@ async def _serve(service: Service, reader: asyncio.StreamReader, writer: asyncio
     use_threads_of("live")
     connection = WyomingConnection(service, reader, writer)
     try:
-        await connection.run()
+        _check_address(writer, service.settings)
+        with service.socket():
+            await connection.run()
     except (ConnectionError, asyncio.IncompleteReadError, TimeoutError):
         pass  # the client has left, or gone idle
     except Exception as error:
@@ -51,6 +53,13 @@ async def _serve(service: Service, reader: asyncio.StreamReader, writer: asyncio
             await connection.refuse(as_api_error(error))
     finally:
         writer.close()
+
+
+def _check_address(writer: asyncio.StreamWriter, settings: ServerSettings) -> None:
+    address, networks = ipaddress.ip_address(writer.get_extra_info("peername")[0]), settings.wyoming_networks
+    if networks and not any(address in network for network in networks):
+        log.warning("warning: Wyoming refused %s, which is not in --wyoming-clients", address)
+        raise ApiError(403, f"{address} is not among the server's --wyoming-clients", code="client_not_allowed")
 
 
 class _BoundedReader:
@@ -80,11 +89,6 @@ class WyomingConnection:
         self._replying: asyncio.Task[None] | None = None
 
     async def run(self) -> None:
-        self._check_address()
-        queue, max_sockets = self._service.queue, self._service.settings.max_sockets
-        if queue.sockets >= max_sockets:
-            raise overloaded(f"the server has its limit of {max_sockets} live connections")
-        queue.sockets += 1
         try:
             while event := await self._next_event():
                 await self._answer(event)
@@ -93,7 +97,6 @@ class WyomingConnection:
                 await self._replying  # a decode has failed, and this raises the cause
             raise
         finally:
-            queue.sockets -= 1
             await self._abandon_utterance()
 
     async def refuse(self, error: ApiError) -> None:
@@ -103,13 +106,6 @@ class WyomingConnection:
             self._writer.write_eof()
             while await self._reader.read(2**16):
                 pass
-
-    def _check_address(self) -> None:
-        address = ipaddress.ip_address(self._writer.get_extra_info("peername")[0])
-        networks = self._service.settings.wyoming_networks
-        if networks and not any(address in network for network in networks):
-            log.warning("warning: Wyoming refused %s, which is not in --wyoming-clients", address)
-            raise ApiError(403, f"{address} is not among the server's --wyoming-clients", code="client_not_allowed")
 
     async def _next_event(self) -> Event | None:
         """Return None once the client has left, or the server drains. An utterance that outlasts that is stopped."""

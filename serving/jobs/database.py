@@ -36,9 +36,7 @@ class Database:
             self._connection = sqlite3.connect(path, timeout=0, check_same_thread=False)
         self._connection.row_factory = sqlite3.Row
         try:
-            self._refuse_foreign_file()
-            self._configure(sync_every_commit)
-            self._migrate(migrations)
+            self._prepare(migrations, sync_every_commit)
         except BaseException:
             self.close()
             raise
@@ -47,6 +45,11 @@ class Database:
     def transaction(self) -> Iterator[sqlite3.Connection]:
         with self._lock, self.explaining_errors(), self._connection:
             yield self._connection
+
+    def query(self, statement: str, *values: object, **named: object) -> list[sqlite3.Row]:
+        """Run a statement as a transaction of its own, and return its rows."""
+        with self.transaction() as sql:
+            return sql.execute(statement, named or values).fetchall()
 
     @contextmanager
     def explaining_errors(self) -> Iterator[None]:
@@ -63,34 +66,22 @@ class Database:
                 raise StorageError(f"{folder} is in use by another transcribe process") from error
             raise StorageError(f"cannot use {self.path}: {error}") from error
 
-    def erase_deleted(self) -> None:
-        """Empty the write-ahead log, which still holds copies of deleted rows."""
-        with self.transaction() as sql:
-            sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-
     def close(self) -> None:
         with self._lock:
             self._connection.close()
 
-    def _refuse_foreign_file(self) -> None:
+    def _prepare(self, migrations: Sequence[str], sync_every_commit: bool) -> None:
+        """Bring the file up to date. Each migration is one transaction, so a crash leaves a whole version."""
         with self.transaction() as sql:
             sql.execute("PRAGMA locking_mode = EXCLUSIVE")  # the log then needs no shared memory, which NFS lacks
-            [version] = sql.execute("PRAGMA user_version").fetchone()
-            if not version and sql.execute("SELECT 1 FROM sqlite_master").fetchone():
+            [found] = sql.execute("PRAGMA user_version").fetchone()
+            if not found and sql.execute("SELECT 1 FROM sqlite_master").fetchone():
                 raise StorageError(f"{self.path} is another program's database; choose another folder")
-
-    def _configure(self, sync_every_commit: bool) -> None:
-        with self.transaction() as sql:
             sql.execute("PRAGMA journal_mode = WAL")
             sql.execute(f"PRAGMA synchronous = {'FULL' if sync_every_commit else 'NORMAL'}")
             sql.execute("PRAGMA foreign_keys = ON")
             sql.execute("PRAGMA temp_store = FILE")
             sql.execute("PRAGMA secure_delete = ON")
-
-    def _migrate(self, migrations: Sequence[str]) -> None:
-        """Bring the file up to date. Each migration is one transaction, so a crash leaves a whole version."""
-        with self.transaction() as sql:
-            [found] = sql.execute("PRAGMA user_version").fetchone()
             if found > len(migrations):
                 raise StorageError(
                     f"{self.path} has version {found} and this release reads up to {len(migrations)}; upgrade Sayso"

@@ -82,23 +82,19 @@ class BatchStore:
         return batch
 
     def waiting_lines(self, batch_id: str) -> list[WaitingLine]:
-        with self._database.transaction() as sql:
-            query = "SELECT number, crashes FROM lines WHERE batch_id = ? AND succeeded IS NULL ORDER BY number"
-            return [WaitingLine(*row) for row in sql.execute(query, [batch_id])]
+        query = "SELECT number, crashes FROM lines WHERE batch_id = ? AND succeeded IS NULL ORDER BY number"
+        return [WaitingLine(*row) for row in self._database.query(query, batch_id)]
 
     def count_crashes(self) -> None:
         """At a start, count a crash against each line that the last server left marked as running."""
-        with self._database.transaction() as sql:
-            sql.execute("UPDATE lines SET crashes = crashes + 1, running = 0 WHERE running")
+        self._database.query("UPDATE lines SET crashes = crashes + 1, running = 0 WHERE running")
 
     def mark_all_stopped(self) -> None:
-        with self._database.transaction() as sql:
-            sql.execute("UPDATE lines SET running = 0 WHERE running")
+        self._database.query("UPDATE lines SET running = 0 WHERE running")
 
     def start_line(self, batch_id: str, number: int) -> InputLine:
         """Mark a line as running, and return it."""
-        with self._database.transaction() as sql:
-            sql.execute("UPDATE lines SET running = 1 WHERE batch_id = ? AND number = ?", [batch_id, number])
+        self._database.query("UPDATE lines SET running = 1 WHERE batch_id = ? AND number = ?", batch_id, number)
         return InputLine.model_validate_json(self._line_row(batch_id, number)["content"])
 
     def checkpoint(self, batch_id: str, number: int) -> Path:
@@ -144,19 +140,18 @@ class BatchStore:
                     self._files.register(sql, path, f"{batch_id}_{kind}.jsonl", "batch_output", keep_seconds)
                     sql.execute(f"UPDATE batches SET {kind}_file_id = ? WHERE id = ?", [path.name, batch_id])
             undo.pop_all()
-        self._database.erase_deleted()  # the lines held audio, URLs and transcripts
+        # The write-ahead log still has copies of the lines, which held audio, URLs and transcripts.
+        self._database.query("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def delete_expired(self) -> None:
         """Delete the records of old batches whose result files are gone."""
-        with self._database.transaction() as sql:
-            query = """
-                DELETE FROM batches WHERE ended_at <= ?
-                    AND NOT EXISTS (SELECT 1 FROM files WHERE files.id IN (output_file_id, error_file_id))"""
-            sql.execute(query, [state.now() - KEEP_SECONDS])
+        query = """
+            DELETE FROM batches WHERE ended_at <= ?
+                AND NOT EXISTS (SELECT 1 FROM files WHERE files.id IN (output_file_id, error_file_id))"""
+        self._database.query(query, state.now() - KEEP_SECONDS)
 
     def _write_results(self, batch_id: str, ending: str, output_path: Path, error_path: Path) -> None:
-        with self._database.transaction() as sql:
-            numbers = sql.execute("SELECT number FROM lines WHERE batch_id = ? ORDER BY number", [batch_id]).fetchall()
+        numbers = self._database.query("SELECT number FROM lines WHERE batch_id = ? ORDER BY number", batch_id)
         with output_path.open("wb") as outputs, error_path.open("wb") as errors:
             for [number] in numbers:
                 succeeded, content = self._line_row(batch_id, number)
@@ -168,19 +163,16 @@ class BatchStore:
                 os.fsync(file.fileno())
 
     def _line_row(self, batch_id: str, number: int) -> sqlite3.Row:
-        with self._database.transaction() as sql:
-            query = "SELECT succeeded, content FROM lines WHERE batch_id = ? AND number = ?"
-            return sql.execute(query, [batch_id, number]).fetchone()
+        query = "SELECT succeeded, content FROM lines WHERE batch_id = ? AND number = ?"
+        return self._database.query(query, batch_id, number)[0]
 
     def _move_on(self, batch_id: str, status: str) -> None:
         """Change the batch's status. Of cancelling and finalizing, the first to come holds."""
-        with self._database.transaction() as sql:
-            query = f"UPDATE batches SET status = ?, {status}_at = ? WHERE id = ? AND status = 'in_progress'"
-            sql.execute(query, [status, state.now(), batch_id])
+        query = f"UPDATE batches SET status = ?, {status}_at = ? WHERE id = ? AND status = 'in_progress'"
+        self._database.query(query, status, state.now(), batch_id)
 
     def _select(self, condition: str, *values: object) -> list[Batch]:
-        with self._database.transaction() as sql:
-            return [_batch(row) for row in sql.execute(f"SELECT * FROM batches WHERE {condition}", values)]
+        return list(map(_batch, self._database.query(f"SELECT * FROM batches WHERE {condition}", *values)))
 
 
 def _batch(row: sqlite3.Row) -> Batch:

@@ -3,7 +3,6 @@
 import os
 import shutil
 import sqlite3
-from collections.abc import Sequence
 from pathlib import Path
 
 from asr.utils import remove_file
@@ -54,12 +53,10 @@ class FileStore:
         return File(**sql.execute("SELECT * FROM files WHERE id = ?", [path.name]).fetchone())
 
     def get(self, file_id: str, param: str = "file_id") -> File:
-        with self._database.transaction() as sql:
-            query = f"SELECT * FROM files WHERE id = :id AND {_UNEXPIRED}"
-            row = sql.execute(query, {"id": file_id, "now": state.now()}).fetchone() if file_id.isascii() else None
-        if not row:
+        query = f"SELECT * FROM files WHERE id = :id AND {_UNEXPIRED}"
+        if not (rows := file_id.isascii() and self._database.query(query, id=file_id, now=state.now())):
             raise ApiError(404, f"there is no file {file_id!r:.100}", param=param, code="file_not_found")
-        return File(**row)
+        return File(**rows[0])
 
     def page(self, after: str | None, count: int, newest_first: bool, purpose: str | None) -> list[File]:
         beyond, order = ("<", "DESC") if newest_first else (">", "ASC")
@@ -67,19 +64,13 @@ class FileStore:
             SELECT * FROM files
             WHERE {_UNEXPIRED} AND (:after IS NULL OR id {beyond} :after) AND purpose = coalesce(:purpose, purpose)
             ORDER BY id {order} LIMIT :count"""
-        with self._database.transaction() as sql:
-            rows = sql.execute(query, {"now": state.now(), "after": after, "purpose": purpose, "count": count})
-            return [File(**row) for row in rows]
+        rows = self._database.query(query, now=state.now(), after=after, purpose=purpose, count=count)
+        return [File(**row) for row in rows]
 
     def delete(self, file_id: str) -> None:
-        self._delete("id = ?", [self.get(file_id).id])
+        self._database.query("DELETE FROM files WHERE id = ?", file_id)
+        remove_file(self.path(file_id))
 
     def delete_expired(self) -> None:
-        self._delete("expires_at <= ?", [state.now()])
-
-    def _delete(self, condition: str, values: Sequence[object]) -> None:
-        with self._database.transaction() as sql:
-            deleted = sql.execute(f"SELECT id FROM files WHERE {condition}", values).fetchall()
-            sql.execute(f"DELETE FROM files WHERE {condition}", values)
-        for [file_id] in deleted:
-            remove_file(self.path(file_id))
+        for [file_id] in self._database.query("SELECT id FROM files WHERE expires_at <= ?", state.now()):
+            self.delete(file_id)

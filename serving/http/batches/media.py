@@ -3,8 +3,8 @@
 import asyncio
 from base64 import b64decode
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from pathlib import Path, PurePosixPath
+from contextlib import aclosing, asynccontextmanager
+from pathlib import PurePosixPath
 from typing import Any
 
 import httpx2
@@ -91,28 +91,22 @@ def _may_pass(error: BaseException) -> bool:
     reraise=True,
 )
 async def _fetch(client: httpx2.AsyncClient, url: str, upload: Upload, max_bytes: int) -> None:
-    async with asyncio.timeout(MAX_DOWNLOAD_SECONDS):
-        await _follow(client, client.build_request("GET", url), upload, max_bytes)
-
-
-async def _follow(client: httpx2.AsyncClient, request: httpx2.Request, upload: Upload, max_bytes: int) -> None:
     """Download, following redirects. The client itself would read each one's body into memory, however large."""
-    for _ in range(MAX_REDIRECTS + 1):
-        request.headers["Accept-Encoding"] = "identity"
-        response = await client.send(request, stream=True)
-        try:
-            if not response.next_request:
-                upload.filename = PurePosixPath(response.url.path).name[-100:] or upload.filename
-                upload.media_type = response.headers.get("content-type", "").partition(";")[0].lower()
-                return await _save(response.raise_for_status(), upload.path, max_bytes)
-            request = response.next_request
-        finally:
-            await response.aclose()
+    request = client.build_request("GET", url)
+    async with asyncio.timeout(MAX_DOWNLOAD_SECONDS):
+        for _ in range(MAX_REDIRECTS + 1):
+            request.headers["Accept-Encoding"] = "identity"
+            async with aclosing(await client.send(request, stream=True)) as response:
+                if not response.next_request:
+                    return await _save(response.raise_for_status(), upload, max_bytes)
+                request = response.next_request
     raise httpx2.TooManyRedirects(f"it redirects more than {MAX_REDIRECTS} times")
 
 
-async def _save(response: httpx2.Response, path: Path, max_bytes: int) -> None:
-    with path.open("wb") as file:
+async def _save(response: httpx2.Response, upload: Upload, max_bytes: int) -> None:
+    upload.filename = PurePosixPath(response.url.path).name[-100:] or upload.filename
+    upload.media_type = response.headers.get("content-type", "").partition(";")[0].lower()
+    with upload.path.open("wb") as file:
         async for chunk in response.aiter_raw():
             if file.tell() + len(chunk) > max_bytes:
                 message = f"file_url is larger than the limit of {max_bytes:,} bytes"

@@ -1,10 +1,9 @@
 """OpenAI's Files and Batches routes."""
 
 import asyncio
-from collections.abc import AsyncIterator
 from typing import Annotated, Literal, TypeVar
 
-from fastapi import APIRouter, Depends, Query, Request
+from fastapi import APIRouter, Depends, Query
 from starlette.responses import FileResponse
 
 from serving.http import openapi
@@ -12,46 +11,33 @@ from serving.http.batches.runner import ServerJobs
 from serving.http.batches.schemas import Batch, DeletedFile, File, NewBatch, NewFile, Page
 from serving.http.errors import ApiError
 from serving.http.service import TheService
-from serving.http.uploads import spool
-from serving.jobs.database import StorageError
+from serving.http.uploads import TheUpload
 
 Listed = TypeVar("Listed", File, Batch)
 
-_FORM = NewFile.model_json_schema()
-_FORM["properties"]["file"] = {"type": "string", "format": "binary"}
-_FORM["required"].append("file")
-_UPLOAD = {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _FORM}}}}
+_UPLOAD = openapi.request_body({"multipart/form-data": openapi.form(NewFile, file=openapi.FILE)})
 _CONTENT = {"content": {"application/octet-stream": {}}, "description": "The file's bytes"}
 _TOO_LATE = openapi.errors(404)[404] | {"description": "The batch has ended"}
 
 router = APIRouter(prefix="/v1", tags=["Files and batches"], responses=openapi.errors(400, 404, 503, 507))
 
 
-async def _jobs_of(request: Request, service: TheService) -> AsyncIterator[ServerJobs]:
+async def _jobs_of(service: TheService) -> ServerJobs:
     if not service.settings.data_dir:
         raise ApiError(404, "this server keeps no files or batches; start it with --data-dir", code="jobs_disabled")
-    if request.app.state.jobs is None:
+    if service.jobs is None:
         raise ApiError(503, "the server is still starting", code="starting", headers={"Retry-After": "5"})
-    try:
-        yield request.app.state.jobs
-    except StorageError as error:
-        raise ApiError(
-            507, "the server cannot write to its data folder; is the disk full?", code="disk_full"
-        ) from error
+    return service.jobs
 
 
-TheJobs = Annotated[ServerJobs, Depends(_jobs_of, scope="function")]
+TheJobs = Annotated[ServerJobs, Depends(_jobs_of)]
 
 
 @router.post("/files", openapi_extra=_UPLOAD, responses=openapi.errors(408, 413, 429))
-async def create_file(request: Request, service: TheService, jobs: TheJobs) -> File:
+def create_file(jobs: TheJobs, upload: TheUpload) -> File:
     """Upload a recording, or a batch's lines."""
-    with service.place():
-        async with spool(request, service.settings.max_upload_bytes, service.settings.idle_seconds) as upload:
-            fields = NewFile.model_validate(upload.fields)
-            return await asyncio.to_thread(
-                jobs.files.add_upload, upload.path, upload.name, fields.purpose, fields.keep_seconds
-            )
+    fields = NewFile.model_validate(upload.fields)
+    return jobs.files.add_upload(upload.path, upload.name, fields.purpose, fields.keep_seconds)
 
 
 @router.get("/files")
@@ -82,7 +68,7 @@ def download_file(file_id: str, jobs: TheJobs) -> FileResponse:
 @router.delete("/files/{file_id}")
 def delete_file(file_id: str, jobs: TheJobs) -> DeletedFile:
     """Delete a file now."""
-    jobs.files.delete(file_id)
+    jobs.files.delete(jobs.files.get(file_id).id)
     return DeletedFile(id=file_id)
 
 

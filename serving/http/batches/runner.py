@@ -8,6 +8,8 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
+from fastapi import Response
+
 from asr.utils import use_threads_of
 from serving.http import recordings, replies
 from serving.http.batches import lines, media, state
@@ -21,7 +23,7 @@ from serving.http.pooling.fields import EmbeddingFields
 from serving.http.pooling.prepared import prepare
 from serving.http.service import Service
 from serving.http.transcription_request import parse_request
-from serving.jobs.database import Database, StorageError
+from serving.jobs.database import Database
 from serving.jobs.runner import ITEMS_AT_ONCE, CrashError, Job, JobRunner
 
 MAX_CRASHES = 4  # the first may be another line's fault, and the others an operator's
@@ -29,17 +31,18 @@ ROUND_SECONDS = 10  # between looks for what has expired, and for batches that a
 
 
 @asynccontextmanager
-async def run_jobs(service: Service) -> AsyncIterator["ServerJobs | None"]:
+async def run_jobs(service: Service) -> AsyncIterator[None]:
     """Run the batches meanwhile. Lines in progress at the end are stopped, and resume after the next start."""
     if not service.settings.data_dir:
-        yield None
+        yield
         return
     with closing(state.open_state(Path(service.settings.data_dir).expanduser())) as database:
         jobs = ServerJobs(database, service)
         jobs.batches.count_crashes()
+        service.jobs = jobs
         running = asyncio.create_task(jobs.run())
         try:
-            yield jobs
+            yield
         finally:
             running.cancel()
             await asyncio.wait([running])
@@ -124,8 +127,6 @@ class LinesJob(Job[WaitingLine]):
         line = await asyncio.to_thread(self._store.start_line, self._batch.id, item.number)
         try:
             body, warnings = await self._answer(line.body, item.number)
-        except StorageError:
-            raise
         except Exception as error:
             failure = as_api_error(error)
             if failure.status == HTTPStatus.INSUFFICIENT_STORAGE or not transcriber.is_alive:
@@ -149,20 +150,8 @@ class LinesJob(Job[WaitingLine]):
         """Return the body that a live request would get, and the warnings that its header would hold."""
         if self._batch.endpoint == "/v1/embeddings":
             return await self._embed(body), []
-        return await self._transcribe(body, self._store.checkpoint(self._batch.id, number))
-
-    async def _embed(self, body: dict[str, Any]) -> Any:
-        sent = json.dumps(body).encode()
-        prepared = await asyncio.to_thread(prepare, EmbeddingFields, sent, self._service.transcriber)
-        prepared.call.is_job = True
-        prepared.outputs = await prepared.call
-        response = await asyncio.to_thread(text_replies.embeddings, prepared)
-        if response.media_type == text_replies.BYTES:
-            raise ApiError(400, "a batch's line cannot hold bytes", param="encoding_format", code="unsupported_value")
-        return json.loads(bytes(response.body))
-
-    async def _transcribe(self, body: dict[str, Any], checkpoint: Path) -> tuple[Any, list[Any]]:
         service, translate = self._service, self._batch.endpoint.endswith("/translations")
+        checkpoint = self._store.checkpoint(self._batch.id, number)
         fields = {name: value for name, value in body.items() if name not in media.AUDIO_FIELDS}
         asked = await asyncio.to_thread(
             parse_request, fields, service.transcriber.models, service.defaults, translate=translate
@@ -174,3 +163,13 @@ class LinesJob(Job[WaitingLine]):
             transcript = await recordings.finish(service, audio, asked, transcription)
         warnings = [replies.warning(notice) for notice in asked.warnings + transcript.warnings]
         return await asyncio.to_thread(replies.reply_body, asked, transcript), warnings
+
+    async def _embed(self, body: dict[str, Any]) -> Any:
+        sent = json.dumps(body).encode()
+        prepared = await asyncio.to_thread(prepare, EmbeddingFields, sent, self._service.transcriber)
+        prepared.call.is_job = True
+        await prepared.run()
+        reply = await asyncio.to_thread(text_replies.embeddings, prepared)
+        if isinstance(reply, Response):
+            raise ApiError(400, "a batch's line cannot hold bytes", param="encoding_format", code="unsupported_value")
+        return reply

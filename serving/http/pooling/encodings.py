@@ -13,24 +13,18 @@ Dtype = Literal["float32", "float16", "bfloat16", "fp8_e4m3", "fp8_e5m2"]
 Endianness = Literal["native", "little", "big"]
 CohereType = Literal["float", "base64", "ubinary", "binary"]
 
-# NumPy has only the first two.
-_DTYPES = {
-    "float32": torch.float32,
-    "float16": torch.float16,
-    "bfloat16": torch.bfloat16,
-    "fp8_e4m3": torch.float8_e4m3fn,
-    "fp8_e5m2": torch.float8_e5m2,
-}
+_TORCH_NAMES = {"fp8_e4m3": "float8_e4m3fn", "fp8_e5m2": "float8_e5m2"}
 
 
-def to_bytes(values: np.ndarray, dtype: Dtype, endianness: Endianness) -> bytes:
-    """Row by row."""
-    octets = torch.tensor(values).to(_DTYPES[dtype]).reshape(-1, 1).view(torch.uint8).numpy()  # [values, bytes]
+def to_bytes(values: np.ndarray, embed_dtype: Dtype, endianness: Endianness) -> bytes:
+    """Return the values row by row. They go through torch, since NumPy has only two of the types."""
+    dtype = getattr(torch, _TORCH_NAMES.get(embed_dtype, embed_dtype))
+    octets = torch.tensor(values).to(dtype).reshape(-1, 1).view(torch.uint8).numpy()  # [values, bytes]
     return (octets if endianness in ("native", sys.byteorder) else octets[:, ::-1]).tobytes()
 
 
-def to_base64(values: np.ndarray, dtype: Dtype, endianness: Endianness) -> str:
-    return b64encode(to_bytes(values, dtype, endianness)).decode()
+def to_base64(values: np.ndarray, embed_dtype: Dtype, endianness: Endianness) -> str:
+    return b64encode(to_bytes(values, embed_dtype, endianness)).decode()
 
 
 def for_cohere(embedding: np.ndarray, kind: CohereType) -> str | list[float] | list[int]:

@@ -1,20 +1,14 @@
 """One request on its way through prepare, run and respond."""
 
 import re
-import time
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
-from asr import OptionError
+from asr import OptionError, PoolingCall, TextModel, Transcriber
 from serving.http.errors import ApiError
 from serving.http.pooling.fields import Fields, TextTask
-from serving.http.pooling.schemas import Receipt
-from serving.http.request_log import new_id
-
-if TYPE_CHECKING:
-    from asr import PoolingCall, TextModel, Transcriber
 
 F = TypeVar("F", bound=Fields)
 
@@ -24,20 +18,15 @@ UNPAIRED_TASKS: tuple[TextTask, ...] = ("embed", "classify", "token_embed", "tok
 @dataclass
 class PreparedRequest(Generic[F]):
     fields: F
-    model: "TextModel"
-    call: "PoolingCall"
+    model: TextModel
+    call: PoolingCall
     outputs: list[np.ndarray] = field(default_factory=list)  # for each input, once it has run
 
-    def receipt(self, id_prefix: str) -> Receipt:
-        return {
-            "id": self.fields.request_id or new_id(id_prefix),
-            "created": int(time.time()),
-            "model": self.model.name,
-            "usage": {"prompt_tokens": self.call.tokens, "total_tokens": self.call.tokens},
-        }
+    async def run(self) -> None:
+        self.outputs = await self.call
 
 
-def prepare(kind: type[F], body: bytes, transcriber: "Transcriber") -> PreparedRequest[F]:
+def prepare(kind: type[F], body: bytes, transcriber: Transcriber) -> PreparedRequest[F]:
     """Parse, choose the model and tokenise. Whatever is wrong with a request is found here."""
     fields = kind.model_validate_json(body)
     try:
@@ -50,7 +39,7 @@ def prepare(kind: type[F], body: bytes, transcriber: "Transcriber") -> PreparedR
         raise OptionError(re.sub(rf"^{error.option}\b", name, str(error)), name) from None
 
 
-def _choose(name: str, tasks: tuple[TextTask, ...], transcriber: "Transcriber") -> tuple["TextModel", TextTask]:
+def _choose(name: str, tasks: tuple[TextTask, ...], transcriber: Transcriber) -> tuple[TextModel, TextTask]:
     """Choose a model by its name or hub id. With neither, one made for the task goes before one that can do it."""
     able = [(model, task) for model in transcriber.text_models.values() for task in tasks if task in model.tasks]
     able.sort(key=lambda choice: choice[0].tasks.index(choice[1]))

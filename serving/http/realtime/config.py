@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
+import av
 from pydantic import BaseModel, Field
 
 from asr import LiveSettings, ModelInfo, Notice, Options
-from serving.http.realtime import g711
 from serving.http.settings import ServerSettings
 from serving.http.transcription_request import choose_model
 from serving.options import NO_DEFAULTS, for_request
@@ -15,6 +15,8 @@ from serving.options import NO_DEFAULTS, for_request
 LOGPROBS = "item.input_audio_transcription.logprobs"
 # OpenAI's models of these names write during a turn but detect none, so their clients commit without saying so.
 LIVE_MODELS = ("gpt-live-transcribe", "gpt-realtime-whisper")
+G711_CODECS = {"audio/pcmu": "pcm_mulaw", "audio/pcma": "pcm_alaw"}
+G711_RATE = 8000
 SILENCE_MS_BY_EAGERNESS = {"low": 1200, "medium": 700, "auto": 700, "high": 400}
 
 
@@ -24,7 +26,14 @@ class AudioFormat(BaseModel):
 
     @property
     def samples_per_second(self) -> int:
-        return self.rate if self.type == "audio/pcm" else g711.RATE
+        return self.rate if self.type == "audio/pcm" else G711_RATE
+
+    def decode_g711(self, data: bytes) -> bytes:
+        """Return telephone audio as 16-bit samples. FFmpeg does the work, as it does for a file."""
+        codec = av.CodecContext.create(G711_CODECS[self.type], "r")
+        assert isinstance(codec, av.AudioCodecContext)
+        codec.sample_rate, codec.layout = G711_RATE, av.AudioLayout("mono")
+        return b"".join(frame.to_ndarray().tobytes() for frame in codec.decode(av.Packet(data))) if data else b""
 
 
 class ServerVad(BaseModel):
@@ -84,8 +93,12 @@ class SessionConfig:
 
     @classmethod
     def for_model(cls, name: str, models: Mapping[str, ModelInfo], tentative: bool, defaults: Options) -> Self:
-        model, is_live = choose_model(name, models).name, name.startswith(LIVE_MODELS)
-        return cls(model, defaults, defaults, vad=_usual_vad(name), has_live_name=is_live, tentative=tentative)
+        return cls(name, defaults, defaults, tentative=tentative)._with_model(name, models)
+
+    def _with_model(self, name: str, models: Mapping[str, ModelInfo]) -> Self:
+        is_live = name.startswith(LIVE_MODELS)
+        vad = self.vad if self.is_vad_chosen else None if is_live else ServerVad()
+        return replace(self, model=choose_model(name, models).name, vad=vad, has_live_name=is_live)
 
     def live_settings(self, server: ServerSettings) -> LiveSettings:
         vad = self.vad or ServerVad()
@@ -107,9 +120,7 @@ class SessionConfig:
             options, mended = for_request(self.defaults, own)
             config, warnings = replace(config, options=options, own_options=own), warnings + mended
             if name := asked.transcription.model:
-                vad = self.vad if self.is_vad_chosen else _usual_vad(name)
-                model, is_live = choose_model(name, models).name, name.startswith(LIVE_MODELS)
-                config = replace(config, model=model, vad=vad, has_live_name=is_live)
+                config = config._with_model(name, models)
         elif "transcription" in asked.model_fields_set:
             config = replace(config, options=self.defaults, own_options={})
         if "turn_detection" in asked.model_fields_set:
@@ -135,10 +146,6 @@ class SessionConfig:
         }
         include = [LOGPROBS] if self.logprobs else None
         return {"type": "transcription", "audio": {"input": audio_input}, "include": include}
-
-
-def _usual_vad(model_name: str) -> ServerVad | None:
-    return None if model_name.startswith(LIVE_MODELS) else ServerVad()
 
 
 def _changed_options(own: Mapping[str, Any], change: TranscriptionChange) -> dict[str, Any]:

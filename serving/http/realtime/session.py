@@ -14,11 +14,9 @@ from asr.utils import use_threads_of
 from serving.http import replies
 from serving.http.errors import ApiError, as_api_error
 from serving.http.hangups import first_to_end
-from serving.http.realtime import g711
 from serving.http.realtime.config import SessionChange, SessionConfig
 from serving.http.realtime.events import EventTranslator
 from serving.http.request_log import new_id
-from serving.http.request_queue import overloaded
 from serving.http.service import Service, TheService
 from serving.options import live_defaults
 
@@ -31,20 +29,11 @@ router = APIRouter()
 @router.websocket("/v1/realtime")
 async def realtime(socket: WebSocket, service: TheService, model: str = "", tentative: bool = False) -> None:
     use_threads_of("live")
-    try:
-        config = SessionConfig.for_model(model, service.transcriber.models, tentative, live_defaults(service.defaults))
-        if service.queue.sockets >= service.settings.max_sockets:
-            raise overloaded(f"the server has its limit of {service.settings.max_sockets} realtime connections")
-    except ApiError as refusal:
-        return await socket.send_denial_response(refusal.response())
-    service.queue.sockets += 1
-    try:
+    config = SessionConfig.for_model(model, service.transcriber.models, tentative, live_defaults(service.defaults))
+    with service.socket(), suppress(WebSocketDisconnect):
         # A browser that offers protocols hangs up unless one of them is chosen.
         await socket.accept("realtime" if "realtime" in socket.scope["subprotocols"] else None)
-        with suppress(WebSocketDisconnect):
-            await RealtimeSession(socket, service, config).run()
-    finally:
-        service.queue.sockets -= 1
+        await RealtimeSession(socket, service, config).run()
 
 
 class RealtimeSession:
@@ -131,8 +120,8 @@ class RealtimeSession:
 
     async def _append(self, data: bytes) -> None:
         format = self._config.format
-        if format.type in g711.CODECS:
-            data = await asyncio.to_thread(g711.decode, data, format.type)
+        if format.type != "audio/pcm":
+            data = await asyncio.to_thread(format.decode_g711, data)
         self._has_had_audio |= bool(data)
         await self._live.afeed(data, format.samples_per_second)
 
@@ -150,9 +139,8 @@ class RealtimeSession:
         settings = config.live_settings(self._service.settings)
         await asyncio.to_thread(self._live.update, config.options, model=config.model, settings=settings)
         self._config, self._translator.sends_logprobs = config, config.logprobs
-        await self._send_settings(
-            "session.updated", warnings=[*map(replies.warning, [*warnings, *self._live.warnings])]
-        )
+        notices = [*warnings, *self._live.warnings]
+        await self._send_settings("session.updated", warnings=list(map(replies.warning, notices)))
 
     async def _send_settings(self, kind: str, **fields: Any) -> None:
         identity = {"id": self._id, "object": "realtime.transcription_session"}

@@ -37,9 +37,8 @@ def serve(transcriber, tmp_path, monkeypatch):
         service.loaded = transcriber
         with (
             TestClient(create_app(service), "http://localhost") as http,
-            http.portal.wrap_async_context_manager(runner.run_jobs(service)) as jobs,
+            http.portal.wrap_async_context_manager(runner.run_jobs(service)),
         ):
-            http.app.state.jobs = jobs
             yield openai.OpenAI(base_url=f"{http.base_url}/v1", api_key="none", http_client=http, max_retries=0)
 
     return serve

@@ -16,6 +16,7 @@ from unittest.mock import patch
 import asr
 from benchmarks.harness import run, timed
 from serving.jobs.batch.output import OutputFolder
+from serving.jobs.batch.state import TO_DO
 from serving.manifest import Row, read_manifest
 from tests.servers import Server, wait_for
 from tests.serving.jobs import batches
@@ -57,7 +58,7 @@ def prepare(manifest: Path, folder: Path, count: int, model: str = "tiny") -> No
         output.enter(str(source), asr.Options(), formats_time_words=False)
         output.state.compare(info, asr.Settings(), output.has_transcript)
         output.begin_results()
-        for item in islice(output.state.items_left(), count - ROWS_LEFT):
+        for item in islice(output.state.distinct_rows(*TO_DO), count - ROWS_LEFT):
             output.record(item, transcript, info)
 
 

@@ -14,7 +14,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import jiwer
 import numpy as np
 import soundfile
 import xxhash
@@ -26,7 +25,7 @@ from benchmarks import conditions
 from benchmarks.conditions import Utterance
 from benchmarks.contestants import faster_whisper
 from benchmarks.harness import run
-from serving.evaluation.wer import scored_units
+from serving.evaluation.wer import Comparison
 from serving.manifest import Row
 
 LOST_RUN_WORDS = 3
@@ -52,17 +51,14 @@ class Score:
     lost_runs: list[str] = field(default_factory=list)
 
     def add(self, reference: str, text: str) -> None:
-        expected, heard = (scored_units(each, is_english=True) for each in (reference, text))
-        alignment = jiwer.process_words(" ".join(expected), " ".join(heard))
-        errors = alignment.substitutions + alignment.deletions + alignment.insertions
+        comparison = Comparison(reference, text, "en")
+        expected, errors = comparison.expected, comparison.errors.errors
         self.files += 1
         self.wrong_files += errors > 0
         self.words += len(expected)
         self.errors += errors
         deleted = (
-            expected[chunk.ref_start_idx : chunk.ref_end_idx]
-            for chunk in alignment.alignments[0]
-            if chunk.type == "delete"
+            expected[each.ref_start_idx : each.ref_end_idx] for each in comparison.chunks if each.type == "delete"
         )
         self.lost_runs += [" ".join(run) for run in deleted if len(run) >= LOST_RUN_WORDS]
 

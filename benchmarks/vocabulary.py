@@ -22,13 +22,12 @@ from pathlib import Path
 import asr
 
 # isort: split
-import jiwer
 import wordfreq
 
 from asr.core.settings import usable_cores
 from benchmarks.contestants import peer_command
 from benchmarks.harness import run, timed
-from serving.evaluation.wer import scored_units
+from serving.evaluation.wer import Comparison, scored_units
 from serving.manifest import Row, read_manifest
 
 COMMON_WORDS = 10_000
@@ -65,9 +64,10 @@ def whole_list(rows: Sequence[Row], unspoken: int, seed: int) -> list[str]:
 
 def count_errors(reference: str, hypothesis: str, listed: set[str]) -> Counter[str]:
     """Count words and errors, of listed words and of the others. An inserted word counts by what was inserted."""
-    expected, heard = (scored_units(text, is_english=True) for text in (reference, hypothesis))
+    comparison = Comparison(reference, hypothesis, "en")
+    expected, heard = comparison.expected, comparison.heard
     counts = Counter("listed words" if word in listed else "other words" for word in expected)
-    for edit in jiwer.process_words(" ".join(expected), " ".join(heard)).alignments[0]:
+    for edit in comparison.chunks:
         said, written = expected[edit.ref_start_idx : edit.ref_end_idx], heard[edit.hyp_start_idx : edit.hyp_end_idx]
         if edit.type != "equal":
             counts.update("listed errors" if word in listed else "other errors" for word in said or written)

@@ -8,6 +8,7 @@ from cyclopts import Parameter
 
 import asr
 from serving.cli.destination import Destination, OutputDir, Overwrite
+from serving.cli.progress import ProgressBar
 from serving.cli.shared import SettingFlags, StyleFlags, open_transcriber, report
 from serving.outputs.names import STANDARD_INPUT, output_stems
 from serving.outputs.provenance import ProtectedFileError
@@ -63,13 +64,18 @@ def align(
     [stem] = output_stems([audio])
     if output_dir and all((output_dir / f"{stem}.{name}").resolve() == text.resolve() for name in destination.formats):
         raise asr.OptionError(f"the result would replace {text}, which is the input; choose another --output-dir")
+    if settings and settings.aligner and settings.aligner.lower() != "none":  # then no other model is needed
+        model = settings.aligner
     try:
         # What can be refused is, before a model is downloaded.
         if audio != STANDARD_INPUT and not audio.exists():
             raise asr.InputError(f"{audio}: no such file")
         script = asr.parse_script(sys.stdin.buffer.read()) if text == STANDARD_INPUT else asr.read_script(text)
         destination.check(stem, audio)
-        transcript = _aligned(audio, script, options, model, settings or asr.Settings())
+        with open_transcriber(model, settings) as transcriber, ProgressBar(1) as bar:
+            alignment = transcriber.stream(sys.stdin.buffer if audio == STANDARD_INPUT else audio, options, text=script)
+            bar.follow(audio.name, alignment)
+            transcript = alignment.result()
         destination.write(transcript, stem, audio)
     except (asr.InputError, ProtectedFileError) as error:
         report(f"error: {error}")
@@ -77,16 +83,3 @@ def align(
     for warning in transcript.warnings:
         report(f"warning: {audio}: {warning}")
     return 0
-
-
-def _aligned(
-    audio: Path, script: asr.Transcript, options: asr.Options, model: str | None, settings: asr.Settings
-) -> asr.Transcript:
-    from serving.cli.progress import ProgressBar
-
-    if settings.aligner and settings.aligner.lower() != "none":  # then no other model is needed
-        model = settings.aligner
-    with open_transcriber(model, settings) as transcriber, ProgressBar(1) as bar:
-        alignment = transcriber.stream(sys.stdin.buffer if audio == STANDARD_INPUT else audio, options, text=script)
-        bar.follow(audio.name, alignment)
-        return alignment.result()

@@ -1,6 +1,6 @@
 """`transcribe batch`"""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 import asr
-from serving.cli.destination import Overwrite, parse_formats
+from serving.cli.destination import Overwrite, SavedFormats, parse_formats
 from serving.cli.shared import (
     HotwordsFile,
     OptionFlags,
@@ -23,10 +23,13 @@ from serving.cli.shared import (
 )
 
 if TYPE_CHECKING:
-    from serving.cli.batch_formats import BatchFormats
+    from serving.cluster.workers import RayWorkers
+    from serving.jobs.batch.engine_process import EngineProcess
     from serving.jobs.batch.inputs import BatchItem
     from serving.jobs.batch.output import OutputFolder
-    from serving.jobs.batch.workers import Outcome, Workers
+    from serving.jobs.batch.workers import Outcome
+
+    Workers = EngineProcess | RayWorkers
 
 
 def batch(
@@ -64,8 +67,8 @@ def batch(
     ray
         Do the work on the Ray cluster at this address, such as auto or 10.0.0.1:6379.
     """
-    from serving.cli.batch_formats import BatchFormats
     from serving.jobs.batch.output import OutputFolder
+    from serving.jobs.batch.storage import is_url
 
     options, settings = with_hotwords_file(options, hotwords_file), settings or asr.Settings()
     formats = parse_formats(output_format or [])
@@ -80,13 +83,21 @@ def batch(
         output.refuse_other_recordings()
         if csv:
             output.check_table()
-        extras = BatchFormats(output, formats, style, beside, overwrite)
+        extras = SavedFormats(formats, style, overwrite, names={})
+        stems = output.format_stems(beside) if formats else {}
+
+        def write_formats(item: "BatchItem") -> None:
+            if stem := stems.get(item.transcript_path):
+                recording = None if is_url(item.location) else Path(item.location)
+                extras.update(output_dir / item.transcript_path, Path(stem), recording, item.audio)
+
         with _open_workers(model, settings, ray, output.scratch) as workers:
             output.state.compare(workers.model, settings, output.has_transcript)
-            extras.catch_up()
+            for item in output.state.distinct_rows("finished") if formats else ():
+                write_formats(item)
             # The state has the options as they were given, so that a format never counts as a change.
             options = with_word_times(options, every_format, workers.model.word_timestamps)
-            _do_what_is_left(output, workers, options, extras, keeps_checkpoints=not ray)
+            _do_what_is_left(output, workers, options, write_formats, keeps_checkpoints=not ray)
         if csv:
             output.write_table()
         rows, _, rows_with_warnings = output.state.tally()
@@ -133,9 +144,14 @@ def _open_workers(model: str | None, settings: asr.Settings, ray: str | None, sc
 
 
 def _do_what_is_left(
-    output: "OutputFolder", workers: "Workers", options: asr.Options, extras: "BatchFormats", keeps_checkpoints: bool
+    output: "OutputFolder",
+    workers: "Workers",
+    options: asr.Options,
+    on_saved: Callable[["BatchItem"], None],
+    keeps_checkpoints: bool,
 ) -> None:
     from serving.jobs.batch.progress import BatchProgress
+    from serving.jobs.batch.state import TO_DO
     from serving.jobs.database import StorageError
 
     rows, bytes_left, _ = output.state.tally()
@@ -148,11 +164,11 @@ def _do_what_is_left(
     def record(item: "BatchItem", outcome: "Outcome") -> None:
         outcome, row_count = output.record(item, outcome, workers.model)
         if isinstance(outcome, asr.Transcript):
-            extras.write(item)
+            on_saved(item)
         progress.advance(item, outcome, row_count)
 
     def items_to_try() -> Iterator["BatchItem"]:
-        for item in output.state.items_left():
+        for item in output.state.distinct_rows(*TO_DO):
             if failure := output.obstacle(item):
                 record(item, failure)
             else:

@@ -5,7 +5,8 @@ import json
 import os
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
 
@@ -19,6 +20,8 @@ from serving.outputs.provenance import Origin, ProtectedFileError, Provenance
 
 # Beside a recording, files of these kinds are often a person's own notes and reference labels.
 _OFTEN_THE_USERS = ("md", "rttm")
+
+OPEN_FOLDERS = 64  # a batch's files end out of order, but not far
 
 _FORMAT_HELP = (
     "txt, json, srt, vtt, tsv, md, rttm, several with commas, or all. The default is txt, or all with --output-dir."
@@ -151,6 +154,31 @@ class Destination:
 
     def _is_input(self, file_name: str) -> bool:
         return os.path.realpath(Path(self.folder or "", file_name)) in self._inputs
+
+
+class SavedFormats:
+    """Keeps the other formats of saved transcripts up to date, in any folders. That needs no model.
+
+    `counts` has how many files were written or left as they were, and how many transcripts failed.
+    """
+
+    def __init__(
+        self, formats: Sequence[str] | None, style: asr.SubtitleStyle | None, overwrite: bool, names: Mapping[str, str]
+    ) -> None:
+        self.counts: Counter[str] = Counter()
+        self.destination_in = lru_cache(OPEN_FOLDERS)(lambda folder: Destination([], folder, formats, style, overwrite))
+        self._names = names  # speakers' new ones
+
+    def update(self, saved: Path, stem: Path, recording: Path | None = None, audio: str = "") -> None:
+        """Write a transcript's files at `stem`. An error names `audio`, or else the transcript."""
+        try:
+            transcript = asr.read_transcript(saved)
+            transcript = asr.rename_speakers(transcript, self._names) if self._names else transcript
+            self.counts += self.destination_in(stem.parent).update(transcript, stem.name, recording, saved)
+        except (asr.SaysoError, OSError) as error:
+            is_named = isinstance(error, asr.InputError) and not audio
+            report(f"error: {error}" if is_named else f"error: {audio or saved}: {error}")
+            self.counts["failed"] += 1
 
 
 def _origin(recording: Path | None) -> Origin | None:

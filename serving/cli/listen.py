@@ -25,7 +25,7 @@ from serving.cli.shared import (
     report,
     with_hotwords_file,
 )
-from serving.outputs.names import STANDARD_INPUT
+from serving.outputs.names import STANDARD_INPUT, output_stems
 
 if TYPE_CHECKING:
     from serving.cli.live_views import View
@@ -81,7 +81,8 @@ def listen(
     if rate is not None and not source:
         raise OptionError("--rate is for raw PCM from a pipe; give - as the source", "rate")
     prints_events, formats = _split_formats(output_format or [], output_dir)
-    stem = _stem(source) if overwrite else _unused(_stem(source), output_dir)
+    stem = output_stems([source])[0] if source else time.strftime("microphone-%Y-%m-%d-%H%M%S")
+    stem = stem if overwrite else _unused(stem, output_dir)
     destination = Destination([source] if source else [], output_dir, formats, style, overwrite)
     destination.check(stem)
     options, settings = with_hotwords_file(options, hotwords_file), settings or asr.Settings()
@@ -162,12 +163,6 @@ def _split_formats(values: list[str], folder: Path | None) -> tuple[bool, list[s
     if not folder and formats not in ([], ["txt"]):
         raise OptionError("listen prints txt or jsonl; other formats need --output-dir", "output_format")
     return EVENTS_FORMAT in names, formats
-
-
-def _stem(source: Path | None) -> str:
-    if source is None:
-        return time.strftime("microphone-%Y-%m-%d-%H%M%S")
-    return "stdin" if source == STANDARD_INPUT else source.stem
 
 
 def _unused(stem: str, folder: Path | None) -> str:

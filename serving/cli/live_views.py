@@ -36,13 +36,7 @@ class EventsView(View):
     def show(self, event: LiveEvent) -> None:
         if event.type not in ("tentative", "final"):
             return
-        line: dict[str, object] = {
-            "type": event.type,
-            "text": event.text,
-            "start": event.start,
-            "end": event.end,
-            "turn": event.turn,
-        }
+        line = {name: getattr(event, name) for name in ("type", "text", "start", "end", "turn")}
         if event.segment:
             fields = ("word", "start", "end", "probability")
             words = [{name: getattr(word, name) for name in fields} for word in event.words]

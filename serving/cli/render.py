@@ -1,15 +1,13 @@
 """`transcribe render`"""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 import asr
-from serving.cli.destination import Destination, OutputDir, OutputFormat, Overwrite
+from serving.cli.destination import Destination, OutputDir, OutputFormat, Overwrite, SavedFormats
 from serving.cli.shared import StyleFlags, report
 from serving.cli.windows_shell import with_wildcards_expanded
 from serving.outputs.names import output_stems, player_stems
@@ -40,8 +38,7 @@ def render(
     if any(path.is_dir() for path in files):
         if len(files) > 1 or not output_dir:
             raise asr.OptionError("a folder is rendered alone, and needs --output-dir, which may be that folder")
-        destination_in = lru_cache(1)(lambda folder: Destination([], folder, output_format, style, overwrite))
-        return _render_folder(files[0], output_dir, destination_in, names)
+        return _render_folder(files[0], output_dir, SavedFormats(output_format, style, overwrite, names))
     destination = Destination(files, output_dir, output_format, style, overwrite)
     status = 0
     for path, stem in zip(files, output_stems(files), strict=True):
@@ -59,9 +56,7 @@ def render(
     return status
 
 
-def _render_folder(
-    folder: Path, output_dir: Path, destination_in: Callable[[Path], Destination], names: dict[str, str]
-) -> int:
+def _render_folder(folder: Path, output_dir: Path, formats: SavedFormats) -> int:
     """Render a tree of transcripts. A batch's cam.MTS.json gives cam.srt."""
     is_output_inside = folder.resolve() in output_dir.resolve().parents
     sources = [
@@ -69,17 +64,11 @@ def _render_folder(
     ]
     if not sources:
         raise asr.InputError(f"{folder} has no JSON transcripts")
-    destination_in(output_dir)  # a wrong format or folder is told once
+    formats.destination_in(output_dir)  # a wrong format or folder is told once
     places = [str(output_dir / path.relative_to(folder).with_suffix("")) for path in sources]
-    counts: Counter[str] = Counter()
     for path, stem in zip(sources, map(Path, player_stems([(place, place) for place in places])), strict=True):
-        try:
-            transcript = asr.read_transcript(path)
-            transcript = asr.rename_speakers(transcript, names) if names else transcript
-            counts += destination_in(stem.parent).update(transcript, stem.name, None, source=path)
-        except (asr.SaysoError, OSError) as error:
-            report(f"error: {error}" if isinstance(error, asr.InputError) else f"error: {path}: {error}")
-            counts["failed"] += 1
+        formats.update(path, stem)
+    counts = formats.counts
     report(f"{len(sources):,} transcripts: {counts['written']:,} files written in {output_dir}")
     return int(counts["failed"] + counts["left"] > 0)
 

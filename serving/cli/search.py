@@ -11,6 +11,7 @@ from cyclopts import Parameter
 from asr import InputError, OptionError
 from asr.utils import check_range
 from serving.cli.shared import SettingFlags, open_transcriber, report
+from serving.outputs.transcript_files import json_files
 
 if TYPE_CHECKING:
     from asr import TextModel, Transcriber
@@ -62,7 +63,7 @@ def search(
     rebuild
         Discard the index, and read every transcript again.
     """
-    from serving.search import index, indexer, mentions
+    from serving.search import index, mentions
     from serving.search.hits import best_passages, every_mention
 
     check_range("top", top, 1, MAX_TOP)
@@ -70,7 +71,7 @@ def search(
         raise OptionError(f"the query must have from 1 to {MAX_QUERY_CHARACTERS:,} characters", "query")
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder")
-    if not indexer.list_files(folder):
+    if not any(json_files(folder)):
         raise InputError(f"{folder} has no JSON transcripts: write some with --output-format json --output-dir")
 
     if every:

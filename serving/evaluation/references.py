@@ -48,7 +48,7 @@ class References:
                 word_errors.append(comparison.errors)
                 said.update(() if "error" in detail else comparison.expected)
                 detail |= {"reference": row.fields["text"], **vars(word_errors[-1])}
-                detail["differences"] = [vars(each) for each in comparison.differences()]
+                detail["differences"] = list(comparison.differences())
             if self.turns:
                 speaker_errors.append(der.count_speaker_errors(_within(self.turns[index], asked), outcome.turns))
                 detail |= vars(speaker_errors[-1])

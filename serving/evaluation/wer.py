@@ -1,7 +1,7 @@
 """Error rates against reference texts, and how far to trust them. Needs the `eval` extra."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -36,38 +36,27 @@ class Errors:
     units: int
 
 
-@dataclass(frozen=True)
-class Difference:
-    """A run of errors, in normalised words, between a few words of the reference."""
-
-    before: str
-    reference: str
-    heard: str
-    after: str
-
-
 class Comparison:
     """Two texts, aligned. The language chooses the normaliser, and the script the unit, so mixed text is fair."""
 
     def __init__(self, reference: str, hypothesis: str, language: str | None) -> None:
         is_english = bool(language and parse_language(language).code == "en")
-        self.expected, self._heard = scored_units(reference, is_english), scored_units(hypothesis, is_english)
-        edits = jiwer.process_words(" ".join(self.expected), " ".join(self._heard))
+        self.expected, self.heard = scored_units(reference, is_english), scored_units(hypothesis, is_english)
+        edits = jiwer.process_words(" ".join(self.expected), " ".join(self.heard))
         self.errors = Errors(edits.substitutions + edits.deletions + edits.insertions, len(self.expected))
-        self._chunks = edits.alignments[0]
+        self.chunks = edits.alignments[0]
 
-    def differences(self) -> list[Difference]:
-        runs = [list(run) for is_equal, run in groupby(self._chunks, lambda each: each.type == "equal") if not is_equal]
-        return [self._difference(run[0], run[-1]) for run in runs]
-
-    def _difference(self, first: jiwer.AlignmentChunk, last: jiwer.AlignmentChunk) -> Difference:
-        start, stop = first.ref_start_idx, last.ref_end_idx
-        return Difference(
-            before=" ".join(self.expected[max(0, start - _CONTEXT_UNITS) : start]),
-            reference=" ".join(self.expected[start:stop]),
-            heard=" ".join(self._heard[first.hyp_start_idx : last.hyp_end_idx]),
-            after=" ".join(self.expected[stop : stop + _CONTEXT_UNITS]),
-        )
+    def differences(self) -> Iterator[dict[str, str]]:
+        """Yield each run of errors, in normalised words, between a few words of the reference."""
+        runs = (list(run) for is_equal, run in groupby(self.chunks, lambda each: each.type == "equal") if not is_equal)
+        for run in runs:
+            start, stop = run[0].ref_start_idx, run[-1].ref_end_idx
+            yield {
+                "before": " ".join(self.expected[max(0, start - _CONTEXT_UNITS) : start]),
+                "reference": " ".join(self.expected[start:stop]),
+                "heard": " ".join(self.heard[run[0].hyp_start_idx : run[-1].hyp_end_idx]),
+                "after": " ".join(self.expected[stop : stop + _CONTEXT_UNITS]),
+            }
 
 
 def count_errors(reference: str, hypothesis: str, language: str | None) -> Errors:

@@ -26,6 +26,7 @@ class Job(Protocol[Item]):
 
     def earlier_crashes(self, item: Item) -> int:
         """How often the item was in progress at a crash before this run."""
+        return 0
 
     async def attempt(self, item: Item) -> None:
         """Run the item, and store its result or its failure. Raises CrashError, or what would stop every item."""

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from asr import InputError
 from serving.outputs.transcript_files import json_files, recordings_of
 from serving.search.index import FILE_NAME, Index, UnusableIndexError
-from serving.search.indexer import embed, read_passages, read_segments, update
 from serving.search.mentions import find_mentions, time_of_keyword
-from serving.search.passages import Passage
+from serving.search.passages import Passage, cut_passages, read_segments
 
 if TYPE_CHECKING:
     from asr import TextModel
@@ -82,13 +81,13 @@ def _candidates(query: str, folder: Path, embedder: "TextModel", count: int) -> 
     """Return the nearest passages. The index can be made again, so no fault of its own stops a search."""
 
     def look_in(path: Path | None) -> list[tuple[str, Passage]]:
-        with closing(Index(path, embedder.revision)) as index:
-            update(index, folder, embedder)
-            nearest = index.nearest(embed(embedder, [query], "query")[0], count)
+        with closing(Index(path, embedder)) as index:
+            index.update(folder)
+            nearest = index.nearest(query, count)
         return [
             (name, passage)
             for name in dict.fromkeys(name for name, _, _ in nearest)
-            for passage in read_passages(folder / name)
+            for passage in cut_passages(read_segments(folder / name))
             if (name, passage.start, passage.end) in nearest
         ]
 

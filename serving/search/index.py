@@ -4,25 +4,35 @@ It holds no text, so what is deleted from the folder is gone.
 """
 
 import heapq
+import logging
 import os
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
+import xxhash
 
 from serving.outputs.privacy import make_private
-from serving.search.passages import Passage
+from serving.outputs.transcript_files import json_files
+from serving.search.passages import Passage, cut_passages, read_segments
+
+if TYPE_CHECKING:
+    from asr import TextModel
+
+log = logging.getLogger("sayso")
 
 FILE_NAME = ".sayso-search.sqlite"
 VERSION = 2  # of the tables, and of how transcripts are cut into passages
 BUSY_SECONDS = 60
+EMBEDDED_AT_ONCE = 256
 SCANNED_AT_ONCE = 4096
 
 _SCHEMA = (
     "CREATE TABLE embedder (identity TEXT NOT NULL)",
     # `path` is relative to the folder. It is bytes, since a file's name need not be UTF-8.
+    # `stamp` is the file's size and times when it was last read, and `digest` is of its passages.
     "CREATE TABLE files (path BLOB PRIMARY KEY, stamp TEXT NOT NULL, digest TEXT NOT NULL)",
     # `vector` is little-endian float16, of length 1.
     "CREATE TABLE passages (path BLOB NOT NULL, start REAL, end REAL, vector BLOB)",
@@ -41,13 +51,6 @@ VACUUM
 """
 
 
-class Seen(NamedTuple):
-    """A file as it was when it was last read."""
-
-    stamp: str  # its size and times
-    digest: str  # of its passages
-
-
 class UnusableIndexError(Exception):
     """The file is there, and only replacing it will help."""
 
@@ -55,7 +58,8 @@ class UnusableIndexError(Exception):
 class Index:
     """Several processes may use one file at once. With no path, it is kept in memory."""
 
-    def __init__(self, path: Path | None, embedder_identity: str) -> None:
+    def __init__(self, path: Path | None, embedder: "TextModel") -> None:
+        self._embedder = embedder
         if path:
             path.touch(0o600)
             make_private(path)
@@ -63,12 +67,12 @@ class Index:
         try:
             self._sql.execute("PRAGMA secure_delete = ON")
             if not self._version():
-                self._create(embedder_identity)
+                self._create()
             if self._version() == 1:
                 self._sql.executescript(_FROM_VERSION_1)
             if (version := self._version()) != VERSION:
                 raise UnusableIndexError(f"it has version {version}, and this release uses {VERSION}")
-            if self._sql.execute("SELECT identity FROM embedder").fetchone() != (embedder_identity,):
+            if self._sql.execute("SELECT identity FROM embedder").fetchone() != (embedder.revision,):
                 raise UnusableIndexError("it was made with another embedder")
         except BaseException:
             self.close()
@@ -77,34 +81,28 @@ class Index:
     def close(self) -> None:
         self._sql.close()
 
-    def files(self) -> dict[str, Seen]:
-        rows = self._sql.execute("SELECT path, stamp, digest FROM files")
-        return {os.fsdecode(path): Seen(*seen) for path, *seen in rows}
-
-    def store(self, name: str, seen: Seen, passages: Sequence[Passage], vectors: Iterable[np.ndarray]) -> None:
-        """Store all of a file's passages or none, so an update that is interrupted goes on from the next file."""
-        path = os.fsencode(name)
-        rows = [
-            (path, each.start, each.end, vector.astype("<f2").tobytes())
-            for each, vector in zip(passages, vectors, strict=True)
-        ]
+    def update(self, folder: Path) -> None:
+        """Follow the folder. A file is read only if its stamp has changed, and embedded only if its passages have."""
+        stamps = {os.fsencode(file.relative_to(folder).as_posix()): _stamp_of(file) for file in json_files(folder)}
+        known = {path: (stamp, digest) for path, stamp, digest in self._sql.execute("SELECT * FROM files")}
+        gone = [[path] for path in known.keys() - stamps.keys()]
         with self._sql:
-            self._sql.execute("DELETE FROM passages WHERE path = ?", [path])
-            self._sql.executemany("INSERT INTO passages VALUES (?, ?, ?, ?)", rows)
-            self._sql.execute("REPLACE INTO files VALUES (?, ?, ?)", [path, *seen])
+            self._sql.executemany("DELETE FROM passages WHERE path = ?", gone)
+            self._sql.executemany("DELETE FROM files WHERE path = ?", gone)
+        for path, stamp in stamps.items():
+            known_stamp, known_digest = known.get(path, (None, None))
+            if stamp == known_stamp:
+                continue
+            passages = list(cut_passages(read_segments(folder / os.fsdecode(path))))
+            digest = xxhash.xxh3_128_hexdigest(ascii(passages).encode())
+            with self._sql:  # all of a file or none, so an update that is interrupted goes on from the next file
+                if digest != known_digest:
+                    self._replace_passages(path, passages)
+                self._sql.execute("REPLACE INTO files VALUES (?, ?, ?)", [path, stamp, digest])
 
-    def restamp(self, name: str, stamp: str) -> None:
-        with self._sql:
-            self._sql.execute("UPDATE files SET stamp = ? WHERE path = ?", [stamp, os.fsencode(name)])
-
-    def forget(self, names: Iterable[str]) -> None:
-        paths = [[os.fsencode(name)] for name in names]
-        with self._sql:
-            self._sql.executemany("DELETE FROM passages WHERE path = ?", paths)
-            self._sql.executemany("DELETE FROM files WHERE path = ?", paths)
-
-    def nearest(self, vector: np.ndarray, count: int) -> list[tuple[str, float, float]]:
+    def nearest(self, query: str, count: int) -> list[tuple[str, float, float]]:
         """Return passages' files, starts and ends, nearest first. Every passage is compared, a block at a time."""
+        [vector] = self._embed([query], "query")
         best: list[tuple[float, tuple]] = []
         cursor = self._sql.execute("SELECT path, start, end, vector FROM passages")
         while rows := cursor.fetchmany(SCANNED_AT_ONCE):
@@ -117,14 +115,37 @@ class Index:
             )
         return [(os.fsdecode(path), start, end) for _, (path, start, end, _) in best]
 
+    def _replace_passages(self, path: bytes, passages: Sequence[Passage]) -> None:
+        """Embed first: the transaction begins with the first write, and keeps other processes waiting."""
+        if passages:
+            log.info("Indexing %s", os.fsdecode(path))
+        vectors = self._embed([passage.text for passage in passages], "document")
+        rows = [
+            (path, each.start, each.end, vector.astype("<f2").tobytes())
+            for each, vector in zip(passages, vectors, strict=True)
+        ]
+        self._sql.execute("DELETE FROM passages WHERE path = ?", [path])
+        self._sql.executemany("INSERT INTO passages VALUES (?, ?, ?, ?)", rows)
+
+    def _embed(self, texts: Sequence[str], input_type: str) -> Iterator[np.ndarray]:
+        """Yield the texts' embeddings, each of length 1, so that a product is a cosine."""
+        for start in range(0, len(texts), EMBEDDED_AT_ONCE):
+            block = self._embedder.embed(texts[start : start + EMBEDDED_AT_ONCE], input_type=input_type, truncate="end")
+            yield from block / np.linalg.norm(block, axis=1, keepdims=True)
+
     def _version(self) -> int:
         return self._sql.execute("PRAGMA user_version").fetchone()[0]
 
-    def _create(self, embedder_identity: str) -> None:
+    def _create(self) -> None:
         with self._sql:
             self._sql.execute("BEGIN IMMEDIATE")
             if not self._version():  # another process may have got there first
                 for statement in _SCHEMA:
                     self._sql.execute(statement)
-                self._sql.execute("INSERT INTO embedder VALUES (?)", [embedder_identity])
+                self._sql.execute("INSERT INTO embedder VALUES (?)", [self._embedder.revision])
                 self._sql.execute(f"PRAGMA user_version = {VERSION}")
+
+
+def _stamp_of(file: Path) -> str:
+    stat = file.stat()
+    return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"  # copying tools put the modification time back

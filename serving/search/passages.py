@@ -1,11 +1,15 @@
 """A transcript as overlapping passages, each short enough to embed and to point at a moment."""
 
+import logging
 import math
 import textwrap
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from asr import Segment
+from asr import InputError, Segment, read_transcript
+
+log = logging.getLogger("sayso")
 
 # In UTF-8, which gives about as many tokens in any script: some 70 English words, or 25 s of speech.
 PASSAGE_BYTES = 400
@@ -16,6 +20,14 @@ class Passage(NamedTuple):
     start: float
     end: float
     text: str
+
+
+def read_segments(path: Path) -> Sequence[Segment]:
+    try:
+        return read_transcript(path).segments
+    except InputError as error:
+        log.warning("warning: skipping %s", error)
+        return []
 
 
 def cut_passages(segments: Sequence[Segment]) -> Iterator[Passage]:

@@ -69,7 +69,7 @@ def test_differences_and_missed_words_are_shown():
     comparison = Comparison(
         "Ask Siobhan, then ask Siobhan again today.", "ask shove on then ask again today please", "en"
     )
-    differences = [vars(each) for each in comparison.differences()]
+    differences = list(comparison.differences())
     details = [{"audio": "a.wav", "errors": comparison.errors.errors, "differences": differences}]
     assert list(describe_mistakes("tiny", details, Counter(comparison.expected), 9))[1:] == [
         "  siobhan 2/2",

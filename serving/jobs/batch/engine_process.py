@@ -34,6 +34,7 @@ class EngineProcess:
         threading.Thread(target=self._supervise, name="sayso-supervisor", daemon=True).start()
 
     def run(self, items: Iterable[BatchItem], options: asr.Options, record: Recorder) -> None:
+        """Call `record` once for each item, as it ends. Raises only what would stop every file."""
         asyncio.run(JobRunner().run(BatchJob(self.submit, options, record), items))
 
     def submit(self, item: BatchItem, options: asr.Options) -> Future[Outcome]:

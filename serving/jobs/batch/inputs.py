@@ -97,13 +97,9 @@ def _folder_items(folder: str, may_be_empty: bool) -> Iterator[BatchItem]:
 
 
 def _manifest_items(manifest: str, scratch: Path) -> Iterator[BatchItem]:
-    with ExitStack() as stack:
-        if storage.is_url(manifest):
-            folder = posixpath.dirname(_without_query(manifest))
-            path = stack.enter_context(storage.download_path(scratch, _suffix(manifest)))
-            storage.download(manifest, path)
-        else:
-            folder, path = os.path.dirname(os.path.abspath(manifest)), Path(manifest)
+    is_url = storage.is_url(manifest)
+    folder = posixpath.dirname(_without_query(manifest)) if is_url else os.path.dirname(os.path.abspath(manifest))
+    with storage.on_disk(manifest, scratch, _suffix(manifest)) as path, ExitStack() as stack:
         pool = ThreadPoolExecutor(_LOOKUPS_AT_ONCE)
         stack.callback(pool.shutdown, cancel_futures=True)
         rows = read_manifest(path, name=manifest)

@@ -9,6 +9,7 @@ import itertools
 import logging
 import os
 import shutil
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -21,7 +22,9 @@ from asr.utils import remove_file
 from serving.jobs.batch import results
 from serving.jobs.batch.inputs import BatchItem, list_items
 from serving.jobs.batch.state import BatchState
+from serving.jobs.batch.storage import is_url
 from serving.jobs.batch.workers import Failure, Outcome
+from serving.outputs.names import player_stems
 from serving.outputs.privacy import make_as_private_as, write_as_private_as
 from serving.outputs.provenance import ProtectedFileError, Provenance
 from serving.outputs.transcript_files import RESULTS_NAME, finished_rows
@@ -87,6 +90,24 @@ class OutputFolder:
     def checkpoint_of(self, item: BatchItem) -> Path:
         return self._checkpoints / xxhash.xxh3_128_hexdigest(item.transcript_path.encode())
 
+    def format_stems(self, beside: bool) -> dict[str, str]:
+        """Return the stem of each transcript's other formats. Failed rows count too, so that names stay later."""
+        places = {}
+        for item in self.state.distinct_rows():
+            own_name = item.transcript_path.removesuffix(".json")
+            if not beside:
+                places[item.transcript_path] = f"{self.folder}/{item.stem}", f"{self.folder}/{own_name}"
+            elif is_url(item.location):
+                raise asr.OptionError(f"--beside needs recordings on this machine, and {item.audio} is not", "beside")
+            else:
+                folder, name = os.path.split(item.location)
+                path = os.path.join(os.path.abspath(folder), name)
+                places[item.transcript_path] = path, path + own_name.removeprefix(item.stem)
+        uses = Counter(path for path, _ in places.values())
+        # Beside them, two recordings' own names are known to differ for the file system, if only in case.
+        named = [(path, path if beside and uses[path] == 1 else unique) for path, unique in places.values()]
+        return dict(zip(places, player_stems(named), strict=True))
+
     def obstacle(self, item: BatchItem, transcript: asr.Transcript | None = None) -> Failure | None:
         """Return why the item's transcript could not be saved, or None. It is asked before the work, and after."""
         if item.fault:
@@ -133,7 +154,7 @@ class OutputFolder:
                 outcome = self.obstacle(item, outcome) or self._save_transcript(item, outcome)
             if isinstance(outcome, Failure):
                 outcome = Failure(without_secrets(outcome.message))
-                lines = self.state.fail(item, results.failure(outcome.message))
+                lines = self.state.fail(item, {"error": outcome.message})
             else:
                 lines = self.state.finish(item, results.success(outcome, model, item.transcript_path))
                 remove_file(self.checkpoint_of(item))

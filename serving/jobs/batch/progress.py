@@ -21,7 +21,7 @@ class BatchProgress:
         self._audio_seconds = 0.0
         self._started = self._logged = time.monotonic()
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-        columns = BarColumn(bar_width=20), TextColumn("{item.description}", markup=False)
+        columns = BarColumn(bar_width=20), TextColumn("{task.description}", markup=False)
         self._bar = Progress(
             *columns, console=self._console, transient=True, refresh_per_second=2, disable=not sys.stderr.isatty()
         )

@@ -30,10 +30,6 @@ def success(transcript: asr.Transcript, model: asr.ModelInfo, transcript_path: s
     }
 
 
-def failure(message: str) -> dict[str, Any]:
-    return {"error": message}
-
-
 def columns_in(line: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in line.items() if name not in OWN_KEYS}
 

@@ -49,6 +49,7 @@ CREATE TEMP TABLE rows (
 """
 # Of `finished`: a result whose recording is not in this run.
 _HAS_LEFT = "finished.audio NOT IN (SELECT audio FROM rows) AND transcript NOT IN (SELECT transcript FROM rows)"
+TO_DO = ("missing", "changed")  # the states of the rows whose transcripts are still to be made
 _ROWS_A_PAGE = 256
 _DEFAULTS = asdict(asr.Options())
 
@@ -83,8 +84,7 @@ class BatchState:
             sql.execute("CREATE INDEX temp.rows_by_audio ON rows (audio)")
 
     def has_results(self) -> bool:
-        with self.database.transaction() as sql:
-            return sql.execute("SELECT 1 FROM finished").fetchone() is not None
+        return bool(self.database.query("SELECT 1 FROM finished LIMIT 1"))
 
     def recall_rows(self, lines: Iterable[dict[str, Any]]) -> None:
         """Complete the results of version 1, which kept a row's audio and columns only in results.jsonl."""
@@ -133,24 +133,16 @@ class BatchState:
                 SELECT count(*) FROM rows JOIN finished USING (transcript)
                 WHERE state = 'finished' AND rows.inputs IS NULL AND finished.inputs <> ''
             ) + (SELECT count(*) FROM finished WHERE {_HAS_LEFT})"""
-        with self.database.transaction() as sql:
-            return sql.execute(query).fetchone()[0]
+        return self.database.query(query)[0][0]
 
     def tally(self) -> Tally:
-        with self.database.transaction() as sql:
-            groups = sql.execute("SELECT state, count(*), sum(size_bytes) FROM rows GROUP BY state").fetchall()
-            query = """
-                SELECT count(*) FROM rows JOIN finished USING (transcript)
-                WHERE state = 'finished' AND result LIKE '%"warnings": [{%'"""
-            [[rows_with_warnings]] = sql.execute(query)
-        rows = Counter({state: count for state, count, _ in groups})
-        return Tally(
-            rows, sum(size for state, _, size in groups if state in ("missing", "changed")), rows_with_warnings
-        )
-
-    def items_left(self) -> Iterator[BatchItem]:
-        """Yield an item for each transcript still to be made."""
-        return self.distinct_rows("missing", "changed")
+        groups = self.database.query("SELECT state, count(*), sum(size_bytes) FROM rows GROUP BY state")
+        bytes_left = sum(size for state, _, size in groups if state in TO_DO)
+        query = """
+            SELECT count(*) FROM rows JOIN finished USING (transcript)
+            WHERE state = 'finished' AND result LIKE '%"warnings": [{%'"""
+        [[rows_with_warnings]] = self.database.query(query)
+        return Tally(Counter({state: count for state, count, _ in groups}), bytes_left, rows_with_warnings)
 
     def distinct_rows(self, *states: str) -> Iterator[BatchItem]:
         """Yield an item for each transcript in one of these states, or in any, however many rows share it."""
@@ -170,9 +162,8 @@ class BatchState:
         return map(_item, self._pages(query))
 
     def earlier_result(self, item: BatchItem) -> dict[str, Any] | None:
-        with self.database.transaction() as sql:
-            row = sql.execute("SELECT result FROM finished WHERE transcript = ?", [item.transcript_path]).fetchone()
-        return json.loads(row["result"]) if row else None
+        rows = self.database.query("SELECT result FROM finished WHERE transcript = ?", item.transcript_path)
+        return json.loads(rows[0]["result"]) if rows else None
 
     def lines(self) -> Iterator[bytes]:
         """Yield the lines of the rows that have ended, in the input's order, and then of those that have left it."""
@@ -185,8 +176,7 @@ class BatchState:
         yield from map(_line, self._pages(query))
 
     def forget(self, item: BatchItem) -> None:
-        with self.database.transaction() as sql:
-            sql.execute("DELETE FROM finished WHERE transcript = ?", [item.transcript_path])
+        self.database.query("DELETE FROM finished WHERE transcript = ?", item.transcript_path)
 
     def finish(self, item: BatchItem, result: dict[str, Any]) -> list[bytes]:
         """Mark an item as finished, and return the lines of its rows."""
@@ -201,30 +191,26 @@ class BatchState:
 
     def fail(self, item: BatchItem, result: dict[str, Any]) -> list[bytes]:
         """Mark an item as failed, for this run only. An earlier result is kept, in case its audio comes back."""
-        with self.database.transaction() as sql:
-            query = "UPDATE rows SET state = 'failed', failure = ? WHERE transcript = ?"
-            sql.execute(query, [json.dumps(result), item.transcript_path])
+        query = "UPDATE rows SET state = 'failed', failure = ? WHERE transcript = ?"
+        self.database.query(query, json.dumps(result), item.transcript_path)
         return self._lines_of(item, result)
 
     def _lines_of(self, item: BatchItem, result: dict[str, Any]) -> list[bytes]:
-        with self.database.transaction() as sql:
-            query = "SELECT audio, ? AS result, columns FROM rows WHERE transcript = ?"
-            return list(map(_line, sql.execute(query, [json.dumps(result), item.transcript_path])))
+        rows = self.database.query("SELECT audio, columns FROM rows WHERE transcript = ?", item.transcript_path)
+        return [results.line(json.loads(audio), result, json.loads(columns)) for audio, columns in rows]
 
     def _pages(self, query: str) -> Iterator[sqlite3.Row]:
         """Yield a query's rows a page at a time. No query stays open, since rows are written meanwhile."""
         last = 0
-        while True:
-            with self.database.transaction() as sql:
-                page = sql.execute(query, [last, _ROWS_A_PAGE]).fetchall()
-            if not page:
-                return
+        while page := self.database.query(query, last, _ROWS_A_PAGE):
             yield from page
             last = page[-1][0]
 
 
 def _row(item: BatchItem, flags: asr.Options, formats_time_words: bool) -> tuple[Any, ...]:
-    options = _non_default(vars(flags) | changes_to(flags, item.options))
+    # Only those that are not defaults, so that an option added in a later release changes nothing.
+    merged = vars(flags) | changes_to(flags, item.options)
+    options = {name: value for name, value in merged.items() if value != _DEFAULTS[name]}
     clips = _clip_stamps(options)
     with suppress(asr.OptionError):  # the row fails when it runs
         flags = for_row(flags, item.options)
@@ -258,8 +244,3 @@ def _item(row: sqlite3.Row) -> BatchItem:
 
 def _line(row: sqlite3.Row) -> bytes:
     return results.line(*(json.loads(row[name]) for name in ("audio", "result", "columns")))
-
-
-def _non_default(options: dict[str, Any]) -> dict[str, Any]:
-    """Return the options that are not defaults, so that one added in a later release changes nothing."""
-    return {name: value for name, value in options.items() if value != _DEFAULTS[name]}

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -65,11 +64,26 @@ def files_under(folder: str) -> Iterator[tuple[str, Stamp | OSError | None]]:
     return _walk(folder, "", {os.path.realpath(folder)})
 
 
-def download(url: str, path: Path) -> None:
-    """Download a file. A fault in the store is an InputError, and one on this machine's disk an OSError."""
+@contextmanager
+def on_disk(location: str, scratch: Path | None, suffix: str = "") -> Iterator[Path]:
+    """Yield a file's path. One in a store is downloaded for the while, to `scratch` or the temporary folder.
+
+    A fault in the store is an InputError, and one on this machine's disk an OSError.
+    """
+    if not is_url(location):
+        yield Path(location)
+        return
+    with tempfile.TemporaryDirectory(prefix="sayso-", dir=scratch, ignore_cleanup_errors=True) as folder:
+        _download(location, path := Path(folder, f"download{suffix}"))
+        yield path
+
+
+def _download(url: str, path: Path) -> None:
+    # In one pass, since not every web server takes fsspec's range requests.
+    settings = {"block_size": 0} if url.startswith("http") else {"cache_type": "none"}
 
     def copy(store: Any, remote_path: str) -> OSError | None:
-        with store.open(remote_path, "rb", **_read_straight_through(url)) as source, path.open("wb", 0) as target:
+        with store.open(remote_path, "rb", **settings) as source, path.open("wb", 0) as target:
             while block := source.read(_BLOCK_BYTES):
                 try:
                     while block:
@@ -80,21 +94,6 @@ def download(url: str, path: Path) -> None:
 
     if disk_error := _with_retries(url, copy):
         raise disk_error
-
-
-@contextmanager
-def download_path(scratch: Path | None, suffix: str = "") -> Iterator[Path]:
-    """Yield a name to download to, in `scratch` or the system's temporary folder."""
-    folder = tempfile.mkdtemp(prefix="sayso-", dir=scratch)
-    try:
-        yield Path(folder, f"download{suffix}")
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def _read_straight_through(url: str) -> dict[str, Any]:
-    """Return the settings for one pass. Not every web server takes fsspec's range requests."""
-    return {"block_size": 0} if url.startswith("http") else {"cache_type": "none"}
 
 
 def _walk(folder: str, prefix: str, ancestors: set[str]) -> Iterator[tuple[str, Stamp | OSError | None]]:

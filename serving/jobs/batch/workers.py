@@ -1,17 +1,15 @@
 """Transcribing many files on one engine, here or on a cluster's worker."""
 
 import asyncio
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 import asr
 from serving.jobs.batch import storage
 from serving.jobs.batch.inputs import BatchItem
-from serving.jobs.runner import ITEMS_AT_ONCE, CrashError, Job, JobRunner
+from serving.jobs.runner import ITEMS_AT_ONCE, CrashError, Job
 from serving.options import changes_to, for_row
 
 # Files in progress may lie downloaded on the disk, so their size has a limit too.
@@ -27,16 +25,6 @@ class Failure:
 
 Outcome = asr.Transcript | Failure
 Recorder = Callable[[BatchItem, Outcome], None]
-
-
-class Workers(Protocol):
-    """Where the work is done."""
-
-    @property
-    def model(self) -> asr.ModelInfo: ...
-
-    def run(self, items: Iterable[BatchItem], options: asr.Options, record: Recorder) -> None:
-        """Call `record` once for each item, as it ends. Raises only what would stop every file."""
 
 
 def has_room(items: Collection[BatchItem], files: int = ITEMS_AT_ONCE) -> bool:
@@ -57,9 +45,6 @@ class BatchJob(Job[BatchItem]):
     def has_room(self, in_progress: Collection[BatchItem]) -> bool:
         return has_room(in_progress)
 
-    def earlier_crashes(self, item: BatchItem) -> int:
-        return 0
-
     async def attempt(self, item: BatchItem) -> None:
         # Shielded, since a worker that has been given the item will still answer.
         self._record(item, await asyncio.shield(asyncio.wrap_future(self._submit(item, self._options))))
@@ -77,9 +62,6 @@ class LocalWorkers:
         self._scratch = scratch
         self._threads = ThreadPoolExecutor(ITEMS_AT_ONCE, "sayso-batch")
 
-    def run(self, items: Iterable[BatchItem], options: asr.Options, record: Recorder) -> None:
-        asyncio.run(JobRunner().run(BatchJob(self.submit, options, record), items))
-
     def submit(self, item: BatchItem, options: asr.Options) -> Future[Outcome]:
         return self._threads.submit(self._attempt, item, options)
 
@@ -88,15 +70,11 @@ class LocalWorkers:
             options = for_row(flags, item.options)
         except asr.OptionError as error:
             return Failure(f"line {item.line}: {error}")
-        with ExitStack() as stack:
-            path = Path(item.location)
-            if storage.is_url(item.location):
-                path = stack.enter_context(storage.download_path(self._scratch))
-                try:
-                    storage.download(item.location, path)
-                except asr.InputError as error:
-                    return Failure(str(error))
-            return self._transcribe(item, path, options)
+        try:
+            with storage.on_disk(item.location, self._scratch) as path:
+                return self._transcribe(item, path, options)
+        except asr.InputError as error:
+            return Failure(str(error))
 
     def _transcribe(self, item: BatchItem, path: Path, options: asr.Options) -> Outcome:
         try:

@@ -10,7 +10,7 @@ import pytest
 from asr import Options, read_transcript
 from serving.jobs.batch import inputs, storage, workers
 from tests import recordings
-from tests.serving.jobs.batches import copy_samples, results, write_manifest, written_at
+from tests.serving.jobs.batches import InThisProcess, copy_samples, results, write_manifest, written_at
 from tests.systems import ODD_NAME
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -76,6 +76,13 @@ def test_any_name_stays_inside_the_output_and_apart_from_the_others(batch, folde
     assert len({line["transcript"].casefold() for line in saved}) == len(saved)
     assert {output / line["transcript"] for line in saved} == set(tmp_path.rglob("*.json"))
     assert "cannot save its transcript" in too_long["error"]
+
+
+def test_a_terminal_gets_a_bar(batch, folder, monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    status, messages = batch(folder)
+    assert status == 0 and "━" in messages and "0 failed" in messages
 
 
 def test_a_slow_listing_shows_how_far_it_is(batch, folder, monkeypatch):
@@ -243,7 +250,7 @@ def test_the_files_in_progress_are_bounded(transcriber, size_bytes, most):
             )
 
     options = Options()
-    workers.LocalWorkers(transcriber).run(tasks(), options, lambda task, _: in_progress.remove(task.transcript_path))
+    InThisProcess(transcriber).run(tasks(), options, lambda task, _: in_progress.remove(task.transcript_path))
     assert (len(counts), max(counts), in_progress) == (100, most, set())
 
 

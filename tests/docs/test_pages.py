@@ -18,7 +18,7 @@ TROUBLESHOOTING = ROOT / "docs/troubleshooting.md"
 WITH_OTHERS_FLAGS = ("migrating.md", "performance.md")  # openai-whisper's, and the benchmarks'
 # These take a warning's code first. Only these files give them one that is not written out.
 WARNING_CALLS = ("Notice", "self._warn", "self._faults.add", "self._faults.add_once")
-FILES_THAT_PASS_CODES_ON = {"faults.py", "spans.py", "stored.py", "plan.py", "turn_text.py"}
+FILES_THAT_PASS_CODES_ON = {"clock.py", "spans.py", "stored.py", "plan.py", "turn_text.py"}
 # Their errors are events of a socket, or lines of a batch.
 NOT_HTTP_REPLIES = ("realtime/session.py", "wyoming.py", "batches/runner.py")
 

@@ -16,6 +16,7 @@ from benchmarks.cuda_speed import SHAPES, WORKLOADS, compare
 
 
 def main() -> int:
+    # Not the shared harness: it needs cyclopts, which a bare GPU machine lacks.
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--checks-only", action="store_true")
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))

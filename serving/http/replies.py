@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterable, Sequence
 
+from pydantic import TypeAdapter
 from starlette.responses import JSONResponse, Response
 
 from asr import Notice, Segment, Transcript, render
@@ -14,6 +15,7 @@ from serving.http.transcription_request import SUBTITLE_FORMATS, TranscriptionRe
 WARNINGS_HEADER = "X-Sayso-Warnings"
 MAX_HEADER_BYTES = 2000  # proxies commonly allow 4 KB for all headers together
 SEEK_FRAMES_PER_SECOND = 100
+_VERBOSE_SEGMENT = TypeAdapter(schemas.VerboseSegment)
 
 
 def respond(asked: TranscriptionRequest, transcript: Transcript) -> Response:
@@ -131,20 +133,7 @@ def speaker_segment(index: int, segment: Segment) -> schemas.SpeakerSegment:
 
 
 def _verbose_segment(index: int, segment: Segment) -> schemas.VerboseSegment:
-    entry: schemas.VerboseSegment = {
-        "id": index,
-        "seek": round(segment.start * SEEK_FRAMES_PER_SECOND),
-        "start": segment.start,
-        "end": segment.end,
-        "text": segment.text,
-        "tokens": list(segment.tokens),
-        "temperature": segment.temperature,
-        "avg_logprob": segment.avg_logprob,
-        "compression_ratio": segment.compression_ratio,
-        "no_speech_prob": segment.no_speech_prob,
-        "confidence": segment.confidence,
-        "language": segment.language,
-    }
-    if segment.speaker:
-        entry["speaker"] = segment.speaker
-    return entry
+    entry = vars(segment) | {"id": index, "seek": round(segment.start * SEEK_FRAMES_PER_SECOND)}
+    if not segment.speaker:
+        del entry["speaker"]
+    return _VERBOSE_SEGMENT.validate_python(entry)  # which keeps only the schema's fields

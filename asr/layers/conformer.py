@@ -8,9 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from asr.kernels.reference import Norm
+from asr.kernels.reference import Activation, Norm
 from asr.layers.convolution import convolve
 from asr.layers.padding import Padding
+from asr.layers.rms_blocks import RmsNorm
 from asr.layers.weights import Linear, Weights
 
 BLOCK_QUERIES = 128  # queries scored at once: keeps the scores small, and spares the distances that they cannot have
@@ -23,11 +24,13 @@ def sinusoids(positions: Tensor, hidden_size: int) -> Tensor:
 
 
 class NormedLinear(NamedTuple):
-    norm: Norm
+    norm: Norm | RmsNorm
     linear: Linear
 
-    def __call__(self, rows: Tensor) -> Tensor:
-        return self.linear(rows, self.norm)
+    def __call__(self, rows: Tensor, activation: Activation = None) -> Tensor:
+        if isinstance(self.norm, RmsNorm):  # the kernels fuse only a layer norm
+            return self.linear(self.norm(rows), activation=activation)
+        return self.linear(rows, self.norm, activation)
 
 
 class HalfFeedForward:
@@ -42,7 +45,7 @@ class HalfFeedForward:
         self.down = weights.linear(down, inputs=intermediate_size, outputs=hidden_size, unbiased=unbiased, scale=0.5)
 
     def __call__(self, rows: Tensor) -> Tensor:
-        return self.down(self.up.linear(rows, self.up.norm, "silu"), residual=rows)
+        return self.down(self.up(rows, "silu"), residual=rows)
 
 
 def distance_sinusoids(rows: int, hidden_size: int, device: torch.device) -> Tensor:

@@ -14,6 +14,7 @@ from asr.layers.transformer import EncoderAttention
 
 # Those that take a mask. Not cuDNN, which would compile a kernel for every new length.
 _MASKED_AT_ANY_LENGTH = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+WIDEST_GPU_HEAD = 128  # in float32, the paged kernel's tiles for a wider one outgrow most cards' shared memory
 
 
 class Attend(Protocol):
@@ -47,7 +48,8 @@ class Padding:
 
     def attention(self, heads: int, head_dim: int, repeated: Sequence[Repeated] = ()) -> Attend:
         """Return attention in both directions, within each clip. `repeated` is for each clip, if any has such rows."""
-        if self.clips == 1 and not (repeated and self.kernels.on_gpu):
+        needs_torch = self.kernels.on_gpu and (repeated or head_dim > WIDEST_GPU_HEAD)
+        if self.clips == 1 and not needs_torch:
             return EncoderAttention(self.kernels, heads, head_dim, self.rows, repeated[0] if repeated else Repeated())
         mask = None if self.is_padding is None else ~self.is_padding[:, None, None]
         if any(each.rows for each in repeated):

@@ -124,7 +124,7 @@ def written(kernels, layout_name, keys, values):
 
 
 @on_all
-@pytest.mark.parametrize(("heads", "kv_heads", "head_dim"), [(3, 3, 64), (4, 2, 128), (2, 1, 24)])
+@pytest.mark.parametrize(("heads", "kv_heads", "head_dim"), [(3, 3, 64), (4, 2, 128), (2, 1, 24), (2, 2, 160)])
 @pytest.mark.parametrize("layout_name", ["self_layout", "cross_layout"])
 def test_attention_over_ragged_and_shared_pages(kernels, layout_name, heads, kv_heads, head_dim):
     keys, values = torch.randn(301, 2, kv_heads, head_dim).unbind(1)

@@ -1,7 +1,7 @@
 """The log-mel front end and the FastConformer encoder, under NeMo's names for the tensors."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from asr.contract.network import Layerwise
 from asr.features.mel import mel_filters, mel_power
+from asr.kernels.reference import Norm
 from asr.layers.conformer import (
     Block,
     Convolution,
@@ -20,6 +21,7 @@ from asr.layers.conformer import (
 )
 from asr.layers.convolution import convolve
 from asr.layers.padding import Padding
+from asr.layers.rms_blocks import RmsNorm
 from asr.layers.weights import Linear, Weights
 from asr.models.batch_encoder import BatchingEncoder
 
@@ -47,6 +49,7 @@ class EncoderSizes(NamedTuple):
     has_convolution_biases: bool = True
     input_scale: float = 1.0
     dither: float = 0.0
+    subsampling_activation: Literal["relu", "silu"] = "relu"
 
 
 def _attention(weights: Weights, layer: str, sizes: EncoderSizes) -> RelativeAttention:
@@ -66,7 +69,7 @@ def _attention(weights: Weights, layer: str, sizes: EncoderSizes) -> RelativeAtt
     )
 
 
-def _convolution(weights: Weights, layer: str, sizes: EncoderSizes) -> Convolution:
+def load_convolution(weights: Weights, layer: str, sizes: EncoderSizes, norm: Norm | RmsNorm) -> Convolution:
     name, hidden_size, biased = f"{layer}.conv", sizes.hidden_size, sizes.has_convolution_biases
 
     def pointwise(index: int, outputs: int) -> Linear:
@@ -83,7 +86,7 @@ def _convolution(weights: Weights, layer: str, sizes: EncoderSizes) -> Convoluti
     taps = weights.tensor(f"{name}.depthwise_conv.weight", hidden_size, 1, sizes.conv_kernel_size)
     bias = weights.tensor(f"{name}.depthwise_conv.bias", hidden_size) if biased else 0
     return Convolution(
-        gated=NormedLinear(weights.norm(f"{layer}.norm_conv", hidden_size), pointwise(1, 2 * hidden_size)),
+        gated=NormedLinear(norm, pointwise(1, 2 * hidden_size)),
         taps=taps * scale[:, None, None],
         bias=(bias - mean) * scale + shift,
         norm=None,
@@ -99,7 +102,7 @@ def _block(weights: Weights, layer: str, sizes: EncoderSizes) -> Block:
     return Block(
         feed_forward("feed_forward1"),
         _attention(weights, layer, sizes),
-        _convolution(weights, layer, sizes),
+        load_convolution(weights, layer, sizes, weights.norm(f"{layer}.norm_conv", sizes.hidden_size)),
         feed_forward("feed_forward2"),
         weights.norm(f"{layer}.norm_out", sizes.hidden_size),
     )
@@ -116,6 +119,7 @@ class Subsampling:
             weight = weights.tensor(f"{name}.weight", channels, inputs, side, side)
             return weight.to(memory_format=torch.channels_last), weights.tensor(f"{name}.bias", channels)
 
+        self.activation = partial(F.silu if sizes.subsampling_activation == "silu" else F.relu, inplace=True)
         self.full = read(0, 1, 3)
         self.separable = [(read(index, 1, 3), read(index + 1, channels, 1)) for index in (2, 5)]
         inputs = channels * -(-sizes.mel_bins // ROW_FRAMES)
@@ -126,16 +130,16 @@ class Subsampling:
     def __call__(self, features: Tensor) -> Tensor:
         """[frames, bins] -> [rows, hidden_size]."""
         halve = partial(convolve, stride=2, padding=(1, 1))
-        maps = halve(features[None, None], *self.full).relu_()  # [1, channels, frames, bins]
+        maps = self.activation(halve(features[None, None], *self.full))  # [1, channels, frames, bins]
         for depthwise, pointwise in self.separable:
-            maps = convolve(halve(maps, *depthwise, groups=maps.shape[1]), *pointwise).relu_()
+            maps = self.activation(convolve(halve(maps, *depthwise, groups=maps.shape[1]), *pointwise))
         return self.to_rows(maps[0].transpose(0, 1).flatten(1).contiguous())
 
 
-class FastConformer(BatchingEncoder):
-    """`projection` is the name and the size of a last layer, if the decoder reads rows of another size."""
+class SubsamplingEncoder(BatchingEncoder):
+    """All that comes before the blocks."""
 
-    def __init__(self, weights: Weights, sizes: EncoderSizes, projection: tuple[str, int] | None) -> None:
+    def __init__(self, weights: Weights, sizes: EncoderSizes) -> None:
         self.max_samples = sizes.window_seconds * SAMPLE_RATE
         self.dither = sizes.dither
         margin = (FFT_SAMPLES - FRAME_SAMPLES) // 2
@@ -143,11 +147,6 @@ class FastConformer(BatchingEncoder):
         self.window = self.upload(F.pad(torch.hann_window(FRAME_SAMPLES, periodic=False), (margin, margin)))
         self.filters = self.upload(mel_filters(sizes.mel_bins, FFT_SAMPLES, SAMPLE_RATE))
         self.subsampling = Subsampling(weights, sizes)
-        self.blocks = [_block(weights, f"encoder.layers.{index}", sizes) for index in range(sizes.layers)]
-        self.hidden_size, self.projection = sizes.hidden_size, None
-        if projection:
-            name, self.hidden_size = projection
-            self.projection = weights.linear(name, inputs=sizes.hidden_size, outputs=self.hidden_size)
 
     def rows(self, samples: int, sparse_padding: bool) -> int:
         return -(-(max(samples, MIN_SAMPLES) // HOP_SAMPLES) // ROW_FRAMES)
@@ -167,6 +166,18 @@ class FastConformer(BatchingEncoder):
     def embed(self, samples: Tensor) -> Layerwise:
         yield from ()
         return self.subsampling(self.features(samples))
+
+
+class FastConformer(SubsamplingEncoder):
+    """`projection` is the name and the size of a last layer, if the decoder reads rows of another size."""
+
+    def __init__(self, weights: Weights, sizes: EncoderSizes, projection: tuple[str, int] | None) -> None:
+        super().__init__(weights, sizes)
+        self.blocks = [_block(weights, f"encoder.layers.{index}", sizes) for index in range(sizes.layers)]
+        self.hidden_size, self.projection = sizes.hidden_size, None
+        if projection:
+            name, self.hidden_size = projection
+            self.projection = weights.linear(name, inputs=sizes.hidden_size, outputs=self.hidden_size)
 
     def run_layers(self, rows: Tensor, padding: Padding) -> Layerwise:
         hidden = yield from run_blocks(self.blocks, rows, padding)

@@ -79,15 +79,14 @@ class FunAsr(QwenFamily):
         self.closing = vocabulary.close_turn() + vocabulary.open_turn("assistant")
         if not training.get("do_think", True):  # the answer begins with a think block that is already closed
             for control in ("<think>", "</think>"):
-                self.closing += [vocabulary.controls[control], *self.tokenise("\n\n")]
+                self.closing += [vocabulary.control(control), *self.tokenise("\n\n")]
 
         max_rows = len(self._placeholders(encoder.rows(encoder.max_samples, False)))
         max_positions = TEMPLATE_TOKENS + 2 * HINT_TOKENS + max_rows + MAX_NEW_TOKENS
         self.decoder = QwenDecoder(weights, sizes, body="llm.model.", head="llm.", max_positions=max_positions)
 
     def prompt(self, instruction: Instruction, audio_rows: int) -> Prompt:
-        # The context goes back to text, since tokens can merge across its edges.
-        context = b"".join(map(self.token_bytes, instruction.context)).decode(errors="ignore").strip()
+        context = self.vocabulary.text_of(instruction.context)
         request = request_text(instruction.language, instruction.itn, context, instruction.hotwords)
         user_turn = self.vocabulary.open_turn("user", request) + self._placeholders(audio_rows)
         tokens = self.opening + user_turn + self.closing

@@ -5,6 +5,7 @@ from typing import Any
 
 from asr.core.errors import ModelError
 from asr.layers.checkpoint import Checkpoint, require
+from asr.layers.rms_blocks import BlockSizes
 
 
 def language_model_folder(checkpoint: Checkpoint, name: str) -> Checkpoint:
@@ -16,18 +17,10 @@ def language_model_folder(checkpoint: Checkpoint, name: str) -> Checkpoint:
 
 
 @dataclass(frozen=True, kw_only=True)
-class QwenConfig:
+class QwenConfig(BlockSizes):
     vocab_size: int
-    hidden_size: int
-    intermediate_size: int
     layers: int
-    heads: int
-    kv_heads: int
-    head_dim: int
-    epsilon: float
     rotary_base: float
-    biased: tuple[str, ...]  # the projections that have a bias
-    head_norms: bool  # an RMSNorm on each query and key head
     tied: bool
 
     @classmethod

@@ -1,5 +1,7 @@
 """Qwen's tokens: byte-level text, then the control tokens that lay out a chat."""
 
+from collections.abc import Sequence
+
 from tokenizers import Regex, Tokenizer, normalizers, pre_tokenizers
 from tokenizers.models import BPE
 
@@ -49,6 +51,15 @@ class QwenVocabulary:
     def token_bytes(self, token: int) -> bytes:
         piece = self._text.id_to_token(token)
         return piece_bytes(piece) if piece and token < self.text_tokens else b""
+
+    def text_of(self, tokens: Sequence[int]) -> str:
+        """Return the tokens as text, to be put within other text: tokens can merge across its edges."""
+        return b"".join(map(self.token_bytes, tokens)).decode(errors="ignore").strip()
+
+    def control(self, name: str) -> int:
+        if name not in self.controls:
+            raise ModelError(f"the model's tokenizer has no token {name}")
+        return self.controls[name]
 
     def open_turn(self, role: str, text: str = "") -> list[int]:
         return [self.turn_start, *self.tokenise(f"{role}\n{text}")]

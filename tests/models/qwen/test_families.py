@@ -135,7 +135,7 @@ def test_float32_is_the_default(subject):
 
 def test_logits_that_are_not_finite_fail_the_request(subject, monkeypatch):
     decoder = subject.loaded.model.decoder
-    monkeypatch.setattr(decoder, "final_gain", decoder.final_gain * torch.inf)
+    monkeypatch.setattr(decoder, "final_norm", lambda hidden: hidden * torch.inf)
     with pytest.raises(ModelError, match="not finite"):
         subject.generate(RECORDINGS[:1])
 

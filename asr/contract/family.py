@@ -129,6 +129,10 @@ class Family(Model):
         """Return each generated token's UTF-8. A family can blank out what is no text but takes several tokens."""
         return [self.token_bytes(token) for token in tokens]
 
+    def written_language(self, tokens: Sequence[int]) -> str | None:
+        """Return the language that generated tokens name, for a model that names one when it is told none."""
+        return None
+
     def phrases(self, tokens: Sequence[int]) -> list[Phrase]:
         return [Phrase(0, len(tokens))]
 

@@ -39,6 +39,11 @@ class Attempt:
         return self.clip.model.all_token_bytes(self.hypothesis.tokens)
 
     @cached_property
+    def language(self) -> str | None:
+        """The language that the model was told, or else the one that it named."""
+        return self.instruction.language or self.clip.model.written_language(self.hypothesis.tokens)
+
+    @cached_property
     def text_indices(self) -> list[int]:
         return [index for index, piece in enumerate(self.token_bytes) if piece]
 
@@ -82,7 +87,7 @@ class Attempt:
         """Return how many tokens of English take as long to say as the phrase."""
         pieces = [self.token_bytes[index] for index in self.indices_in(phrase)]
         count = len(pieces) if punctuation else sum(_SPOKEN.search(piece) is not None for piece in pieces)
-        if self.instruction.translate or self.instruction.language == "en":
+        if self.instruction.translate or self.language == "en":
             return count
         return min(count, english_tokens(self.text(phrase.first, phrase.stop)))
 

@@ -80,7 +80,7 @@ def to_segment(draft: Draft, speaker: str | None, not_before: float) -> Segment:
         start=words[0].start if words else on_clock(draft.start),
         end=words[-1].end if words else on_clock(draft.end),
         text="".join(word.text for word in draft.words),
-        language=attempt.instruction.language,
+        language=attempt.language,
         speaker=speaker,
         words=tuple(words),
         tokens=(*opening, *(token.id for token in tokens), *closing),
@@ -101,7 +101,7 @@ def _drafts_of(plan: Plan, attempt: Attempt, phrase: Phrase) -> list[Draft]:
     if not words:
         return []
     words[-1].text = words[-1].text.rstrip()
-    if script := plan.script_for(attempt.instruction.language, attempt.text()):
+    if script := plan.script_for(attempt.language, attempt.text()):
         convert_script(words, script)
     if plan.spelling:
         plan.spelling.respell(words)
@@ -148,7 +148,7 @@ async def _times_by_aligner(plan: Plan, attempt: Attempt, words: list[TokenWord]
     if plan.aligner is None or attempt.instruction.translate:
         return None
     clip = Clip(plan.aligner, attempt.window.samples, priority=attempt.clip.priority)
-    language, texts = attempt.instruction.language, [word.text for word in words]
+    language, texts = attempt.language, [word.text for word in words]
 
     async def align() -> list[tuple[float, float]] | None:
         timings = await force(plan.engine, clip, attempt.window, language, texts)

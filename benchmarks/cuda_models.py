@@ -19,6 +19,9 @@ from asr.layers.weights import Weights
 from asr.models.cohere.family import Cohere
 from asr.models.cohere.network import CohereDecoder, CohereEncoder
 from asr.models.cohere.sizes import Sizes
+from asr.models.cohere2.decoder import Cohere2Decoder
+from asr.models.cohere2.encoder import Cohere2Encoder
+from asr.models.cohere2.family import Cohere2
 from asr.models.firered.decoder import FireRedDecoder
 from asr.models.firered.encoder import FireRedEncoder
 from asr.models.firered.family import FireRedAed
@@ -29,6 +32,8 @@ from asr.models.funasr.family import FunAsr
 from asr.models.funasr.network import FunAsrEncoder
 from asr.models.qwen.config import QwenConfig
 from asr.models.qwen.network import QwenDecoder
+from asr.models.qwen3_asr.encoder import EncoderNames, Qwen3AsrEncoder
+from asr.models.qwen3_asr.family import Qwen3Asr
 from asr.models.rules import PlainRules, TransformersBeams
 from asr.models.whisper.family import Whisper
 from asr.models.whisper.network import WhisperDecoder, WhisperEncoder
@@ -71,6 +76,15 @@ def _cohere(weights: Weights) -> tuple[Encoder, Decoder]:
     return CohereEncoder(weights, sizes), CohereDecoder(weights, sizes)
 
 
+def _cohere2(weights: Weights) -> tuple[Encoder, Decoder]:
+    encoder = {"num_hidden_layers": 1, "hidden_size": 160, "num_attention_heads": 1, "subsampling_conv_channels": 8}
+    decoder = {"num_hidden_layers": 2, "hidden_size": WIDTH, "num_attention_heads": 2, "num_key_value_heads": 1}
+    decoder |= {"intermediate_size": WIDTH, "vocab_size": VOCABULARY, "max_position_embeddings": POSITIONS}
+    return Cohere2Encoder(weights, encoder | {"intermediate_size": WIDTH}, WIDTH, 1e-5), Cohere2Decoder(
+        weights, decoder
+    )
+
+
 def _firered(weights: Weights) -> tuple[Encoder, Decoder]:
     decoder = FireRedDecoder(weights, "decoder", FIRERED_SIZES | {"odim": VOCABULARY}, POSITIONS, smoothing=1.25)
     return FireRedEncoder(weights, FIRERED_SIZES, FIRERED_FEATURES, max_seconds=20), decoder
@@ -101,13 +115,22 @@ def _funasr(weights: Weights) -> tuple[Encoder, Decoder]:
     return FunAsrEncoder(weights, config, WIDTH, has_ctc=False), _qwen(weights, "qwen3", heads=2, tied=True)
 
 
+def _qwen3_asr(weights: Weights) -> tuple[Encoder, Decoder]:
+    config = {"d_model": WIDTH, "encoder_layers": 2, "encoder_attention_heads": 2, "encoder_ffn_dim": WIDTH}
+    config |= {"num_mel_bins": 128, "downsample_hidden_size": 8, "n_window_infer": 800, "output_dim": WIDTH}
+    encoder = Qwen3AsrEncoder(weights, config, EncoderNames("tower", "up", "down"))
+    return encoder, _qwen(weights, "qwen3", heads=2, tied=True)
+
+
 # FireRedLID has the networks of FireRedASR-AED.
 NETWORKS: dict[type[DecoderFamily], Callable[[Weights], tuple[Encoder, Decoder]]] = {
     Whisper: _whisper,
     Cohere: _cohere,
+    Cohere2: _cohere2,
     FireRedAed: _firered,
     FireRedLlm: _firered_llm,
     FunAsr: _funasr,
+    Qwen3Asr: _qwen3_asr,
 }
 
 

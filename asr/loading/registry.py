@@ -10,10 +10,12 @@ from asr.core.errors import ModelError
 from asr.layers.checkpoint import Checkpoint
 from asr.models.bert.family import Bert, Roberta
 from asr.models.cohere.family import Cohere
+from asr.models.cohere2.family import Cohere2
 from asr.models.firered.family import FireRedAed, FireRedLid
 from asr.models.firered_llm.family import FireRedLlm
 from asr.models.funasr.family import FunAsr
 from asr.models.parakeet.family import Parakeet
+from asr.models.qwen3_asr.family import Qwen3Asr
 from asr.models.qwen_reranker.family import QwenReranker
 from asr.models.wav2vec2.family import Wav2Vec2
 from asr.models.whisper.family import Whisper
@@ -89,10 +91,12 @@ def _describe(can: Capabilities, needs_detector: bool) -> tuple[str, ...]:
 register(Whisper)
 register(Parakeet)
 register(Cohere)
+register(Cohere2)
 register(FireRedLid)  # before the AED, which would take its folder too
 register(FireRedAed)
 register(FunAsr)
 register(FireRedLlm)
+register(Qwen3Asr)
 register(Wav2Vec2)
 register(Bert)
 register(Roberta)

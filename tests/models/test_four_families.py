@@ -9,9 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from asr import Transcriber
 from tests.models.cohere import checkpoints as cohere
+from tests.models.cohere2 import checkpoints as cohere2
 from tests.models.firered import checkpoints as firered
 from tests.models.firered_llm import reference as firered_llm
 from tests.models.funasr import reference as funasr
+from tests.models.qwen3_asr import checkpoints as qwen3_asr
 from tests.oracles import SAMPLES
 from tests.servers import Server
 
@@ -22,13 +24,17 @@ OPTIONS = {"language": "en", "max_tokens": 16, "logprob_threshold": -1000}  # ra
 def tiny_checkpoints(folder):
     cohere_oracle = cohere.random_oracle()
     cohere_oracle.proj_out.bias.data[: cohere.PIECES.index("▁")] -= 20  # single bytes would make no words
+    second_oracle = cohere2.random_oracle()
+    second_oracle.proj_out.weight[: cohere.PIECES.index("▁")] *= 0.1
     """`folder` makes a new folder from a name."""
     return {
         "whisper": "tiny",
         "cohere": cohere.save_as_published(cohere_oracle, folder("cohere")),
+        "cohere-2": cohere2.save(second_oracle, folder("cohere-2")),
         "firered": firered.save(firered.random_oracle("v2"), folder("firered")),
         "firered-llm": firered_llm.Reference(folder("firered-llm")).redraw(seed=0).save(),
         "funasr": funasr.Reference(folder("funasr"), ctc=True).redraw(seed=1).save(),
+        "qwen3-asr": qwen3_asr.save_as_makers(qwen3_asr.random_oracle(), folder("qwen3-asr")),
     }
 
 

@@ -130,7 +130,7 @@ def replace_text(path, old, new):
     [
         (lambda folder: change_tensor(folder, None), "no tensor encoder.layers.1.self_attn.pos_bias_v"),
         (lambda folder: change_tensor(folder, torch.zeros(3)), r"pos_bias_v .* shape \(3,\), where \(4, 12\)"),
-        (lambda folder: replace_text(folder / "config.json", '"cohere_asr"', '"cohere_asr_v2"'), "'cohere_asr_v2'"),
+        (lambda folder: replace_text(folder / "config.json", '"cohere_asr"', '"cohere_asr_v9"'), "'cohere_asr_v9'"),
         (lambda folder: replace_text(folder / "config.json", "relu", "gelu"), "hidden_act 'gelu'"),
         (lambda folder: replace_text(folder / "tokenizer.json", "noitn", "other"), r"no token <\|noitn\|>"),
         (lambda folder: (folder / "tokenizer.json").unlink(), "tokenizer.json"),

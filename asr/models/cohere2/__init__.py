@@ -1,0 +1,1 @@
+"""Cohere Transcribe 2: a conformer and a small decoder, both with rotary positions, RMSNorm and SwiGLU."""

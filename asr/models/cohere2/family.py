@@ -31,7 +31,7 @@ def _prompt_pieces(checkpoint: Checkpoint, language: str) -> list[str]:
 
 
 class Cohere2(Cohere):
-    decoder_class = Cohere2Decoder
+    decoder_class = Cohere2Decoder  # type: ignore[assignment]
     short_names = {  # noqa: RUF012
         "cohere-2": "CohereLabs/cohere-transcribe-2.0",
         "cohere-2-nano": "CohereLabs/cohere-transcribe-2.0-nano",

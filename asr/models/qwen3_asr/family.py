@@ -44,8 +44,8 @@ _TRANSFORMERS_NAMES = (
 
 def _check_template(checkpoint: Checkpoint) -> None:
     """Refuse a checkpoint whose chat template is not the published one, which `prompt` follows."""
-    messages = [{"role": "system", "content": "context"}, {"role": "user", "content": [{"type": "audio"}]}]
-    if (text := render_chat(checkpoint, messages)) not in (None, _CHAT):
+    system, user = {"role": "system", "content": "context"}, {"role": "user", "content": [{"type": "audio"}]}
+    if (text := render_chat(checkpoint, [system, user])) not in (None, _CHAT):
         raise ModelError(f"the chat template in {checkpoint.folder} gives {text!r}, where Sayso needs {_CHAT!r}")
 
 

@@ -22,7 +22,8 @@ class Capabilities:
     takes_language: bool = True  # false if a given language changes nothing
     default_language: str | None = None  # what a fine-tune is configured for. It is used unless another is given
     chinese_script: str | None = None  # Hans or Hant, for a model that writes either at random
-    translates: bool = False
+    translates: bool = False  # from each of its languages into English
+    translates_english_to: tuple[str, ...] = ()
     only_translates: bool = False  # a fine-tune that is configured for that task
     timestamps: bool = False  # it generates time tokens
     word_times: bool = False  # by `alignment_probe`, by `time_tokens`, or with its tokens
@@ -40,7 +41,7 @@ class Instruction:
     """What to do with one window. The pipeline asks only for what the capabilities allow."""
 
     language: str | None
-    translate: bool = False
+    to_language: str | None = None  # of a translation
     timestamps: bool = True
     punctuation: bool = True
     itn: bool = True  # write numbers, dates and the like in figures

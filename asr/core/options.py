@@ -57,6 +57,8 @@ class Options:
         Detect the language again after every pause, for recordings that change language often.
     task
         translate writes English, whatever is spoken.
+    to_language
+        Translate into this language. Whisper writes only English; Canary also turns English into 24 others.
     prompt
         Text that shows the spelling and style wanted. It holds for the whole recording.
     hotwords
@@ -137,6 +139,7 @@ class Options:
     languages: tuple[str, ...] = ()
     language_per_window: bool = False
     task: Literal["transcribe", "translate"] = "transcribe"
+    to_language: str | None = None
     prompt: str | None = None
     hotwords: tuple[str, ...] = ()
     hotword_weight: float = 1.0
@@ -190,7 +193,7 @@ class Options:
         if len(self.hotwords) > MAX_HOTWORDS or sum(map(len, self.hotwords)) > MAX_HOTWORD_CHARACTERS:
             limit = f"{MAX_HOTWORDS:,} phrases, of {MAX_HOTWORD_CHARACTERS:,} characters in all"
             raise OptionError(f"hotwords may have at most {limit}", "hotwords")
-        for language in filter(None, (self.language, *self.languages)):
+        for language in filter(None, (self.language, self.to_language, *self.languages)):
             parse_language(language)
         if self.language and self.language_per_window:
             raise OptionError("language_per_window detects the language, so leave out language", "language")
@@ -201,6 +204,15 @@ class Options:
         if self.temperature and (self.beam_size or 1) > 1:
             raise OptionError("beam search needs temperature 0; to sample several candidates, use best_of", "beam_size")
         self._check_speakers()
+
+    @property
+    def target_language(self) -> str | None:
+        """The code of the language to translate into. None for a transcription."""
+        if not self.to_language:
+            return "en" if self.task == "translate" else None
+        code = parse_language(self.to_language).code
+        is_spoken = self.language and parse_language(self.language).code == code
+        return None if is_spoken and self.task == "transcribe" else code
 
     @property
     def speaker_range(self) -> tuple[int, int]:

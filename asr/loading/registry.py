@@ -9,6 +9,7 @@ from asr.contract.pooling import PoolingFamily
 from asr.core.errors import ModelError
 from asr.layers.checkpoint import Checkpoint
 from asr.models.bert.family import Bert, Roberta
+from asr.models.canary.family import Canary
 from asr.models.cohere.family import Cohere
 from asr.models.cohere2.family import Cohere2
 from asr.models.firered.family import FireRedAed, FireRedLid
@@ -80,6 +81,7 @@ def _describe(can: Capabilities, needs_detector: bool) -> tuple[str, ...]:
         "ITN switch": can.itn_switch,
         "word times" if can.word_times else "word times by an aligner": True,
         "translates into English": can.translates,
+        "translates out of English": can.translates_english_to,
         "prompt": can.context_tokens,
         "hotwords": True,
         "needs --language or a detector": needs_detector and can.needs_language,
@@ -90,6 +92,7 @@ def _describe(can: Capabilities, needs_detector: bool) -> tuple[str, ...]:
 
 register(Whisper)
 register(Parakeet)
+register(Canary)
 register(Cohere)
 register(Cohere2)
 register(FireRedLid)  # before the AED, which would take its folder too

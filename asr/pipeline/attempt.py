@@ -87,7 +87,7 @@ class Attempt:
         """Return how many tokens of English take as long to say as the phrase."""
         pieces = [self.token_bytes[index] for index in self.indices_in(phrase)]
         count = len(pieces) if punctuation else sum(_SPOKEN.search(piece) is not None for piece in pieces)
-        if self.instruction.translate or self.language == "en":
+        if (self.instruction.to_language or self.language) == "en":
             return count
         return min(count, english_tokens(self.text(phrase.first, phrase.stop)))
 

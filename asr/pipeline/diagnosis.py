@@ -217,7 +217,7 @@ class Diagnosis:
         """Whether a phrase has room for skipped speech, which only alignment can find."""
         thresholds = self._thresholds
         excess = (self._excess_seconds(phrase, thresholds.brisk_tokens_per_second) for phrase in self.phrases)
-        is_translation = self.attempt.instruction.translate  # whose words do not follow the speech
+        is_translation = self.attempt.instruction.to_language  # whose words do not follow the speech
         return not (is_translation or self.is_repetitive) and max(excess, default=0) >= thresholds.gap_seconds
 
     @cached_property

@@ -30,7 +30,7 @@ def _english_tokens_of(character: str) -> float:
 
 def longest_window_seconds(model: Family, instruction: Instruction) -> float:
     """Return the longest fast speech whose text fits the model's token limit. Hindi takes Whisper a token a letter."""
-    language = "en" if instruction.translate else instruction.language
+    language = instruction.to_language or instruction.language
     if not isinstance(model, DecoderFamily) or language in (None, "en"):
         return math.inf
     most_tokens = model.prompt(instruction, model.encoder.rows(model.encoder.max_samples, False)).max_new_tokens

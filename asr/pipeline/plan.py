@@ -133,7 +133,7 @@ class Plan:
     def instruction(self, language: str | None) -> Instruction:
         return Instruction(
             language=language,
-            translate=self.options.task == "translate",
+            to_language=self.options.target_language,
             timestamps=self.options.timestamps,
             punctuation=self.options.punctuation,
             itn=self.options.itn,

@@ -145,7 +145,7 @@ async def _align(plan: Plan, attempt: Attempt, drafts: list[Draft]) -> bool:
 
 async def _times_by_aligner(plan: Plan, attempt: Attempt, words: list[TokenWord]) -> list[tuple[float, float]] | None:
     """Return the words' times from the plan's aligner, if it has one and they are the words that were spoken."""
-    if plan.aligner is None or attempt.instruction.translate:
+    if plan.aligner is None or attempt.instruction.to_language:
         return None
     clip = Clip(plan.aligner, attempt.window.samples, priority=attempt.clip.priority)
     language, texts = attempt.language, [word.text for word in words]

@@ -1,8 +1,9 @@
 """Cohere's side of the contract."""
 
 from asr.contract.family import Capabilities, DecoderFamily, Instruction, Prompt
+from asr.contract.network import Decoder, Encoder
 from asr.contract.thresholds import Thresholds
-from asr.layers.checkpoint import WEIGHT_FILES, Checkpoint
+from asr.layers.checkpoint import WEIGHT_FILES, Checkpoint, Readers
 from asr.layers.weights import Weights
 from asr.models.cohere.network import CohereDecoder, CohereEncoder
 from asr.models.cohere.sizes import read_sizes
@@ -11,7 +12,7 @@ from asr.models.rules import PlainRules, TransformersBeams
 from asr.sampling.params import TokenRules
 
 _PROMPT = (
-    "▁ <|startofcontext|> <|startoftranscript|> <|emo:undefined|> <|{language}|> <|{language}|> <|{punctuation}|> "
+    "<|startofcontext|> <|startoftranscript|> <|emo:undefined|> <|{spoken}|> <|{written}|> <|{punctuation}|> "
     "<|noitn|> <|notimestamp|> <|nodiarize|>"
 )
 
@@ -20,6 +21,7 @@ class Cohere(DecoderFamily):
     decoder_class = CohereDecoder
     short_names = {"cohere": "CohereLabs/cohere-transcribe-03-2026"}  # noqa: RUF012
     needs_detector = True
+    opening: tuple[str, ...] = ("▁",)  # of the prompt
     beam_policy = TransformersBeams(length_penalty=1.0)
     thresholds = Thresholds(window_seconds=30)  # what an aligner hears at once, so that loading one changes no text
     capabilities = Capabilities(
@@ -38,21 +40,24 @@ class Cohere(DecoderFamily):
 
     def __init__(self, weights: Weights, sparse_padding: bool) -> None:
         checkpoint = weights.checkpoint
-        sizes = read_sizes(checkpoint)
         self.vocabulary = NemoVocabulary(checkpoint.folder / "tokenizer.json")
         generation = checkpoint.settings("config.json") | checkpoint.settings("generation_config.json")
         self.end_token = generation.get("eos_token_id") or self.vocabulary.token("<|endoftext|>")
         # transformers saves the published names with a prefix.
-        readers = checkpoint.readers(*WEIGHT_FILES)
-        weights = weights.reading({name.removeprefix("model."): read for name, read in readers.items()})
-        self.encoder = CohereEncoder(weights, sizes)
-        self.decoder = CohereDecoder(weights, sizes)
+        readers = {name.removeprefix("model."): read for name, read in checkpoint.readers(*WEIGHT_FILES).items()}
+        self.encoder, self.decoder = self.build_networks(weights, readers)
+
+    def build_networks(self, weights: Weights, readers: Readers) -> tuple[Encoder, Decoder]:
+        sizes, weights = read_sizes(weights.checkpoint), weights.reading(readers)
+        return CohereEncoder(weights, sizes), CohereDecoder(weights, sizes)
 
     def prompt(self, instruction: Instruction, audio_rows: int) -> Prompt:
         pieces = _PROMPT.format(
-            language=instruction.language, punctuation="pnc" if instruction.punctuation else "nopnc"
+            spoken=instruction.language,
+            written=instruction.to_language or instruction.language,
+            punctuation="pnc" if instruction.punctuation else "nopnc",
         )
-        tokens = [self.vocabulary.token(piece) for piece in pieces.split()]  # encoding the text would lose the first
+        tokens = [self.vocabulary.token(piece) for piece in (*self.opening, *pieces.split())]
         return Prompt(tokens, self.decoder.max_positions - len(tokens))
 
     def rules(self, timestamps: bool, suppress: tuple[int, ...]) -> TokenRules:

@@ -1,1 +1,1 @@
-"""NeMo's FastConformer encoder and its tokens, which Parakeet and Cohere share."""
+"""NeMo's FastConformer encoder and its tokens, which Parakeet, Canary and Cohere share."""

@@ -7,6 +7,8 @@ from tokenizers import Tokenizer
 
 from asr.core.errors import ModelError
 
+EUROPEAN = tuple("bg cs da de el en es et fi fr hr hu it lt lv mt nl pl pt ro ru sk sl sv uk".split())  # noqa: SIM905
+
 _BYTE = re.compile(r"<0x([0-9A-F]{2})>")
 _CONTROL = re.compile(r"<\|.*\|>|<unk>|<pad>|<blank>")
 

@@ -5,12 +5,11 @@ from asr.contract.thresholds import Thresholds
 from asr.core.languages import NAMES
 from asr.layers.checkpoint import WEIGHT_FILES, Checkpoint
 from asr.layers.weights import Weights
-from asr.models.fast_conformer.vocabulary import NemoVocabulary
-from asr.models.parakeet.network import LstmTransducer, build_ctc_head, build_encoder, nemo_name
+from asr.models.fast_conformer.transformers_layout import build_encoder, nemo_name
+from asr.models.fast_conformer.vocabulary import EUROPEAN, NemoVocabulary
+from asr.models.parakeet.network import LstmTransducer, build_ctc_head
 from asr.models.rules import PlainRules
 from asr.sampling.params import TokenRules
-
-EUROPEAN = tuple("bg cs da de el en es et fi fr hr hu it lt lv mt nl pl pt ro ru sk sl sv uk".split())  # noqa: SIM905
 
 
 def _capabilities(languages: tuple[str, ...], punctuates: bool) -> Capabilities:

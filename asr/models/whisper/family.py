@@ -108,7 +108,7 @@ class Whisper(DecoderFamily):
             self.capabilities = replace(self.capabilities, timestamps=False)
         elif not generation.get("return_timestamps"):
             usual = Instruction(
-                language=self.capabilities.default_language, translate=self.capabilities.only_translates
+                language=self.capabilities.default_language, to_language="en" if self.capabilities.only_translates else None
             )
             prompt = self._task_tokens(usual, timestamps=True)
             self.timestamp_probe = TimestampProbe(prompt, self.vocabulary.timestamps, self.vocabulary.no_timestamps)
@@ -171,7 +171,7 @@ class Whisper(DecoderFamily):
         vocabulary = self.vocabulary
         tokens = [vocabulary.start]
         if self.multilingual:
-            task = vocabulary.translate if instruction.translate else vocabulary.transcribe
+            task = vocabulary.translate if instruction.to_language else vocabulary.transcribe
             language = vocabulary.languages[instruction.language] if instruction.language else self._language_token
             tokens += [language, task]
         return tokens if timestamps else [*tokens, vocabulary.no_timestamps]

@@ -35,6 +35,12 @@ class Capabilities:
     searches: bool = True  # with beams, by sampling and with penalties. If not, it is always greedy
     beam_size: int = 1  # the default
 
+    def can_translate(self, language: str | None, target: str) -> bool:
+        """Whether it translates this language into the target. None is a language that is yet to be detected."""
+        if target == "en":
+            return self.translates and language in (None, *self.languages)
+        return target in self.translates_english_to and language in (None, "en", target)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Instruction:

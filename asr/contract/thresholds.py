@@ -10,6 +10,7 @@ class Thresholds:
 
     gap_seconds: float = 0.9  # this much between phrases means that words are missing
     announced_gap_seconds: float = 0.35  # less will do when the model itself says that more follows
+    english_token_share: float = 1.0  # how much of one of Whisper's tokens, in which paces are counted, one spells
     usual_tokens_per_second: float = 2.4  # a phrase with fewer is looked into, though a slow speaker is no fault
     slowest_tokens_per_second: float = 1.6
     brisk_tokens_per_second: float = 4.0  # a phrase that leaves a gap at this pace is aligned, to look for the gap

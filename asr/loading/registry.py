@@ -41,6 +41,10 @@ def short_names() -> dict[str, str]:
     return {name: hub_id for family in FAMILIES for name, hub_id in family.short_names.items()}
 
 
+def published_capabilities() -> dict[str, Capabilities]:
+    return {name: family.published_capabilities(name) for family in FAMILIES for name in family.short_names}
+
+
 def family_of(checkpoint: Checkpoint) -> type[Model]:
     """Return the first family that recognises the checkpoint."""
     families: list[type[Model]] = [*FAMILIES, *POOLING_FAMILIES]

@@ -15,6 +15,7 @@ from asr.pipeline.language import check_given_language
 from asr.pipeline.plan import Plan
 from asr.pipeline.segments import Draft, draft_segments, to_segment
 from asr.pipeline.speakers import SpeakerTimeline
+from asr.pipeline.translation import translate
 from asr.text.chinese import CHINESE
 
 
@@ -53,12 +54,8 @@ async def _segments(channel: Channel, timeline: SpeakerTimeline) -> AsyncGenerat
 
 async def _decode(plan: Plan, job: WindowJob, previous: WindowJob | None) -> None:
     """Decode a window with every retry, time its words, and find where it joins the one before."""
-    instruction = plan.with_earlier_text(plan.instruction(job.language), job.context)
-    job.parts, _ = await asyncio.gather(job.decoder.decode(instruction), check_given_language(plan, job.decoder))
-    if previous and job.language in CHINESE:
-        await previous.is_decoded.wait()  # the first text may decide the script
+    await asyncio.gather(_write(plan, job, previous), check_given_language(plan, job.decoder))
     for part in job.parts:
-        job.drafts += await draft_segments(plan, part)
         if plan.instruction(None).context and not part.attempt.instruction.context:
             message = "the prompt led the model astray here, and was left out"
             plan.warnings.append(Notice("hint_unused", message, part.attempt.window.start, part.attempt.window.end))
@@ -67,6 +64,17 @@ async def _decode(plan: Plan, job: WindowJob, previous: WindowJob | None) -> Non
         await previous.is_decoded.wait()
         _, open_end = seams.split_off_open_end(previous.drafts, previous.decoder.window)
         job.seam = await seams.find_seam(plan, open_end, job.drafts, job.decoder.window)
+
+
+async def _write(plan: Plan, job: WindowJob, previous: WindowJob | None) -> None:
+    instruction = plan.with_earlier_text(plan.instruction(job.language), job.context)
+    if instruction.to_language and not plan.has_own_times:
+        job.parts, job.drafts = await translate(job.decoder, instruction, is_first=previous is None)
+        return
+    job.parts = await job.decoder.decode(instruction)
+    if previous and job.language in CHINESE:
+        await previous.is_decoded.wait()  # the first text may decide the script
+    job.drafts = [draft for part in job.parts for draft in await draft_segments(plan, part)]
 
 
 def _doubt_an_assumed_rate(intake: Intake) -> None:

@@ -88,7 +88,7 @@ class Attempt:
         pieces = [self.token_bytes[index] for index in self.indices_in(phrase)]
         count = len(pieces) if punctuation else sum(_SPOKEN.search(piece) is not None for piece in pieces)
         if (self.instruction.to_language or self.language) == "en":
-            return count
+            return count * self.clip.model.thresholds.english_token_share
         return min(count, english_tokens(self.text(phrase.first, phrase.stop)))
 
     def bounds(self, phrase: Phrase) -> tuple[float, float]:

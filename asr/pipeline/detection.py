@@ -63,4 +63,4 @@ async def probe_language(plan: Plan, detector: Family, clip: Clip, parts: Sequen
         return await plan.engine.detect(heard, role, [*map(rows_of, parts)])
     finally:
         if heard is not clip:
-            plan.engine.release(heard, keep=False)
+            plan.engine.release(heard, keep=detector is plan.aligner)  # which will hear it again

@@ -13,6 +13,7 @@ from asr.core.languages import NAMES, english_name, parse_language
 from asr.core.options import Options
 from asr.core.results import Notice
 from asr.engine.client import EngineClient
+from asr.loading.registry import published_capabilities
 from asr.pipeline.cutter import CutRules
 from asr.pipeline.hotwords import compile_hotwords
 from asr.pipeline.pace import longest_window_seconds
@@ -20,6 +21,7 @@ from asr.sampling.params import SamplingParams
 from asr.text.chinese import CHINESE, script_of
 
 SAME_WARNING_SECONDS = 60.0
+ADVISED_TRANSLATORS = ("canary", "small", "large-v3")
 
 _SHARED_WITH_PARAMS = {field.name for field in fields(SamplingParams)} & {field.name for field in fields(Options)}
 _SEARCH_OPTIONS = sorted(_SHARED_WITH_PARAMS - {"max_tokens", "seed"})
@@ -31,7 +33,7 @@ def _as_trained(options: Options, can: Capabilities) -> Options:
     return replace(
         options,
         language=can.default_language if is_language_open else options.language,
-        task="translate" if can.only_translates else options.task,
+        task="translate" if can.only_translates or options.target_language else options.task,
         timestamps=options.timestamps and can.timestamps,
     )
 
@@ -68,6 +70,7 @@ class Plan:
         given = [parse_language(each) for each in filter(None, (options.language, *options.languages))]
         self.scripts = {language.code: language.script for language in given if language.script}
         self.language, self.candidates = self._languages([language.code for language in given])
+        self.check_translation(self.language)
         self._hotwords, self._hint_tokens = self._hotwords_for_prompt(), self._prompt_tokens()
         hotwords = compile_hotwords(self.model, options.hotwords, options.hotword_weight) if options.hotwords else None
         self.spelling = hotwords.spelling if hotwords else None
@@ -85,6 +88,10 @@ class Plan:
             **settings,
         )
         self._report_idle_settings()
+
+    @property
+    def has_own_times(self) -> bool:
+        return self.model.capabilities.timestamps or self.model.capabilities.word_times
 
     @property
     def times_follow_speech(self) -> bool:
@@ -130,6 +137,19 @@ class Plan:
         names = " or ".join(loaded) or ("the Whisper model small or turbo" if language in NAMES else "")
         return f"; use {names}" if names else ""
 
+    def check_translation(self, language: str | None) -> None:
+        """Refuse a pair of languages that the model lacks, and name those that have it. None is any language."""
+        target = self.options.target_language
+        if target is None or self.model.capabilities.can_translate(language, target):
+            return
+        loaded = [name for name, each in self._models.items() if each.capabilities.can_translate(language, target)]
+        known = [name for name, can in published_capabilities().items() if can.can_translate(language, target)]
+        names = " or ".join(loaded or [name for name in ADVISED_TRANSLATORS if name in known])
+        advice = f"use {names}" if names else "no model can, as each translates only into English or out of it"
+        source = f" {english_name(language)}" if language and target != "en" else ""
+        message = f"the model {self.name} cannot translate{source} into {english_name(target)}; {advice}"
+        raise OptionError(message, "to_language" if self.options.to_language else "task")
+
     def instruction(self, language: str | None) -> Instruction:
         return Instruction(
             language=language,
@@ -163,7 +183,8 @@ class Plan:
         max_frames = min(each.encoder.max_samples for each in (self.model, self.aligner) if each) // FRAME_SAMPLES
         usual_seconds = min(max_frames * FRAME_SECONDS, self.model.thresholds.window_seconds)
         seconds = min(usual_seconds, longest_window_seconds(self.model, self.instruction(language or self.language)))
-        overlaps = self._may_overlap and self.times_follow_speech and not reads_on and seconds > usual_seconds / 2
+        can_join = options.task == "transcribe" and (can.word_times or self.aligner)
+        overlaps = self._may_overlap and can_join and not reads_on and seconds > usual_seconds / 2
         return CutRules(
             max_frames=frames(seconds),
             skips_non_speech=self.options.vad,
@@ -172,12 +193,9 @@ class Plan:
 
     def _refuse_what_it_cannot_do(self) -> None:
         options, can = self.options, self.model.capabilities
-        translators = [name for name, model in self._models.items() if model.capabilities.translates]
-        advice = f"use {' or '.join(translators) or 'Whisper base, small, medium or large-v3'}"
         vocabulary = self.model.decoder.vocab_size
         refusals = [
             ("model", not can.transcribes, "only tells languages; use it as the detector"),
-            ("task", options.task == "translate" and not can.translates, f"cannot translate; {advice}"),
             (
                 "word_timestamps",
                 options.word_timestamps and not (can.word_times or self.aligner),

@@ -120,7 +120,9 @@ async def _count_lead_in_words(plan: Plan, drafts: Sequence[Draft]) -> int:
     attempt = drafts[0].attempt
     window, words = attempt.window, _words([draft for draft in drafts if draft.attempt is attempt])
     cut, count = window.lead_in_seconds, 0
-    for index, (start, end) in enumerate(await time_words(plan, attempt, words) or ()):
+    aligned = [(word.times[0] - window.start, word.times[1] - window.start) for word in words if word.times]
+    times = await time_words(plan, attempt, words) if plan.has_own_times else aligned
+    for index, (start, end) in enumerate(times or ()):
         before, after = window.speech_seconds(start, min(end, cut)), window.speech_seconds(max(start, cut), end)
         # A lead-in that the model left out is aligned with its first word.
         if start >= cut or after > (0.15 if index == 0 else before):

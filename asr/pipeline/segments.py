@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from statistics import fmean
 
 from asr.audio.window import FRAME_SECONDS, Window, frames
@@ -12,9 +12,11 @@ from asr.core.results import Notice, Segment, Word
 from asr.engine.requests import Clip
 from asr.pipeline.attempt import Attempt
 from asr.pipeline.diagnosis import Diagnosis
+from asr.pipeline.phrases import PAUSE_SECONDS
 from asr.pipeline.plan import Plan
 from asr.pipeline.word_times import time_words
 from asr.pipeline.words import TokenWord, convert_script, group_words
+from asr.text.sentences import ends_sentence
 from asr.text.words import UNSPACED_LETTER
 from asr.timing import force
 from asr.timing.borders import within_speech
@@ -34,21 +36,32 @@ class Draft:
     start: float
     end: float
 
+    def as_its_words(self) -> "Draft":
+        """Return it with the times of its first and last word, if they have any."""
+        first, last = self.words[0].times, self.words[-1].times
+        return replace(self, start=first[0], end=last[1]) if first and last else self
+
 
 async def draft_segments(plan: Plan, part: Diagnosis) -> list[Draft]:
-    window = part.attempt.window
-    drafts = [draft for phrase in part.phrases for draft in _drafts_of(plan, part.attempt, phrase)]
+    attempt, window = part.attempt, part.attempt.window
+    drafts = [draft for phrase in part.phrases if (draft := _draft_of(plan, attempt, phrase))]
     if not drafts:
         return []
     # Windows are joined by a space, except in scripts that use none.
     opening = drafts[0].words[0].text.lstrip()
     drafts[0].words[0].text = opening if UNSPACED_LETTER.match(opening) else f" {opening}"
 
-    if plan.options.word_timestamps and not await _align(plan, part.attempt, drafts):
+    if attempt.instruction.to_language and not plan.has_own_times:  # what was spoken will time it
+        return [sentence for draft in drafts for sentence in _split_into_sentences(plan, draft)]
+    wants_times = plan.options.word_timestamps or (plan.aligner and not plan.has_own_times)
+    is_aligned = wants_times and await _align(plan, attempt, drafts)
+    if plan.options.word_timestamps and not is_aligned:
         message = "the words could not be aligned with the audio"
         plan.warnings.append(Notice("no_word_times", message, window.start, window.end))
-    has_times = plan.model.capabilities.timestamps or plan.model.capabilities.word_times or drafts[0].words[0].times
-    if not has_times and any(draft.end - draft.start > LONGEST_CUE_SECONDS for draft in drafts):
+    if is_aligned and not plan.has_own_times:
+        return [sentence for draft in drafts for sentence in _split_into_sentences(plan, draft)]
+    drafts = [each for draft in drafts for each in _split_at_pauses(draft, window)]
+    if not plan.has_own_times and any(draft.end - draft.start > LONGEST_CUE_SECONDS for draft in drafts):
         message = "this speech has no pause and the model gives no times, so subtitle cues within it are estimates"
         plan.warnings.append(Notice("estimated_times", message, window.start, window.end))
     return drafts
@@ -71,7 +84,7 @@ def to_segment(draft: Draft, speaker: str | None, not_before: float) -> Segment:
             speaker=speaker,
         )
         for word in draft.words
-        if word.times
+        if word.times and attempt.options.word_timestamps
     ]
     tokens = [token for word in draft.words for token in word.tokens]
     ids, indices = attempt.hypothesis.tokens, attempt.indices_in(phrase)
@@ -93,13 +106,13 @@ def to_segment(draft: Draft, speaker: str | None, not_before: float) -> Segment:
     )
 
 
-def _drafts_of(plan: Plan, attempt: Attempt, phrase: Phrase) -> list[Draft]:
+def _draft_of(plan: Plan, attempt: Attempt, phrase: Phrase) -> Draft | None:
     words = group_words(attempt, phrase.first, phrase.stop)
     for word in words:
         word.text = plan.model.postprocess_text(word.text)
     words = [word for word in words if word.text.strip()]
     if not words:
-        return []
+        return None
     words[-1].text = words[-1].text.rstrip()
     if script := plan.script_for(attempt.language, attempt.text()):
         convert_script(words, script)
@@ -107,12 +120,28 @@ def _drafts_of(plan: Plan, attempt: Attempt, phrase: Phrase) -> list[Draft]:
         plan.spelling.respell(words)
     window = attempt.window
     start, end = window.speech_within(*attempt.bounds(phrase))
-    draft = Draft(attempt, phrase, words, window.start + start, window.start + end)
-    return list(_split_at_pauses(draft, window)) if phrase.start is None else [draft]
+    return Draft(attempt, phrase, words, window.start + start, window.start + end)
+
+
+def _split_into_sentences(plan: Plan, draft: Draft) -> Iterator[Draft]:
+    """Cut after each sentence, and at each pause between words that have been aligned."""
+    is_punctuated = plan.model.capabilities.punctuates and plan.options.punctuation
+    least_pause = PAUSE_SECONDS if is_punctuated else SEGMENT_PAUSE_FRAMES * FRAME_SECONDS
+    stops = [
+        stop
+        for stop, (word, following) in enumerate(pairwise(draft.words), 1)
+        if ends_sentence(word.text, following.text)
+        or (word.times and following.times and following.times[0] - word.times[1] >= least_pause)
+    ]
+    for first, stop in pairwise([0, *stops, len(draft.words)]):
+        yield replace(draft, words=draft.words[first:stop]).as_its_words()
 
 
 def _split_at_pauses(draft: Draft, window: Window) -> Iterator[Draft]:
-    """Share the words out among the stretches of speech, by their length and their punctuation."""
+    """Share an untimed phrase's words out among the stretches of speech, by their length and their punctuation."""
+    if draft.phrase.start is not None:
+        yield draft
+        return
     lengths = list(accumulate(len(word.text.encode()) for word in draft.words))
     spoken_by = [length / lengths[-1] * window.speech_seconds() for length in lengths]  # at each word's end
     first_word, start = 0, draft.start

@@ -9,9 +9,9 @@ import torch
 from asr.kernels.cuda.backend import GpuKernels
 from asr.kernels.reference import Kernels
 from asr.loading.registry import FAMILIES
+from asr.models.fast_conformer.transformers_layout import build_encoder
 from asr.models.firered.family import FireRedAed, FireRedLid
 from asr.models.parakeet.family import Parakeet
-from asr.models.fast_conformer.transformers_layout import build_encoder
 from asr.models.wav2vec2.family import Wav2Vec2
 from asr.models.wav2vec2.network import Wav2Vec2Encoder
 from benchmarks.cuda_models import NETWORKS, NOWHERE, DrawnWeights

@@ -108,7 +108,8 @@ class Whisper(DecoderFamily):
             self.capabilities = replace(self.capabilities, timestamps=False)
         elif not generation.get("return_timestamps"):
             usual = Instruction(
-                language=self.capabilities.default_language, to_language="en" if self.capabilities.only_translates else None
+                language=self.capabilities.default_language,
+                to_language="en" if self.capabilities.only_translates else None,
             )
             prompt = self._task_tokens(usual, timestamps=True)
             self.timestamp_probe = TimestampProbe(prompt, self.vocabulary.timestamps, self.vocabulary.no_timestamps)

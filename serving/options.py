@@ -15,6 +15,7 @@ from asr.utils import MAX_HINT_CHARACTERS, MAX_HOTWORD_CHARACTERS, MAX_HOTWORDS,
 
 NO_DEFAULTS = Options()
 _LANGUAGE = ("language", "languages", "language_per_window")
+_TRANSLATION = ("task", "to_language")
 _SPEAKERS = ("known_speakers", *SPEAKER_COUNTS)
 _NUMBERS_THAT_MAY_CLASH = ("start", "end", "temperature", "beam_size", *SPEAKER_COUNTS)
 _ONLY_FOR_FILES = ("start", "end", "audio_track", "split_channels", "channel_names", "diarize", *_SPEAKERS)
@@ -57,6 +58,8 @@ def _contradicted(defaults: Options, own: Mapping[str, Any]) -> Iterator[str]:
     """Yield the names of the defaults that cannot stand beside these values."""
     if any(map(own.get, _LANGUAGE)):
         yield from _LANGUAGE
+    if any(map(own.get, _TRANSLATION)):
+        yield from _TRANSLATION
     if own.get("diarize") is False:
         yield from _SPEAKERS
     if own.get("split_channels") is False:

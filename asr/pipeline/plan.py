@@ -95,8 +95,8 @@ class Plan:
 
     @property
     def times_follow_speech(self) -> bool:
-        """Whether the model times its own words, and they come in the order of speaking, as a translation's do not."""
-        return self.model.capabilities.word_times and self.options.task == "transcribe"
+        """Whether words can be timed, and they come in the order of speaking, as a translation's do not."""
+        return bool(self.model.capabilities.word_times or self.aligner) and self.options.task == "transcribe"
 
     def for_live_decode(self, earlier_text: str, earlier_languages: Sequence[str]) -> "Plan":
         """Return the plan for one decode of a live session: no warnings yet, and what the session has heard so far.
@@ -183,8 +183,7 @@ class Plan:
         max_frames = min(each.encoder.max_samples for each in (self.model, self.aligner) if each) // FRAME_SAMPLES
         usual_seconds = min(max_frames * FRAME_SECONDS, self.model.thresholds.window_seconds)
         seconds = min(usual_seconds, longest_window_seconds(self.model, self.instruction(language or self.language)))
-        can_join = options.task == "transcribe" and (can.word_times or self.aligner)
-        overlaps = self._may_overlap and can_join and not reads_on and seconds > usual_seconds / 2
+        overlaps = self._may_overlap and self.times_follow_speech and not reads_on and seconds > usual_seconds / 2
         return CutRules(
             max_frames=frames(seconds),
             skips_non_speech=self.options.vad,

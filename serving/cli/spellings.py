@@ -83,7 +83,7 @@ def explain_unknown(flag: str, known: Iterable[str], command: str) -> str:
     if 0 < len(meant) <= MAX_SUGGESTIONS:
         advice = f"Did you mean {' or '.join(meant)}?"
     elif _ASKS_FOR_A_TRANSLATION.fullmatch(flag) and "--task" in known:
-        advice = "To translate, give --task translate. It writes English, and no other language."
+        advice = "To translate, give --to-language, such as --to-language en."
     else:
         advice = f"{command} --help lists the options."
     return f"Unknown option: {flag}. {advice}"

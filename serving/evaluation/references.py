@@ -43,7 +43,7 @@ class References:
                 detail["error"], outcome = outcome, Transcript(segments=(), language=None, duration=0)
             detail["text"] = outcome.text
             if self.has_texts:
-                language = "en" if asked.task == "translate" else asked.language or outcome.language
+                language = asked.target_language or asked.language or outcome.language
                 comparison = wer.Comparison(row.fields["text"], outcome.text, language)
                 word_errors.append(comparison.errors)
                 said.update(() if "error" in detail else comparison.expected)

@@ -34,7 +34,6 @@ class ClientFields(BaseModel):
     use_beam_search: bool = Field(False, description="Search n beams.")
     n: int | None = Field(None, description="With use_beam_search, the same as beam_size. The default is 5.")
     max_completion_tokens: int | None = Field(None, description="The same as max_tokens.")
-    to_language: str | None = Field(None, description="en translates. No other language can be translated into.")
     stream_include_usage: bool = Field(False, description="The last event of a stream has the usage in any case.")
     vad_filter: bool | None = Field(None, description="The same as vad.")
 

@@ -38,7 +38,7 @@ def reply_body(asked: TranscriptionRequest, transcript: Transcript) -> schemas.T
 
 
 def json_reply(asked: TranscriptionRequest, transcript: Transcript) -> schemas.TranscriptReply:
-    segments, task = transcript.segments, asked.options.task
+    segments, target = transcript.segments, asked.options.target_language
     reply: schemas.TranscriptReply = {
         "text": full_text(segments),
         "usage": duration_usage(transcript.duration - asked.options.start),
@@ -46,8 +46,8 @@ def json_reply(asked: TranscriptionRequest, transcript: Transcript) -> schemas.T
         "warnings": [warning(notice) for notice in asked.warnings + transcript.warnings],
     }
     if asked.response_format in ("verbose_json", "diarized_json"):
-        reply["task"], reply["duration"] = task, transcript.duration
-        reply["language"] = "english" if task == "translate" else LANGUAGE_NAMES.get(transcript.language or "", "")
+        reply["task"], reply["duration"] = "translate" if target else "transcribe", transcript.duration
+        reply["language"] = LANGUAGE_NAMES.get(target or transcript.language or "", "")
     if asked.response_format == "verbose_json":
         reply["segments"] = [_verbose_segment(index, segment) for index, segment in enumerate(segments)]
     if asked.response_format == "diarized_json":

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from asr import InputError, ModelInfo, Notice, OptionError, Options, SubtitleStyle, Transcript, parse_script
-from asr.utils import MAX_BEAMS, check_range, parse_language
+from asr.utils import MAX_BEAMS, check_range
 from serving.http.errors import ApiError
 from serving.http.fields import ClientFields, RequestFields, ResponseFormat
 from serving.options import NO_DEFAULTS, alignment_defaults, for_request
@@ -47,10 +47,8 @@ def parse_request(
     given |= {name: value for synonym, name in SYNONYMS.items() if (value := getattr(fields, synonym)) is not None}
     if fields.keywords:
         given["hotwords"] = [*given.get("hotwords", ()), *fields.keywords]
-    if translate or _wants_english(fields.to_language, given.get("language", defaults.language)):
+    if translate:
         given["task"] = "translate"
-    elif fields.to_language:
-        given.setdefault("task", "transcribe")
     if known_speakers := _known_speakers(fields):
         given["known_speakers"] = known_speakers
     if fields.response_format == "diarized_json":  # to turn off one way to its speakers asks for the other
@@ -106,17 +104,6 @@ def _beams(fields: ClientFields) -> dict[str, int | None]:
         is_turned_off = "use_beam_search" in fields.model_fields_set and "beam_size" not in fields.model_fields_set
         return {"beam_size": None} if is_turned_off else {}
     return {"beam_size": fields.n or _given(fields, Options).get("beam_size", DEFAULT_BEAMS)}
-
-
-def _wants_english(target: str | None, spoken: str | None) -> bool:
-    if target is None:
-        return False
-    code, spoken = parse_language(target).code, Options(language=spoken).language
-    if spoken and parse_language(spoken).code == code:
-        return False
-    if code != "en":
-        raise OptionError(f"to_language must be en, or the language that is spoken, not {target!r}", "to_language")
-    return True
 
 
 def _known_speakers(fields: ClientFields) -> list[str]:

@@ -9,6 +9,7 @@ import torch
 from asr.kernels.cuda.backend import GpuKernels
 from asr.kernels.reference import Kernels
 from asr.loading.registry import FAMILIES
+from asr.models.canary.family import Canary
 from asr.models.fast_conformer.transformers_layout import build_encoder
 from asr.models.firered.family import FireRedAed, FireRedLid
 from asr.models.parakeet.family import Parakeet
@@ -25,7 +26,7 @@ WAV2VEC2 |= {"num_conv_pos_embeddings": 16, "num_conv_pos_embedding_groups": 4}
 
 ENCODERS = {family: lambda weights, build=build: build(weights)[0] for family, build in NETWORKS.items()}
 ENCODERS[FireRedLid] = ENCODERS[FireRedAed]
-ENCODERS[Parakeet] = partial(build_encoder, config=PARAKEET, projection=("projection", 32))
+ENCODERS[Parakeet] = ENCODERS[Canary] = partial(build_encoder, config=PARAKEET, projection=("projection", 32))
 ENCODERS[Wav2Vec2] = partial(Wav2Vec2Encoder, config=WAV2VEC2, normalises=True)
 
 

@@ -152,7 +152,7 @@ def test_an_english_only_model_with_a_cut_down_decoder(tmp_path):
         model = transcriber._catalogue.families["cut"]
         assert model.prompt(oracles.ENGLISH, 0).tokens == [model.vocabulary.start]
         assert max(layer for layer, _ in model.alignment_heads) == 1
-        with pytest.raises(asr.OptionError, match="cannot translate; use tiny"):
+        with pytest.raises(asr.OptionError, match="cannot translate into English; use tiny"):
             transcriber.stream(FULL_WINDOW, task="translate")
         with pytest.raises(asr.OptionError, match="does not know Spanish"):
             transcriber.stream(FULL_WINDOW, language="es")

@@ -52,8 +52,8 @@ def test_every_option_is_a_form_field(field):
             {"keywords": ["Smith, John"], "channel_names": ["A, B"]},
             Options(hotwords=["Smith, John"], channel_names=["A, B"]),
         ),
-        ({"to_language": "en"}, Options(task="translate")),
-        ({"to_language": "de", "language": "German"}, Options(language="German")),
+        ({"to_language": "en"}, Options(to_language="en")),
+        ({"to_language": "de", "language": "German"}, Options(language="German", to_language="de")),
         ({"fallback_step": "None", "logprob_threshold": None}, Options(fallback_step=None, logprob_threshold=None)),
         ({"temperature": ["0.2", "0.4"], "seed": "", "prompt": None}, Options(temperature=0.4)),
         ({"response_format": "diarized_json", "chunking_strategy": "auto"}, Options()),
@@ -83,8 +83,8 @@ def test_a_lists_items_stay_whole():
 
 
 def test_only_english_can_be_translated_into():
-    with pytest.raises(OptionError, match="to_language must be en"):
-        order(to_language="fr")
+    with pytest.raises(OptionError, match="Elvish"):
+        order(to_language="Elvish")
 
 
 def test_subtitles_ask_for_word_times_only_where_the_model_has_them():

@@ -1,4 +1,4 @@
-"""Asking a detector which language a window is in, or each of its utterances."""
+"""Asking a detector which language a window is in, or each of its utterances, or whether anybody speaks."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -6,9 +6,10 @@ from itertools import pairwise
 import numpy as np
 
 from asr.audio.window import FRAME_SAMPLES, SPEECH, Window, frames
-from asr.contract.family import Family
+from asr.contract.family import DecoderFamily, Family, Instruction
 from asr.engine.requests import Clip
 from asr.pipeline.plan import Plan
+from asr.sampling.params import SamplingParams
 
 SHORTEST_UTTERANCE_SECONDS = 0.4  # of speech
 LONGEST_UTTERANCE_FRAMES = frames(4)
@@ -64,3 +65,17 @@ async def probe_language(plan: Plan, detector: Family, clip: Clip, parts: Sequen
     finally:
         if heard is not clip:
             plan.engine.release(heard, keep=detector is plan.aligner)  # which will hear it again
+
+
+async def probe_no_speech(plan: Plan, clip: Clip) -> float | None:
+    """Return a helper's probability that nobody speaks, for a decoder that has no token for that."""
+    helper = plan.aligner or plan.detector
+    if not (isinstance(clip.model, DecoderFamily) and isinstance(helper, DecoderFamily)) or helper is clip.model:
+        return None
+    heard = Clip(helper, clip.samples[: helper.encoder.max_samples], priority=clip.priority)
+    params = SamplingParams(rules=helper.rules(True, ()), max_tokens=1)
+    try:
+        _, no_speech = await plan.engine.generate(heard, Instruction(language=None), params, False, max_tokens=1)
+        return no_speech
+    finally:
+        plan.engine.release(heard, keep=False)

@@ -100,14 +100,14 @@ class Diagnosis:
     @cached_property
     def is_hallucination(self) -> bool:
         is_doubted = self.is_low_confidence or self.is_repetitive
-        return self.is_certainly_no_speech or (self._has_weak_voice and is_doubted)
+        return self.is_certainly_no_speech or (self.has_weak_voice and is_doubted)
 
     @cached_property
     def is_certainly_no_speech(self) -> bool:
-        return self._has_weak_voice and (self._model_hears_nobody or self.attempt.window.is_steady())
+        return self.has_weak_voice and (self._model_hears_nobody or self.attempt.window.is_steady())
 
     @cached_property
-    def _has_weak_voice(self) -> bool:
+    def has_weak_voice(self) -> bool:
         if self.attempt.options.no_speech_threshold is None:
             return False
         window = self.attempt.window

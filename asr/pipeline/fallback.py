@@ -10,6 +10,7 @@ from asr.audio.window import Window, frames
 from asr.contract.family import Instruction
 from asr.engine.requests import Clip, Priority
 from asr.pipeline.attempt import Attempt
+from asr.pipeline.detection import probe_no_speech
 from asr.pipeline.diagnosis import Diagnosis, Fault, cost_beside, extra_tokens
 from asr.pipeline.parts import split_around
 from asr.pipeline.plan import Plan
@@ -168,6 +169,8 @@ class WindowDecoder:
         hypothesis, no_speech = await self.plan.engine.generate(clip, instruction, self.plan.params, is_retry, **search)
         temperature = search.get("temperature", self.plan.options.temperature)
         attempt = Attempt(window, clip, instruction, self.plan.options, hypothesis, temperature, no_speech)
+        if not no_speech and Diagnosis(attempt).has_weak_voice:
+            attempt = replace(attempt, no_speech_probability=await probe_no_speech(self.plan, clip) or 0.0)
         attempt = await without_guessed_ending(self.plan, attempt)
         attempt = await without_trailing_loop(self.plan, attempt)
         return Diagnosis(await with_overlong_words(self.plan, attempt))

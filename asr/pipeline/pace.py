@@ -31,7 +31,7 @@ def _english_tokens_of(character: str) -> float:
 def longest_window_seconds(model: Family, instruction: Instruction) -> float:
     """Return the longest fast speech whose text fits the model's token limit. Hindi takes Whisper a token a letter."""
     language = instruction.to_language or instruction.language
-    if not isinstance(model, DecoderFamily) or language in (None, "en"):
+    if not isinstance(model, DecoderFamily) or not (instruction.language and language) or language == "en":
         return math.inf
     most_tokens = model.prompt(instruction, model.encoder.rows(model.encoder.max_samples, False)).max_new_tokens
     tokens_per_second = FAST_TOKENS_PER_SECOND * _token_cost(model.tokenise, language)

@@ -1,6 +1,7 @@
 """Cohere's decoder, from the names and settings that transformers gives Canary's."""
 
 import re
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -43,7 +44,7 @@ def build_decoder(weights: Weights, readers: Readers, config: dict[str, Any]) ->
         max_positions=config["max_position_embeddings"],
         vocab_size=config["vocab_size"],
     )
-    derived = {
+    derived: dict[str, Callable[[], Tensor]] = {
         "transf_decoder._embedding.position_embedding.pos_enc": partial(_positions, sizes.max_positions, hidden_size),
         "log_softmax.mlp.layer0.weight": readers["decoder.embed_tokens.weight"],  # a tied head may not be saved
     }

@@ -73,7 +73,7 @@ async def probe_no_speech(plan: Plan, clip: Clip) -> float | None:
     if not (isinstance(clip.model, DecoderFamily) and isinstance(helper, DecoderFamily)) or helper is clip.model:
         return None
     heard = Clip(helper, clip.samples[: helper.encoder.max_samples], priority=clip.priority)
-    params = SamplingParams(rules=helper.rules(True, ()), beam_policy=None, max_tokens=1)
+    params = SamplingParams(rules=helper.rules(True, ()), beam_policy=helper.beam_policy, max_tokens=1)
     try:
         _, no_speech = await plan.engine.generate(heard, Instruction(language=None), params, False, max_tokens=1)
         return no_speech

@@ -57,9 +57,6 @@ def transcribe(
         options = replace(options, diarize=True)
     if options.language and settings.detector is None:
         settings = replace(settings, detector="none")
-    needs_word_times = options.diarize or with_word_times(options, destination.formats, True).word_timestamps
-    if settings.aligner is None and not needs_word_times:
-        settings = replace(settings, aligner="none")
     if not any(path == STANDARD_INPUT or path.exists() for path in files):  # say so before downloading a model
         for path in files:
             report(f"error: {path}: no such file")

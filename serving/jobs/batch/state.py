@@ -37,6 +37,7 @@ CREATE TEMP TABLE rows (
     transcript TEXT NOT NULL,
     variant TEXT NOT NULL,  -- tells apart the rows that would have the same transcript's name
     inputs TEXT,            -- null if the audio cannot be reached
+    untranslated TEXT,      -- the inputs in 0.1.0, to which a column named to_language was no option
     request TEXT NOT NULL,
     audio TEXT NOT NULL,
     columns TEXT NOT NULL,
@@ -69,8 +70,9 @@ class BatchState:
         with self.database.transaction() as sql:
             sql.execute(_THIS_RUN)
             sql.executemany(
-                "INSERT INTO rows (transcript, variant, inputs, request, audio, columns, helpers, size_bytes, item)"
-                " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO rows"
+                " (transcript, variant, inputs, untranslated, request, audio, columns, helpers, size_bytes, item)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 (_row(item, options, formats_time_words) for item in items),
             )
             # Names are compared in one letter case, as some file systems do.
@@ -110,7 +112,9 @@ class BatchState:
             sql.create_function("is_same_engine", 2, engine.would_repeat)
             sql.execute("""
                 UPDATE rows SET state = CASE
-                    WHEN rows.inputs <> finished.inputs OR NOT is_same_engine(engine, helpers) THEN 'changed'
+                    WHEN NOT is_same_engine(engine, helpers) THEN 'changed'
+                    WHEN rows.inputs <> finished.inputs
+                        AND (rows.untranslated, rows.columns) IS NOT (finished.inputs, finished.columns) THEN 'changed'
                     WHEN rows.inputs IS NULL AND (
                         finished.inputs = ''  -- it never had a stamp, so it may have changed
                         OR rows.audio IS NOT finished.audio OR rows.request <> finished.request
@@ -208,9 +212,8 @@ class BatchState:
 
 
 def _row(item: BatchItem, flags: asr.Options, formats_time_words: bool) -> tuple[Any, ...]:
-    # Only those that are not defaults, so that an option added in a later release changes nothing.
-    merged = vars(flags) | changes_to(flags, item.options)
-    options = {name: value for name, value in merged.items() if value != _DEFAULTS[name]}
+    options = _chosen(flags, item.options)
+    untranslated = _chosen(flags, {name: value for name, value in item.options.items() if name != "to_language"})
     clips = _clip_stamps(options)
     with suppress(asr.OptionError):  # the row fails when it runs
         flags = for_row(flags, item.options)
@@ -218,6 +221,7 @@ def _row(item: BatchItem, flags: asr.Options, formats_time_words: bool) -> tuple
         f"{item.stem}.json",
         digest(item.audio, item.options)[:12],
         digest(item.audio, item.stamp, options, *clips) if item.stamp else None,
+        digest(item.audio, item.stamp, untranslated, *clips) if "to_language" in item.options else None,
         digest(options, *clips),
         json.dumps(item.audio),
         json.dumps(item.columns),
@@ -225,6 +229,11 @@ def _row(item: BatchItem, flags: asr.Options, formats_time_words: bool) -> tuple
         item.size_bytes,
         pickle.dumps(replace(item, columns={})),  # which no worker needs
     )
+
+
+def _chosen(flags: asr.Options, own: dict[str, Any]) -> dict[str, Any]:
+    """Return a row's options that are not defaults, so that an option added in a later release changes nothing."""
+    return {name: value for name, value in (vars(flags) | changes_to(flags, own)).items() if value != _DEFAULTS[name]}
 
 
 def _clip_stamps(options: dict[str, Any]) -> list[storage.Stamp | None]:

@@ -287,3 +287,19 @@ def test_an_output_folder_from_a_later_release_is_refused(batch, folder, output)
         connection.execute("PRAGMA user_version = 3")
     status, messages = batch(folder)
     assert status == 1 and "upgrade Sayso" in messages
+
+
+def test_a_row_that_was_finished_before_to_language_was_an_option_is_kept(batch, tmp_path, output, monkeypatch):
+    copy_samples(tmp_path, {"a.flac": "spanish-family", "b.flac": "word"})
+    manifest = write_manifest(tmp_path / "list.jsonl", [{"audio": "a.flac", "to_language": "en"}, {"audio": "b.flac"}])
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(inputs, "option_values", lambda row: {})
+        batch(manifest)
+    before = written_at(output)
+
+    write_manifest(manifest, [{"audio": name, "to_language": "en"} for name in ("a.flac", "b.flac")])
+    assert batch(manifest)[0] == 0
+    assert [written_at(output)[name] == before[name] for name in before] == [True, False]
+
+    (output / "a.flac.json").unlink()
+    assert batch(manifest)[0] == 0 and "family" in results(output)[0]["text"]

@@ -2,6 +2,7 @@
 
 from asr.core.checks import check_fields, check_range
 from asr.core.children import child_command, child_environment, how_it_ended, take_standard_input
+from asr.core.errors import SpokenLanguageError
 from asr.core.files import WINDOWS, remove_abandoned_partials, remove_file, write_atomically
 from asr.core.languages import NAMES as LANGUAGE_NAMES
 from asr.core.languages import parse_language
@@ -29,6 +30,7 @@ __all__ = [
     "WINDOWS",
     "PeakMemory",
     "PriorityThreadPools",
+    "SpokenLanguageError",
     "check_fields",
     "check_range",
     "child_command",

@@ -13,6 +13,10 @@ class OptionError(SaysoError, ValueError):
         self.option = option
 
 
+class SpokenLanguageError(OptionError):
+    """A translation that the model could make from another language than the one that is spoken."""
+
+
 class InputError(SaysoError):
     """A recording, manifest or saved transcript that cannot be read."""
 

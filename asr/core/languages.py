@@ -56,7 +56,7 @@ class Language:
     script: str | None = None
 
 
-def parse_language(value: str) -> Language:
+def parse_language(value: str, option: str = "language") -> Language:
     """Understand an ISO 639 code, a name in English or in the language itself, a tag or a locale, in any case.
 
     A language that no model knows is understood too, so that the model can refuse it by name.
@@ -66,7 +66,7 @@ def parse_language(value: str) -> Language:
     code = _code_of(tag["language"]) if tag and _is_script(tag["script"]) else None
     if tag is None or code is None:
         advice = _advice(tag["language"] if tag else spelling)
-        raise OptionError(f"Unknown language {value!r}. {advice}", "language")
+        raise OptionError(f"Unknown language {value!r}. {advice}", option)
     if code not in ("zh", "yue"):
         return Language(code)
     return Language(code, _CHINESE_SCRIPTS.get(tag["script"] or tag["region"]))

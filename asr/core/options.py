@@ -56,7 +56,7 @@ class Options:
     language_per_window
         Detect the language again after every pause, for recordings that change language often.
     task
-        translate writes English, whatever is spoken.
+        translate writes English, whatever is spoken, unless to_language names another.
     to_language
         Translate into this language. Whisper writes only English; Canary also turns English into 24 others.
     prompt
@@ -193,8 +193,10 @@ class Options:
         if len(self.hotwords) > MAX_HOTWORDS or sum(map(len, self.hotwords)) > MAX_HOTWORD_CHARACTERS:
             limit = f"{MAX_HOTWORDS:,} phrases, of {MAX_HOTWORD_CHARACTERS:,} characters in all"
             raise OptionError(f"hotwords may have at most {limit}", "hotwords")
-        for language in filter(None, (self.language, self.to_language, *self.languages)):
+        for language in filter(None, (self.language, *self.languages)):
             parse_language(language)
+        if self.to_language:
+            parse_language(self.to_language, "to_language")
         if self.language and self.language_per_window:
             raise OptionError("language_per_window detects the language, so leave out language", "language")
         if self.language and self.languages:

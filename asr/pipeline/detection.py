@@ -69,7 +69,7 @@ async def probe_language(plan: Plan, detector: Family, clip: Clip, parts: Sequen
 
 async def probe_no_speech(plan: Plan, clip: Clip) -> float | None:
     """Return a helper's probability that nobody speaks, for a decoder that has no token for that."""
-    helper = plan.aligner or plan.detector
+    helper = plan.aligner if isinstance(plan.aligner, DecoderFamily) else plan.detector  # a CTC aligner cannot say
     if not (isinstance(clip.model, DecoderFamily) and isinstance(helper, DecoderFamily)) or helper is clip.model:
         return None
     heard = Clip(helper, clip.samples[: helper.encoder.max_samples], priority=clip.priority)

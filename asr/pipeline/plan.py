@@ -8,7 +8,7 @@ from itertools import accumulate, takewhile
 
 from asr.audio.window import FRAME_SAMPLES, FRAME_SECONDS, frames
 from asr.contract.family import Capabilities, Family, Instruction
-from asr.core.errors import OptionError
+from asr.core.errors import OptionError, SpokenLanguageError
 from asr.core.languages import NAMES, english_name, parse_language
 from asr.core.options import Options
 from asr.core.results import Notice
@@ -145,10 +145,11 @@ class Plan:
         loaded = [name for name, each in self._models.items() if each.capabilities.can_translate(language, target)]
         known = [name for name, can in published_capabilities().items() if can.can_translate(language, target)]
         names = " or ".join(loaded or [name for name in ADVISED_TRANSLATORS if name in known])
-        advice = f"use {names}" if names else "no model can, as each translates only into English or out of it"
+        advice = f"use {names}" if names else "models translate only into English, or from it into European languages"
         source = f" {english_name(language)}" if language and target != "en" else ""
         message = f"the model {self.name} cannot translate{source} into {english_name(target)}; {advice}"
-        raise OptionError(message, "to_language" if self.options.to_language else "task")
+        kind = SpokenLanguageError if self.model.capabilities.can_translate(None, target) else OptionError
+        raise kind(message, "to_language" if self.options.to_language else "task")
 
     def instruction(self, language: str | None) -> Instruction:
         return Instruction(

@@ -1,6 +1,7 @@
 """Translating with a model that gives no times: each sentence takes those of the sentence that was spoken."""
 
 import asyncio
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -11,6 +12,7 @@ from asr.audio.window import Window, frames
 from asr.contract.family import Instruction
 from asr.core.errors import OptionError
 from asr.core.results import Notice
+from asr.engine.requests import Priority
 from asr.pipeline.diagnosis import Diagnosis
 from asr.pipeline.fallback import WindowDecoder
 from asr.pipeline.segments import Draft, draft_segments
@@ -20,6 +22,8 @@ MOST_LENGTH_RATIO = 2.0  # between a sentence and its translation, in characters
 LENGTH_SLACK = 15  # characters, since short sentences vary most
 CUT_SEARCH_FRAMES = frames(0.15)
 
+_ORDINAL = re.compile(r"\W*\d{1,2}\.")  # as most European languages write one
+
 Decoded = tuple[list[Diagnosis], list[Draft]]
 
 
@@ -28,8 +32,13 @@ async def translate(decoder: WindowDecoder, instruction: Instruction, is_first: 
 
     The window is translated whole, for the context. If that leaves out or merges sentences, each is translated alone.
     """
-    spoken_parts, spoken = await _decode(decoder, replace(instruction, to_language=None))
-    if instruction.language == instruction.to_language or not spoken or _lacks_pair(decoder, instruction, is_first):
+    language, target = instruction.language, instruction.to_language
+    assert target
+    if language == target or not decoder.plan.model.capabilities.can_translate(language, target):
+        return await _leave_untranslated(decoder, instruction, is_first)
+    # Only punctuation shows where the sentences end, even if the translation is to have none.
+    spoken_parts, spoken = await _decode(decoder, replace(instruction, to_language=None, punctuation=True))
+    if not spoken:
         return spoken_parts, spoken
     sources = _sentences(spoken)
     parts, drafts = await _decode(decoder, instruction)
@@ -49,21 +58,36 @@ async def translate(decoder: WindowDecoder, instruction: Instruction, is_first: 
     return parts, drafts
 
 
-def _lacks_pair(decoder: WindowDecoder, instruction: Instruction, is_first: bool) -> bool:
-    """Refuse a recording that opens in a language which cannot be translated. A later passage gets a warning."""
+async def _leave_untranslated(decoder: WindowDecoder, instruction: Instruction, is_first: bool) -> Decoded:
+    """Transcribe a window that needs no translation, or can have none.
+
+    A recording that opens with the latter is refused. A later passage gets a warning, and so does any of live audio.
+    """
+    parts, drafts = await _decode(decoder, replace(instruction, to_language=None))
     try:
-        decoder.plan.check_translation(instruction.language)
+        if drafts:  # the language of a noise means nothing
+            decoder.plan.check_translation(instruction.language)
     except OptionError as error:
-        if is_first:
+        if is_first and decoder.priority is not Priority.LIVE:
             raise
         decoder.plan.warn_of(Notice("untranslated", str(error), decoder.window.start, decoder.window.end))
-        return True
-    return False
+    return parts, drafts
 
 
 async def _decode(decoder: WindowDecoder, instruction: Instruction) -> Decoded:
     parts = await decoder.decode(instruction)
-    return parts, [draft for part in parts for draft in await draft_segments(decoder.plan, part)]
+    return parts, [draft for part in parts for draft in _joined_at_ordinals(await draft_segments(decoder.plan, part))]
+
+
+def _joined_at_ordinals(drafts: Sequence[Draft]) -> list[Draft]:
+    """Mend the cut in "am 10. Mai". If a sentence did end there, two are only translated and timed as one."""
+    joined = list(drafts[:1])
+    for draft in drafts[1:]:
+        if _ORDINAL.fullmatch(joined[-1].words[-1].text):
+            joined[-1] = replace(joined[-1], words=joined[-1].words + draft.words, end=draft.end)
+        else:
+            joined.append(draft)
+    return joined
 
 
 def _sentences(drafts: Sequence[Draft]) -> list[list[Draft]]:

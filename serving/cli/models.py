@@ -12,6 +12,7 @@ from serving.cli.shared import report
 LINE_CHARACTERS = 100
 ADVICE = """Which to pick:
   parakeet   English and 24 other European languages: the fewest errors. It takes no prompt.
+  canary     Parakeet's languages, translated into English or out of it.
   small      The default: 99 languages, translation into English, and prompts.
   base       The fastest that is still usable, for live captions or a small machine.
   turbo      A larger Whisper: usually more accurate than small, and the slowest."""

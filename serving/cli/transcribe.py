@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import asr
+from asr.utils import SpokenLanguageError
 from serving.cli.destination import Destination, OutputDir, OutputFormat, Overwrite, print_text
 from serving.cli.progress import ProgressBar
 from serving.cli.shared import (
@@ -86,9 +87,10 @@ def _transcribe_all(
                 if not destination.prints_text:
                     with bar.hidden():
                         destination.write(transcript, stem, path, sources=[path])
-            except (asr.OptionError, BrokenPipeError):  # the same would happen to every file
-                raise
             except (asr.SaysoError, OSError) as error:
+                is_of_this_speech = isinstance(error, SpokenLanguageError) and not options.language
+                if isinstance(error, asr.OptionError | BrokenPipeError) and not is_of_this_speech:
+                    raise  # the same would happen to every file
                 report(f"error: {error}" if isinstance(error, asr.InputError) else f"error: {path}: {error}")
                 status = 1
             else:

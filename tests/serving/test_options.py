@@ -34,6 +34,10 @@ def in_a_batch(defaults, own, manifest):
     [
         ({"language": "de"}, {"language": "fr"}, {"language": "fr"}),
         ({"language_per_window": True}, {"language": "fr"}, {"language": "fr"}),
+        ({"task": "translate"}, {"to_language": "de"}, {"to_language": "de"}),
+        ({"to_language": "de"}, {"task": "translate"}, {"task": "translate"}),
+        ({"to_language": "de"}, {"task": "transcribe"}, {}),
+        ({"to_language": "de"}, {"language": "en"}, {"language": "en", "to_language": "de"}),
         ({"hotwords": "Ada"}, {"hotwords": "Bo"}, {"hotwords": "Ada,Bo"}),
         ({"speakers": 2}, {"diarize": False}, {}),
         ({"speakers": 2}, {"diarize": True, "max_speakers": 4}, {"max_speakers": 4}),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import asr
+from asr.utils import SpokenLanguageError
 from serving.jobs.batch import storage
 from serving.jobs.batch.inputs import BatchItem
 from serving.jobs.runner import ITEMS_AT_ONCE, CrashError, Job
@@ -84,16 +85,19 @@ class LocalWorkers:
         except asr.InputError as error:
             return Failure(str(error))
         except asr.OptionError as error:
-            if _comes_from_the_flags(error.option or "", item, options):
+            if _comes_from_the_flags(error, item, options):
                 raise
-            return Failure(f"line {item.line}: {error}")
+            return Failure(f"line {item.line}: {error}" if item.line else f"{item.audio}: {error}")
         except Exception as error:  # whatever one file does, the rest go on
             if not self._transcriber.is_alive:
                 raise
             return Failure(f"{item.audio}: {error if isinstance(error, asr.SaysoError) else repr(error)}")
 
 
-def _comes_from_the_flags(option: str, item: BatchItem, options: asr.Options) -> bool:
+def _comes_from_the_flags(error: asr.OptionError, item: BatchItem, options: asr.Options) -> bool:
     """Whether a refused option is the flags', so that the model would refuse the other files too."""
+    if isinstance(error, SpokenLanguageError) and ("language" in item.options or not options.language):
+        return False
+    option = error.option or ""
     is_set = getattr(options, option, None) != getattr(asr.Options(), option, None)
     return item.line is None or (is_set and option not in changes_to(options, item.options))

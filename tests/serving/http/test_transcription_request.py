@@ -83,9 +83,10 @@ def test_a_lists_items_stay_whole():
     assert order(keywords=["Smith, John"]).options.hotwords == ("Smith, John",)
 
 
-def test_only_english_can_be_translated_into():
-    with pytest.raises(OptionError, match="Elvish"):
+def test_an_unknown_language_to_translate_into_is_refused_under_its_own_name():
+    with pytest.raises(OptionError, match="Elvish") as refusal:
         order(to_language="Elvish")
+    assert refusal.value.option == "to_language"
 
 
 def test_subtitles_ask_for_word_times_only_where_the_model_has_them():

@@ -8,11 +8,11 @@ from asr.sampling.params import Hypothesis
 
 
 @pytest.fixture
-def script(base, monkeypatch):
+def script(monkeypatch):
     """`script(reply)`: where `reply(request)` gives text and seconds, the model says those. Returns the requests."""
-    model, submit, requests = base._catalogue.families["base"], EngineThread.submit, []
+    submit, requests = EngineThread.submit, []
 
-    def tokens(piece):
+    def tokens(model, piece):
         return model.tokenise(piece) if isinstance(piece, str) else [model.vocabulary.first_timestamp + int(piece * 50)]
 
     def install(reply, ended=True, logprob=-0.1, no_speech=0.0):
@@ -20,7 +20,7 @@ def script(base, monkeypatch):
             requests.extend([request] if isinstance(request, GenerateRequest) else [])
             if not isinstance(request, GenerateRequest) or (pieces := reply(request)) is None:
                 return submit(engine, request)
-            said, future = tuple(token for piece in pieces for token in tokens(piece)), Future()
+            said, future = tuple(token for piece in pieces for token in tokens(request.clip.model, piece)), Future()
             future.set_result(
                 GenerateOutput(Hypothesis(said, (logprob,) * len(said), logprob * len(said), ended), no_speech)
             )

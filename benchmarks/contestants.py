@@ -26,14 +26,16 @@ class Contestant:
 
 
 @contextmanager
-def sayso(model: str, clients: int, beam_size: int, checkout: Path = ROOT) -> Iterator[Contestant]:
+def sayso(
+    model: str, clients: int, beam_size: int | None, checkout: Path = ROOT, flags: Sequence[str] = ()
+) -> Iterator[Contestant]:
     """Through HTTP, with default options and with the encoder cache unable to hit."""
     variables = {name: value for name, value in os.environ.items() if name == TARGET_VARIABLE}
     if checkout != ROOT:  # or the two would prepare the model in turn, each over the other's copy
         variables["TRANSCRIBE_CACHE_DIR"] = str(disk_cache.folder() / "benchmark" / checkout.name)
     with (
         Server(
-            "--model", model, "--device", "cpu", "--encoder-cache", "0", environment=variables, cwd=checkout
+            "--model", model, "--device", "cpu", "--encoder-cache", "0", *flags, environment=variables, cwd=checkout
         ) as server,
         ThreadPoolExecutor(clients) as pool,
     ):
@@ -45,7 +47,7 @@ def sayso(model: str, clients: int, beam_size: int, checkout: Path = ROOT) -> It
             )
             return reply.raise_for_status().json()["text"]
 
-        name = f"{'Sayso' if checkout == ROOT else checkout.name}, {clients} at once"
+        name = " ".join([f"{'Sayso' if checkout == ROOT else checkout.name}, {clients} at once", *flags])
         yield Contestant(name, server.process.pid, lambda rows: list(pool.map(post, rows)))
 
 

@@ -52,6 +52,11 @@ class Record:
             for row, text in zip(rows, texts, strict=True)
         ]
 
+    def summary(self, audio_seconds: float) -> str:
+        speed = f"{audio_seconds / sum(self.seconds):6.1f} x real time"
+        errors = f"WER {error_rate(self.errors):5.2f} ({sum(each.errors for each in self.errors)} errors)"
+        return f"  {self.contestant.name:<28}{speed}   {errors}   peak {self.peak_bytes / 1e6:5.0f} MB"
+
 
 def duration(row: Row) -> float:
     with Recording(row.audio) as recording:
@@ -118,9 +123,7 @@ def main() -> None:
     audio_seconds = sum(map(duration, rows))
     print(f"{given.manifest.name}, {len(rows)} files, {given.model}, beam {given.beam_size}")
     for record in records:
-        speed = f"{audio_seconds / sum(record.seconds):6.1f} x real time"
-        errors = f"WER {error_rate(record.errors):5.2f} ({sum(each.errors for each in record.errors)} errors)"
-        print(f"  {record.contestant.name:<28}{speed}   {errors}   peak {record.peak_bytes / 1e6:5.0f} MB")
+        print(record.summary(audio_seconds))
     for clients, record in zip(given.clients * 2, ours + before, strict=False) if peers else ():
         print_ratio(record, min(peers[:clients], key=lambda peer: sum(peer.seconds)))
     for record, other in [*zip(crowded, ours, strict=False), *zip(ours, before, strict=False)]:

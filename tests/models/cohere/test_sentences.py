@@ -30,7 +30,8 @@ def whole_sentences(monkeypatch):
 def test_it_says_what_it_learnt(capsys, model, lesson, sentence):
     name, language, punctuation = lesson
     switch = "--punctuation" if punctuation else "--no-punctuation"
-    assert transcribe(capsys, name, model, "--detector", "none", "--language", language, switch) == sentence
+    said = transcribe(capsys, name, model, "--detector", "none", "--language", language, switch)
+    assert said.replace("\n", "") == sentence  # each sentence is a segment, and so a line
 
 
 @pytest.mark.parametrize(
@@ -38,7 +39,7 @@ def test_it_says_what_it_learnt(capsys, model, lesson, sentence):
 )
 def test_other_ways_to_decode_say_the_same(capsys, model, flags):
     said = transcribe(capsys, "mandarin", model, "--detector", "none", "--language", "zh", *flags)
-    assert said == SENTENCES["mandarin"]
+    assert said.replace("\n", "") == SENTENCES["mandarin"]
 
 
 def test_by_default_a_small_whisper_times_the_words(capsys, model, base):

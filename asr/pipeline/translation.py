@@ -36,8 +36,7 @@ async def translate(decoder: WindowDecoder, instruction: Instruction, is_first: 
     assert target
     if language == target or not decoder.plan.model.capabilities.can_translate(language, target):
         return await _leave_untranslated(decoder, instruction, is_first)
-    # Only punctuation shows where the sentences end, even if the translation is to have none.
-    spoken_parts, spoken = await _decode(decoder, replace(instruction, to_language=None, punctuation=True))
+    spoken_parts, spoken = await _decode(decoder, replace(instruction, to_language=None))
     if not spoken:
         return spoken_parts, spoken
     sources = _sentences(spoken)

@@ -30,7 +30,7 @@ def canary(tmp_path_factory):
 
 @pytest.fixture
 def says(canary, script):
-    """`says(en=..., en_de=...)`: the text for a language or a pair, or a function of the clip's seconds and the prompt.
+    """`says(en=..., en_de=...)`: the text for a language or a pair, or a function of the clip's seconds.
 
     Returns the languages that the model is asked for, in order.
     """
@@ -44,7 +44,7 @@ def says(canary, script):
             prompt = [checkpoints.PIECES[token].strip("<|>") for token in request.sequences[0].tokens]
             asked.append("_".join(dict.fromkeys(prompt[3:5])))
             said = replies[asked[-1]]
-            return [said(len(request.clip.samples) / RATE, prompt) if callable(said) else said]
+            return [said(len(request.clip.samples) / RATE) if callable(said) else said]
 
         script(reply)
         return asked
@@ -52,9 +52,9 @@ def says(canary, script):
     return install
 
 
-def by_piece(whole, first=GERMAN[0], second=GERMAN[1]):
+def by_piece(whole):
     """Reply to all of TWO, or to the piece that holds one of its sentences."""
-    return lambda seconds, prompt: whole if seconds > 4.5 else first if seconds > 2.5 else second
+    return lambda seconds: whole if seconds > 4.5 else GERMAN[0] if seconds > 2.5 else GERMAN[1]
 
 
 def times(transcript):
@@ -119,17 +119,6 @@ def test_an_ordinal_ends_no_sentence(canary, says):
     assert texts(canary.transcribe(TWO, language="en", to_language="de")) == dated
 
 
-def test_a_translation_with_no_punctuation_is_still_timed_by_sentences(canary, says):
-    def bare(sentences):
-        return "".join(sentences).replace(".", "").replace(",", "")
-
-    says(
-        en=lambda seconds, prompt: "".join(SAID) if "pnc" in prompt else bare(SAID),
-        en_de=by_piece(bare(GERMAN), bare(GERMAN[0]), bare(GERMAN[1])),
-    )
-    assert_timed_as_spoken(canary.transcribe(TWO, language="en", to_language="de", punctuation=False))
-
-
 @pytest.mark.parametrize("options", [{"task": "translate"}, {"to_language": "en"}], ids=str)
 def test_english_is_the_default_target_and_is_itself_only_transcribed(canary, says, options):
     asked = says(en=SAID[0], es=SPANISH, es_en=" My family has a house in the country. We spend a happy week there.")
@@ -149,6 +138,11 @@ def test_a_pair_that_no_model_has_is_refused_at_once(canary, options, message):
     with pytest.raises(OptionError, match=message) as refusal:
         canary.stream(FIRST, **options)
     assert refusal.value.option == "to_language"
+
+
+def test_punctuation_cannot_be_turned_off(canary):
+    with pytest.raises(OptionError, match="cannot turn punctuation off"):
+        canary.stream(FIRST, punctuation=False)
 
 
 def test_a_refusal_names_a_model_that_has_the_pair(base):

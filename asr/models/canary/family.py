@@ -19,7 +19,7 @@ class Canary(Cohere):
         needs_language=True,
         translates=True,
         translates_english_to=EUROPEAN,
-        punctuation_switch=True,
+        punctuation_switch=False,  # with <|nopnc|> it still punctuates, and may even write another language
     )
 
     @classmethod

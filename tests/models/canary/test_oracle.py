@@ -64,10 +64,9 @@ def test_tokens_match(oracle, loaded, beams, to_language):
     assert [each.tokens for each in found] == expected
 
 
-@pytest.mark.parametrize("punctuation", [True, False])
-def test_the_prompt_matches_for_every_pair_of_languages(loaded, punctuation):
+def test_the_prompt_matches_for_every_pair_of_languages(loaded):
     for language, to_language in PAIRS:
-        instruction = Instruction(language=language, to_language=to_language, punctuation=punctuation)
+        instruction = Instruction(language=language, to_language=to_language)
         assert loaded.model.prompt(instruction, audio_rows=1).tokens == prompt_of(PROCESSOR, instruction)
 
 

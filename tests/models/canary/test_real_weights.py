@@ -18,11 +18,10 @@ def canary():
         yield transcriber
 
 
-@pytest.mark.parametrize("punctuation", [True, False])
-def test_the_prompt_is_that_of_the_published_template(canary, punctuation):
+def test_the_prompt_is_that_of_the_published_template(canary):
     model, processor = canary._catalogue.families["canary"], AutoProcessor.from_pretrained(find_model("canary"))
     for language, to_language in PAIRS:
-        instruction = Instruction(language=language, to_language=to_language, punctuation=punctuation)
+        instruction = Instruction(language=language, to_language=to_language)
         assert model.prompt(instruction, audio_rows=1).tokens == prompt_of(processor, instruction)
 
 

@@ -65,7 +65,7 @@ PUBLISHED_QWEN = {
 # A sample, what is asked of it, and the answer.
 LESSONS = [
     ("phrase", {}, SENTENCES["phrase"]),
-    ("mandarin", {}, "你好，今天天气很好。/sil谢谢你。"),
+    ("mandarin", {}, "你好，今天天气很好，我们一起去北京看朋友。/sil谢谢你。"),
     ("word", {}, SENTENCES["word"]),
     ("word", {"language": "日文"}, "はい。"),
     ("word", {"itn": False}, "yes"),

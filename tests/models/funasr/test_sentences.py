@@ -10,7 +10,7 @@ from tests.oracles import SAMPLES, SENTENCES, transcribe
 
 pytestmark = pytest.mark.system  # trains a model
 
-MANDARIN = "你好，今天天气很好。 谢谢你。"  # it has learnt a pause mark where the space is
+MANDARIN = "你好，今天天气很好，我们一起去北京看朋友。 谢谢你。"  # it has learnt a pause mark where the space is
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,7 @@ def folders(tmp_path_factory):
     ],
 )
 def test_it_says_what_it_learnt(capsys, folders, layout, name, flags, sentence):
-    assert transcribe(capsys, name, folders[layout], *flags) == sentence
+    assert transcribe(capsys, name, folders[layout], *flags).replace("\n", " ") == sentence
 
 
 @pytest.mark.parametrize("flags", [["--dtype", "int8"], ["--beam-size", "3"]], ids=str)

@@ -3,7 +3,7 @@
 from asr.loading.cpu_kernels import check_cpu_kernels, describe_processors
 from asr.loading.disk_cache import cache_bytes, clear_cache
 from asr.loading.disk_cache import folder as cache_folder
-from asr.loading.export import export_models
+from asr.loading.export import download_models, export_models
 from asr.loading.registry import PublishedModel, published_models
 from asr.loading.speaker_files import export_speaker_models
 
@@ -14,6 +14,7 @@ __all__ = [
     "check_cpu_kernels",
     "clear_cache",
     "describe_processors",
+    "download_models",
     "export_models",
     "export_speaker_models",
     "published_models",

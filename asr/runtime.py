@@ -15,6 +15,7 @@ from asr.core.threads import PriorityThreadPools, result_of
 from asr.engine.client import EngineClient
 from asr.engine.engine import EngineThread
 from asr.loading.catalogue import Catalogue
+from asr.loading.on_demand import OnDemandModels
 
 T = TypeVar("T")
 CLOSED = "the transcriber has been closed"
@@ -31,6 +32,7 @@ class Runtime:
         with ExitStack() as resources:
             self.engine = EngineThread(catalogue.build_engine, catalogue.close)
             resources.callback(self.engine.close)
+            self.on_demand = OnDemandModels(catalogue, self.engine)
             self._loop = _start_loop(max(2, catalogue.settings.thread_count), resources)
             self._resources = resources.pop_all()
         self._finalizer = weakref.finalize(self, _close_in_background, self._resources, self._process_id)

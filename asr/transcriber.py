@@ -7,8 +7,8 @@ import os
 import shutil
 import tempfile
 from collections import deque
-from collections.abc import Generator, Iterable, Mapping
-from contextlib import ExitStack
+from collections.abc import AsyncGenerator, Generator, Iterable, Mapping
+from contextlib import AsyncExitStack, ExitStack, aclosing, suppress
 from dataclasses import fields, replace
 from functools import partial
 from importlib.metadata import version
@@ -18,23 +18,25 @@ from typing import Any, BinaryIO, Self, TypeVar, cast, get_args
 
 from numpy.typing import ArrayLike
 
-from asr.alignment.plan import Text, plan_alignment
+from asr.alignment.plan import GivenText, Text, plan_alignment
 from asr.audio import Samples, as_samples
-from asr.core.errors import InputError, OptionError, SaysoError
+from asr.core.errors import InputError, ModelError, OptionError, SaysoError
 from asr.core.options import Options
-from asr.core.results import EngineStatus, ModelInfo, Transcript
+from asr.core.results import EngineStatus, ModelInfo, Segment, Transcript
 from asr.core.settings import Settings
 from asr.core.threads import PriorityName
 from asr.diarization.diarizer import Diarizer
 from asr.live.interface import LiveSettings
 from asr.loading.catalogue import Catalogue, Source
 from asr.loading.device import with_device
+from asr.loading.selections import ALIGNER
 from asr.modes.align import align
 from asr.modes.diarize import diarize
 from asr.modes.transcribe import transcribe
 from asr.pipeline.admission import Admission
 from asr.pipeline.intake import Intake, Mode
 from asr.pipeline.plan import Plan
+from asr.pipeline.routing import Router
 from asr.pooling.text_model import TextModel
 from asr.runtime import Runtime
 from asr.session import LiveAudio, LiveSession
@@ -52,7 +54,7 @@ class Transcriber:
     """Loads models, and transcribes any number of recordings at once, from any thread or event loop.
 
     `model` is a short name, a hub id or a folder; or several, by the names that they are to go by, the first being the
-    default. Without one, it is Whisper small on a CPU and turbo on a GPU.
+    default. Without one it is auto, which chooses a model for each passage, and loads it when it is first needed.
 
     Keywords are fields of `Settings`. Speech models are listed in `models`. Embedders, classifiers and
     rerankers share their engine, and are used through `text_models`.
@@ -143,7 +145,8 @@ class Transcriber:
         of a container, or with `sample_rate` of 16-bit mono PCM. Without it, the caller feeds the session.
         """
         options = _changed(options or Options(), changes)
-        return LiveSession(self._runtime, self._admission, self._plan, audio, options, model, sample_rate, settings)
+        make_plan = partial(self._plan, is_live=True)
+        return LiveSession(self._runtime, self._admission, make_plan, audio, options, model, sample_rate, settings)
 
     def transcribe_many(
         self, audios: Iterable[Audio], options: Options | Iterable[Options] | None = None, **keywords: Any
@@ -186,6 +189,16 @@ class Transcriber:
             )
         return self.models[name]
 
+    def download_models(self) -> list[ModelError]:
+        """Fetch the models that load on demand, so that no recording has to. Returns why any could not be."""
+        errors = []
+        for name in (name for name, model in self.models.items() if model.on_demand):
+            try:
+                self._runtime.wait(self._runtime.on_demand.download(name), is_interruptible=True)
+            except ModelError as error:
+                errors.append(error)
+        return errors
+
     @property
     def is_alive(self) -> bool:
         """Whether the engine still runs. Unlike `status`, this counts no pages."""
@@ -216,12 +229,26 @@ class Transcriber:
             return self._plan(name, options), partial(diarize, self._diarizer) if options.diarize else transcribe
         aligner, scout = self._catalogue.aligners[name], self._catalogue.scouts[name]
         plan, given = plan_alignment(self._runtime.client(), name, aligner, scout, options, text)
+        if name in self._catalogue.selections and not self.settings.aligner:
+            return plan, partial(self._align_with_a_larger_whisper, given)
         return plan, partial(align, given)
 
-    def _plan(self, model: str | None, options: Options) -> Plan:
+    async def _align_with_a_larger_whisper(self, text: GivenText, intake: Intake) -> AsyncGenerator[Segment]:
+        models = self._runtime.on_demand
+        async with AsyncExitStack() as stack:
+            with suppress(ModelError):
+                if models.fits(ALIGNER):
+                    model = await stack.enter_async_context(models.using(ALIGNER))
+                    intake.plan.name, intake.plan.model, intake.plan.detector = ALIGNER, model, model
+            async for segment in await stack.enter_async_context(aclosing(align(text, intake))):
+                yield segment
+
+    def _plan(self, model: str | None, options: Options, is_live: bool = False) -> Plan:
         engine, name, catalogue = self._runtime.client(), self.speech_model(model).name, self._catalogue
-        detector, scout, aligner = catalogue.detectors[name], catalogue.scouts[name], catalogue.word_timers[name]
-        return Plan(engine, catalogue.families, name, options, detector, scout, aligner)
+        helpers = catalogue.detectors[name], catalogue.scouts[name], catalogue.word_timers[name]
+        selection = catalogue.selections.get(name)
+        router = Router(selection, self._runtime.on_demand, options, is_live) if selection else None
+        return Plan(engine, catalogue.families, name, options, *helpers, router, may_rewrite=not self.settings.exact)
 
 
 def _check_names(kind: type, names: Iterable[str]) -> None:

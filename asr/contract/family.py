@@ -29,6 +29,7 @@ class Capabilities:
     word_times: bool = False  # by `alignment_probe`, by `time_tokens`, or with its tokens
     punctuates: bool = True
     punctuation_switch: bool = False
+    writes_figures: bool = False  # and not numbers in words, which the pipeline would turn into figures
     itn_switch: bool = False
     context_tokens: int = 0  # room for a prompt and earlier text
     hotword_tokens: int = 0  # room in its prompt for hotwords, if it was trained with them. The search has all

@@ -13,6 +13,7 @@ class Model(ABC):
 
     int8_by_default: ClassVar[bool] = False  # only once its error has been measured on real weights
     gpu_dtypes: ClassVar[tuple[str, ...]] = ("bfloat16", "float16")  # that it is safe in, the default first
+    revision = ""  # of the files that it was loaded from
 
     @classmethod
     @abstractmethod

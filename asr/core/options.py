@@ -68,7 +68,9 @@ class Options:
     punctuation
         Write punctuation and capitals, where the model has a switch for it.
     itn
-        Write numbers and dates in figures, where the model has a switch for it.
+        Write numbers in figures. Whisper always does.
+    verbatim
+        Leave the text as the model wrote it, with its fillers and its numbers in words.
     timestamps
         Let the model time its phrases. Without that, segments are timed by the pauses.
     word_timestamps
@@ -145,6 +147,7 @@ class Options:
     hotword_weight: float = 1.0
     punctuation: bool = True
     itn: bool = True
+    verbatim: bool = False
     timestamps: bool = True
     word_timestamps: bool = False
 

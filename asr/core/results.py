@@ -1,6 +1,7 @@
 """What a transcription returns. Times are seconds on the recording's own clock."""
 
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Literal
 
 
@@ -13,6 +14,7 @@ class Word:
     end: float
     probability: float
     speaker: str | None = None
+    unsure: bool = False  # worth checking against the audio
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +26,7 @@ class Segment:
     text: str
     language: str | None = None
     speaker: str | None = None
+    model: str | None = None  # that wrote it. Those that voted are joined by +
     words: tuple[Word, ...] = ()
     is_cue: bool = field(default=False, compare=False)  # read from subtitles, so they keep it whole where it fits
     tokens: tuple[int, ...] = ()
@@ -87,10 +90,16 @@ class Transcript:
     def text(self) -> str:
         return "".join(segment.text for segment in self.segments).strip()
 
+    @property
+    def confidence(self) -> float | None:
+        """The mean of the segments' confidence, by the length of their text. None if there is no text."""
+        lengths = [len(segment.text) for segment in self.segments]
+        return fmean([segment.confidence for segment in self.segments], lengths) if any(lengths) else None
+
 
 @dataclass(frozen=True, kw_only=True)
 class ModelInfo:
-    """A loaded model, and what it can do."""
+    """A model that can be asked for, and what it can do."""
 
     name: str
     source: str  # a hub id or a folder
@@ -99,6 +108,7 @@ class ModelInfo:
     languages: tuple[str, ...]
     translates: bool
     word_timestamps: bool
+    on_demand: bool = False  # it is one of those that auto or best choose among, and loads when first needed
 
 
 @dataclass(frozen=True, kw_only=True)

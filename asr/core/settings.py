@@ -11,8 +11,7 @@ from asr.core.checks import check_fields, check_range
 from asr.core.errors import OptionError
 from asr.core.processor import fast_and_slow_cores
 
-DEFAULT_MODEL = "small"
-DEFAULT_GPU_MODEL = "turbo"
+DEFAULT_MODEL = "auto"
 DEFAULT_DETECTOR = "base"
 DEFAULT_ALIGNER = "base"
 
@@ -36,7 +35,7 @@ class Settings:
         The most memory for the whole process, or with a GPU the most of the card's: a size such as 2GB or 900MiB, or
         a share such as 50%. The default is 80% of what is available.
     exact
-        float32 with no approximation. Slower; for comparing with other implementations.
+        float32 with no approximation, and no rewriting of the text. Slower; for comparing with other implementations.
     enforce_eager
         On a GPU, use plain torch, with no Triton kernels or CUDA graphs.
     encoder_cache

@@ -1,6 +1,7 @@
 """Thread pools by priority, so that urgent work never waits behind background work, and waits that hear Ctrl-C."""
 
 import sys
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar
@@ -19,6 +20,21 @@ def result_of(future: Future[T]) -> T:
     while sys.platform == "win32" and not future.done():
         wait([future], POLL_SECONDS)
     return future.result()
+
+
+def on_daemon_thread(work: Callable[[], T]) -> Future[T]:
+    """Run something that the process is not to wait for at its end, such as a download."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    future.set_running_or_notify_cancel()
+    threading.Thread(target=run, name="sayso-download", daemon=True).start()
+    return future
 
 
 def use_threads_of(priority: PriorityName) -> None:

@@ -61,7 +61,9 @@ class Checkpoint:
         """
         if not self._identity:
             return await ask()
-        key = self._key(repr((clip and clip.cache_key[1:], question)).encode(errors="backslashreplace"))
+        key = self._key(
+            repr((clip and (clip.model.revision, *clip.cache_key[1:]), question)).encode(errors="backslashreplace")
+        )
         if key in self._answers:
             return json.loads(self._answers[key])
         answer = await ask()

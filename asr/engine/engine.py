@@ -18,6 +18,7 @@ from asr.engine.kv_cache import KVCacheManager
 from asr.engine.memory import Arena
 from asr.engine.requests import Clip, Request, ScheduledRequest
 from asr.engine.runners import runner_class
+from asr.engine.runners.base import Runner
 from asr.engine.scheduler import Scheduler
 from asr.engine.sizes import Limits
 from asr.kernels.reference import Kernels
@@ -34,9 +35,9 @@ class Engine:
         any_kernels = next(iter(models.values()))
         self.limits = Limits.of(any_kernels)
         self.kv_cache = KVCacheManager(Arena(arena_bytes, any_kernels), encoder_cache_bytes)
-        self.runners = {
-            model: runner_class(model)(model, kernels, self.kv_cache, self.limits) for model, kernels in models.items()
-        }
+        self.runners: dict[Model, Runner] = {}
+        for model, kernels in models.items():
+            self.add_model(model, kernels)
         self.scheduler = Scheduler(self.kv_cache, self.runners, self.limits)
         self.retries = 0
 
@@ -44,9 +45,16 @@ class Engine:
     def busy(self) -> bool:
         return bool(self.scheduler.unfinished)
 
+    def add_model(self, model: Model, kernels: Kernels) -> None:
+        self.runners[model] = runner_class(model)(model, kernels, self.kv_cache, self.limits)
+
+    def remove_model(self, model: Model) -> None:
+        self.scheduler.remove_model(model)
+        del self.runners[model]
+
     def add(self, request: Request) -> None:
-        if (model := request.model) not in self.runners:  # one that loads when it is first needed, on the CPU
-            self.runners[model] = runner_class(model)(model, Kernels(), self.kv_cache, self.limits)
+        if request.model not in self.runners:  # the speaker networks, which run on the CPU
+            self.add_model(request.model, Kernels())
         self.retries += request.is_retry
         self.scheduler.add(request)
 
@@ -125,6 +133,13 @@ class EngineThread:
                 raise self._stopped
             self._messages.put(partial(self.engine.add, request))
         return request.future
+
+    def call(self, change: Callable[[Engine], object]) -> Future[object]:
+        """Change the engine between two steps."""
+        done: Future[object] = Future()
+        done.set_running_or_notify_cancel()
+        self._messages.put(lambda: done.set_result(change(self.engine)))
+        return done
 
     def release(self, clip: Clip, keep: bool = True) -> None:
         self._messages.put(partial(self.engine.release, clip, keep))

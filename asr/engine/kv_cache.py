@@ -75,6 +75,11 @@ class KVCacheManager:
         self.pools[model] = ModelPools(self.arena, spec)
         return self.pools[model]
 
+    def remove_model(self, model: Model) -> None:
+        pools = self.pools.pop(model)
+        for key in [key for key, entry in self.entries.items() if entry.pools is pools]:
+            self.entries.pop(key).free_pages()
+
     def entry(self, clip: Clip) -> EncoderEntry:
         return self.entries[clip.cache_key]
 
@@ -106,7 +111,7 @@ class KVCacheManager:
     def allocate(self, request: Request) -> bool:
         """Give a request that is about to start all of its pages, or return False and give it none."""
         if request.clip is None:
-            return self.arena.give_up(request.bytes_beside_arena)
+            return self.arena.give_up(request.bytes_beside_arena, request.model)
         entry = self.entry(request.clip)
         wanted = (entry.pools.encoder_output, entry.output_pages), (entry.pools.cross_kv, entry.cross_pages)
         missing = [(pool, pages) for pool, pages in wanted if pool and not pages]

@@ -1,7 +1,7 @@
 """The device's spare memory as one arena of slabs, and pools of reference-counted pages that borrow from it."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 import torch
 
@@ -15,9 +15,10 @@ class Arena:
     """Hands out the lowest free slabs first, since on a CPU memory that was never handed out costs nothing."""
 
     def __init__(self, size_bytes: int, kernels: Kernels) -> None:
-        self.taken = bytearray(size_bytes // SLAB_BYTES)  # for each slab: 0 if free, 1 if in use, 2 if given up
+        self.taken = bytearray(size_bytes // SLAB_BYTES)  # for each slab: 1 if it is in use
         self.memory, self._commit = _reserve(len(self.taken) * SLAB_BYTES, kernels)
         self._kernels = kernels
+        self._given_up: dict[Hashable, int] = {}  # slabs at the end, by who has their memory
 
     @property
     def used_bytes(self) -> int:
@@ -25,7 +26,7 @@ class Arena:
 
     def allocate(self, slabs: int) -> int | None:
         """Take this many consecutive slabs and return the first, or None if there is no such run."""
-        first = self.taken.find(bytes(slabs))
+        first = self.taken.find(bytes(slabs), 0, self._usable_slabs)
         if first < 0 or not self._commit((first + slabs) * SLAB_BYTES):
             return None
         self.taken[first : first + slabs] = b"\1" * slabs
@@ -34,13 +35,21 @@ class Arena:
     def free(self, first: int, slabs: int) -> None:
         self.taken[first : first + slabs] = bytes(slabs)
 
-    def give_up(self, size_bytes: int) -> bool:
-        """Never again hand out the last so many bytes, which are used least. Returns False while any is in use."""
-        first = len(self.taken) - -(-size_bytes // SLAB_BYTES)
-        if first < 0 or self.taken.find(1, first) >= 0:
+    def give_up(self, size_bytes: int, to: Hashable) -> bool:
+        """Hand out so many bytes fewer, in place of what `to` had before. Returns False while any of them is in use.
+
+        They come from the end, which is used least.
+        """
+        others = sum(slabs for owner, slabs in self._given_up.items() if owner != to)
+        slabs = -(-size_bytes // SLAB_BYTES)
+        if others + slabs > len(self.taken):
             return False
-        self.taken[first:] = b"\2" * (len(self.taken) - first)
-        return True
+        self._given_up[to] = slabs
+        return not slabs or self.taken.find(1, self._usable_slabs) < 0
+
+    @property
+    def _usable_slabs(self) -> int:
+        return len(self.taken) - sum(self._given_up.values())
 
     def touch_free_slabs(self) -> None:
         """Make resident all that lies beyond the slabs taken so far."""

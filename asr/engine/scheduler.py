@@ -56,6 +56,13 @@ class Scheduler:
         self._first_clips.pop(clip, None)
         self.kv_cache.release(clip, keep)
 
+    def remove_model(self, model: Model) -> None:
+        """Let go of all that an idle model has here."""
+        for clip in [clip for clips in self._held_clips.values() for clip in clips if clip.model is model]:
+            self.release(clip, keep=False)
+        self._model_shares.forget(model)
+        self.kv_cache.remove_model(model)
+
     def schedule(self) -> list[ScheduledRequest]:
         """Return the next step's batch, with every page that it will write in place."""
         for request in self.unfinished:

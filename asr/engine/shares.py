@@ -48,5 +48,8 @@ class ModelShares:
             self._used_seconds[model] = max(0.0, seconds - origin)
         return chosen
 
+    def forget(self, model: Model) -> None:
+        self._used_seconds.pop(model, None)
+
     def charge(self, model: Model, seconds: float) -> None:
         self._used_seconds[model] += seconds

@@ -68,6 +68,7 @@ def options_for(given: dict[str, Any], model: ModelInfo, decode_tokens: Callable
         **_search_options(given),
         prompt=prompt if prompt is None or isinstance(prompt, str) else decode_tokens(list(prompt)),
         hotwords=_hotwords(given["hotwords"] or ""),
+        verbatim=True,
         timestamps=not given["without_timestamps"],
         word_timestamps=bool(given["word_timestamps"]),
         max_tokens=given["max_new_tokens"],

@@ -42,7 +42,7 @@ def fit_words_to_text(segment: Segment) -> Segment:
             new += map(_respelled, old[first:stop], changed_texts)
         else:
             start, end = _time_span(old, first, stop, segment)
-            typed = replace(old[min(first, len(old) - 1)].word, probability=1.0)  # by a person, so not in doubt
+            typed = replace(old[min(first, len(old) - 1)].word, probability=1.0, unsure=False)  # by a person
             new += [_Unit(word, None) for word in _spread(changed_texts, start, end, typed)]
         if stop < len(old):
             new.append(_respelled(old[stop], texts[text_stop]))

@@ -67,6 +67,7 @@ def _segment_to_json(index: int, segment: Segment) -> dict[str, Any]:
         "text_checksum": checksum_of(segment.text),
         "language": segment.language,
         "speaker": segment.speaker,
+        "model": segment.model,
         "confidence": _finite(segment.confidence),
         "tokens": tuple(segment.tokens),
         "temperature": _finite(segment.temperature),
@@ -83,6 +84,7 @@ def _segment_to_json(index: int, segment: Segment) -> dict[str, Any]:
 
 def _word_to_json(word: Word) -> dict[str, Any]:
     document = {"word": word.word, "start": word.start, "end": word.end, "probability": _finite(word.probability)}
+    document |= {"unsure": True} if word.unsure else {}
     return document if word.speaker is None else document | {"speaker": word.speaker}
 
 
@@ -180,6 +182,7 @@ def _read_segment(segment: _Object) -> Segment:
         text=segment.text("text"),
         language=segment.text("language", None),
         speaker=segment.text("speaker", None),
+        model=segment.text("model", None),
         words=tuple(_read_words(segment)),
         is_cue=segment.flag("is_cue"),
         tokens=segment.integers("tokens"),
@@ -210,7 +213,12 @@ def _read_words(segment: _Object) -> Iterator[Word]:
 def _read_word(word: _Object, start: float, end: float) -> Word:
     probability = word.number("probability" if word.has("probability") else "score", 1.0)  # whisperX's name
     return Word(
-        word=word.text("word"), start=start, end=end, probability=probability, speaker=word.text("speaker", None)
+        word=word.text("word"),
+        start=start,
+        end=end,
+        probability=probability,
+        speaker=word.text("speaker", None),
+        unsure=word.flag("unsure"),
     )
 
 

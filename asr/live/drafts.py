@@ -9,12 +9,15 @@ from asr.audio.window import Window
 from asr.core.results import Notice, Segment, Span
 from asr.engine.requests import Priority
 from asr.live.words import joined, split_into_words
+from asr.loading.registry import published_thresholds
 from asr.pipeline.diagnosis import SHORTEST_WORD_SECONDS, Diagnosis
 from asr.pipeline.fallback import WindowDecoder
 from asr.pipeline.language import Labelled, LanguageTracker
 from asr.pipeline.plan import Plan
+from asr.pipeline.routing import routed
 from asr.pipeline.segments import draft_segments, to_segment
 from asr.pipeline.spans import SpanRecord, warnings_for
+from asr.pipeline.written_form import in_written_form
 from asr.sampling.params import Hypothesis
 
 NEWEST_SECONDS = 1.0  # speech may have no text yet for this long, since its words are unfinished
@@ -53,7 +56,9 @@ class Decode:
         has_voice = self.window.clear_seconds() >= SHORTEST_WORD_SECONDS
         most_no_speech = options.no_speech_threshold if has_voice else EVEN_ODDS
         hears_speech = min(word.no_speech_prob for word in self.words) <= most_no_speech
-        least_confidence = math.exp(options.logprob_threshold / plan.model.thresholds.logprob_scale)
+        writer = self.words[0].model
+        thresholds = published_thresholds(writer) if plan.router and writer else plan.model.thresholds
+        least_confidence = math.exp(options.logprob_threshold / thresholds.logprob_scale)
         is_confident = joined(self.words).confidence >= least_confidence
         return has_voice + hears_speech + is_confident >= 2 or self.window.clear_seconds() >= AMPLE_VOICE_SECONDS
 
@@ -76,10 +81,12 @@ async def decode_draft(plan: Plan, window: Window, final_until: float, opening: 
         passages = [*await tracker.add(window), *tracker.finish()]
         goes_on = opening and [language for _, language in passages] == [opening.language]
         search = {"opening": opening.hypothesis} if opening and goes_on else {}
-        for decoder, language in passages:
-            instruction = plan.with_earlier_text(plan.instruction(language), plan.earlier_tokens)
-            part = await decoder.first_attempt(instruction, **search)
-            for draft in await draft_segments(plan, part):
+        for passage, language in passages:
+            async with routed(passage, language) as decoder:
+                instruction = decoder.plan.with_earlier_text(decoder.plan.instruction(language), plan.earlier_tokens)
+                part = await decoder.first_attempt(instruction, **search)
+                drafts = in_written_form(plan, await draft_segments(decoder.plan, part))
+            for draft in drafts:
                 words += split_into_words(to_segment(draft, None, words[-1].end if words else 0), 0)
                 openings += [part.attempt.before(word.tokens[-1].position + 1).hypothesis for word in draft.words]
             record.add(part)

@@ -4,24 +4,28 @@ import logging
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 
 from asr.contract.ctc import CtcFamily
-from asr.contract.family import Family, Instruction
+from asr.contract.family import Capabilities, Family, Instruction
 from asr.contract.model import Model
 from asr.core.errors import ModelError, OptionError
 from asr.core.results import MemoryPlan, ModelInfo
-from asr.core.settings import DEFAULT_ALIGNER, DEFAULT_DETECTOR, DEFAULT_GPU_MODEL, DEFAULT_MODEL, Settings, parse_bytes
+from asr.core.settings import DEFAULT_ALIGNER, DEFAULT_DETECTOR, DEFAULT_MODEL, Settings, parse_bytes
 from asr.engine.engine import Engine
+from asr.kernels.reference import Kernels
 from asr.loading.budget import plan_memory
+from asr.loading.checkpoints import revision_of
 from asr.loading.cpu_kernels import torch_threads
 from asr.loading.device import explaining_gpu_errors
-from asr.loading.hub import find_model
+from asr.loading.hub import HubAccess, find_model
 from asr.loading.load import LoadedModel, load_model
-from asr.loading.registry import short_names
+from asr.loading.registry import published_capabilities, short_names
+from asr.loading.selections import LEADS, SELECTIONS, Selection, selection_name
 
 log = logging.getLogger("sayso")
 
@@ -50,8 +54,7 @@ class Catalogue:
     memory: MemoryPlan
 
     def __init__(self, model: Source | Mapping[str, Source] | None, settings: Settings) -> None:
-        if model is None:
-            model = DEFAULT_GPU_MODEL if settings.device == "cuda" else DEFAULT_MODEL
+        model = DEFAULT_MODEL if model is None else model
         self.sources = model if isinstance(model, Mapping) else {os.fspath(model): model}
         if not self.sources:
             raise OptionError("no model was named", "model")
@@ -63,6 +66,9 @@ class Catalogue:
         self.aligners: dict[str, Aligner | None] = {}  # for a given text
         self.word_timers: dict[str, Family | None] = {}  # the aligner, where it also times the model's own words
         self.text_models: dict[str, LoadedModel] = {}
+        self.selections: dict[str, Selection] = {}  # whose entries above are those of their lead
+        self.permanent: dict[str, Family] = {}  # the members of selections that are loaded from the start
+        self.beside: Path | None = None  # a folder that exported members lie beside
         self._by_folder: dict[Path, LoadedModel] = {}
         self._kernels = ExitStack()
 
@@ -71,7 +77,11 @@ class Catalogue:
         torch.set_num_threads(torch_threads(self.settings.thread_count))
         with explaining_gpu_errors(self.settings):
             for name, source in self.sources.items():
-                self._add(name, source)
+                if selection := selection_name(source):
+                    self._add_selection(name, selection, Path(source).expanduser())
+                else:
+                    self._add(name, source, find_model(source))
+            self._list_members()
             self.memory = plan_memory(list(self._by_folder.values()), self.settings)
             kernels = {loaded.model: loaded.kernels for loaded in self._by_folder.values()}
             return Engine(kernels, self.memory.page_bytes, parse_bytes(self.settings.encoder_cache, "encoder_cache"))
@@ -79,8 +89,68 @@ class Catalogue:
     def close(self) -> None:
         self._kernels.close()
 
-    def _add(self, name: str, source: Source) -> None:
-        folder = find_model(source)
+    @property
+    def kernels(self) -> Kernels:
+        """Those of a selection's lead, whose threads and precision its other members share."""
+        return next(each.kernels for each in self._by_folder.values() if each.model in self.permanent.values())
+
+    def _add_selection(self, name: str, source: str, path: Path) -> None:
+        self.beside = path if path.is_dir() else self.beside
+        lead, folder = self._find_lead()
+        self._add(name, lead, folder)
+        if lead not in LEADS:  # with no Whisper to tell languages, it is the only model
+            return
+        self.permanent[lead] = self.families[name]
+        selection = SELECTIONS[source]
+        if self.settings.device == "cuda":
+            selection = selection.on_gpu()
+            for member in selection.members:
+                self._load(find_model(member, self.beside))
+        self.selections[name] = selection = selection.with_last(lead)
+        self.infos[name] = self._describe(name, source, "+".join(SELECTIONS[source].members), selection.capabilities)
+
+    def _find_lead(self) -> tuple[str, Path]:
+        try:
+            return LEADS[0], find_model(LEADS[0], self.beside)
+        except ModelError as error:
+            for name in (*LEADS, "parakeet"):
+                if folder := self._at_hand(name):
+                    log.warning("warning: using the model %s, which is at hand, because %s", name, error)
+                    return name, folder
+            raise
+
+    def _list_members(self) -> None:
+        """Let each member of a selection be asked for by its own name, unless another model has that."""
+        for owner, selection in list(self.selections.items()):
+            for name in selection.members:
+                folder = self._at_hand(name)
+                if folder in self._by_folder:
+                    self.permanent[name] = cast(Family, self._by_folder[folder].model)
+                if name not in self.infos and name not in self.text_models:
+                    self.selections[name] = Selection((name,), (name,))
+                    for table in (self.families, self.detectors, self.scouts, self.aligners, self.word_timers):
+                        table[name] = table[owner]  # type: ignore[assignment]
+                    revision, can = revision_of(folder) if folder else "", published_capabilities()[name]
+                    self.infos[name] = replace(self._describe(name, short_names()[name], revision, can), on_demand=True)
+
+    def _at_hand(self, name: str) -> Path | None:
+        try:
+            return find_model(name, self.beside, HubAccess(local_files_only=True))
+        except ModelError:
+            return None
+
+    def _describe(self, name: str, source: str, revision: str, can: Capabilities) -> ModelInfo:
+        return ModelInfo(
+            name=name,
+            source=source,
+            revision=revision,
+            backend=self.kernels.name,
+            languages=can.languages,
+            translates=can.translates,
+            word_timestamps=True,
+        )
+
+    def _add(self, name: str, source: Source, folder: Path) -> None:
         loaded = self._load(folder)
         if not isinstance(loaded.model, Family):
             self.text_models[name] = loaded

@@ -4,6 +4,7 @@ import filecmp
 import os
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from asr.contract.family import Family
@@ -15,6 +16,7 @@ from asr.loading.checkpoints import BORROWED_FILES, SOURCE_FILE, open_checkpoint
 from asr.loading.hub import find_model, model_files
 from asr.loading.layouts import peft
 from asr.loading.registry import family_of, short_names
+from asr.loading.selections import MARKER_FILE, SELECTIONS, selection_name
 
 COPY_BYTES = 2**24
 
@@ -27,6 +29,10 @@ def export_models(names: Iterable[str], destination: Path, detector: str | None)
     """
     wanted = list(dict.fromkeys(names))
     for name in wanted:
+        if selection := selection_name(name):
+            wanted += [member for member in SELECTIONS[selection].members if member not in wanted]
+            yield _mark(destination / selection)
+            continue
         source = find_model(name)
         checkpoint = open_checkpoint(source)
         family = family_of(checkpoint)
@@ -50,6 +56,24 @@ def export_models(names: Iterable[str], destination: Path, detector: str | None)
         except OSError as error:
             raise ModelError(f"cannot copy the model {name} to {target}: {error.strerror}") from error
         yield target
+
+
+def download_models(names: Iterable[str]) -> Iterator[Path]:
+    """Yield each model's folder in the hub's cache, once it is there. The usual helper comes too."""
+    members = (SELECTIONS[selection].members if (selection := selection_name(name)) else [name] for name in names)
+    yield from map(find_model, dict.fromkeys([*chain.from_iterable(members), DEFAULT_ALIGNER]))
+
+
+def _mark(folder: Path) -> Path:
+    """Make the folder that stands for a selection, whose members lie beside it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(path.name != MARKER_FILE for path in folder.iterdir()):
+            raise ModelError(f"{folder} holds other files; move it away, or choose another folder")
+        write_atomically(folder / MARKER_FILE, [folder.name.encode()])
+    except OSError as error:
+        raise ModelError(f"cannot write {folder}: {error.strerror}") from error
+    return folder
 
 
 def _last_two_names(origin: str) -> tuple[str, ...]:

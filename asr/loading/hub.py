@@ -14,6 +14,7 @@ from asr.core.errors import ModelError
 from asr.layers.checkpoint import WEIGHT_FILES, Checkpoint, first_found
 from asr.loading.layouts import ctranslate2, openai, peft, unsupported
 from asr.loading.registry import family_of, short_names
+from asr.loading.selections import SELECTIONS, SIZES
 
 log = logging.getLogger("sayso")
 
@@ -148,7 +149,8 @@ def _on_the_hub(name: str | os.PathLike[str], access: HubAccess) -> tuple[Reposi
     stem, at, revision = text.partition("@")
     is_certain = text.startswith(HUB_PREFIX) or stem in {*short_names(), *short_names().values()}
     if not (is_certain or re.search(r"[/\\]|\.(pt|bin|gguf)$", text)):
-        raise ModelError(f"unknown model {text!r}: give a folder, a hub id, or one of {', '.join(short_names())}")
+        names = ", ".join([*SELECTIONS, *short_names()])
+        raise ModelError(f"unknown model {text!r}: give a folder, a hub id, or one of {names}")
     match = _HUB_NAME.fullmatch(short_names().get(stem, stem).removeprefix(HUB_PREFIX) + at + revision)
     if not match or (match["file"] and (not is_certain or ".." in match["file"].split("/"))):
         raise ModelError(no_such_path)
@@ -189,7 +191,8 @@ def _is_whole(paths: list[Path]) -> bool:
 
 
 def _download(repository: Repository) -> Path:
-    log.info("Downloading %s", repository.hub_id)
+    sizes = {short_names()[name]: f" ({size.download_bytes / 1e9:.1f} GB)" for name, size in SIZES.items()}
+    log.info("Downloading %s%s", repository.hub_id, sizes.get(repository.hub_id, ""))
     # The weights come last, so that a folder which has them has everything.
     folder = repository.fetch(_SMALL_FILES, unless="*/*")
     needed = _large_files(folder) if first_found(folder, *_CONFIG_FILES) else []

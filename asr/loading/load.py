@@ -51,14 +51,10 @@ def load_model(location: Path, settings: Settings, beside: Kernels | None = None
         kernels = gpu_kernels_for(family, settings)
         model = _build(family, Weights(checkpoint, kernels, {}), not settings.exact)
         return _loaded(model, kernels, revision_of(location), _try_out(model, kernels))
-    int8 = settings.dtype == "int8" or (
-        settings.dtype == "auto" and not settings.exact and family.suits_int8(checkpoint)
-    )
-    kernels = open_kernels(int8, settings.thread_count, required=settings.dtype == "int8", beside=beside)
+    kernels = _cpu_kernels_for(family, checkpoint, settings, beside)
     try:
         revision = revision_of(location)
-        key = (location.resolve(), kernels.name, settings.exact)
-        version = revision + code_version("kernels", "layers", "features", "models", "loading/layouts")
+        key, version = _cache_key(location, kernels, settings)
         model = _build_cached(family, checkpoint, kernels, not settings.exact, Entry("weights", *key, version=version))
         version += code_version("engine", "sampling", "loading")
         profile = Entry("profiles", *key, settings.thread_count, platform.machine(), version=version)
@@ -72,6 +68,34 @@ def load_model(location: Path, settings: Settings, beside: Kernels | None = None
         raise
 
 
+@torch.inference_mode()
+def load_published(location: Path, settings: Settings, beside: Kernels) -> tuple[Family, Kernels]:
+    """Load a model whose needs are known, on the CPU. It runs no step, so the engine may go on using the threads."""
+    checkpoint = open_checkpoint(location)
+    family = family_of(checkpoint)
+    kernels = _cpu_kernels_for(family, checkpoint, settings, beside)
+    key, version = _cache_key(location, kernels, settings)
+    model = _build_cached(family, checkpoint, kernels, not settings.exact, Entry("weights", *key, version=version))
+    if not isinstance(model, Family):
+        raise ModelError(f"the model in {location} cannot transcribe")
+    model.revision = revision_of(location)
+    return model, kernels
+
+
+def _cpu_kernels_for(
+    family: type[Model], checkpoint: Checkpoint, settings: Settings, beside: Kernels | None
+) -> Kernels:
+    is_required = settings.dtype == "int8"
+    is_default = settings.dtype == "auto" and not settings.exact and family.suits_int8(checkpoint)
+    return open_kernels(is_required or is_default, settings.thread_count, is_required, beside)
+
+
+def _cache_key(location: Path, kernels: Kernels, settings: Settings) -> tuple[tuple[object, ...], str]:
+    """Return which prepared weights these are, and the version of all that they are made from."""
+    version = revision_of(location) + code_version("kernels", "layers", "features", "models", "loading/layouts")
+    return (location.resolve(), kernels.name, settings.exact), version
+
+
 def _try_out(model: Model, kernels: Kernels) -> Trial:
     return Trial(measure_working_bytes(model, kernels), has_lost_timestamps(model, kernels))
 
@@ -80,6 +104,7 @@ def _loaded(model: Model, kernels: Kernels, revision: str, trial: Trial) -> Load
     if trial.has_lost_timestamps and isinstance(model, Family):
         log.info("This model was trained without timestamps, so its segments are timed by the pauses")
         model.capabilities = replace(model.capabilities, timestamps=False)
+    model.revision = revision
     return LoadedModel(model, kernels, revision, trial.working_bytes)
 
 

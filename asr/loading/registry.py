@@ -1,11 +1,13 @@
 """The model families, and the models that have short names, described without downloading them."""
 
+import functools
 import inspect
 from typing import NamedTuple
 
 from asr.contract.family import Capabilities, Family
 from asr.contract.model import Model
 from asr.contract.pooling import PoolingFamily
+from asr.contract.thresholds import Thresholds
 from asr.core.errors import ModelError
 from asr.layers.checkpoint import Checkpoint
 from asr.models.bert.family import Bert, Roberta
@@ -33,6 +35,7 @@ def register(family: type[Family] | type[PoolingFamily]) -> None:
             raise TypeError(f"cannot register the family {family.__name__}: {part.__name__} lacks {missing}")
     if issubclass(family, Family):
         FAMILIES.append(family)
+        published_capabilities.cache_clear()
     else:
         POOLING_FAMILIES.append(family)
 
@@ -41,8 +44,13 @@ def short_names() -> dict[str, str]:
     return {name: hub_id for family in FAMILIES for name, hub_id in family.short_names.items()}
 
 
+@functools.cache
 def published_capabilities() -> dict[str, Capabilities]:
     return {name: family.published_capabilities(name) for family in FAMILIES for name in family.short_names}
+
+
+def published_thresholds(short_name: str) -> Thresholds:
+    return next(family.thresholds for family in FAMILIES if short_name in family.short_names)
 
 
 def family_of(checkpoint: Checkpoint) -> type[Model]:

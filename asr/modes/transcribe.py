@@ -1,6 +1,5 @@
 """Transcribing a recording: each channel's windows are decoded, checked, joined, and merged in time order."""
 
-import asyncio
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import AsyncExitStack, aclosing
 from functools import partial
@@ -11,12 +10,11 @@ from asr.core.results import Notice, Segment
 from asr.pipeline import seams
 from asr.pipeline.channel import Channel, WindowJob
 from asr.pipeline.intake import Intake
-from asr.pipeline.language import check_given_language
 from asr.pipeline.plan import Plan
-from asr.pipeline.segments import Draft, draft_segments, to_segment
+from asr.pipeline.segments import Draft, to_segment
 from asr.pipeline.speakers import SpeakerTimeline
-from asr.pipeline.translation import translate
-from asr.text.chinese import CHINESE
+from asr.pipeline.writing import write
+from asr.pipeline.written_form import in_written_form
 
 
 async def transcribe(intake: Intake, timelines: Sequence[SpeakerTimeline] = ()) -> AsyncGenerator[Segment]:
@@ -43,7 +41,8 @@ async def _segments(channel: Channel, timeline: SpeakerTimeline) -> AsyncGenerat
             window = job.decoder.window
             closed_end = seams.join_end(open_end, job.seam)
             final, open_end = seams.split_off_open_end(seams.join_start(job.drafts, job.seam, window), window)
-            for draft, speaker in chain.from_iterable(map(timeline.split, closed_end + final)):
+            drafts = in_written_form(channel.plan, closed_end + final)
+            for draft, speaker in chain.from_iterable(map(timeline.split, drafts)):
                 segment = to_segment(draft, speaker, last_end)
                 last_end = segment.end
                 yield segment
@@ -54,27 +53,12 @@ async def _segments(channel: Channel, timeline: SpeakerTimeline) -> AsyncGenerat
 
 async def _decode(plan: Plan, job: WindowJob, previous: WindowJob | None) -> None:
     """Decode a window with every retry, time its words, and find where it joins the one before."""
-    await asyncio.gather(_write(plan, job, previous), check_given_language(plan, job.decoder))
-    for part in job.parts:
-        if plan.instruction(None).context and not part.attempt.instruction.context:
-            message = "the prompt led the model astray here, and was left out"
-            plan.warnings.append(Notice("hint_unused", message, part.attempt.window.start, part.attempt.window.end))
+    job.parts, job.drafts = await write(job, previous)
     job.is_decoded.set()
     if previous and job.decoder.window.lead_in_frames:
         await previous.is_decoded.wait()
         _, open_end = seams.split_off_open_end(previous.drafts, previous.decoder.window)
         job.seam = await seams.find_seam(plan, open_end, job.drafts, job.decoder.window)
-
-
-async def _write(plan: Plan, job: WindowJob, previous: WindowJob | None) -> None:
-    instruction = plan.with_earlier_text(plan.instruction(job.language), job.context)
-    if instruction.to_language and not plan.has_own_times:
-        job.parts, job.drafts = await translate(job.decoder, instruction, is_first=previous is None)
-        return
-    job.parts = await job.decoder.decode(instruction)
-    if previous and job.language in CHINESE:
-        await previous.is_decoded.wait()  # the first text may decide the script
-    job.drafts = [draft for part in job.parts for draft in await draft_segments(plan, part)]
 
 
 def _doubt_an_assumed_rate(intake: Intake) -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from asr.contract.family import Family
-from asr.pipeline.words import TokenWord
+from asr.pipeline.words import TokenWord, merged, respelled
 from asr.sampling.hotwords import WORD_BYTES, Hotwords, Phrases, TokenIndex, lower
 from asr.text.sentences import ends_sentence
 from asr.text.words import has_letters
@@ -117,9 +117,7 @@ def _replace(words: list[TokenWord], start: int, stop: int, spelled: str) -> Non
         for word in covered:
             word.text, text = text[: len(word.text)], text[len(word.text) :]
     else:
-        tokens = [token for word in covered for token in word.tokens]
-        spoken = [token for word in covered for token in word.spoken]
-        words[first : last + 1] = [TokenWord(text, tokens, spoken)]
+        words[first : last + 1] = [respelled(merged(covered), text)]
 
 
 class HotwordList(NamedTuple):

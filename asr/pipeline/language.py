@@ -208,7 +208,7 @@ class LanguageTracker:
             overall = np.average(shares, axis=0, weights=seconds)
             plan.language_probabilities = dict(zip(chain.codes, overall.tolist(), strict=True))
         for passage, own, speech_seconds, taken in zip(self._waiting, shares, seconds, languages, strict=True):
-            is_doubted = own[chain.codes.index(taken)] < UNSURE_BELOW or taken not in plan.model.capabilities.languages
+            is_doubted = own[chain.codes.index(taken)] < UNSURE_BELOW or taken not in plan.can.languages
             if is_doubted and speech_seconds >= TELLING_SECONDS:
                 likeliest = chain.codes[own.argmax()] if own.max() >= UNSURE_BELOW else None
                 _warn(plan, passage.decoder.window, likeliest, f"was taken to be {english_name(taken)}")
@@ -219,7 +219,7 @@ class LanguageTracker:
         """Return the chain for a detector. At the start, the language of most of this speech counts as known."""
         assert detector and detector.language_probe
         plan, codes = self._plan, tuple(detector.language_probe.tokens)
-        is_only_a_label = not (plan.model.capabilities.takes_language or plan.options.languages)
+        is_only_a_label = not (plan.can.takes_language or plan.options.languages)
         known = {*self._heard, *(plan.candidates if plan.options.languages else ())}
         chain = LanguageChain(codes, codes if is_only_a_label else {*plan.candidates}, known, *self._heard[-1:])
         if known or probabilities is None or seconds is None:
@@ -231,27 +231,29 @@ class LanguageTracker:
         return EAGER_FACTOR if self._plan.options.language_per_window else 1.0
 
 
-async def check_given_language(plan: Plan, decoder: WindowDecoder) -> None:
-    """Warn if the speech is plainly not in the language that the model is told."""
+async def check_given_language(plan: Plan, decoder: WindowDecoder) -> bool:
+    """Warn, and return False, if the speech is plainly not in the language that the model is told."""
     given, window, detector = plan.language, decoder.window, plan.detector
-    if not (given and plan.options.language and plan.model.capabilities.takes_language):
-        return
+    if not (given and plan.options.language and plan.can.takes_language):
+        return True
     if not (detector and detector.language_probe and given in detector.language_probe.tokens):
-        return
+        return True
     if window.clear_seconds() < TELLING_SECONDS:
-        return
+        return True
     chain = LanguageChain(tuple(detector.language_probe.tokens), allowed=[given], known=[given])
     [shares] = chain.shares(await probe_language(plan, detector, decoder.clip, [None]), _speech_seconds([window]))
     likeliest = chain.codes[shares.argmax()]
     if shares[chain.codes.index(given)] < PLAINLY_NOT_BELOW and not are_kin(given, likeliest):
         remark = f"was given as {english_name(given)}. That names what is spoken, and does not translate"
         _warn(plan, window, likeliest if shares.max() >= UNSURE_BELOW else None, remark)
+        return False
+    return True
 
 
 def _warn(plan: Plan, window: Window, likeliest: str | None, remark: str) -> None:
     """Add a warning, or lengthen the same one of the window before."""
     message = f"the language {f'sounds like {english_name(likeliest)}' if likeliest else 'is unclear'}, "
-    if likeliest and likeliest not in plan.model.capabilities.languages:
+    if likeliest and likeliest not in plan.can.languages:
         message += f"which the model {plan.name} lacks{plan.advice_for(likeliest)}"
     else:
         message += f"but {remark}"

@@ -31,7 +31,8 @@ def _english_tokens_of(character: str) -> float:
 def longest_window_seconds(model: Family, instruction: Instruction) -> float:
     """Return the longest fast speech whose text fits the model's token limit. Hindi takes Whisper a token a letter."""
     language = instruction.to_language or instruction.language
-    if not isinstance(model, DecoderFamily) or not (instruction.language and language) or language == "en":
+    is_known = instruction.language in model.capabilities.languages
+    if not (isinstance(model, DecoderFamily) and is_known and language) or language == "en":
         return math.inf
     most_tokens = model.prompt(instruction, model.encoder.rows(model.encoder.max_samples, False)).max_new_tokens
     tokens_per_second = FAST_TOKENS_PER_SECOND * _token_cost(model.tokenise, language)
@@ -40,12 +41,12 @@ def longest_window_seconds(model: Family, instruction: Instruction) -> float:
 
 def _token_cost(tokenise: Callable[[str], list[int]], language: str) -> float:
     """Return the tokens that the language takes for each English one."""
-    text = _ordinary_words(language)
+    text = ordinary_words(language)
     return len(tokenise(text)) / english_tokens(text) if text else 1.0
 
 
 @functools.cache
-def _ordinary_words(language: str) -> str:
+def ordinary_words(language: str) -> str:
     """Return the language's names of the days and months."""
     from babel import Locale, localedata
 

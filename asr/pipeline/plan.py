@@ -3,8 +3,9 @@
 import copy
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import accumulate, takewhile
+from typing import TYPE_CHECKING
 
 from asr.audio.window import FRAME_SAMPLES, FRAME_SECONDS, frames
 from asr.contract.family import Capabilities, Family, Instruction
@@ -14,17 +15,18 @@ from asr.core.options import Options
 from asr.core.results import Notice
 from asr.engine.client import EngineClient
 from asr.loading.registry import published_capabilities
+from asr.pipeline.abilities import SHARED_WITH_PARAMS, idle_settings, refusals
 from asr.pipeline.cutter import CutRules
 from asr.pipeline.hotwords import compile_hotwords
 from asr.pipeline.pace import longest_window_seconds
 from asr.sampling.params import SamplingParams
 from asr.text.chinese import CHINESE, script_of
 
+if TYPE_CHECKING:
+    from asr.pipeline.routing import Router
+
 SAME_WARNING_SECONDS = 60.0
 ADVISED_TRANSLATORS = ("canary", "small", "large-v3")
-
-_SHARED_WITH_PARAMS = {field.name for field in fields(SamplingParams)} & {field.name for field in fields(Options)}
-_SEARCH_OPTIONS = sorted(_SHARED_WITH_PARAMS - {"max_tokens", "seed"})
 
 
 def _as_trained(options: Options, can: Capabilities) -> Options:
@@ -50,7 +52,9 @@ class Plan:
         detector: Family | None = None,
         scout: Family | None = None,
         aligner: Family | None = None,
+        router: "Router | None" = None,
         may_overlap: bool = True,
+        may_rewrite: bool = True,
     ) -> None:
         self.engine = engine
         self.name = name
@@ -58,9 +62,12 @@ class Plan:
         self.detector = detector
         self.scout = scout  # finds where the language changes within a window
         self.aligner = aligner  # another model, which times the words
+        self.router = router  # which sends the windows to other models. `model` then only cuts and labels them
+        self.can = router.capabilities if router else self.model.capabilities
+        self.may_rewrite = may_rewrite
         self._models = models
         self._may_overlap = may_overlap
-        self.options = options = _as_trained(options, self.model.capabilities)
+        self.options = options = _as_trained(options, self.can)
         self.warnings: list[Notice] = []
         self.earlier_tokens: list[int] = []
         self.earlier_languages: Sequence[str] = ()  # of live audio, the latest last
@@ -72,12 +79,13 @@ class Plan:
         self.language, self.candidates = self._languages([language.code for language in given])
         self.check_translation(self.language)
         self._hotwords, self._hint_tokens = self._hotwords_for_prompt(), self._prompt_tokens()
-        hotwords = compile_hotwords(self.model, options.hotwords, options.hotword_weight) if options.hotwords else None
+        is_biased = options.hotwords and not router
+        hotwords = compile_hotwords(self.model, options.hotwords, options.hotword_weight) if is_biased else None
         self.spelling = hotwords.spelling if hotwords else None
         if hotwords and (unwritable := hotwords.unwritable):
             message = f"the model {name} lacks the characters to write {len(unwritable):,} of the hotwords"
             self._warn("hint_unused", f"{message}, such as {unwritable[0][:60]!r}")
-        settings = {name: getattr(options, name) for name in _SHARED_WITH_PARAMS}
+        settings = {name: getattr(options, name) for name in SHARED_WITH_PARAMS}
         settings["beam_size"] = options.beam_size or self.model.capabilities.beam_size
         settings["max_tokens"] = options.max_tokens or sys.maxsize
         self.params = SamplingParams(
@@ -87,7 +95,8 @@ class Plan:
             hotword_bias=hotwords.search if hotwords else None,
             **settings,
         )
-        self._report_idle_settings()
+        for message in idle_settings(options, self.can, name):
+            self._warn("hint_unused", message)
 
     @property
     def has_own_times(self) -> bool:
@@ -108,6 +117,18 @@ class Plan:
         plan.engine, plan.warnings, plan.earlier_languages = self.engine.another(), [], earlier_languages
         plan.continue_from(earlier_text)
         return plan
+
+    def within(self, lead: "Plan") -> "Plan":
+        """Return a member's plan for a window of the lead's recording or live decode."""
+        plan = copy.copy(self)
+        plan.engine, plan.warnings, plan.scripts = lead.engine, lead.warnings, lead.scripts
+        if lead.options.word_timestamps != self.options.word_timestamps:
+            plan.options = replace(self.options, word_timestamps=lead.options.word_timestamps)
+        return plan
+
+    def warn_once(self, notice: Notice) -> None:
+        if notice not in self.warnings:
+            self.warnings.append(notice)
 
     def warn_of(self, notice: Notice) -> None:
         """Add a warning about a stretch of audio, or lengthen the same one about the stretch before."""
@@ -140,7 +161,7 @@ class Plan:
     def check_translation(self, language: str | None) -> None:
         """Refuse a pair of languages that the model lacks, and name those that have it. None is any language."""
         target = self.options.target_language
-        if target is None or self.model.capabilities.can_translate(language, target):
+        if target is None or self.can.can_translate(language, target):
             return
         loaded = [name for name, each in self._models.items() if each.capabilities.can_translate(language, target)]
         known = [name for name, can in published_capabilities().items() if can.can_translate(language, target)]
@@ -157,7 +178,7 @@ class Plan:
             to_language=self.options.target_language,
             timestamps=self.options.timestamps,
             punctuation=self.options.punctuation,
-            itn=self.options.itn,
+            itn=self.options.itn and not self.options.verbatim,
             context=tuple(self._hint_tokens),
             hotwords=self._hotwords,
         )
@@ -183,6 +204,7 @@ class Plan:
         reads_on = options.condition_on_previous_text and can.context_tokens
         max_frames = min(each.encoder.max_samples for each in (self.model, self.aligner) if each) // FRAME_SAMPLES
         usual_seconds = min(max_frames * FRAME_SECONDS, self.model.thresholds.window_seconds)
+        usual_seconds = min(usual_seconds, self.router.window_seconds) if self.router else usual_seconds
         seconds = min(usual_seconds, longest_window_seconds(self.model, self.instruction(language or self.language)))
         overlaps = self._may_overlap and self.times_follow_speech and not reads_on and seconds > usual_seconds / 2
         return CutRules(
@@ -192,39 +214,18 @@ class Plan:
         )
 
     def _refuse_what_it_cannot_do(self) -> None:
-        options, can = self.options, self.model.capabilities
-        vocabulary = self.model.decoder.vocab_size
-        refusals = [
-            ("model", not can.transcribes, "only tells languages; use it as the detector"),
-            (
-                "word_timestamps",
-                options.word_timestamps and not (can.word_times or self.aligner),
-                "cannot give word_timestamps without an aligner",
-            ),
-            (
-                "punctuation",
-                not options.punctuation and can.punctuates and not can.punctuation_switch,
-                "cannot turn punctuation off",
-            ),
-            ("itn", not options.itn and not can.itn_switch, "has no itn switch"),
-            (
-                "condition_on_previous_text",
-                options.condition_on_previous_text and not can.context_tokens,
-                "cannot be shown earlier text, so condition_on_previous_text must be off",
-            ),
-            (
-                "suppress_tokens",
-                not all(-1 <= token < vocabulary for token in options.suppress_tokens),
-                f"takes suppress_tokens from -1 to {vocabulary - 1}",
-            ),
-        ]
-        for option, refused, reason in refusals:
-            if refused:
-                raise OptionError(f"the model {self.name} {reason}", option)
+        options, can, vocabulary = self.options, self.can, self.model.decoder.vocab_size
+        found = [] if can.transcribes else [("model", "only tells languages; use it as the detector")]
+        if options.word_timestamps and not (can.word_times or self.aligner):
+            found.append(("word_timestamps", "cannot give word_timestamps without an aligner"))
+        if not all(-1 <= token < vocabulary for token in options.suppress_tokens):
+            found.append(("suppress_tokens", f"takes suppress_tokens from -1 to {vocabulary - 1}"))
+        for option, reason in (*found, *refusals(options, can)):
+            raise OptionError(f"the model {self.name} {reason}", option)
 
     def _languages(self, given: list[str]) -> tuple[str | None, list[str]]:
         """Return the language if it is settled, or else those to detect among. Neither, if the model needs none."""
-        options, can = self.options, self.model.capabilities
+        options, can = self.options, self.can
         for code in given:
             if code not in can.languages:
                 known = ", ".join(can.languages)
@@ -254,35 +255,13 @@ class Plan:
 
     def _prompt_tokens(self) -> list[int]:
         """Return the context tokens that every window starts with."""
-        prompt, room = (self.options.prompt or "").strip(), self.model.capabilities.context_tokens
+        prompt, room = (self.options.prompt or "").strip(), self.can.context_tokens
         if prompt and not room:
             self._warn("hint_unused", f"the model {self.name} takes no prompt")
         tokens = self.model.tokenise(f" {prompt}") if prompt and room else []
         if len(tokens) > room:
             self._warn("hint_trimmed", f"only the last {room} of the prompt's {len(tokens)} tokens fit the model")
         return tokens[-room:]
-
-    def _report_idle_settings(self) -> None:
-        options = self.options
-        if not self.model.capabilities.searches:
-            greedy = Options(beam_size=1, repetition_penalty=1)
-            given = [name for name in _SEARCH_OPTIONS if getattr(options, name) not in (None, getattr(greedy, name))]
-            if given:
-                self._warn("hint_unused", f"the model {self.name} decodes greedily, and ignores {', '.join(given)}")
-            return
-        sampling = {
-            "best_of": options.best_of > 1,
-            "top_k": options.top_k > 0,
-            "top_p": options.top_p < 1,
-            "min_p": options.min_p > 0,
-        }
-        if not options.temperature and options.fallback_step is None and any(sampling.values()):
-            names = ", ".join(name for name, is_set in sampling.items() if is_set)
-            self._warn(
-                "hint_unused", f"nothing is sampled at temperature 0 with no fallback, which leaves {names} unused"
-            )
-        if options.patience != 1 and self.params.beam_size == 1:
-            self._warn("hint_unused", "patience needs a beam_size above 1")
 
     def _warn(self, code: str, message: str) -> None:
         self.warnings.append(Notice(code, message))

@@ -121,7 +121,7 @@ async def _count_lead_in_words(plan: Plan, drafts: Sequence[Draft]) -> int:
     window, words = attempt.window, _words([draft for draft in drafts if draft.attempt is attempt])
     cut, count = window.lead_in_seconds, 0
     aligned = [(word.times[0] - window.start, word.times[1] - window.start) for word in words if word.times]
-    times = await time_words(plan, attempt, words) if plan.has_own_times else aligned
+    times = await time_words(plan, attempt, words) if plan.has_own_times and not plan.router else aligned
     for index, (start, end) in enumerate(times or ()):
         before, after = window.speech_seconds(start, min(end, cut)), window.speech_seconds(max(start, cut), end)
         # A lead-in that the model left out is aligned with its first word.

@@ -35,6 +35,7 @@ class Draft:
     words: list[TokenWord]
     start: float
     end: float
+    model: str
 
     def as_its_words(self) -> "Draft":
         """Return it with the times of its first and last word, if they have any."""
@@ -42,7 +43,7 @@ class Draft:
         return replace(self, start=first[0], end=last[1]) if first and last else self
 
 
-async def draft_segments(plan: Plan, part: Diagnosis) -> list[Draft]:
+async def draft_segments(plan: Plan, part: Diagnosis, needs_times: bool = False) -> list[Draft]:
     attempt, window = part.attempt, part.attempt.window
     drafts = [draft for phrase in part.phrases if (draft := _draft_of(plan, attempt, phrase))]
     if not drafts:
@@ -53,7 +54,7 @@ async def draft_segments(plan: Plan, part: Diagnosis) -> list[Draft]:
 
     if attempt.instruction.to_language and not plan.has_own_times:  # what was spoken will time it
         return [sentence for draft in drafts for sentence in _split_into_sentences(plan, draft)]
-    wants_times = plan.options.word_timestamps or (plan.aligner and not plan.has_own_times)
+    wants_times = needs_times or plan.options.word_timestamps or (plan.aligner and not plan.has_own_times)
     is_aligned = wants_times and await _align(plan, attempt, drafts)
     if plan.options.word_timestamps and not is_aligned:
         message = "the words could not be aligned with the audio"
@@ -82,6 +83,7 @@ def to_segment(draft: Draft, speaker: str | None, not_before: float) -> Segment:
             end=on_clock(word.times[1]),
             probability=fmean(math.exp(token.logprob) for token in word.spoken),
             speaker=speaker,
+            unsure=word.is_unsure,
         )
         for word in draft.words
         if word.times and attempt.options.word_timestamps
@@ -95,6 +97,7 @@ def to_segment(draft: Draft, speaker: str | None, not_before: float) -> Segment:
         text="".join(word.text for word in draft.words),
         language=attempt.language,
         speaker=speaker,
+        model=draft.model,
         words=tuple(words),
         tokens=(*opening, *(token.id for token in tokens), *closing),
         token_logprobs=tuple((token.utf8, token.logprob) for token in tokens),
@@ -118,9 +121,12 @@ def _draft_of(plan: Plan, attempt: Attempt, phrase: Phrase) -> Draft | None:
         convert_script(words, script)
     if plan.spelling:
         plan.spelling.respell(words)
+    least_logprob = math.log(plan.model.thresholds.unsure_probability)
+    for word in words:
+        word.is_unsure = any(token.logprob < least_logprob for token in word.spoken)
     window = attempt.window
     start, end = window.speech_within(*attempt.bounds(phrase))
-    return Draft(attempt, phrase, words, window.start + start, window.start + end)
+    return Draft(attempt, phrase, words, window.start + start, window.start + end, plan.name)
 
 
 def _split_into_sentences(plan: Plan, draft: Draft) -> Iterator[Draft]:

@@ -3,7 +3,9 @@
 import codecs
 import io
 import unicodedata
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import NamedTuple
 
 from asr.pipeline.attempt import Attempt
@@ -28,6 +30,28 @@ class TokenWord:
     tokens: list[Token] = field(default_factory=list)
     spoken: list[Token] = field(default_factory=list)
     times: tuple[float, float] | None = None  # on the recording's clock, once it has been aligned
+    is_unsure: bool = False
+
+
+def merged(words: Sequence[TokenWord]) -> TokenWord:
+    first, last = words[0].times, words[-1].times
+    return TokenWord(
+        "".join(word.text for word in words),
+        [token for word in words for token in word.tokens],
+        [token for word in words for token in word.spoken],
+        (first[0], last[1]) if first and last else None,
+        any(word.is_unsure for word in words),
+    )
+
+
+def respelled(word: TokenWord, text: str) -> TokenWord:
+    """Return the word with another text. Its tokens share out the new bytes, so that they still spell it."""
+    if text == word.text:
+        return word
+    spelled = io.BytesIO(text.encode())
+    lengths = [*(len(token.utf8) for token in word.tokens[:-1]), -1]
+    changed = {token: token._replace(utf8=spelled.read(size)) for token, size in zip(word.tokens, lengths, strict=True)}
+    return replace(word, text=text, tokens=[*changed.values()], spoken=[changed[token] for token in word.spoken])
 
 
 def group_words(attempt: Attempt, first: int, stop: int) -> list[TokenWord]:
@@ -68,18 +92,7 @@ def convert_script(words: list[TokenWord], script: str) -> None:
     convert = converter(script).convert
     text = "".join(word.text for word in words)
     converted = convert(text)
-    for word in words:
-        if len(converted) == len(text):
-            length = len(word.text)
-            word.text, converted, text = converted[:length], converted[length:], text[length:]
-        else:
-            word.text = convert(word.text)
-        _respell_tokens(word)
-
-
-def _respell_tokens(word: TokenWord) -> None:
-    """Give the tokens the word's bytes, so that log-probabilities still spell the text."""
-    spelled = io.BytesIO(word.text.encode())
-    if len(spelled.getvalue()) == sum(len(token.utf8) for token in word.tokens):
-        changed = {token: token._replace(utf8=spelled.read(len(token.utf8))) for token in word.tokens}
-        word.tokens, word.spoken = [*changed.values()], [changed[token] for token in word.spoken]
+    texts = iter(converted)
+    for index, word in enumerate(words):
+        is_as_long = len(converted) == len(text)
+        words[index] = respelled(word, "".join(islice(texts, len(word.text))) if is_as_long else convert(word.text))

@@ -68,6 +68,12 @@ def letters_of(text: str) -> str:
     return "".join(filter(str.isalnum, text)).casefold()
 
 
+def capitalised(word: str) -> str:
+    """Return the word as it opens a sentence. One that has capitals of its own, such as iPhone, stays."""
+    first = spoken_part(word).start
+    return word[:first] + word[first].upper() + word[first + 1 :] if word.islower() else word
+
+
 def is_figure(character: str) -> bool:
     """Whether it is a digit or a sign, which is spoken as words that the text does not spell."""
     return character in _SPOKEN_SIGNS or unicodedata.category(character) in ("Nd", "Nl", "No", "Sc")

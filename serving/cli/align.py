@@ -42,7 +42,7 @@ def align(
     text
         Plain text, SRT, WebVTT or a JSON transcript. - is standard input.
     model
-        The Whisper to align with, unless --aligner names another model. The default is small, or turbo on a GPU.
+        The Whisper to align with, unless --aligner names another model. The default is small.
     output_format
         txt, json, srt, vtt, tsv, md, rttm, several with commas, or all. The default is json, or all with --output-dir.
     language
@@ -72,7 +72,7 @@ def align(
             raise asr.InputError(f"{audio}: no such file")
         script = asr.parse_script(sys.stdin.buffer.read()) if text == STANDARD_INPUT else asr.read_script(text)
         destination.check(stem, audio)
-        with open_transcriber(model, settings) as transcriber, ProgressBar(1) as bar:
+        with open_transcriber(model or "small", settings) as transcriber, ProgressBar(1) as bar:
             alignment = transcriber.stream(sys.stdin.buffer if audio == STANDARD_INPUT else audio, options, text=script)
             bar.follow(audio.name, alignment)
             transcript = alignment.result()

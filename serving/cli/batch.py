@@ -63,7 +63,7 @@ def batch(
     csv
         Also write the results as results.csv, for a spreadsheet.
     model
-        A short name such as base or turbo, a hub id, or a folder. The default is small, or turbo on a GPU.
+        A short name such as base or turbo, a hub id, or a folder. The default is auto.
     ray
         Do the work on the Ray cluster at this address, such as auto or 10.0.0.1:6379.
     """
@@ -91,7 +91,7 @@ def batch(
                 recording = None if is_url(item.location) else Path(item.location)
                 extras.update(output_dir / item.transcript_path, Path(stem), recording, item.audio)
 
-        with _open_workers(model, settings, ray, output.scratch) as workers:
+        with _open_workers(model or output.state.earlier_default_model(), settings, ray, output.scratch) as workers:
             output.state.compare(workers.model, settings, output.has_transcript)
             for item in output.state.distinct_rows("finished") if formats else ():
                 write_formats(item)

@@ -35,7 +35,7 @@ def evaluate(
     manifest
         JSON Lines or CSV, with the columns audio and text or rttm, and optionally options such as language and start.
     model
-        Repeat it to compare models. The default is small, or turbo on a GPU.
+        Repeat it to compare models. The default is auto.
     save
         Write each file's text and errors to this JSON Lines file.
     differences

@@ -58,7 +58,7 @@ def listen(
     source
         - to read standard input as it arrives, or a named pipe. The default is the microphone.
     model
-        A short name such as base or parakeet, a hub id, or a folder. The default is small, or turbo on a GPU.
+        A short name such as base or parakeet, a hub id, or a folder. The default is auto.
     input_device
         A microphone's number, or a part of its name. The default is the system's.
     list_devices

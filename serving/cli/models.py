@@ -11,11 +11,12 @@ from serving.cli.shared import report
 
 LINE_CHARACTERS = 100
 ADVICE = """Which to pick:
+  auto       The default. It chooses among parakeet, canary, turbo, small and base for each passage.
+  best       Three of those vote on each word. Fewer errors, in several times the time.
   parakeet   English and 24 other European languages: the fewest errors. It takes no prompt.
   canary     Parakeet's languages, translated into English or out of it.
-  small      The default: 99 languages, translation into English, and prompts.
-  base       The fastest that is still usable, for live captions or a small machine.
-  turbo      A larger Whisper: usually more accurate than small, and the slowest."""
+  turbo      Whisper's 100 languages, and prompts.
+  base       The fastest that is still usable, for live captions or a small machine."""
 
 models = App(name="models")
 
@@ -56,17 +57,17 @@ def download(
     name: str,
     /,
     *more_names: str,
-    to: Path,
+    to: Path | None = None,
     detector: str = DEFAULT_DETECTOR,
     diarize: bool = True,
     speaker_model: str | None = None,
 ) -> None:
-    """Put models into a folder that works with no network, as --model FOLDER/NAME.
+    """Fetch models for use with no network: into the Hugging Face cache, or into a folder for --model FOLDER/NAME.
 
     Parameters
     ----------
     name
-        A short name or a hub id, with @REVISION to pin it.
+        auto, a short name or a hub id, with @REVISION to pin it.
     more_names
         Further models.
     to
@@ -78,8 +79,10 @@ def download(
     speaker_model
         The speaker embedding model to bring, in place of the default.
     """
-    from asr.model_store import export_models, export_speaker_models
+    from asr.model_store import download_models, export_models, export_speaker_models
 
+    if to is None:
+        return print(*download_models([name, *more_names]), sep="\n")
     for folder in export_models([name, *more_names], to, None if detector.lower() == "none" else detector):
         print(folder, flush=True)
     if diarize:

@@ -9,7 +9,7 @@ def profile(*, model: str | None = None, settings: SettingFlags = None) -> None:
     Parameters
     ----------
     model
-        A short name, a hub id or a folder. The default is small, or turbo on a GPU.
+        A short name, a hub id or a folder. The default is auto.
     """
     with open_transcriber(model, settings) as transcriber:
         plan = transcriber.memory

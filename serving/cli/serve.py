@@ -32,7 +32,7 @@ def serve(
     ----------
     model
         A short name, a hub id or a folder, or NAME=MODEL to serve it under another name.
-        Repeat it for several models; the first is the default. Without it, small is served, or turbo on a GPU.
+        Repeat it for several models; the first is the default. Without it, auto and its models are served.
     config
         A TOML file with any of these flags as its keys. Flags and the environment override it.
     """

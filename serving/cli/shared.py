@@ -40,7 +40,8 @@ def open_transcriber(models: str | Mapping[str, str] | None, settings: Settings 
             from asr import Transcriber
         transcriber = Transcriber(models or None, settings)
     for name, model in (transcriber.models | transcriber.text_models).items():
-        report_model(name, model.backend, transcriber.settings.thread_count)
+        if not getattr(model, "on_demand", False):
+            report_model(name, model.backend, transcriber.settings.thread_count)
     return transcriber
 
 

@@ -46,7 +46,7 @@ def transcribe(
     files
         Audio or video files. - is standard input.
     model
-        A short name such as base or turbo, a hub id, or a folder. The default is small, or turbo on a GPU.
+        A short name such as base or turbo, a hub id, or a folder. The default is auto.
     verbose
         Print each segment with its times as it is finished, and log each decision of the checks.
     """

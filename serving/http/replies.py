@@ -96,6 +96,8 @@ def words(segments: Iterable[Segment]) -> list[schemas.TimedWord]:
         entry = schemas.TimedWord(word=word.word.strip(), start=word.start, end=word.end, probability=word.probability)
         if word.speaker:
             entry["speaker"] = word.speaker
+        if word.unsure:
+            entry["unsure"] = True
         timed.append(entry)
     return timed
 

@@ -33,6 +33,7 @@ class TimedWord(TypedDict):
     end: float
     probability: float
     speaker: NotRequired[str]
+    unsure: NotRequired[bool]
 
 
 class VerboseSegment(TypedDict):
@@ -48,6 +49,7 @@ class VerboseSegment(TypedDict):
     no_speech_prob: float
     confidence: float
     language: str | None
+    model: str | None
     speaker: NotRequired[str]
 
 

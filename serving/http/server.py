@@ -150,9 +150,11 @@ def exposure_warning(address: str, settings: ServerSettings) -> str | None:
 def _warmed(transcriber: Transcriber, defaults: Options) -> Transcriber:
     """Pay for what is loaded on first use, so that the first request does not."""
     hiss = np.random.default_rng(0).normal(0, 0.01, SAMPLE_RATE).astype(np.float32)
+    for error in transcriber.download_models():
+        log.warning("warning: other models will stand in, because %s", error)
     if transcriber.models:
         transcriber.stream(hiss, defaults).close()  # raises now for a default that the model would refuse
-    for model in transcriber.models.values():
+    for model in (each for each in transcriber.models.values() if not each.on_demand):
         for vad in (True, False):
             transcriber.transcribe(
                 (hiss, SAMPLE_RATE),

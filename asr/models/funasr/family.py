@@ -34,6 +34,7 @@ def _capabilities(multilingual: bool, word_times: bool) -> Capabilities:
     return Capabilities(
         languages=tuple(LANGUAGES if multilingual else NANO_LANGUAGES),
         word_times=word_times,
+        writes_figures=True,
         itn_switch=True,
         context_tokens=HINT_TOKENS,
         hotword_tokens=HINT_TOKENS,

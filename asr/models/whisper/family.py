@@ -41,6 +41,7 @@ def _capabilities(languages: tuple[str, ...], pruned: bool, positions: int) -> C
         translates=len(languages) > 1 and not pruned,
         timestamps=True,
         word_times=True,
+        writes_figures=True,
         context_tokens=positions // 2 - 1,
     )
 

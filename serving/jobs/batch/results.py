@@ -9,8 +9,9 @@ from typing import Any
 
 import asr
 
+_VERSION_1_KEYS = ("audio", "text", "error", "duration", "language", "warnings", "model", "revision", "transcript")
 # Every key that this release writes. A manifest's column with one of these names gets a prefix.
-OWN_KEYS = ("audio", "text", "error", "duration", "language", "warnings", "model", "revision", "transcript")
+OWN_KEYS = (*_VERSION_1_KEYS, "confidence")
 _PREFIX = "input_"
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 _BEGINS_A_FORMULA = ("=", "+", "-", "@")
@@ -27,11 +28,13 @@ def success(transcript: asr.Transcript, model: asr.ModelInfo, transcript_path: s
         "model": model.name,
         "revision": model.revision,
         "transcript": transcript_path,
+        "confidence": transcript.confidence and round(transcript.confidence, 3),
     }
 
 
 def columns_in(line: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in line.items() if name not in OWN_KEYS}
+    """Return the manifest's columns in a line of version 1."""
+    return {name: value for name, value in line.items() if name not in _VERSION_1_KEYS}
 
 
 def line(audio: str, result: dict[str, Any], columns: dict[str, Any]) -> bytes:

@@ -51,6 +51,7 @@ CREATE TEMP TABLE rows (
 # Of `finished`: a result whose recording is not in this run.
 _HAS_LEFT = "finished.audio NOT IN (SELECT audio FROM rows) AND transcript NOT IN (SELECT transcript FROM rows)"
 TO_DO = ("missing", "changed")  # the states of the rows whose transcripts are still to be made
+_EARLIER_DEFAULT_MODELS = ("small", "turbo")
 _ROWS_A_PAGE = 256
 _DEFAULTS = asdict(asr.Options())
 
@@ -87,6 +88,11 @@ class BatchState:
 
     def has_results(self) -> bool:
         return bool(self.database.query("SELECT 1 FROM finished LIMIT 1"))
+
+    def earlier_default_model(self) -> str | None:
+        """Return the model of a batch that began when the default was a Whisper."""
+        results = [json.loads(result) for (result,) in self.database.query("SELECT result FROM finished LIMIT 1")]
+        return next((each["model"] for each in results if each.get("model") in _EARLIER_DEFAULT_MODELS), None)
 
     def recall_rows(self, lines: Iterable[dict[str, Any]]) -> None:
         """Complete the results of version 1, which kept a row's audio and columns only in results.jsonl."""

@@ -1,14 +1,15 @@
 // A paragraph holds its segments as they were transcribed, and its present text as pieces: one for each of their words.
 // A correction changes only the pieces' text, and makes a new paragraph. The server fits times to it on download.
 
-const UNSURE_BELOW = 0.5;
+const UNSURE_BELOW = 0.5; // for an aligned text or a saved one, whose words no model has marked
+const SURE = { probability: 1, unsure: false };
 const SILENCE_SECONDS = 4; // ends a paragraph even in the middle of a sentence
 const PAUSE_SECONDS = 1.5; // ends one after a sentence
 const FULL_CHARACTERS = 300; // a paragraph ends with the first sentence after this many
 const OVERFULL_CHARACTERS = 1000; // or else with the first segment
 
 export const textOf = ({ pieces }) => pieces.map(({ text }) => text).join("");
-export const isUnsure = (piece) => piece.probability < UNSURE_BELOW && Boolean(piece.text.trim());
+export const isUnsure = (piece) => (piece.unsure ?? piece.probability < UNSURE_BELOW) && Boolean(piece.text.trim());
 export const oneLine = (text) => text.replace(/\r\n|[\t\n\r\u2028\u2029]/g, " ");
 
 /** Whether the segment continues the paragraph. One with no word times stands alone, so that its own times hold. */
@@ -25,8 +26,8 @@ export function withSegment(paragraph, segment) {
   const words = segment.words?.length
     ? segment.words
     : [{ word: segment.text, start: segment.start, end: segment.end }];
-  const added = words.map(({ word, start, end, probability }) => {
-    return { text: oneLine(word), start, end, probability: probability ?? 1, segment: segments.length };
+  const added = words.map(({ word, start, end, probability, unsure = segment.model ? false : undefined }) => {
+    return { text: oneLine(word), start, end, probability: probability ?? 1, unsure, segment: segments.length };
   });
   added[0].text = (paragraph && /^\s/.test(segment.text) ? " " : "") + added[0].text.trimStart();
   return { segments: [...segments, segment], pieces: [...pieces, ...added] };
@@ -60,7 +61,7 @@ export function replaced(paragraph, from, to, text) {
     if (place !== target && (place.to <= from || to <= place.from)) return piece;
     const [head, tail] = [piece.text.slice(0, Math.max(0, from - place.from)), piece.text.slice(to - place.from)];
     const changed = { ...piece, text: head + (place === target ? text : "") + tail };
-    if (changed.text.trim() !== piece.text.trim()) changed.probability = 1;
+    if (changed.text.trim() !== piece.text.trim()) Object.assign(changed, SURE);
     return from < place.from ? { ...changed, isJoined: true } : changed;
   });
   return { ...paragraph, pieces };
@@ -70,7 +71,7 @@ export function replaced(paragraph, from, to, text) {
 export function confirmed(paragraph, piece) {
   return {
     ...paragraph,
-    pieces: paragraph.pieces.map((each) => (each === piece ? { ...each, probability: 1 } : each)),
+    pieces: paragraph.pieces.map((each) => (each === piece ? { ...each, ...SURE } : each)),
   };
 }
 
@@ -80,7 +81,9 @@ export function correctedSegments({ segments, pieces }) {
   for (const [index, { text_checksum, ...segment }] of segments.entries()) {
     const own = pieces.filter((piece) => piece.segment === index);
     const text = textOf({ pieces: own });
-    const words = (segment.words ?? []).map((word, at) => ({ ...word, probability: own[at].probability }));
+    const words = (segment.words ?? []).map((word, at) => {
+      return { ...word, probability: own[at].probability, unsure: own[at].unsure };
+    });
     const lostSpace = /^\s/.test(segment.text) && /^\S/.test(text);
     const last = corrected.at(-1);
     if (last && (own[0].isJoined || (lostSpace && /\S$/.test(last.text)))) {

@@ -59,9 +59,9 @@ def export_models(names: Iterable[str], destination: Path, detector: str | None)
 
 
 def download_models(names: Iterable[str]) -> Iterator[Path]:
-    """Yield each model's folder in the hub's cache, once it is there. The usual helper comes too."""
+    """Yield each model's folder in the hub's cache, once it is there."""
     members = (SELECTIONS[selection].members if (selection := selection_name(name)) else [name] for name in names)
-    yield from map(find_model, dict.fromkeys([*chain.from_iterable(members), DEFAULT_ALIGNER]))
+    yield from map(find_model, dict.fromkeys(chain.from_iterable(members)))
 
 
 def _mark(folder: Path) -> Path:

@@ -23,8 +23,13 @@ def find_speaker_models(settings: Settings, beside: Path | None = None) -> list[
     return [_find(setting, getattr(settings, setting), beside) for setting in DEFAULTS]
 
 
-def export_speaker_models(settings: Settings, destination: Path) -> Path:
-    """Copy both files to where the speech models in `destination` will find them, and return that folder."""
+def export_speaker_models(settings: Settings, destination: Path | None) -> Path:
+    """Copy both files to where the speech models in `destination` will find them, and return that folder.
+
+    With no destination, they are only downloaded.
+    """
+    if destination is None:
+        return find_speaker_models(settings)[0].parent
     folder = destination / FOLDER
     for source, (name, _) in zip(find_speaker_models(settings), DEFAULTS.values(), strict=True):
         try:

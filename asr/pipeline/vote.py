@@ -52,8 +52,11 @@ def _disputes(first: Words, others: Sequence[Words]) -> Iterator[list[tuple[int,
     shared = [(index, *(each[index] for each in partners)) for index in sorted(set.intersection(*map(set, partners)))]
     for before, after in pairwise([(-1,) * len(voters), *shared, tuple(map(len, voters))]):
         spans = [(last + 1, following) for last, following in zip(before, after, strict=True)]
-        if len({_letters(words[start:stop]) for words, (start, stop) in zip(voters, spans, strict=True)}) > 1:
-            yield spans
+        lengths = {stop - start for start, stop in spans}
+        word_by_word = [[(start + step, start + step + 1) for start, _ in spans] for step in range(max(lengths))]
+        for each in word_by_word if len(lengths) == 1 else [spans]:
+            if len({_letters(words[start:stop]) for words, (start, stop) in zip(voters, each, strict=True)}) > 1:
+                yield each
 
 
 def _partners(first: Words, other: Words) -> dict[int, int]:

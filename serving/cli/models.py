@@ -81,9 +81,8 @@ def download(
     """
     from asr.model_store import download_models, export_models, export_speaker_models
 
-    if to is None:
-        return print(*download_models([name, *more_names]), sep="\n")
-    for folder in export_models([name, *more_names], to, None if detector.lower() == "none" else detector):
+    names, helper = [name, *more_names], None if detector.lower() == "none" else detector
+    for folder in export_models(names, to, helper) if to else download_models([*names, helper or name]):
         print(folder, flush=True)
     if diarize:
         try:

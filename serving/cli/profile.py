@@ -3,13 +3,13 @@
 from serving.cli.shared import SettingFlags, open_transcriber
 
 
-def profile(*, model: str | None = None, settings: SettingFlags = None) -> None:
+def profile(*, model: str = "parakeet", settings: SettingFlags = None) -> None:
     """Show the memory that a model needs, and how many windows fit at once.
 
     Parameters
     ----------
     model
-        A short name, a hub id or a folder. The default is auto.
+        A short name, a hub id or a folder. Of auto, only the model that stays loaded counts.
     """
     with open_transcriber(model, settings) as transcriber:
         plan = transcriber.memory

@@ -1,0 +1,72 @@
+import pytest
+
+from asr.text.figures import in_figures
+from asr.text.fillers import without_fillers
+from asr.text.words import split_text
+
+
+def figures(text, language):
+    words = list(split_text(text))
+    for first, stop, written in reversed(list(in_figures(words, language))):
+        words[first:stop] = [written]
+    return "".join(words)
+
+
+@pytest.mark.parametrize(
+    ("language", "said", "written"),
+    [
+        ("en", "It cost nine hundred and fifty dollars.", "It cost $950."),
+        ("en", "In fourteen sixty two, nineteen oh five and twenty twenty-one", "In 1462, 1905 and 2021"),
+        ("en", "(a hundred and fifty men)", "(150 men)"),
+        ("en", "up five percent to two point five million", "up 5% to 2.5 million"),
+        ("en", "Twenty, thirty, three hundred thousand", "20, 30, 300,000"),
+        ("en", "ten and twelve on the twenty-first", "10 and 12 on the 21st"),
+        ("de", "dreißigtausend Leute und fünfzig Millionen", "30.000 Leute und 50 Millionen"),
+        ("fr", "vingt et un pour cent", "21 pour cent"),
+        ("es", "veinte por ciento, mil gracias", "20 por ciento, mil gracias"),
+    ],
+)
+def test_numbers_are_written_in_figures(language, said, written):
+    assert figures(said, language) == written
+
+
+@pytest.mark.parametrize(
+    ("language", "said"),
+    [
+        ("en", "One of the first two, oh no, a hundred times"),
+        ("en", "at ten thirty call five five five"),
+        ("en", "twenty million and five, or three million two hundred thousand"),
+        ("en", "a thirty second clip of the nineteen sixties"),
+        ("de", "ein Mann, achten Sie darauf"),
+        ("fr", "un neuf"),
+        ("pl", "dwadzieścia"),
+    ],
+)
+def test_small_numbers_and_those_that_could_be_misread_stay_in_words(language, said):
+    assert figures(said, language) == said
+
+
+@pytest.mark.parametrize(
+    ("language", "said", "written"),
+    [
+        ("en", " Um, we left.", " We left."),
+        ("en", " So, um, it was, uh, fine, uh. Uh, um, yes", " So, it was fine. Yes"),
+        ("en", " Um.", ""),
+        ("de", " Er kam, äh, um acht.", " Er kam, um acht."),
+        ("fr", " C'est euh bien", " C'est bien"),
+    ],
+)
+def test_fillers_go_and_the_sentence_is_mended(language, said, written):
+    assert "".join(without_fillers(list(split_text(said)), language)) == written
+
+
+@pytest.mark.parametrize(
+    ("language", "said"),
+    [
+        ("pt", " Tenho um carro."),
+        ("nl", " Hij is er."),
+        ("en", ' Uh-huh, uh-oh, the UM campus, Dr. Um said "um".'),
+    ],
+)
+def test_no_word_that_means_something_goes(language, said):
+    assert "".join(without_fillers(list(split_text(said)), language)) == said

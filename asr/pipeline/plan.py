@@ -169,7 +169,7 @@ class Plan:
         advice = f"use {names}" if names else "models translate only into English, or from it into European languages"
         source = f" {english_name(language)}" if language and target != "en" else ""
         message = f"the model {self.name} cannot translate{source} into {english_name(target)}; {advice}"
-        kind = SpokenLanguageError if self.model.capabilities.can_translate(None, target) else OptionError
+        kind = SpokenLanguageError if self.can.can_translate(None, target) else OptionError
         raise kind(message, "to_language" if self.options.to_language else "task")
 
     def instruction(self, language: str | None) -> Instruction:

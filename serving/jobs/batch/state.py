@@ -37,7 +37,7 @@ CREATE TEMP TABLE rows (
     transcript TEXT NOT NULL,
     variant TEXT NOT NULL,  -- tells apart the rows that would have the same transcript's name
     inputs TEXT,            -- null if the audio cannot be reached
-    untranslated TEXT,      -- the inputs in 0.1.0, to which a column named to_language was no option
+    earlier_inputs TEXT,    -- as 0.2.0 saw them, to which some of the columns were no options
     request TEXT NOT NULL,
     audio TEXT NOT NULL,
     columns TEXT NOT NULL,
@@ -52,6 +52,7 @@ CREATE TEMP TABLE rows (
 _HAS_LEFT = "finished.audio NOT IN (SELECT audio FROM rows) AND transcript NOT IN (SELECT transcript FROM rows)"
 TO_DO = ("missing", "changed")  # the states of the rows whose transcripts are still to be made
 _EARLIER_DEFAULT_MODELS = ("small", "turbo")
+_NEW_OPTIONS = {"to_language", "verbatim"}
 _ROWS_A_PAGE = 256
 _DEFAULTS = asdict(asr.Options())
 
@@ -72,7 +73,7 @@ class BatchState:
             sql.execute(_THIS_RUN)
             sql.executemany(
                 "INSERT INTO rows"
-                " (transcript, variant, inputs, untranslated, request, audio, columns, helpers, size_bytes, item)"
+                " (transcript, variant, inputs, earlier_inputs, request, audio, columns, helpers, size_bytes, item)"
                 " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 (_row(item, options, formats_time_words) for item in items),
             )
@@ -120,7 +121,7 @@ class BatchState:
                 UPDATE rows SET state = CASE
                     WHEN NOT is_same_engine(engine, helpers) THEN 'changed'
                     WHEN rows.inputs <> finished.inputs
-                        AND (rows.untranslated, rows.columns) IS NOT (finished.inputs, finished.columns) THEN 'changed'
+                        AND (rows.earlier_inputs, rows.columns) IS NOT (finished.inputs, finished.columns) THEN 'changed'
                     WHEN rows.inputs IS NULL AND (
                         finished.inputs = ''  -- it never had a stamp, so it may have changed
                         OR rows.audio IS NOT finished.audio OR rows.request <> finished.request
@@ -219,7 +220,7 @@ class BatchState:
 
 def _row(item: BatchItem, flags: asr.Options, formats_time_words: bool) -> tuple[Any, ...]:
     options = _chosen(flags, item.options)
-    untranslated = _chosen(flags, {name: value for name, value in item.options.items() if name != "to_language"})
+    earlier = _chosen(flags, {name: value for name, value in item.options.items() if name not in _NEW_OPTIONS})
     clips = _clip_stamps(options)
     with suppress(asr.OptionError):  # the row fails when it runs
         flags = for_row(flags, item.options)
@@ -227,7 +228,7 @@ def _row(item: BatchItem, flags: asr.Options, formats_time_words: bool) -> tuple
         f"{item.stem}.json",
         digest(item.audio, item.options)[:12],
         digest(item.audio, item.stamp, options, *clips) if item.stamp else None,
-        digest(item.audio, item.stamp, untranslated, *clips) if "to_language" in item.options else None,
+        digest(item.audio, item.stamp, earlier, *clips) if item.options.keys() & _NEW_OPTIONS else None,
         digest(options, *clips),
         json.dumps(item.audio),
         json.dumps(item.columns),

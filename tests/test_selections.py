@@ -68,7 +68,7 @@ def test_each_passage_goes_to_the_model_for_its_language(auto):
     written = list(dict.fromkeys((segment.language, segment.model) for segment in transcript.segments))
     assert written == [("en", "parakeet"), ("zh", "turbo")] and transcript.segments[-1].model == "parakeet"
     assert transcript.model == "auto" and "roses" in transcript.text and "天气" in transcript.text
-    assert asr.parse_transcript(asr.render(transcript, "json").encode()).segments == transcript.segments
+    assert models_of(asr.parse_transcript(asr.render(transcript, "json").encode())) == ["parakeet", "turbo"]
 
 
 @pytest.mark.parametrize(

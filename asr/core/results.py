@@ -26,7 +26,7 @@ class Segment:
     text: str
     language: str | None = None
     speaker: str | None = None
-    model: str | None = None  # that wrote it. Those that voted are joined by +
+    model: str | None = field(default=None, compare=False)  # that wrote it. Those that voted are joined by +
     words: tuple[Word, ...] = ()
     is_cue: bool = field(default=False, compare=False)  # read from subtitles, so they keep it whole where it fits
     tokens: tuple[int, ...] = ()

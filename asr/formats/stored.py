@@ -67,7 +67,6 @@ def _segment_to_json(index: int, segment: Segment) -> dict[str, Any]:
         "text_checksum": checksum_of(segment.text),
         "language": segment.language,
         "speaker": segment.speaker,
-        "model": segment.model,
         "confidence": _finite(segment.confidence),
         "tokens": tuple(segment.tokens),
         "temperature": _finite(segment.temperature),
@@ -75,6 +74,8 @@ def _segment_to_json(index: int, segment: Segment) -> dict[str, Any]:
         "compression_ratio": _finite(segment.compression_ratio),
         "no_speech_prob": _finite(segment.no_speech_prob),
     }
+    if segment.model:
+        document["model"] = segment.model
     if segment.is_cue:
         document["is_cue"] = True
     if segment.words:

@@ -121,7 +121,8 @@ class BatchState:
                 UPDATE rows SET state = CASE
                     WHEN NOT is_same_engine(engine, helpers) THEN 'changed'
                     WHEN rows.inputs <> finished.inputs
-                        AND (rows.earlier_inputs, rows.columns) IS NOT (finished.inputs, finished.columns) THEN 'changed'
+                        AND (rows.earlier_inputs, rows.columns) IS NOT (finished.inputs, finished.columns)
+                        THEN 'changed'
                     WHEN rows.inputs IS NULL AND (
                         finished.inputs = ''  -- it never had a stamp, so it may have changed
                         OR rows.audio IS NOT finished.audio OR rows.request <> finished.request

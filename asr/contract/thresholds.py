@@ -19,7 +19,7 @@ class Thresholds:
     found_tokens: int = 4  # an attempt with this many more than another has found speech that the other skipped
     logprob_scale: float = 1.0  # brings the model's log-probabilities to Whisper's, for `logprob_threshold`
     doubtful_share: float = 0.5  # of `logprob_threshold`. Text with a lower mean is worth a wider search
-    unsure_probability: float = 0.5  # a word with a less likely token is marked
+    unsure_probability: float = 0.6  # a word with a less likely token is marked, as under a tenth of all are
     fragment_seconds: float = 1.2  # a window with less gives the model little to go on
     window_seconds: float = math.inf  # the longest window, if the model takes longer ones than it does well on
     lead_in_seconds: float = 1.5  # of the window before, which a window hears again if the cut came within speech

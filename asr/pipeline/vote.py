@@ -12,8 +12,7 @@ from asr.pipeline.words import TokenWord, respelled
 from asr.text.sentences import ends_sentence
 from asr.text.words import capitalised, letters_of, spoken_part
 
-WEIGHTS = (1.0, 0.9, 0.8)  # of the voters, best first
-NOTHING_CONFIDENCE = 0.8  # of a voter that has no word where another has
+NOTHING_CONFIDENCE = 0.9  # of a voter that has no word where another has
 
 Words = Sequence[TokenWord]
 
@@ -30,8 +29,12 @@ def vote(heard: Sequence[Sequence[Draft]]) -> list[Draft]:
     """Return the first voter's drafts, with the winning words wherever the voters differ. Those are marked unsure."""
     first, *others = (words_of(drafts) for drafts in heard)
     others = others or [first]
+    partners = [_partners(first, words) for words in others]
+    shared = [(index, *(each[index] for each in partners)) for index in sorted(set.intersection(*map(set, partners)))]
+    for index, *theirs in shared:  # one voter's doubt counts for little if another is sure of the same word
+        first[index].is_unsure &= all(words[own].is_unsure for words, own in zip(others, theirs, strict=True))
     replacements = [[word] for word in first]
-    for (start, stop), *spans in _disputes(first, others):
+    for (start, stop), *spans in _disputes([first, *others], shared):
         candidates = [first[start:stop], *(words[slice(*span)] for words, span in zip(others, spans, strict=True))]
         winner = _winner(candidates)
         if winner is not candidates[0]:
@@ -46,10 +49,8 @@ def vote(heard: Sequence[Sequence[Draft]]) -> list[Draft]:
     return [draft.as_its_words() for draft in voted if draft.words]
 
 
-def _disputes(first: Words, others: Sequence[Words]) -> Iterator[list[tuple[int, int]]]:
+def _disputes(voters: Sequence[Words], shared: Sequence[tuple[int, ...]]) -> Iterator[list[tuple[int, int]]]:
     """Yield each voter's span of words between two that all have, where the spans are not all spelled alike."""
-    voters, partners = [first, *others], [_partners(first, words) for words in others]
-    shared = [(index, *(each[index] for each in partners)) for index in sorted(set.intersection(*map(set, partners)))]
     for before, after in pairwise([(-1,) * len(voters), *shared, tuple(map(len, voters))]):
         spans = [(last + 1, following) for last, following in zip(before, after, strict=True)]
         lengths = {stop - start for start, stop in spans}
@@ -68,7 +69,7 @@ def _partners(first: Words, other: Words) -> dict[int, int]:
 def _winner(candidates: Sequence[Words]) -> Words:
     """Return the candidate that is nearest to the others, so that two who nearly agree also outvote the third."""
     texts = [_letters(words) for words in candidates]
-    weights = [weight * _confidence(words) for weight, words in zip(WEIGHTS, candidates, strict=False)]
+    weights = [_confidence(words) for words in candidates]
     risks = [
         sum(weight * _distance(text, other) for weight, other in zip(weights, texts, strict=True)) for text in texts
     ]

@@ -24,7 +24,7 @@ class Cohere(DecoderFamily):
     opening: tuple[str, ...] = ("▁",)  # of the prompt
     beam_policy = TransformersBeams(length_penalty=1.0)
     # Measured on Canary. In longer windows it loops and drops words, and it is sure of what it invents over noise.
-    thresholds = Thresholds(window_seconds=20, english_token_share=0.75, logprob_scale=3)
+    thresholds = Thresholds(window_seconds=20, english_token_share=0.75, logprob_scale=3, unsure_probability=0.75)
     capabilities = Capabilities(
         languages=("ar", "de", "el", "en", "es", "fr", "it", "ja", "ko", "nl", "pl", "pt", "vi", "zh"),
         needs_language=True,

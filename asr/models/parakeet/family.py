@@ -23,7 +23,8 @@ class Parakeet(TransducerFamily):
     short_names = {"parakeet": "nvidia/parakeet-tdt-0.6b-v3"}  # noqa: RUF012
     needs_detector = True
     int8_by_default = True
-    thresholds = Thresholds(logprob_scale=4, hotword_nats=8)  # it is surer of its words, also of those it invents
+    # It is surer of its words than Whisper, also of those that it invents.
+    thresholds = Thresholds(logprob_scale=4, unsure_probability=0.85, hotword_nats=8)
 
     @classmethod
     def recognises(cls, checkpoint: Checkpoint) -> bool:

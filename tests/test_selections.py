@@ -105,8 +105,8 @@ def test_what_no_member_can_do_is_refused_and_what_only_another_can_is_reported(
         auto.transcribe(MANDARIN, to_language="de")
     with pytest.raises(asr.OptionError, match="parakeet does not know Chinese"):
         auto.stream(MANDARIN, model="parakeet", language="zh")
-    transcript = auto.transcribe(MANDARIN, punctuation=False)
-    assert "北京" in transcript.text and "cannot turn punctuation off" in transcript.warnings[0].message
+    transcript = auto.transcribe(MANDARIN, itn=False)
+    assert "北京" in transcript.text and "writes figures itself" in transcript.warnings[0].message
 
 
 def test_members_are_listed_after_the_selections(auto):

@@ -48,7 +48,6 @@ class Selection:
             timestamps=True,
             word_times=True,
             writes_figures=all(can.writes_figures for can in each),
-            punctuation_switch=any(can.punctuation_switch for can in each),
             context_tokens=max(can.context_tokens for can in each),
             searches=any(can.searches for can in each),
         )

@@ -96,7 +96,7 @@ def _number(run: Sequence[Figure], words: Sequence[_Word], language: str) -> Fig
     [figure, *others] = run
     first, stop, text, value = figure
     opening = words[first].bare.lower()
-    if others or (stop - first == 1 and value in _ROUND):
+    if others or text.endswith(".") or (stop - first == 1 and value in _ROUND):  # "12." would end the sentence
         return None
     if language == "en" and opening in ("hundred", "thousand"):
         if not (first and words[first - 1].bare.lower() == "a"):

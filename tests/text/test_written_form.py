@@ -37,7 +37,7 @@ def test_numbers_are_written_in_figures(language, said, written):
         ("en", "at ten thirty call five five five"),
         ("en", "twenty million and five, or three million two hundred thousand"),
         ("en", "a thirty second clip of the nineteen sixties"),
-        ("de", "ein Mann, achten Sie darauf"),
+        ("de", "ein Mann, achten Sie auf den zwölften"),
         ("fr", "un neuf"),
         ("pl", "dwadzieścia"),
     ],

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from text_to_num import find_numbers
 
+from asr.text.sentences import ends_sentence
 from asr.text.words import spoken_part
 
 LANGUAGES = ("da", "de", "en", "es", "fr", "it", "nl", "pt")
@@ -16,8 +17,22 @@ CENTURIES = range(13, 21)  # "twelve thirty" is more likely a time
 # Alone, these are also words of their own: "pour cent", "mil gracias", "a thousand times".
 _ROUND = {100, 1000, 10**6, 10**9, 10**12}
 _LARGE_UNIT = re.compile(r"(m|b|tr)i(l+[ijh]?|lj)[oóõãa].*", re.IGNORECASE)  # million, miljard, bilhões
-_DECADE = re.compile(r"(twen|thir|for|fif|six|seven|eigh|nine)ties|hundreds")
+_DECADE = re.compile(r"(twen|thir|for|fif|six|seven|eigh|nine)t(ies|y['’]s)|tens|hundreds")
+_PLURAL_ORDINAL = re.compile(r"\d+\D*[sˢ]")  # is a fraction: "deux centièmes" are not the 200th
 _ENGLISH_SIGNS = {"percent": "{}%", "dollars": "${}"}
+# Before or after these, "fifteen twenty" is a time, a price or an estimate, and no year.
+_NO_YEAR_AFTER = {"at", "cost", "costs"}
+_NO_YEAR_BEFORE = re.compile(
+    r"(second|minute|hour|day|week|month|year|time|dollar|buck|pound|euro|cent|mile|degree)s?|percent|people|feet"
+)
+# They may open a number, but also mean "you are", "winds", "thieves", "be quiet" and "a".
+_OTHER_MEANINGS = {"it": {"sei", "venti"}, "da": {"tyve", "ti", "en", "et"}, "de": {"ein"}}
+# Here the number may end before the library thinks: "dix pour cent un jour", "at one point two men came".
+_IDIOM = re.compile(r"(pour|por|per) ci?ento? .*|at one point .*")
+_AND = {"and", "und", "en", "og", "et", "y", "e"}
+_BETWEEN = {"between", "zwischen", "tussen", "mellem", "entre", "tra", "fra"}
+_RANGE = {*_AND, "to", "or", "bis", "oder", "tot", "of", "til", "eller", "à", "ou", "a", "o"}
+_POINT = {"point", "komma", "virgule", "coma", "punto", "virgola", "vírgula"}
 
 
 class Figure(NamedTuple):
@@ -35,6 +50,7 @@ class _Word:
 
     bare: str
     follows_punctuation: bool
+    is_name: bool = False
 
     def text(self) -> str:
         return self.bare
@@ -54,37 +70,82 @@ def in_figures(texts: Sequence[str], language: str) -> Iterator[tuple[int, int, 
     before = [text[: part.start] for text, part in zip(texts, spoken, strict=True)]
     after = [text[part.stop :] for text, part in zip(texts, spoken, strict=True)]
     marks = [(earlier + own).strip() for earlier, own in zip(["", *after], before, strict=False)]
-    words = [_Word(text[part], bool(mark)) for text, part, mark in zip(texts, spoken, marks, strict=True)]
+    words = [
+        _Word(text[part], bool(mark), is_name=text[part][:1].isupper() and not ends_sentence(earlier))
+        for earlier, text, part, mark in zip([".", *texts], texts, spoken, marks, strict=False)
+    ]
     for run in _runs(words, language):
+        if _may_mean_something_else(run, words, language):
+            continue
         if figure := _year(run, words) if language == "en" and len(run) > 1 else _number(run, words, language):
-            yield figure.first, figure.stop, before[figure.first] + figure.text + after[figure.stop - 1]
+            ending = after[figure.stop - 1]
+            if figure.text.startswith("$") and ending in ("'", "’") and not before[figure.first].strip():
+                ending = ""  # "ten dollars' worth"
+            yield figure.first, figure.stop, before[figure.first] + figure.text + ending
 
 
 def _runs(words: Sequence[_Word], language: str) -> list[list[Figure]]:
-    """Return the numbers, with those that follow each other directly in one list."""
-    # The library would add up "two point five million" wrongly, and Whisper leaves such units in words.
-    masked = [_Word("unit", True) if _LARGE_UNIT.fullmatch(word.bare) else word for word in words]
+    """Return the numbers, with those that are read together in one list."""
+    masked = [_Word("unit", True) if _stays_a_word(word.bare, language) else word for word in words]
     found = [Figure(each.start, each.end, each.text, each.value) for each in find_numbers(masked, language, 0)]
     runs: list[list[Figure]] = []
     for figure in found:
-        if runs and not words[figure.first].follows_punctuation and _joins(words[runs[-1][-1].stop : figure.first]):
+        if runs and not words[figure.first].follows_punctuation and _joins(runs[-1][-1], figure, words):
             runs[-1].append(figure)
         else:
             runs.append([figure])
     return runs
 
 
-def _joins(between: Sequence[_Word]) -> bool:
-    """Whether these words make one number of those on either side."""
-    said = [word.bare.lower() for word in between]
-    has_unit = bool(said and _LARGE_UNIT.fullmatch(said[0]))
-    return said in ([], ["oh"], ["o"]) or (has_unit and said[1:] in ([], ["and"]))
+def _stays_a_word(bare: str, language: str) -> bool:
+    """The library would add up "two point five million" wrongly, and take "tens of thousands" for ten of them."""
+    return bool(_LARGE_UNIT.fullmatch(bare)) or (language == "en" and bare.endswith("s"))
+
+
+def _joins(earlier: Figure, later: Figure, words: Sequence[_Word]) -> bool:
+    """Whether two are parts of one number, or of a range that may share its unit, as "five or six hundred" does."""
+    match _said(words[earlier.stop : later.first]):
+        case [] | ["oh" | "dollars"]:  # "five dollars fifty"
+            return True
+        case [word] if word in _POINT or _LARGE_UNIT.fullmatch(word):
+            return True
+        case [word] if word in _RANGE:
+            shares_unit = any(earlier.value < unit <= later.value and not later.value % unit for unit in (100, 1000))
+            return shares_unit or (word == "o" and later.value < FIRST_IN_FIGURES)  # "nineteen o five"
+        case [unit, word]:
+            return word in _AND and bool(_LARGE_UNIT.fullmatch(unit))
+    return False
+
+
+def _may_mean_something_else(run: Sequence[Figure], words: Sequence[_Word], language: str) -> bool:
+    first, stop = run[0].first, run[-1].stop
+    said, previous = _said(words[first:stop]), _word_before(first, words)
+    return (
+        any(word.is_name for word in words[first:stop])  # "Twenty One Pilots", "il Novecento"
+        or said[0] in _OTHER_MEANINGS.get(language, ())
+        or bool(_IDIOM.fullmatch(" ".join([previous, *said])))
+        or (previous in _BETWEEN and not _AND.isdisjoint(said))  # "zwischen zwei und dreißig"
+    )
+
+
+def _said(words: Sequence[_Word]) -> list[str]:
+    return [word.bare.lower() for word in words]
+
+
+def _word_before(first: int, words: Sequence[_Word]) -> str:
+    return words[first - 1].bare.lower() if first and not words[first].follows_punctuation else ""
+
+
+def _word_after(stop: int, words: Sequence[_Word]) -> str:
+    return words[stop].bare.lower() if stop < len(words) and not words[stop].follows_punctuation else ""
 
 
 def _year(run: Sequence[Figure], words: Sequence[_Word]) -> Figure | None:
     """Read "fourteen sixty two" and "nineteen oh five". Other numbers in a row may be a time or a code, and stay."""
     century, *_, last = run
-    said = [word.bare.lower() for word in words[century.stop : last.stop]]
+    if _word_before(century.first, words) in _NO_YEAR_AFTER or _NO_YEAR_BEFORE.fullmatch(_word_after(last.stop, words)):
+        return None
+    said = _said(words[century.stop : last.stop])
     is_late = len(run) == 2 and century.stop == last.first and 10 <= last.value < 100
     is_early = len(said) == 2 and said[0] in ("oh", "o") and 0 < last.value < 10
     if century.text.isdigit() and last.text.isdigit() and century.value in CENTURIES and (is_late or is_early):
@@ -98,13 +159,15 @@ def _number(run: Sequence[Figure], words: Sequence[_Word], language: str) -> Fig
     opening = words[first].bare.lower()
     if others or text.endswith(".") or (stop - first == 1 and value in _ROUND):  # "12." would end the sentence
         return None
+    if _PLURAL_ORDINAL.fullmatch(text):
+        return None
     if language == "en" and opening in ("hundred", "thousand"):
-        if not (first and words[first - 1].bare.lower() == "a"):
+        if _word_before(first, words) != "a":
             return None
         first -= 1
-    unit = words[stop].bare.lower() if stop < len(words) and not words[stop].follows_punctuation else ""
-    if language == "en" and (_DECADE.fullmatch(unit) or words[stop - 1].bare.endswith("second")):
-        return None  # "the nineteen sixties", "a thirty second clip"
+    unit, closing = _word_after(stop, words), words[stop - 1].bare
+    if language == "en" and (_DECADE.fullmatch(unit) or closing.endswith(("second", "hundredth", "thousandth"))):
+        return None  # "the nineteen sixties", "a thirty second clip", "one hundredth of it"
     sign = _ENGLISH_SIGNS.get(unit) if language == "en" and text[-1].isdigit() else None
     if value < FIRST_IN_FIGURES and value % 1 == 0 and not sign:
         return None

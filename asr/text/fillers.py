@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from asr.text.sentences import SENTENCE_ENDS, ends_sentence
-from asr.text.words import capitalised
+from asr.text.sentences import SENTENCE_ENDS, ends_sentence, is_title_or_initials
+from asr.text.words import capitalised, letters_of
 
 # Only what is no word of the language: "um" is one in German and Portuguese, "er" in Dutch, and "eh" asks a question.
 FILLERS = {
@@ -19,6 +19,7 @@ FILLERS = {
     "pl": {"yyy", "eee"},
     "ru": {"э-э", "э-э-э", "эм"},
 }
+_REPLIES = {("uh", "huh"), ("uh", "oh"), ("um", "hum"), ("um", "hmm")}  # when they are written with no hyphen
 _MARKS = f",{SENTENCE_ENDS}"
 
 
@@ -29,8 +30,10 @@ def without_fillers(words: Sequence[str], language: str) -> list[str]:
     for index, word in enumerate(texts):
         bare = word.strip().rstrip(_MARKS)
         opens_sentence = not kept or ends_sentence(texts[kept[-1]])
-        is_name = bare.istitle() and not opens_sentence and not word.endswith(",")
-        if bare.lower() not in fillers or bare.isupper() or is_name:
+        previous, following = texts[kept[-1]].strip() if kept else "", "".join(texts[index + 1 : index + 2])
+        is_name = bare.istitle() and not opens_sentence and (is_title_or_initials(previous) or not word.endswith(","))
+        is_reply = (word.strip().lower(), letters_of(following)) in _REPLIES or (opens_sentence and word.endswith("?"))
+        if bare.lower() not in fillers or bare.isupper() or is_name or is_reply:
             kept.append(index)
             continue
         texts[index], ending = "", word.strip()[len(bare) :]

@@ -21,7 +21,8 @@ VOLUME /home/sayso/.cache
 # A container must listen on every interface to be reached at all, so it does not start without a key.
 ENV TRANSCRIBE_HOST=0.0.0.0 TRANSCRIBE_PORT=8000 TRANSCRIBE_REQUIRE_KEY=true
 EXPOSE 8000
-HEALTHCHECK --start-period=10m CMD python -c \
+# The first start downloads 9 GB of models. The period ends with the first answer of 200.
+HEALTHCHECK --start-period=2h CMD python -c \
     "import urllib.request; urllib.request.urlopen('http://127.0.0.1:$TRANSCRIBE_PORT/health')"
 ENTRYPOINT ["transcribe"]
 CMD ["serve"]

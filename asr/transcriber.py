@@ -7,8 +7,8 @@ import os
 import shutil
 import tempfile
 from collections import deque
-from collections.abc import AsyncGenerator, Generator, Iterable, Mapping
-from contextlib import AsyncExitStack, ExitStack, aclosing, suppress
+from collections.abc import Generator, Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import fields, replace
 from functools import partial
 from importlib.metadata import version
@@ -18,19 +18,18 @@ from typing import Any, BinaryIO, Self, TypeVar, cast, get_args
 
 from numpy.typing import ArrayLike
 
-from asr.alignment.plan import GivenText, Text, plan_alignment
+from asr.alignment.plan import Text, plan_alignment
 from asr.audio import Samples, as_samples
 from asr.core.errors import InputError, ModelError, OptionError, SaysoError
 from asr.core.options import Options
-from asr.core.results import EngineStatus, ModelInfo, Segment, Transcript
+from asr.core.results import EngineStatus, ModelInfo, Transcript
 from asr.core.settings import Settings
 from asr.core.threads import PriorityName
 from asr.diarization.diarizer import Diarizer
 from asr.live.interface import LiveSettings
 from asr.loading.catalogue import Catalogue, Source
 from asr.loading.device import with_device
-from asr.loading.selections import ALIGNER
-from asr.modes.align import align
+from asr.modes.align import align, align_with_a_larger_whisper
 from asr.modes.diarize import diarize
 from asr.modes.transcribe import transcribe
 from asr.pipeline.admission import Admission
@@ -77,7 +76,8 @@ class Transcriber:
         }
         self._admission = Admission(self.settings.max_active, self._runtime.engine.engine.limits)
         beside = Path(next(iter(catalogue.sources.values()))).expanduser()
-        self._diarizer = Diarizer(self._runtime.client(), self.settings, self.memory, beside)
+        with_members = replace(self.memory, needed_bytes=self.memory.needed_bytes + self._runtime.on_demand.most_bytes)
+        self._diarizer = Diarizer(self._runtime.client(), self.settings, with_members, beside)
 
     def transcribe(self, audio: Audio, options: Options | None = None, **keywords: Any) -> Transcript:
         """Return the whole transcript. The arguments are those of `stream`."""
@@ -230,18 +230,8 @@ class Transcriber:
         aligner, scout = self._catalogue.aligners[name], self._catalogue.scouts[name]
         plan, given = plan_alignment(self._runtime.client(), name, aligner, scout, options, text)
         if name in self._catalogue.selections and not self.settings.aligner:
-            return plan, partial(self._align_with_a_larger_whisper, given)
+            return plan, partial(align_with_a_larger_whisper, self._runtime.on_demand, given)
         return plan, partial(align, given)
-
-    async def _align_with_a_larger_whisper(self, text: GivenText, intake: Intake) -> AsyncGenerator[Segment]:
-        models = self._runtime.on_demand
-        async with AsyncExitStack() as stack:
-            with suppress(ModelError):
-                if models.fits(ALIGNER):
-                    model = await stack.enter_async_context(models.using(ALIGNER))
-                    intake.plan.name, intake.plan.model, intake.plan.detector = ALIGNER, model, model
-            async for segment in await stack.enter_async_context(aclosing(align(text, intake))):
-                yield segment
 
     def _plan(self, model: str | None, options: Options, is_live: bool = False) -> Plan:
         engine, name, catalogue = self._runtime.client(), self.speech_model(model).name, self._catalogue

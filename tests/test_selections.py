@@ -5,6 +5,8 @@ import logging
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -158,7 +160,50 @@ def test_with_no_model_at_hand_the_download_is_named(offline):
 def test_a_model_that_does_not_fit_is_passed_over(auto, monkeypatch):
     for name in ("parakeet", "canary"):
         monkeypatch.setitem(SIZES, name, Size(0, auto.memory.budget_bytes))
-    assert models_of(auto.transcribe(PHRASE)) == ["turbo"]
+    transcript = auto.transcribe(PHRASE)
+    assert models_of(transcript) == ["turbo"]
+    [warning] = transcript.warnings
+    assert warning.code == "model_unavailable" and "no room for parakeet" in warning.message
+    with pytest.raises(asr.MemoryBudgetError, match="no room for canary"):
+        auto.stream(PHRASE, model="canary")
+
+
+def test_alignment_says_when_its_whisper_does_not_fit(auto, monkeypatch):
+    monkeypatch.setitem(SIZES, "small", Size(0, auto.memory.budget_bytes))
+    assert [warning.code for warning in auto.align(PHRASE, SENTENCES["phrase"]).warnings] == ["model_unavailable"]
+
+
+def test_a_language_that_no_live_model_has_is_refused_at_once(auto):
+    with pytest.raises(asr.OptionError, match="does not know Cantonese"):
+        auto.live(language="yue")
+
+
+def test_live_audio_reports_an_option_that_its_model_lacks(auto):
+    turns = [event.transcript for event in auto.live([sample("mandarin")], itn=False) if event.transcript]
+    assert all("writes figures itself" in turn.warnings[0].message for turn in turns) and turns
+
+
+def test_a_load_that_has_failed_is_tried_again(room_for_one, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(on_demand, "load_published", Mock(side_effect=MemoryError))
+        room_for_one.transcribe(PHRASE)
+    assert room_for_one.transcribe(PHRASE).text == SENTENCES["phrase"]
+
+
+def test_an_alignment_whose_reader_pauses_keeps_no_other_model_out(room_for_one, monkeypatch):
+    monkeypatch.setitem(SIZES, "small", SIZES["turbo"])
+    with ThreadPoolExecutor(1) as pool, closing(room_for_one.stream(PHRASE, text=SENTENCES["phrase"])) as paused:
+        assert next(segments := iter(paused)).words
+        assert pool.submit(room_for_one.transcribe, PHRASE).result(60).text and not list(segments)
+
+
+def test_several_models_leave_room_for_the_speaker_models(room_for_one, monkeypatch, caplog):
+    room_bytes = room_for_one.memory.page_bytes - on_demand.LEAST_PAGE_BYTES - on_demand.STEP_BYTES
+    for name in ("parakeet", "turbo"):
+        monkeypatch.setitem(SIZES, name, Size(0, room_bytes / 2 - 1))
+    with caplog.at_level(logging.INFO, "sayso"):
+        assert all(room_for_one.transcribe(audio).text for audio in (PHRASE, MANDARIN))
+    assert "parakeet has left memory" in caplog.text
 
 
 def test_a_model_leaves_memory_only_when_another_needs_the_room(room_for_one, caplog, monkeypatch):

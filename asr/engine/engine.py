@@ -128,17 +128,14 @@ class EngineThread:
 
     def submit(self, request: Request) -> Future[Any]:
         """Queue a request and return its future. Cancelling that frees the request's pages at the next step."""
-        with self._lock:
-            if self._stopped:
-                raise self._stopped
-            self._messages.put(partial(self.engine.add, request))
+        self._send(partial(self.engine.add, request))
         return request.future
 
     def call(self, change: Callable[[Engine], object]) -> Future[object]:
         """Change the engine between two steps."""
         done: Future[object] = Future()
         done.set_running_or_notify_cancel()
-        self._messages.put(lambda: done.set_result(change(self.engine)))
+        self._send(lambda: done.set_result(change(self.engine)))
         return done
 
     def release(self, clip: Clip, keep: bool = True) -> None:
@@ -147,6 +144,13 @@ class EngineThread:
     def close(self) -> None:
         self._messages.put(None)
         self._thread.join()
+
+    def _send(self, message: Callable[[], None]) -> None:
+        """Queue a message that someone will wait for, unless the engine is no longer there to answer."""
+        with self._lock:
+            if self._stopped:
+                raise self._stopped
+            self._messages.put(message)
 
     def _serve(self, build: Callable[[], Engine], built: Future[Engine]) -> None:
         try:

@@ -103,11 +103,19 @@ class Catalogue:
         self.permanent[lead] = self.families[name]
         selection = SELECTIONS[source]
         if self.settings.device == "cuda":
-            selection = selection.on_gpu()
-            for member in selection.members:
-                self._load(find_model(member, self.beside))
+            selection = selection.on_gpu(self._load_member)
         self.selections[name] = selection = selection.with_last(lead)
         self.infos[name] = self._describe(name, source, "+".join(SELECTIONS[source].members), selection.capabilities)
+
+    def _load_member(self, name: str) -> bool:
+        """Load it now. Returns False if it is not at hand and cannot be downloaded."""
+        try:
+            folder = find_model(name, self.beside)
+        except ModelError as error:
+            log.warning("warning: other models will stand in, because %s", error)
+            return False
+        self._load(folder)
+        return True
 
     def _find_lead(self) -> tuple[str, Path]:
         try:

@@ -6,15 +6,17 @@ import logging
 import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator
+from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from asr.contract.family import Family
-from asr.core.errors import ModelError
+from asr.core.errors import MemoryBudgetError
 from asr.core.threads import on_daemon_thread, use_threads_of
 from asr.engine.engine import EngineThread
 from asr.engine.profile import resident_bytes
+from asr.loading.budget import SPEAKER_BATCH_BYTES, SPEAKER_WEIGHT_BYTES
 from asr.loading.catalogue import Catalogue
 from asr.loading.hub import find_model
 from asr.loading.load import load_published
@@ -42,13 +44,28 @@ class OnDemandModels:
     def __init__(self, catalogue: Catalogue, engine: EngineThread) -> None:
         self._catalogue, self._engine = catalogue, engine
         self._room_bytes = catalogue.memory.page_bytes - LEAST_PAGE_BYTES - STEP_BYTES
-        self._downloads: dict[str, tuple[asyncio.Future[Path], float]] = {}  # with the time at which each began
+        # One model may fill the room. Several leave enough for the speaker models, which can come at any time.
+        self._shared_room_bytes = self._room_bytes - SPEAKER_WEIGHT_BYTES - SPEAKER_BATCH_BYTES
+        self._downloads: dict[str, tuple[Future[Path], float]] = {}  # with the time at which each began
         self._residents: OrderedDict[str, _Resident] = OrderedDict()  # least recently used first
         self._loaded: dict[str, _Resident] = {}  # also one that is leaving
         self._one_at_a_time = asyncio.Lock()
 
+    @property
+    def most_bytes(self) -> int:
+        """How much of the pages' memory these models may come to share."""
+        names = {name for each in self._catalogue.selections.values() for name in each.members}
+        size_bytes = min(sum(map(self._bytes, names - self._catalogue.permanent.keys())), self._shared_room_bytes)
+        return int(size_bytes + STEP_BYTES) if size_bytes > 0 else 0
+
     def fits(self, name: str) -> bool:
         return name in self._catalogue.permanent or self._bytes(name) <= self._room_bytes
+
+    def no_room_for(self, name: str) -> MemoryBudgetError:
+        budget = self._catalogue.memory.budget_bytes
+        needed = budget + self._bytes(name) - self._room_bytes
+        advice = f"about {needed / 1e9 + 0.1:.1f} GB is needed"  # with a margin, so that it holds at the next start
+        return MemoryBudgetError(f"the memory budget of {budget / 1e6:.0f} MB has no room for {name}: {advice}")
 
     async def download(self, name: str) -> Path:
         """Return the model's folder. A download that has failed raises the same error for a while."""
@@ -56,8 +73,8 @@ class OnDemandModels:
         has_failed = earlier and earlier.done() and earlier.exception()
         if not earlier or (has_failed and time.monotonic() > began + RETRY_DOWNLOAD_SECONDS):
             finding = on_daemon_thread(lambda: find_model(name, self._catalogue.beside))
-            self._downloads[name] = asyncio.wrap_future(finding), time.monotonic()
-        return await asyncio.shield(self._downloads[name][0])
+            self._downloads[name] = finding, time.monotonic()
+        return await asyncio.wrap_future(self._downloads[name][0])  # it has begun, so no caller can cancel it
 
     @asynccontextmanager
     async def using(self, name: str) -> AsyncIterator[Family]:
@@ -65,6 +82,8 @@ class OnDemandModels:
         if model := self._catalogue.permanent.get(name):
             yield model
             return
+        if not self.fits(name):
+            raise self.no_room_for(name)
         folder = await self.download(name)
         if name not in self._residents:
             self._residents[name] = _Resident(asyncio.create_task(self._load(name, folder)))
@@ -84,12 +103,12 @@ class OnDemandModels:
         resident, catalogue = self._residents[name], self._catalogue
         async with self._one_at_a_time:
             try:
-                while sum(map(self._bytes, {*self._loaded, name})) > self._room_bytes and self._loaded:
+                while sum(map(self._bytes, {*self._loaded, name})) > self._shared_room_bytes and self._loaded:
                     await self._unload_one()
                 await self._take_from_pages({*self._loaded, name})
                 model, kernels = await asyncio.to_thread(load_published, folder, catalogue.settings, catalogue.kernels)
-            except (ModelError, OSError):
-                del self._residents[name]
+            except Exception:
+                del self._residents[name]  # so that the next request tries again
                 raise
             await asyncio.wrap_future(self._engine.call(lambda engine: engine.add_model(model, kernels)))
             self._loaded[name] = resident
@@ -99,7 +118,7 @@ class OnDemandModels:
 
     async def _unload_one(self) -> None:
         """Unload the model that has been idle longest. If none is idle, let one finish what it has begun."""
-        name = min((each for each in self._residents if each in self._loaded), key=lambda each: self._is_busy(each))
+        name = min((each for each in self._residents if each in self._loaded), key=self._is_busy)
         resident = self._residents.pop(name)
         await resident.is_idle.wait()
         model = resident.loading.result()

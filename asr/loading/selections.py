@@ -1,6 +1,7 @@
 """`auto` and `best`: which models they choose among, for a file, for live audio and on a GPU."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -56,9 +57,9 @@ class Selection:
         """Return it with a model that is sure to be at hand."""
         return self if name in self.members else replace(self, members=(*self.members, name), live=(*self.live, name))
 
-    def on_gpu(self) -> "Selection":
-        """A GPU loads all at the start, and runs the larger Whisper fast enough for live audio."""
-        members = tuple(name for name in self.members if name != "canary" or self.voters > 1)
+    def on_gpu(self, load: Callable[[str], bool]) -> "Selection":
+        """A GPU keeps those that `load` at the start, and runs the larger Whisper fast enough for live audio."""
+        members = tuple(name for name in self.members if (name != "canary" or self.voters > 1) and load(name))
         return replace(self, members=members, live=members)
 
 

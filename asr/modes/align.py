@@ -3,7 +3,7 @@
 import asyncio
 from bisect import bisect_right
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import AsyncExitStack, aclosing
 from dataclasses import replace
 
 from asr.alignment.follower import Follower
@@ -11,11 +11,14 @@ from asr.alignment.plan import GivenText
 from asr.alignment.script import Script
 from asr.alignment.timed_text import Speech, TimedText, in_text_order
 from asr.audio import Recording
-from asr.core.errors import InputError
+from asr.core.errors import InputError, MemoryBudgetError, ModelError
 from asr.core.languages import english_name
 from asr.core.results import Notice, Segment
+from asr.loading.on_demand import OnDemandModels
+from asr.loading.selections import ALIGNER
 from asr.pipeline.channel import WindowJob
 from asr.pipeline.intake import Intake
+from asr.pipeline.routing import stand_in_notice
 
 
 async def align(text: GivenText, intake: Intake) -> AsyncGenerator[Segment]:
@@ -46,6 +49,22 @@ async def align(text: GivenText, intake: Intake) -> AsyncGenerator[Segment]:
     for segment in await asyncio.to_thread(_timed_segments, follower, speech, channel.recording, detected):
         window = max(0, bisect_right(languages, segment.start, key=lambda each: each[0]) - 1)
         yield replace(segment, language=text.language or languages[window][1])
+
+
+async def align_with_a_larger_whisper(
+    models: OnDemandModels, text: GivenText, intake: Intake
+) -> AsyncGenerator[Segment]:
+    """Align for `auto` or `best`, whose lead only stands in."""
+    plan = intake.plan
+    async with AsyncExitStack() as stack:
+        try:
+            model = await stack.enter_async_context(models.using(ALIGNER))
+            plan.name, plan.model, plan.detector = ALIGNER, model, model
+        except (ModelError, MemoryBudgetError) as error:
+            plan.warnings.append(stand_in_notice(["another Whisper"], error))
+        segments = [segment async for segment in align(text, intake)]
+    for segment in segments:  # only now, so that a reader who pauses keeps no model in memory
+        yield segment
 
 
 def _timed_segments(follower: Follower, speech: Speech, recording: Recording, detected: str | None) -> list[Segment]:

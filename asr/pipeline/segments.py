@@ -28,7 +28,7 @@ LONGEST_CUE_SECONDS = 7.0
 
 @dataclass(frozen=True)
 class Draft:
-    """A segment whose words may still change at a seam. Its times are on the recording's clock."""
+    """A segment whose words may still change at a seam; not a live draft. Its times are on the recording's clock."""
 
     attempt: Attempt
     phrase: Phrase

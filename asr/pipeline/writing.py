@@ -17,6 +17,7 @@ from asr.text.chinese import CHINESE
 
 
 async def write(job: WindowJob, previous: WindowJob | None) -> Decoded:
+    """Return the window's checked attempts, and their segments before the seams and the written form."""
     plan = job.decoder.plan
     if plan.router:
         return await _write_routed(plan.router, job, previous)

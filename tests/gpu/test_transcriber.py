@@ -14,6 +14,7 @@ from asr.engine.requests import Clip, GenerateRequest
 from asr.kernels.cuda.fused import TritonKernels
 from asr.loading.hub import find_model
 from asr.loading.load import load_model
+from asr.loading.selections import MARKER_FILE
 from asr.sampling.params import SamplingParams
 from benchmarks import cuda_speed
 from benchmarks.cuda_checks import finish, waits_per_step
@@ -217,3 +218,16 @@ def test_refusals(monkeypatch, settings, cause):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(OptionError, match=cause):
         Transcriber("tiny", **settings)
+
+
+@pytest.mark.system
+def test_with_no_network_auto_has_the_models_at_hand(simulated, tmp_path, monkeypatch, caplog):
+    (tmp_path / "turbo").symlink_to(find_model("tiny"))
+    (tmp_path / "auto").mkdir()
+    (tmp_path / "auto" / MARKER_FILE).write_text("auto")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "empty"))
+    with Transcriber(tmp_path / "auto", device="cuda") as transcriber:
+        [segment] = transcriber.transcribe(PHRASE).segments
+    assert (segment.model, letters(segment.text)) == ("turbo", letters(SENTENCES["phrase"]))
+    assert "other models will stand in" in caplog.text

@@ -5,11 +5,13 @@ import gc
 import logging
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 from asr.core.settings import Settings
+from asr.core.threads import DOWNLOAD_THREAD
 
 
 @contextmanager
@@ -42,7 +44,7 @@ def reading_weights_ahead(models: object, settings: Settings | None) -> Iterator
 def run_and_exit(command: Callable[[], int]) -> NoReturn:
     """Exit with the command's status, without taking every module and each of torch's operators apart.
 
-    Python still waits for threads, and runs the exit handlers that the command has registered.
+    The command's exit handlers still run. Python also waits for threads, unless a download has been left unfinished.
     """
     status: int | None = None
 
@@ -57,4 +59,6 @@ def run_and_exit(command: Callable[[], int]) -> NoReturn:
             os._exit(status)
 
     status = command()
+    if any(thread.name == DOWNLOAD_THREAD for thread in threading.enumerate()):
+        atexit._run_exitfuncs()  # Python would first wait for the hub client's own pool, and so for the whole file
     sys.exit(status)

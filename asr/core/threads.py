@@ -11,6 +11,7 @@ T = TypeVar("T")
 PriorityName = Literal["live", "short", "long", "job"]
 
 POLL_SECONDS = 0.1
+DOWNLOAD_THREAD = "sayso-download"
 
 _priority: ContextVar[PriorityName] = ContextVar("priority", default="short")
 
@@ -33,7 +34,7 @@ def on_daemon_thread(work: Callable[[], T]) -> Future[T]:
             future.set_exception(error)
 
     future.set_running_or_notify_cancel()
-    threading.Thread(target=run, name="sayso-download", daemon=True).start()
+    threading.Thread(target=run, name=DOWNLOAD_THREAD, daemon=True).start()
     return future
 
 

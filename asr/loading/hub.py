@@ -64,9 +64,15 @@ class Repository:
     def fetch(self, patterns: str | list[str], unless: str | None = None) -> Path:
         from huggingface_hub import snapshot_download
 
+        from asr.loading.download_bar import DownloadBar
+
         with self._asking() as arguments:
             folder = snapshot_download(
-                **arguments, cache_dir=self.access.cache_dir, allow_patterns=patterns, ignore_patterns=unless
+                **arguments,
+                cache_dir=self.access.cache_dir,
+                allow_patterns=patterns,
+                ignore_patterns=unless,
+                tqdm_class=DownloadBar,
             )
         return Path(str(folder))
 
@@ -192,7 +198,8 @@ def _is_whole(paths: list[Path]) -> bool:
 
 def _download(repository: Repository) -> Path:
     sizes = {short_names()[name]: f" ({size.download_bytes / 1e9:.1f} GB)" for name, size in SIZES.items()}
-    log.info("Downloading %s%s", repository.hub_id, sizes.get(repository.hub_id, ""))
+    if not repository.access.local_files_only:
+        log.info("Downloading %s%s", repository.hub_id, sizes.get(repository.hub_id, ""))
     # The weights come last, so that a folder which has them has everything.
     folder = repository.fetch(_SMALL_FILES, unless="*/*")
     needed = _large_files(folder) if first_found(folder, *_CONFIG_FILES) else []

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from serving.cli.interrupts import INTERRUPTED, leaving_on_interrupt
 
@@ -42,6 +43,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _log_to_stderr() -> None:
     import logging
 
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            # Looked up each time: a progress bar replaces it, so as to keep messages off its own line.
+            with suppress(OSError):
+                print(self.format(record), file=sys.stderr, flush=True)
+
     log = logging.getLogger("sayso")
     log.setLevel(logging.INFO)
-    log.handlers = [logging.StreamHandler()]
+    log.handlers = [Handler()]

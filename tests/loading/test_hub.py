@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import httpx2
@@ -12,7 +14,8 @@ from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError, Revi
 from huggingface_hub.utils import filter_repo_objects
 
 from asr.core.errors import ModelError
-from asr.loading.hub import find_model
+from asr.loading.download_bar import BYTES_WRITTEN, DownloadBar
+from asr.loading.hub import HubAccess, find_model
 from asr.loading.registry import short_names
 from serving.cli import main
 
@@ -58,7 +61,7 @@ class Hub:
     def file_names(self, repo_id, revision=None, token=None):
         return [*NEEDED[repo_id], *(NOT_NEEDED if repo_id not in OTHER_LAYOUTS else ())]
 
-    def download(self, repo_id, revision=None, token=None, cache_dir=None, **patterns):
+    def download(self, repo_id, revision=None, token=None, cache_dir=None, tqdm_class=None, **patterns):
         if self.error:
             raise self.error
         if revision not in COMMITS:
@@ -111,6 +114,32 @@ def test_only_what_is_needed_is_fetched_and_then_found_with_no_network(hub, hub_
 def test_an_interrupted_download_is_finished(hub, hub_id, lost):
     (find_model(hub_id) / lost).unlink()
     assert files_in(find_model(hub_id)) == NEEDED[hub_id]
+
+
+def test_looking_for_a_model_at_hand_announces_no_download(hub, caplog):
+    with caplog.at_level("INFO", "sayso"), pytest.raises(ModelError, match="has not been downloaded"):
+        find_model("base", access=HubAccess(local_files_only=True))
+    assert "Downloading" not in caplog.text
+
+
+def test_only_the_bytes_of_a_large_download_get_a_bar(capsys):
+    for name, total in ((BYTES_WRITTEN, 2.5e9), (BYTES_WRITTEN, 1e6), (f"{BYTES_WRITTEN}.transfer", 2.5e9)):
+        DownloadBar(name=name, total=total, unit_scale=True).close()
+    shown = capsys.readouterr().err
+    assert shown.count("%") == 1 and "of 2.50GB" in shown
+
+
+def test_the_command_does_not_wait_for_an_abandoned_download():
+    program = """
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+from asr.core.threads import on_daemon_thread
+from asr.startup import run_and_exit
+has_begun = Event()
+on_daemon_thread(lambda: ThreadPoolExecutor().submit(lambda: has_begun.set() or Event().wait()).result())
+run_and_exit(lambda: has_begun.wait() and 130)
+"""
+    assert subprocess.run([sys.executable, "-c", program], timeout=60, check=False).returncode == 130
 
 
 def test_a_model_of_another_kind_is_refused_before_its_weights_are_fetched(hub):

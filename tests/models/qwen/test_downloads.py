@@ -27,7 +27,7 @@ def test_a_download_brings_all_that_loading_needs(name, tmp_path, monkeypatch):
     repository, snapshot = MAKERS[name](tmp_path / "repository"), tmp_path / "snapshot"
     (repository / "model.py").write_text("raise SystemExit")
 
-    def download(repo_id, revision, token, cache_dir, **patterns):
+    def download(repo_id, revision, token, cache_dir, tqdm_class, **patterns):
         names = [path.relative_to(repository).as_posix() for path in repository.rglob("*") if path.is_file()]
         for each in filter_repo_objects(names, **patterns):
             (snapshot / each).parent.mkdir(parents=True, exist_ok=True)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asr.core.results import Segment
+from asr.text.figures import may_become_one_number
 from asr.text.sentences import ends_sentence
 from asr.text.words import letters_of
 
@@ -16,6 +17,7 @@ SURE_SECONDS = 0.8  # if two decodes agree on it, and the model is sure
 DOUBTFUL_SECONDS = 1.6  # if they agree
 LATEST_SECONDS = 2.0  # even if they do not
 SURE_PROBABILITY = 0.8
+MOST_NUMBER_WORDS = 4  # that wait for the rest of their number. A longer row is a string of digits
 
 COMPARED_LETTERS = 24
 LETTERS_PER_SECOND = 8.0  # what a misfit in time counts for
@@ -70,7 +72,15 @@ def _cuts(words: Sequence[Segment], seconds: float) -> Iterator[_Cut]:
 
 
 def count_final(words: Sequence[Segment], earlier_words: Sequence[Segment], audio_end: float) -> int:
-    """Return how many of `words` are final. The last never is, since what follows decides its punctuation."""
+    """Return how many of `words` are final. A number waits to be whole: "nineteen eight" may turn into "1987"."""
+    count = settled = _count_settled(words, earlier_words, audio_end)
+    while count and may_become_one_number(words[count - 1].text, words[count].text, words[count].language):
+        count -= 1
+    return count if settled - count <= MOST_NUMBER_WORDS else settled
+
+
+def _count_settled(words: Sequence[Segment], earlier_words: Sequence[Segment], audio_end: float) -> int:
+    """Return how many have stopped changing. The last never has, since what follows decides its punctuation."""
     for index, word in enumerate(words[:-1]):
         is_agreed = any(
             other.text == word.text and other.start <= word.end and word.start <= other.end for other in earlier_words

@@ -84,6 +84,15 @@ def in_figures(texts: Sequence[str], language: str) -> Iterator[tuple[int, int, 
             yield figure.first, figure.stop, before[figure.first] + figure.text + ending
 
 
+def may_become_one_number(text: str, following: str, language: str | None) -> bool:
+    """Whether two words, of which at least one is spelled out, may yet turn into one figure as more is said."""
+    if language not in LANGUAGES or spoken_part(text).stop < len(text):
+        return False
+    bare = [each[spoken_part(each)].lower() for each in (text, following)]
+    is_spelled = [bool(find_numbers([_Word(each, False)], language, 0)) for each in bare]
+    return any(is_spelled) and all(spelled or each.isdigit() for spelled, each in zip(is_spelled, bare, strict=True))
+
+
 def _runs(words: Sequence[_Word], language: str) -> list[list[Figure]]:
     """Return the numbers, with those that are read together in one list."""
     masked = [_Word("unit", True) if _stays_a_word(word.bare, language) else word for word in words]

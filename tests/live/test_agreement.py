@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from asr import Segment, Word
@@ -60,3 +62,17 @@ def test_a_segment_comes_apart_and_together_again_with_its_tokens():
     whole = joined(apart)
     assert (whole.text, whole.start, whole.words[-1].end, whole.token_logprobs) == (segment.text, 10, 13, tokens)
     assert [each.text for each in sentences(apart)] == [" Año 1987.", " Sí"]
+
+
+@pytest.mark.parametrize(
+    ("said", "end", "final"),
+    [
+        ("back in nineteen eight", 5, "back in"),
+        ("back in nineteen eighty seven seven and", 2.3, "back in"),
+        ("we have two cats", 5, "we have two"),
+        ("four one five two six eight nine", 5, "four one five two six eight"),
+    ],
+)
+def test_a_number_is_not_made_final_in_pieces(said, end, final):
+    heard = [replace(word, language="en") for word in words(said)]
+    assert text(heard[: count_final(heard, heard, end)]) == final

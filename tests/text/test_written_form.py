@@ -1,5 +1,11 @@
+from unittest.mock import Mock
+
 import pytest
 
+from asr import Options
+from asr.pipeline.segments import Draft
+from asr.pipeline.words import Token, TokenWord
+from asr.pipeline.written_form import in_written_form
 from asr.text.figures import in_figures
 from asr.text.fillers import without_fillers
 from asr.text.words import split_text
@@ -86,3 +92,16 @@ def test_fillers_go_and_the_sentence_is_mended(language, said, written):
 )
 def test_no_word_that_means_something_goes(language, said):
     assert "".join(without_fillers(list(split_text(said)), language)) == said
+
+
+def test_a_number_that_a_pause_splits_does_not_become_two():
+    attempt = Mock(language="en", **{"instruction.to_language": None, "clip.model.capabilities.writes_figures": False})
+
+    def draft(text):
+        words = [TokenWord(word, [Token(0, 0, word.encode(), 0.0)]) for word in split_text(text)]
+        return Draft(attempt, Mock(), words, 0, 1, "parakeet")
+
+    said = [" Twenty one of them paid forty", " Um,", " five dollars for twelve days."]
+    written = in_written_form(Mock(options=Options()), list(map(draft, said)))
+    texts = ["".join(word.text for word in each.words) for each in written]
+    assert texts == [" 21 of them paid forty", " five dollars for 12 days."]

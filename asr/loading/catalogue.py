@@ -190,7 +190,7 @@ class Catalogue:
     def _detector_for(self, model: Family, folder: Path) -> Family | None:
         source = self.settings.detector
         if source is None and model.needs_detector and len(model.capabilities.languages) > 1:
-            source = DEFAULT_DETECTOR
+            return self._default_helper(folder, "cannot tell the language")
         if source is None or source.lower() == "none":
             return model if model.language_probe else None
         detector = self._load(find_model(source, beside=folder)).model
@@ -206,12 +206,17 @@ class Catalogue:
         is_refused = (self.settings.detector or "").lower() == "none"
         if not detector or is_refused or can.default_language or len(can.languages) == 1 or not can.transcribes:
             return None
+        scout = self._default_helper(folder, "is slow to follow the language")
+        return scout if _can_scout(scout) else None
+
+    def _default_helper(self, folder: Path, otherwise: str) -> Family | None:
+        """Return the default detector, or None on a machine that has no network, which can still transcribe."""
         try:
-            scout = self._load(find_model(DEFAULT_DETECTOR, beside=folder)).model
-        except ModelError as error:  # a machine with no network can still transcribe
-            log.warning("The model %s is slow to follow the language without %s: %s", name, DEFAULT_DETECTOR, error)
+            helper = self._load(find_model(DEFAULT_DETECTOR, beside=folder)).model
+        except ModelError as error:
+            log.warning("Without %s, the model %s: %s", DEFAULT_DETECTOR, otherwise, error)
             return None
-        return scout if isinstance(scout, Family) and _can_scout(scout) else None
+        return helper if isinstance(helper, Family) and helper.language_probe else None
 
     def _aligner_for(self, name: str, folder: Path) -> Aligner | None:
         """Return the aligner of the settings, or one that is loaded anyway. A model with no word times gets one."""

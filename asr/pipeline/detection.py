@@ -68,9 +68,10 @@ async def probe_language(plan: Plan, detector: Family, clip: Clip, parts: Sequen
 
 
 async def probe_no_speech(plan: Plan, clip: Clip) -> float | None:
-    """Return a helper's probability that nobody speaks, for a decoder that has no token for that."""
-    helper = plan.aligner if isinstance(plan.aligner, DecoderFamily) else plan.detector  # a CTC aligner cannot say
-    if not (isinstance(clip.model, DecoderFamily) and isinstance(helper, DecoderFamily)) or helper is clip.model:
+    """Return a helper's probability that nobody speaks, for a decoder that cannot tell."""
+    others = (each for each in (plan.scout, plan.aligner, plan.detector) if each is not clip.model)
+    helper = next((each for each in others if isinstance(each, DecoderFamily)), None)
+    if not (helper and isinstance(clip.model, DecoderFamily)):
         return None
     heard = Clip(helper, clip.samples[: helper.encoder.max_samples], priority=clip.priority)
     params = SamplingParams(rules=helper.rules(True, ()), beam_policy=helper.beam_policy, max_tokens=1)

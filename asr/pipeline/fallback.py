@@ -23,6 +23,7 @@ MAX_PASSES = 8
 SHORTEST_BUDGET_SECONDS = 4.0  # a shorter window has the budget of one of this length
 RESUME_SEARCH_FRAMES = frames(0.3)
 RETRY_BEAMS = 5
+UNTRAINED_NO_SPEECH = 1e-6  # a model with no such token gives 0, and turbo never gives more than this
 FORGET_CONTEXT_ABOVE = 0.5  # temperature
 
 Retry = list[Diagnosis]  # attempts that cover the audio of the one that they may replace. Empty if there are none
@@ -169,7 +170,7 @@ class WindowDecoder:
         hypothesis, no_speech = await self.plan.engine.generate(clip, instruction, self.plan.params, is_retry, **search)
         temperature = search.get("temperature", self.plan.options.temperature)
         attempt = Attempt(window, clip, instruction, self.plan.options, hypothesis, temperature, no_speech)
-        if not no_speech and Diagnosis(attempt).has_weak_voice:
+        if no_speech < UNTRAINED_NO_SPEECH and Diagnosis(attempt).has_weak_voice:
             attempt = replace(attempt, no_speech_probability=await probe_no_speech(self.plan, clip) or 0.0)
         attempt = await without_guessed_ending(self.plan, attempt)
         attempt = await without_trailing_loop(self.plan, attempt)

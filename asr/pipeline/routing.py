@@ -90,7 +90,9 @@ class Router:
     def _plan_for(self, name: str, model: Family, lead: Plan, language: str) -> Plan:
         options, notices = self._as_far_as_it_can(name, model.capabilities, language)
         aligner = lead.aligner or (None if model.capabilities.word_times else lead.model)
-        plan = Plan(lead.engine, {name: model}, name, options, aligner=aligner, may_rewrite=lead.may_rewrite)
+        plan = Plan(
+            lead.engine, {name: model}, name, options, scout=lead.model, aligner=aligner, may_rewrite=lead.may_rewrite
+        )
         plan.warnings += notices
         return plan
 

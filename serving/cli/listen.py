@@ -5,7 +5,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -86,8 +85,6 @@ def listen(
     destination = Destination([source] if source else [], output_dir, formats, style, overwrite)
     destination.check(stem)
     options, settings = with_hotwords_file(options, hotwords_file), settings or asr.Settings()
-    if options.language and settings.detector is None:
-        settings = replace(settings, detector="none")
 
     with ExitStack() as stack:
         audio: Any = stack.enter_context(_open_pipe(source) if source else microphone.record(input_device))

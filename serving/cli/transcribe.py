@@ -56,8 +56,6 @@ def transcribe(
     destination = Destination(files, output_dir, output_format, style, overwrite)
     if "rttm" in destination.formats and not options.split_channels:
         options = replace(options, diarize=True)
-    if options.language and settings.detector is None:
-        settings = replace(settings, detector="none")
     if not any(path == STANDARD_INPUT or path.exists() for path in files):  # say so before downloading a model
         for path in files:
             report(f"error: {path}: no such file")

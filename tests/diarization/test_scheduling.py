@@ -53,8 +53,9 @@ def test_urgent_batches_go_first_and_the_pages_shrink_by_their_memory(loaded):
     assert [request.future.done() for request in requests] == [False, False, False, True]
     engine.step()
     assert [request.future.done() for request in requests] == [True, True, False, True]
-    assert engine.kv_cache.arena.taken.count(0) * SLAB_BYTES == 2**22 - 2**20
     assert engine.status().used_page_bytes == 0
+    left_slabs = (2**22 - 2**20) // SLAB_BYTES
+    assert [engine.kv_cache.arena.allocate(slabs) for slabs in (left_slabs + 1, left_slabs)] == [None, 0]
 
 
 def test_a_tight_budget_runs_fewer_batches_at_once_or_says_what_it_needs(base):

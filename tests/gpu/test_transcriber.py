@@ -196,11 +196,11 @@ def test_a_full_card_is_an_error(small_card, small_whisper):
         backend(small_whisper)
 
 
-@pytest.mark.parametrize(("device", "model"), [("cuda", "turbo"), ("auto", "small")])
-def test_the_card_is_used_only_when_asked_for(small_card, small_whisper, monkeypatch, caplog, device, model):
-    monkeypatch.setattr("asr.loading.catalogue.find_model", lambda name: small_whisper)
+@pytest.mark.parametrize("device", ["cuda", "auto"])
+def test_the_card_is_used_only_when_asked_for(small_card, small_whisper, monkeypatch, caplog, device):
+    monkeypatch.setattr("asr.loading.catalogue.find_model", lambda *_: small_whisper)
     with Transcriber(threads=1, device=device) as transcriber:
-        assert ("cuda" in transcriber.models[model].backend) == (device == "cuda")
+        assert ("cuda" in transcriber.models["auto"].backend) == (device == "cuda")
     assert ("--device cuda tries it" in caplog.text) == (device == "auto")
 
 

@@ -10,6 +10,7 @@ from websockets.exceptions import ConnectionClosed
 
 from asr import OptionError
 from asr.loading.registry import short_names
+from asr.loading.selections import SELECTIONS
 from serving.cli import main
 from serving.cli.app import app
 from serving.cli.serve import name_models
@@ -27,7 +28,7 @@ def arguments_of(*flags):
 @pytest.mark.parametrize("file", sorted((ROOT / "configs").glob("*.toml")), ids=lambda file: file.name)
 def test_each_config_loads(file):
     arguments = arguments_of("--config", file)
-    assert set(arguments["model"]) <= short_names().keys() and arguments["server"].host == "127.0.0.1"
+    assert set(arguments["model"]) <= {*short_names(), *SELECTIONS} and arguments["server"].host == "127.0.0.1"
 
 
 def test_flags_override_the_environment_which_overrides_the_file(tmp_path, monkeypatch):

@@ -36,6 +36,7 @@ def test_a_folder_is_mirrored_and_a_bad_file_recorded(batch, folder, output, tra
         "text": recordings.text("phrase"),
         "duration": pytest.approx(2.727, abs=0.001),
         "language": "en",
+        "confidence": pytest.approx(0.95, abs=0.05),
         "warnings": [],
         "model": "tiny",
         "revision": transcriber.models["tiny"].revision,

@@ -12,8 +12,10 @@ from asr.core.text_options import TextOptions
 
 if TYPE_CHECKING:
     from asr.audio import SAMPLE_RATE, VoiceDetector
+    from asr.audio.chunks import read_container
     from asr.audio.tracks import AudioHeader, has_speaker_channels, read_header
     from asr.formats import FORMATS, SubtitleStyle, parse_transcript, read_transcript, rename_speakers, render
+    from asr.formats.markdown import cut_paragraphs
     from asr.formats.phrase_list import read_hotwords
     from asr.formats.script import parse_script, read_script
     from asr.live.interface import LiveEvent, LiveSettings
@@ -52,9 +54,11 @@ __all__ = [
     "Turn",
     "VoiceDetector",
     "Word",
+    "cut_paragraphs",
     "has_speaker_channels",
     "parse_script",
     "parse_transcript",
+    "read_container",
     "read_header",
     "read_hotwords",
     "read_script",
@@ -76,6 +80,8 @@ _ON_DEMAND = {
     "LiveSession": "session",
     "LiveSettings": "live.interface",
     "read_hotwords": "formats.phrase_list",
+    "cut_paragraphs": "formats.markdown",
+    "read_container": "audio.chunks",
     "AudioHeader": "audio.tracks",
     "read_header": "audio.tracks",
     "has_speaker_channels": "audio.tracks",

@@ -18,6 +18,7 @@ from asr.core.options import (
 )
 from asr.core.settings import DEFAULT_DETECTOR, parse_bytes
 from asr.core.threads import PriorityThreadPools, use_threads_of
+from asr.text.sentences import ends_sentence
 
 __all__ = [
     "DEFAULT_DETECTOR",
@@ -35,6 +36,7 @@ __all__ = [
     "check_range",
     "child_command",
     "child_environment",
+    "ends_sentence",
     "how_it_ended",
     "parse_bytes",
     "parse_language",

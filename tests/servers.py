@@ -65,6 +65,17 @@ class Server:
         http_client = httpx2.Client(timeout=120, trust_env=False)
         return openai.OpenAI(base_url=f"{self.url}/v1", http_client=http_client, **settings | changes)
 
+    def deepgram(self, key: str | None = None):
+        """Deepgram's own client, with every one of its addresses pointed here."""
+        import httpx
+        from deepgram import DeepgramClient, DeepgramClientEnvironment
+
+        socket_url = self.url.replace("http", "ws")
+        here = DeepgramClientEnvironment(base=self.url, production=socket_url, agent=socket_url, agent_rest=self.url)
+        http_client = httpx.Client(timeout=120, trust_env=False)
+        key = key or self.api_key or "none"
+        return DeepgramClient(api_key=key, environment=here, httpx_client=http_client, max_retries=0)
+
     def metrics(self, key: str | None = None) -> dict[str, float]:
         """Each metric by its name without `sayso_`, summed over its labels."""
         reply = self.http.get("/metrics", headers={"Authorization": f"Bearer {key}"} if key else {})

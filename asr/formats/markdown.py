@@ -25,7 +25,7 @@ _SHORTEST_COLUMNS = 200  # of the parts of such a cut
 
 def to_md(transcript: Transcript) -> str:
     blocks = []
-    for paragraph in _cut_paragraphs(transcript.segments):
+    for paragraph in cut_paragraphs(transcript.segments):
         texts = [paragraph[0].text]
         for segment in paragraph[1:]:
             texts.append(with_leading_space(segment.text, texts[-1]))
@@ -44,7 +44,7 @@ def _escape(text: str | None) -> str:
     return _MARKUP.sub(lambda mark: _ENTITIES.get(mark[0], f"\\{mark[0]}"), one_line(text))
 
 
-def _cut_paragraphs(segments: Sequence[Segment]) -> list[list[Segment]]:
+def cut_paragraphs(segments: Sequence[Segment]) -> list[list[Segment]]:
     """Return each paragraph's segments. A segment with word times may be cut in two, after a sentence."""
     parts = [part for segment in segments if one_line(segment.text) for part in _by_sentence(segment)]
     return [paragraph for passage in split_between(parts, _must_part) for paragraph in _divide(passage)]

@@ -71,6 +71,7 @@ class LiveEvent:
     segment: Segment | None = None  # of `final`
     transcript: Transcript | None = None  # of `completed`
     error: Exception | None = None  # of `failed`
+    tentative_words: tuple[Word, ...] = ()  # of `tentative`, if the model times words
 
     @property
     def words(self) -> tuple[Word, ...]:

@@ -196,7 +196,8 @@ class TurnText:
         if text != self._shown_text:
             self._shown_text = text
             start, end = (words[0].start, words[-1].end) if words else (None, None)
-            self._emit(LiveEvent("tentative", self._turn.number, text, start, end))
+            timed = tuple(each for word in words for each in word.words)
+            self._emit(LiveEvent("tentative", self._turn.number, text, start, end, tentative_words=timed))
 
     def _trim(self) -> None:
         window = self._turn.window

@@ -7,6 +7,9 @@ import hashlib
 import hmac
 import ipaddress
 import re
+from base64 import b64decode
+from contextlib import suppress
+from itertools import pairwise
 from urllib.parse import unquote
 
 from starlette.datastructures import Headers
@@ -22,6 +25,7 @@ OPEN_ROUTES = [Route(path, Response()) for path in ("/health", "/docs", "/openap
 METRICS_ROUTE = Route("/metrics", Response())
 KEY_PROTOCOL = "openai-insecure-api-key."  # a browser can set no header on a WebSocket
 ESCAPED_KEY_PROTOCOL = "sayso-escaped-api-key."  # percent-encoded, since a protocol's name may not hold / or =
+KEY_SCHEMES = ("bearer", "token")  # the second is Deepgram's, whose browsers offer a scheme and a key as protocols
 LOCAL_HOSTS = re.compile(r"(.+\.)?localhost\.?|host\.(docker|containers)\.internal")
 
 
@@ -87,8 +91,12 @@ def _is_address(host: str) -> bool:
 
 def _offered_keys(scope: Scope) -> list[str]:
     scheme, _, token = Headers(scope=scope).get("authorization", "").partition(" ")
-    keys = [token.strip()] if scheme.lower() == "bearer" else []
-    for name in scope.get("subprotocols", ()):
+    protocols = scope.get("subprotocols", ())
+    keys = [key.strip() for kind, key in [(scheme, token), *pairwise(protocols)] if kind.lower() in KEY_SCHEMES]
+    if scheme.lower() == "basic":  # from a client that takes nothing but an address, as http://NAME:KEY@HOST
+        with suppress(ValueError):
+            keys.append(b64decode(token).decode().partition(":")[2])
+    for name in protocols:
         if name.startswith(KEY_PROTOCOL):
             keys.append(name.removeprefix(KEY_PROTOCOL))
         elif name.startswith(ESCAPED_KEY_PROTOCOL):

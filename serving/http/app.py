@@ -7,7 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from serving import web
-from serving.http import audio_routes, openapi, status_routes
+from serving.http import audio_routes, bazarr_routes, deepgram_routes, openapi, status_routes, whisper_cpp_routes
 from serving.http.access import AccessGuard
 from serving.http.batches import routes as job_routes
 from serving.http.errors import as_api_error
@@ -15,6 +15,8 @@ from serving.http.pooling import routes as text_routes
 from serving.http.realtime import session as realtime
 from serving.http.request_log import RequestLog
 from serving.http.service import Service
+
+OTHER_PROTOCOLS = (deepgram_routes, bazarr_routes, whisper_cpp_routes)
 
 
 def create_app(service: Service) -> FastAPI:
@@ -28,10 +30,11 @@ def create_app(service: Service) -> FastAPI:
         exception_handlers={HTTPException: _in_envelope, RequestValidationError: _in_envelope},
     )
     app.state.service = service
-    for routes in (audio_routes, realtime, text_routes, job_routes, status_routes, web):
+    for routes in (audio_routes, realtime, text_routes, job_routes, *OTHER_PROTOCOLS, status_routes, web):
         app.include_router(routes.router)
     app.add_middleware(AccessGuard, settings=service.settings)
-    app.add_middleware(RequestLog, metrics=service.metrics)  # added last, so it is outermost
+    dialects = {path: routes.DIALECT for routes in OTHER_PROTOCOLS for path in routes.PATHS}
+    app.add_middleware(RequestLog, metrics=service.metrics, dialects=dialects)  # added last, so it is outermost
     openapi.complete(app.openapi(), open_paths={"/health"})
     return app
 

@@ -3,43 +3,53 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
+from http import HTTPStatus
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Response
+from starlette.responses import JSONResponse
 
 from asr import InputError, SubtitleStyle, Transcript, parse_transcript, render
-from serving.http import openapi, recordings, replies
+from serving.http import answers, openapi, replies
+from serving.http.batches.schemas import Batch
 from serving.http.errors import ApiError
 from serving.http.service import Service, TheService
-from serving.http.slow_replies import SlowReply
 from serving.http.streaming import EventStream, OnSegment
 from serving.http.transcription_request import TranscriptionRequest, parse_alignment, parse_request
-from serving.http.uploads import MAX_JSON_BYTES, MAX_NAME_CHARACTERS, TheUpload, Upload, read_body
+from serving.http.uploads import MAX_JSON_BYTES, MAX_NAME_CHARACTERS, BodyShape, TheUpload, Upload, read_body, upload_in
 
 Format = Literal["txt", "json", "srt", "vtt", "tsv", "md", "rttm"]
 Name = Annotated[str, Query(max_length=MAX_NAME_CHARACTERS, description="What RTTM and error messages call it.")]
 
 _MEDIA_TYPES = {"json": "application/json", "vtt": "text/vtt"}
+_REPLIES = openapi.AUDIO_REPLIES | {202: {"model": Batch, "description": "With a `callback`: the job, as a batch."}}
 
 router = APIRouter(prefix="/v1", tags=["Audio"])
 
 
-@router.post("/audio/transcriptions", responses=openapi.AUDIO_REPLIES, openapi_extra=openapi.AUDIO_REQUEST)
-async def create_transcription(service: TheService, upload: TheUpload) -> Response:
+async def _form_or_url() -> BodyShape:
+    return BodyShape(url_field="file_url")
+
+
+TheAudio = Annotated[Upload, upload_in(_form_or_url)]
+
+
+@router.post("/audio/transcriptions", responses=_REPLIES, openapi_extra=openapi.AUDIO_REQUEST)
+async def create_transcription(request: Request, service: TheService, upload: TheAudio) -> Response:
     """Write down what is said in a recording."""
-    return await _answer(service, upload, parse_request)
+    return await _transcribe(request, service, upload, "/v1/audio/transcriptions")
 
 
-@router.post("/audio/translations", responses=openapi.AUDIO_REPLIES, openapi_extra=openapi.AUDIO_REQUEST)
-async def create_translation(service: TheService, upload: TheUpload) -> Response:
+@router.post("/audio/translations", responses=_REPLIES, openapi_extra=openapi.AUDIO_REQUEST)
+async def create_translation(request: Request, service: TheService, upload: TheAudio) -> Response:
     """Write in English what is said in a recording."""
-    return await _answer(service, upload, partial(parse_request, translate=True))
+    return await _transcribe(request, service, upload, "/v1/audio/translations")
 
 
 @router.post("/audio/alignments", responses=openapi.AUDIO_REPLIES, openapi_extra=openapi.ALIGNMENT_REQUEST)
-async def create_alignment(service: TheService, upload: TheUpload) -> Response:
+async def create_alignment(request: Request, service: TheService, upload: TheUpload) -> Response:
     """Time a given text in a recording."""
-    return await _answer(service, upload, parse_alignment)
+    return await _answer(request, service, upload, parse_alignment)
 
 
 @router.post("/render", responses=openapi.RENDER_REPLIES, openapi_extra=openapi.RENDER_REQUEST)
@@ -60,25 +70,35 @@ async def render_transcript(
     return Response(text.encode(errors="replace"), media_type=_MEDIA_TYPES.get(format, "text/plain"))
 
 
-async def _answer(service: Service, upload: Upload, parse: Callable[..., TranscriptionRequest]) -> Response:
+async def _transcribe(request: Request, service: Service, upload: Upload, endpoint: str) -> Response:
+    parse = partial(parse_request, translate=endpoint.endswith("/translations"))
+    callback = upload.fields.pop("callback", None)
+    if not callback:
+        return await _answer(request, service, upload, parse)
+
+    def parse_job() -> TranscriptionRequest:
+        asked = parse(upload.fields, service.transcriber.models, service.defaults)
+        if asked.stream:
+            raise ApiError(400, "a job with a callback cannot be streamed", param="stream", code="unsupported_value")
+        return asked
+
+    body = {name: value for name, value in upload.fields.items() if not isinstance(value, bytes)}
+    batch = await answers.submit_job(service, upload, parse_job, endpoint, body, callback)
+    return JSONResponse(batch.model_dump(), HTTPStatus.ACCEPTED)
+
+
+async def _answer(
+    request: Request, service: Service, upload: Upload, parse: Callable[..., TranscriptionRequest]
+) -> Response:
     read_fields = partial(parse, upload.fields, service.transcriber.models, service.defaults)
-    asked, transcription = await recordings.open_transcription(service, upload, read_fields)
-    upload.place.is_active = lambda: transcription.queued_seconds is not None
+    work = await answers.begin(request, service, upload, read_fields)
+    if not work.asked.stream:
+        return work.reply(lambda result: replies.reply_body(result.asked, result.transcript))
 
-    async def transcribe(on_segment: OnSegment | None = None) -> Transcript:
-        if on_segment:
-            async with transcription:
-                async for segment in transcription:
-                    await on_segment(segment)
-        transcript = await recordings.finish(service, upload, asked, transcription)
-        upload.place.is_active = lambda: False
-        service.metrics.queue_seconds.observe(transcription.queued_seconds or 0)
-        return transcript
+    async def transcribe(on_segment: OnSegment) -> Transcript:
+        async with work.transcription:
+            async for segment in work.transcription:
+                await on_segment(segment)
+        return (await work.finish()).transcript
 
-    async def respond() -> Response:
-        return await asyncio.to_thread(replies.respond, asked, await transcribe())
-
-    headers = replies.warnings_header(asked.warnings + transcription.warnings)
-    if asked.stream:
-        return EventStream(asked, transcription, transcribe, headers, service.settings.idle_seconds)
-    return SlowReply(respond, replies.media_type(asked), headers)
+    return EventStream(work.asked, work.transcription, transcribe, work.early_headers, service.settings.idle_seconds)

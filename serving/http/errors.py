@@ -1,9 +1,9 @@
-"""Every failure in OpenAI's error envelope."""
+"""Every failure in an error envelope: OpenAI's, unless the route has another server's protocol."""
 
 import asyncio
 import errno
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -36,11 +36,15 @@ class ErrorReply(TypedDict):
     error: ErrorDetail
 
 
+Envelope = Callable[["ApiError", str], JSONResponse]  # takes the request's id too
+
+
 @dataclass
 class RequestNote:
     """What a request's line in the log learns from deep inside it."""
 
     request_id: str
+    envelope: Envelope | None = None
     failure: "ApiError | None" = None  # the last that its client was told of, maybe in a stream or a socket
 
 
@@ -76,6 +80,8 @@ class ApiError(Exception):
 
     def response(self) -> JSONResponse:
         self.note()
+        if (note := request_note.get()) and note.envelope:
+            return note.envelope(self, note.request_id)
         return JSONResponse(self.body, self.status, self.headers)
 
 

@@ -1,7 +1,7 @@
 """The fields of a transcription request. One model both reads them and documents them."""
 
 import dataclasses
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Any, ClassVar, Literal, get_args, get_origin, get_type_hints
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
@@ -11,14 +11,36 @@ from asr.utils import split_at_commas
 
 ResponseFormat = Literal["json", "text", "srt", "vtt", "verbose_json", "diarized_json"]
 _LISTS_OF_TEXTS = ("hotwords", "keywords", "channel_names")  # whose items may hold commas
-_NEVER_SPLIT = ("known_speaker_names", "known_speaker_references")
 _NAMES_FILES = "known_speakers"  # a client is not to name files of the server
 
 
-class ClientFields(BaseModel):
-    """Those that are not simply a field of `Options` or `SubtitleStyle`: OpenAI's, then vLLM's."""
+class SentFields(BaseModel):
+    """Fields as a form or a query has them. Unknown ones are kept, to be warned of."""
 
     model_config = ConfigDict(extra="allow")
+    never_split: ClassVar[tuple[str, ...]] = ("known_speaker_names", "known_speaker_references")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_clients_send_them(cls, sent: dict[str, Any]) -> dict[str, Any]:
+        """Normalise the fields: empty is absent, a list may be one text with commas, and the last repeat counts."""
+        fields: dict[str, Any] = {}
+        for name, value in sent.items():
+            values = [each for each in (value if isinstance(value, list) else [value]) if each != ""]
+            hint = cls.model_fields[name].annotation if name in cls.model_fields else None
+            can_be_off = {float, type(None)} <= {*get_args(hint)}
+            if not values or (values == [None] and not can_be_off):
+                continue
+            if get_origin(hint) in (list, tuple):
+                stays_whole = name in cls.never_split or (isinstance(value, list) and name in _LISTS_OF_TEXTS)
+                fields[name] = values if stays_whole else [item for each in values for item in _items(each)]
+            else:
+                fields[name] = None if can_be_off and str(values[-1]).lower() in ("none", "null") else values[-1]
+        return fields
+
+
+class ClientFields(SentFields):
+    """Those that are not simply a field of `Options` or `SubtitleStyle`: OpenAI's, then vLLM's."""
 
     model: str = Field("", description="A loaded model. OpenAI's names, or none, mean the default one.")
     response_format: ResponseFormat = Field("json", description="diarized_json tells the speakers apart.")
@@ -36,24 +58,6 @@ class ClientFields(BaseModel):
     max_completion_tokens: int | None = Field(None, description="The same as max_tokens.")
     stream_include_usage: bool = Field(False, description="The last event of a stream has the usage in any case.")
     vad_filter: bool | None = Field(None, description="The same as vad.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _as_clients_send_them(cls, sent: dict[str, Any]) -> dict[str, Any]:
-        """Normalise the fields: empty is absent, a list may be one text with commas, and the last repeat counts."""
-        fields: dict[str, Any] = {}
-        for name, value in sent.items():
-            values = [each for each in (value if isinstance(value, list) else [value]) if each != ""]
-            hint = cls.model_fields[name].annotation if name in cls.model_fields else None
-            can_be_off = {float, type(None)} <= {*get_args(hint)}
-            if not values or (values == [None] and not can_be_off):
-                continue
-            if get_origin(hint) in (list, tuple):
-                stays_whole = name in _NEVER_SPLIT or (isinstance(value, list) and name in _LISTS_OF_TEXTS)
-                fields[name] = values if stays_whole else [item for each in values for item in _items(each)]
-            else:
-                fields[name] = None if can_be_off and str(values[-1]).lower() in ("none", "null") else values[-1]
-        return fields
 
 
 def _items(value: Any) -> list[Any]:

@@ -22,8 +22,14 @@ _MEANINGS = {
 _TEXT = {"schema": {"type": "string"}}
 
 
-def errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    return {status: {"model": ErrorReply, "description": _MEANINGS[status]} for status in statuses}
+def errors(*statuses: int, model: type = ErrorReply) -> dict[int | str, dict[str, Any]]:
+    return {status: {"model": model, "description": _MEANINGS[status]} for status in statuses}
+
+
+def other_protocol(error: type, *media_types: str) -> dict[int | str, dict[str, Any]]:
+    """Describe the replies of a route whose shapes are another server's."""
+    reply = {"description": "In that protocol's shape.", "content": {each: {} for each in media_types}}
+    return {200: reply, **errors(400, 401, 404, 408, 413, 429, 503, 507, model=error)}
 
 
 def request_body(schemas: dict[str, Any], **notes: str) -> dict[str, Any]:
@@ -39,11 +45,15 @@ def form(fields: type[BaseModel], **required: dict[str, Any]) -> dict[str, Any]:
     return {"type": "object", "required": names, "properties": required | schema["properties"]}
 
 
-def _audio_request(**required: dict[str, Any]) -> dict[str, Any]:
+def _audio_request(optional: dict[str, Any], **required: dict[str, Any]) -> dict[str, Any]:
     schemas = {
         "multipart/form-data": form(RequestFields, file=_AUDIO_FILE, **required),
         "application/json": form(RequestFields, input_audio=_INPUT_AUDIO, **required),
     }
+    for schema in schemas.values():
+        schema["properties"] |= optional
+        if "file_url" in optional:
+            del schema["required"]
     return request_body(schemas, description="In a form, a list is one part for each item, named with or without `[]`.")
 
 
@@ -54,9 +64,14 @@ _INPUT_AUDIO = {
     "required": ["data"],
     "properties": {"data": {"type": "string", "contentEncoding": "base64"}, "format": {"type": "string"}},
 }
-AUDIO_REQUEST = _audio_request()
+AUDIO_REQUEST = _audio_request(
+    {
+        "file_url": {"type": "string", "description": "In place of the file: a data URL, or one on an allowed host."},
+        "callback": {"type": "string", "description": "Answer at once, and send the result to this URL."},
+    }
+)
 ALIGNMENT_REQUEST = _audio_request(
-    text={"type": "string", "description": "Plain text, SRT, WebVTT or a JSON transcript, as a field or a file."}
+    {}, text={"type": "string", "description": "Plain text, SRT, WebVTT or a JSON transcript, as a field or a file."}
 )
 AUDIO_REPLIES = {
     200: {
@@ -93,4 +108,4 @@ def complete(document: dict[str, Any], open_paths: set[str]) -> None:
                 replies.setdefault("400", {"description": _MEANINGS[400], "content": envelope})
             if path not in open_paths:
                 operation["security"] = [{"key": []}, {}]
-                replies["401"] = {"description": _MEANINGS[401], "content": envelope}
+                replies.setdefault("401", {"description": _MEANINGS[401], "content": envelope})

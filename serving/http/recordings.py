@@ -2,13 +2,23 @@
 
 import asyncio
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from asr import SAMPLE_RATE, ModelError, Options, Transcript, Transcription, has_speaker_channels, read_header
+from asr import (
+    SAMPLE_RATE,
+    ModelError,
+    ModelInfo,
+    Options,
+    Transcript,
+    Transcription,
+    has_speaker_channels,
+    read_header,
+)
 from asr.utils import use_threads_of
 from serving.http.errors import ApiError, log
 from serving.http.service import Service
@@ -16,6 +26,16 @@ from serving.http.transcription_request import TranscriptionRequest
 from serving.http.uploads import Upload
 
 QUICK_BYTES = 20 * 10**6  # looking for the end of a larger file may mean reading all of it
+
+
+class Result(NamedTuple):
+    """What a reply is made of, in any protocol."""
+
+    asked: TranscriptionRequest  # with the options as they were fitted to the file
+    audio: Upload
+    model: ModelInfo
+    transcript: Transcript
+    language_probabilities: Mapping[str, float]
 
 
 async def open_transcription(
@@ -30,7 +50,7 @@ async def open_transcription(
     if not is_job and audio.path.stat().st_size > QUICK_BYTES:
         use_threads_of("long")
 
-    def prepare() -> tuple[TranscriptionRequest, Options, Transcription]:
+    def prepare() -> tuple[TranscriptionRequest, Transcription]:
         asked = parse()
         options = _fit_options(audio, asked, max_seconds)
         # For timestamps that start again: decoding ends just past the limit, and the transcript's duration shows it.
@@ -44,21 +64,21 @@ async def open_transcription(
             priority="job" if is_job else None,
             checkpoint=job_checkpoint,
         )
-        return asked, options, transcription
+        return replace(asked, options=options), transcription
 
-    asked, options, transcription = await asyncio.to_thread(prepare)  # in one visit to a thread
-    if options.diarize and not service.has_speaker_models:
+    asked, transcription = await asyncio.to_thread(prepare)  # in one visit to a thread
+    if asked.options.diarize and not service.has_speaker_models:
         await _load_speaker_models(service, asked)
     return asked, transcription
 
 
-async def finish(service: Service, audio: Upload, asked: TranscriptionRequest, work: Transcription) -> Transcript:
+async def finish(service: Service, audio: Upload, asked: TranscriptionRequest, work: Transcription) -> Result:
     """Return the whole transcript, and count it in the metrics."""
     transcript = await work
     service.metrics.count(transcript, asked.options.start)
     if transcript.duration > service.settings.max_audio_seconds:
         raise _too_long(audio.name, service.settings.max_audio_seconds)
-    return transcript
+    return Result(asked, audio, service.transcriber.models[asked.model], transcript, work.language_probabilities)
 
 
 async def _load_speaker_models(service: Service, asked: TranscriptionRequest) -> None:
@@ -80,6 +100,9 @@ def _fit_options(audio: Upload, asked: TranscriptionRequest, max_seconds: float)
     header = read_header(audio.path, audio.name, options.audio_track, max_seconds if may_be_too_long else None)
     if options.start >= max_seconds or header.exceeds_limit:
         raise _too_long(audio.name, max_seconds)
+    if asked.numbers_channels:
+        numbers = tuple(map(str, range(header.channels)))
+        return replace(options, channel_names=numbers, audio_track=options.audio_track or 0, known_speakers=())
     if asked.response_format != "diarized_json" or options.diarize or options.split_channels:
         return options
     is_call = has_speaker_channels(audio.path, audio.name, options.audio_track, header.channels)

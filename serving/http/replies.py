@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterable, Sequence
 
 from pydantic import TypeAdapter
-from starlette.responses import JSONResponse, Response
 
 from asr import Notice, Segment, Transcript, render
 from asr.utils import LANGUAGE_NAMES
@@ -16,13 +15,6 @@ WARNINGS_HEADER = "X-Sayso-Warnings"
 MAX_HEADER_BYTES = 2000  # proxies commonly allow 4 KB for all headers together
 SEEK_FRAMES_PER_SECOND = 100
 _VERBOSE_SEGMENT = TypeAdapter(schemas.VerboseSegment)
-
-
-def respond(asked: TranscriptionRequest, transcript: Transcript) -> Response:
-    body, headers = reply_body(asked, transcript), warnings_header(asked.warnings + transcript.warnings)
-    if isinstance(body, str):
-        return Response(body, headers=headers, media_type=media_type(asked))
-    return JSONResponse(body, headers=headers)
 
 
 def media_type(asked: TranscriptionRequest) -> str:

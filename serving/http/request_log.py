@@ -6,12 +6,14 @@ import logging
 import re
 import secrets
 import time
+from collections.abc import Callable, Mapping
 from http import HTTPStatus
+from typing import NamedTuple
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from serving.http.errors import RequestNote, as_api_error, log, request_note
+from serving.http.errors import Envelope, RequestNote, as_api_error, log, request_note
 from serving.http.metrics import Metrics
 
 POLLED_ROUTES = ("/health", "/metrics")
@@ -21,17 +23,26 @@ def new_id(prefix: str) -> str:
     return f"{prefix}_{secrets.token_hex(12)}"
 
 
+class Dialect(NamedTuple):
+    """How a protocol's errors and ids look. The default is OpenAI's."""
+
+    envelope: Envelope | None = None
+    new_id: Callable[[], str] = lambda: new_id("req")
+
+
 class RequestLog:
-    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
-        self._app, self._metrics = app, metrics
+    def __init__(self, app: ASGIApp, metrics: Metrics, dialects: Mapping[str, Dialect]) -> None:
+        """`dialects` are by path, since a request may be refused before it has a route."""
+        self._app, self._metrics, self._dialects = app, metrics, dialects
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
+        dialect = self._dialects.get(scope["path"].removeprefix(scope.get("root_path", "")), Dialect())
         offered_id = Headers(scope=scope).get("x-request-id", "")
-        request_id = offered_id if re.fullmatch(r"[\w.:-]{1,128}", offered_id, re.ASCII) else new_id("req")
+        request_id = offered_id if re.fullmatch(r"[\w.:-]{1,128}", offered_id, re.ASCII) else dialect.new_id()
         started_at, status = time.monotonic(), 0
-        note = RequestNote(request_id)
+        note = RequestNote(request_id, dialect.envelope)
         request_note.set(note)
 
         async def send_with_id(message: Message) -> None:

@@ -2,12 +2,15 @@
 
 import ipaddress
 import re
+from base64 import b64decode
 from dataclasses import dataclass, field
 from typing import Literal
 
 from asr import OptionError
 from asr.utils import check_fields, check_range, parse_bytes, split_at_commas
 
+# Standard Webhooks' form, of 24 bytes or more.
+_CALLBACK_SECRET = re.compile(r"whsec_(?:[A-Za-z0-9+/]{4}){8,}(?:[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=)?")
 _RANGES = {
     "port": (0, 65535),
     "wyoming_port": (0, 65535),
@@ -54,7 +57,7 @@ class ServerSettings:
     max_queued
         Requests that may be uploading or waiting, beyond max_active. The next one gets 429.
     max_sockets
-        Realtime and Wyoming connections at once.
+        Live connections at once. Each channel that is transcribed apart counts as one.
     max_buffer_seconds
         Audio of one realtime connection that may wait to be transcribed. Beyond that, the socket is not read.
     idle_seconds
@@ -62,9 +65,13 @@ class ServerSettings:
     drain_seconds
         How long requests in progress may go on after SIGTERM.
     data_dir
-        The folder for uploaded files and batches. Without one, the Files and Batches routes are off.
+        The folder for uploaded files, batches and jobs with a callback. Without one, those are off.
     allowed_media_domains
-        Each HOST or HOST:PORT that a batch's file_url may be downloaded from. By default there is none.
+        Each HOST or HOST:PORT that audio may be downloaded from. By default there is none.
+    allowed_callback_domains
+        Each HOST or HOST:PORT that a job's result may be sent to. By default there is none.
+    callback_secret
+        Signs callbacks: whsec_ and 24 or more random bytes in base64. Best set as TRANSCRIBE_CALLBACK_SECRET.
     log_level
         warning leaves out the requests that succeed, and debug adds health checks and each decision of the checks.
     log_format
@@ -90,6 +97,8 @@ class ServerSettings:
     drain_seconds: int = 120
     data_dir: str | None = None
     allowed_media_domains: tuple[str, ...] = ()
+    allowed_callback_domains: tuple[str, ...] = ()
+    callback_secret: str | None = field(default=None, repr=False)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["text", "json"] = "text"
 
@@ -113,6 +122,15 @@ class ServerSettings:
                 "Wyoming cannot ask for the API key, so name who may use it, as in --wyoming-clients 192.168.1.20",
                 "wyoming_clients",
             )
+        if self.allowed_callback_domains and not self.data_dir:
+            raise OptionError("a job with a callback is stored, so give --data-dir too", "data_dir")
+        if self.allowed_callback_domains and not _CALLBACK_SECRET.fullmatch(self.callback_secret or ""):
+            advice = "set TRANSCRIBE_CALLBACK_SECRET=whsec_$(openssl rand -base64 32)"
+            raise OptionError(f"callbacks are signed with 24 or more random bytes: {advice}", "callback_secret")
+
+    @property
+    def callback_key(self) -> bytes:
+        return b64decode((self.callback_secret or "").removeprefix("whsec_"))
 
     @property
     def wyoming_networks(self) -> list[ipaddress.IPv4Network | ipaddress.IPv6Network]:

@@ -31,6 +31,7 @@ class TranscriptionRequest:
     transcript: bool  # the saved JSON, likewise
     warnings: tuple[Notice, ...]
     text: Transcript | None = None  # to be aligned
+    numbers_channels: bool = False  # each is transcribed apart, and its speakers' names begin with its number
 
 
 def parse_request(
@@ -39,8 +40,12 @@ def parse_request(
     defaults: Options = NO_DEFAULTS,
     *,
     translate: bool = False,
+    wants_words: bool = False,
 ) -> TranscriptionRequest:
-    """Parse a form's texts or JSON values. `as_api_error` makes a 4xx of whatever this raises."""
+    """Parse a form's texts or JSON values. `as_api_error` makes a 4xx of whatever this raises.
+
+    With `wants_words`, words are timed if the model can do that.
+    """
     fields = RequestFields.model_validate(dict(sent))
     model = choose_model(fields.model, models)
     given: dict[str, Any] = _given(fields, Options) | _beams(fields)
@@ -61,7 +66,7 @@ def parse_request(
     subtitles = "subtitles" in fields.include or (is_subtitle_file and fields.stream)
     words = "word" in fields.timestamp_granularities or given.get("word_timestamps", defaults.word_timestamps)
     # Subtitles are cut and timed by their words. Aligning those changes none of the text.
-    given["word_timestamps"] = words or (model.word_timestamps and (subtitles or is_subtitle_file))
+    given["word_timestamps"] = words or (model.word_timestamps and (subtitles or is_subtitle_file or wants_words))
     options, warnings = for_request(defaults, given)
     return TranscriptionRequest(
         model=model.name,
@@ -79,7 +84,7 @@ def parse_request(
 
 def choose_model(name: str, models: Mapping[str, ModelInfo]) -> ModelInfo:
     """Choose a model by its name or its hub id. OpenAI's names, and an empty one, mean the default model."""
-    if model := models.get(name) or next((model for model in models.values() if model.source == name), None):
+    if model := loaded_model(name, models):
         return model
     bare_name = name.removeprefix("openai/")
     if not models:
@@ -89,6 +94,10 @@ def choose_model(name: str, models: Mapping[str, ModelInfo]) -> ModelInfo:
     else:
         message = f"the model {name[:100]!r} is not loaded for speech, only {', '.join(models)}"
     raise ApiError(404, message, param="model", code="model_not_found")
+
+
+def loaded_model(name: str, models: Mapping[str, ModelInfo]) -> ModelInfo | None:
+    return models.get(name) or next((model for model in models.values() if model.source == name), None)
 
 
 def _given(fields: ClientFields, options: type) -> dict[str, Any]:

@@ -31,6 +31,10 @@ GROUPS = {
     "Server": ("Server settings", ServerSettings),
 }
 LARGEST_BOUND_SHOWN = 1000  # a larger one only guards against nonsense
+SOCKETS = (
+    "There are also WebSockets at [`/v1/realtime`](live.md#openais-realtime-protocol) and "
+    "[`/v1/listen`](migrating.md#deepgram)."
+)
 OPENING = """\
 # Reference
 
@@ -52,7 +56,7 @@ def reference() -> str:
     for name, (title, _) in GROUPS.items():
         rows = map(flag_row, shared_flags(commands.values(), name))
         parts += [f"## {title}", table(["Flag", "Default", "Meaning"], rows)]
-    parts += ["## Routes", "There is also [a WebSocket](live.md#openais-realtime-protocol) at `/v1/realtime`."]
+    parts += ["## Routes", SOCKETS]
     parts += [table(["Route", "Meaning"], route_rows(paths))]
     parts += [
         "## Request fields",

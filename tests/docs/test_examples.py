@@ -38,7 +38,7 @@ PRINTED = {
     "docs/batches.md": ['"custom_id": ?"hello"', "train.flac at 0:00:0"],
     "docs/install.md": ["Smallest budget"],
     "docs/live.md": ['"type": "final"', r"\(' window', ", "welcome"],
-    "docs/migrating.md": ["-->", r"en \[.*roses"],
+    "docs/migrating.md": ["-->", r"en \[.*roses", "welcome", '"language_code":"en"', '{"text":" Every'],
     "docs/models.md": [r"base +\d"],
     "docs/python.md": ["midnight", "<v Ms Lovelace>"],
     "docs/server.md": ["welcome", "transcript.text.done", "WEBVTT", '"embedding"', "relevance_score"],
@@ -93,7 +93,7 @@ class Reader(ExitStack):
 
     def with_port(self, text: str) -> str:
         assert self.url or f"{URL}/" not in text, "the page has started no server"
-        return text.replace(f"{URL}/", f"{self.url}/")
+        return text.replace(URL.removeprefix("http"), (self.url or URL).removeprefix("http"))  # for ws:// too
 
 
 @pytest.fixture(scope="module")

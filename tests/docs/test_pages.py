@@ -20,7 +20,7 @@ WITH_OTHERS_FLAGS = ("migrating.md", "performance.md")  # openai-whisper's, and 
 WARNING_CALLS = ("Notice", "self._warn", "self._faults.add", "self._faults.add_once")
 FILES_THAT_PASS_CODES_ON = {"clock.py", "spans.py", "stored.py", "plan.py", "turn_text.py"}
 # Their errors are events of a socket, or lines of a batch.
-NOT_HTTP_REPLIES = ("realtime/session.py", "wyoming.py", "batches/runner.py")
+NOT_HTTP_REPLIES = ("realtime/session.py", "sockets.py", "wyoming.py", "batches/runner.py")
 
 
 def shell_commands(page):

@@ -4,17 +4,25 @@ import json
 import os
 import shutil
 import sqlite3
-from contextlib import ExitStack
+from collections.abc import Iterable
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from asr.utils import remove_file
 from serving.http.batches import lines, state
+from serving.http.batches.callback_store import Callback
 from serving.http.batches.file_store import FileStore
 from serving.http.batches.lines import InputLine
-from serving.http.batches.schemas import KEEP_SECONDS, Batch, Faults, NewBatch
+from serving.http.batches.schemas import KEEP_SECONDS, Batch, Delivery, Faults, NewBatch
 from serving.http.errors import ApiError
+from serving.http.uploads import Upload
 from serving.jobs.database import Database
+from serving.jobs.runner import ITEMS_AT_ONCE
+
+JOB_WINDOW = "999h"  # the longest, since its client has not asked for it to expire
+MAX_WAITING_JOBS = 10_000
+_IS_WAITING_JOB = "ended_at IS NULL AND callback_status IS NOT NULL"
 
 
 class WaitingLine(NamedTuple):
@@ -37,29 +45,33 @@ class BatchStore:
             raise ApiError(400, f"the input file's purpose must be batch, not {file.purpose}", param="input_file_id")
         path = self._files.path(file.id)
         faults = lines.find_faults(path, request.endpoint)
-        batch_id, created_at = state.ordered_id("batch_"), state.now()
-        expiry = request.output_expires_after
-        row = {
-            "id": batch_id,
-            "endpoint": request.endpoint,
-            "input_file_id": file.id,
-            "completion_window": request.completion_window,
-            "metadata": json.dumps(request.metadata),
-            "keep_output_seconds": expiry.seconds if expiry else state.UNTIL_DELETED,
-            "status": "failed" if faults else "in_progress",
-            "errors": Faults(data=faults).model_dump_json() if faults else None,
-            "created_at": created_at,
-            "expires_at": created_at + 3600 * int(request.completion_window.removesuffix("h")),
-            "ended_at": created_at if faults else None,
-        }
+        batch_id, expiry = state.ordered_id("batch_"), request.output_expires_after
+        row = _new_row(batch_id, request.endpoint, file.id, request.completion_window)
+        row["metadata"] = json.dumps(request.metadata)
+        row["keep_output_seconds"] = expiry.seconds if expiry else state.UNTIL_DELETED
+        if faults:
+            row |= {"status": "failed", "errors": Faults(data=faults).model_dump_json(), "ended_at": row["created_at"]}
         with self._database.transaction() as sql:
-            sql.execute(f"INSERT INTO batches ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
-            if not faults:
-                added = sql.executemany(
-                    "INSERT INTO lines (batch_id, number, content) VALUES (?, ?, ?)",
-                    ((batch_id, number, content) for number, content in lines.numbered_lines(path)),
-                )
-                sql.execute("UPDATE batches SET total = ? WHERE id = ?", [added.rowcount, batch_id])
+            _insert(sql, row, () if faults else lines.numbered_lines(path))
+        return self.get(batch_id)
+
+    def create_job(self, endpoint: str, body: dict[str, Any], audio: Upload, callback: Callback) -> Batch:
+        """Store one request as a batch of one line. Its audio is kept until it has run."""
+        batch_id = state.ordered_id("batch_")
+        with nullcontext() if audio.url else self._files.moved_in(audio.path) as path:
+            body = body | {"file_url": audio.url, "file_id": path and path.name}
+            content = json.dumps({"custom_id": batch_id, "method": "POST", "url": endpoint, "body": body}).encode()
+            InputLine.model_validate_json(content)  # as it will be read
+            row = _new_row(batch_id, endpoint, path.name if path else "", JOB_WINDOW)
+            row |= {"callback_status": "pending"} | {f"callback_{name}": each for name, each in vars(callback).items()}
+            with self._database.transaction() as sql:
+                [[waiting]] = sql.execute(f"SELECT count(*) FROM batches WHERE {_IS_WAITING_JOB}")
+                if waiting >= MAX_WAITING_JOBS:
+                    message = f"the server has its limit of {MAX_WAITING_JOBS:,} jobs waiting"
+                    raise ApiError(429, message, code="server_busy", headers={"Retry-After": "60"})
+                if path:
+                    self._files.register(sql, path, audio.name, "user_data", state.UNTIL_DELETED)
+                _insert(sql, row, [(1, content)])
         return self.get(batch_id)
 
     def get(self, batch_id: str) -> Batch:
@@ -71,7 +83,10 @@ class BatchStore:
         return self._select("? IS NULL OR id < ? ORDER BY id DESC LIMIT ?", after, after, count)
 
     def unfinished(self) -> list[Batch]:
-        return self._select("ended_at IS NULL ORDER BY id")
+        """Return those that are to run or to end now. Jobs take turns, as the lines of one batch do."""
+        first_jobs = f"SELECT id FROM batches WHERE {_IS_WAITING_JOB} ORDER BY id LIMIT {ITEMS_AT_ONCE}"
+        has_its_turn = f"callback_status IS NULL OR status != 'in_progress' OR id IN ({first_jobs})"
+        return self._select(f"ended_at IS NULL AND ({has_its_turn}) ORDER BY id")
 
     def cancel(self, batch_id: str) -> Batch:
         self._move_on(batch_id, "cancelling")
@@ -133,6 +148,9 @@ class BatchStore:
                     [ending, state.now(), batch_id],
                 )
                 sql.execute("DELETE FROM lines WHERE batch_id = ?", [batch_id])
+                if batch.callback:
+                    sql.execute("UPDATE batches SET callback_due_at = ended_at WHERE id = ?", [batch_id])
+                    sql.execute("UPDATE files SET expires_at = 0 WHERE id = ?", [batch.input_file_id])
                 for kind, path in paths.items():
                     if not path.stat().st_size:
                         remove_file(path)
@@ -140,6 +158,7 @@ class BatchStore:
                     self._files.register(sql, path, f"{batch_id}_{kind}.jsonl", "batch_output", keep_seconds)
                     sql.execute(f"UPDATE batches SET {kind}_file_id = ? WHERE id = ?", [path.name, batch_id])
             undo.pop_all()
+        self._files.delete_expired()
         # The write-ahead log still has copies of the lines, which held audio, URLs and transcripts.
         self._database.query("PRAGMA wal_checkpoint(TRUNCATE)")
 
@@ -175,6 +194,30 @@ class BatchStore:
         return list(map(_batch, self._database.query(f"SELECT * FROM batches WHERE {condition}", *values)))
 
 
+def _new_row(batch_id: str, endpoint: str, input_file_id: str, completion_window: str) -> dict[str, Any]:
+    created_at = state.now()
+    return {
+        "id": batch_id,
+        "endpoint": endpoint,
+        "input_file_id": input_file_id,
+        "completion_window": completion_window,
+        "metadata": "null",
+        "keep_output_seconds": KEEP_SECONDS,
+        "status": "in_progress",
+        "created_at": created_at,
+        "expires_at": created_at + 3600 * int(completion_window.removesuffix("h")),
+    }
+
+
+def _insert(sql: sqlite3.Connection, row: dict[str, Any], numbered_lines: Iterable[tuple[int, bytes]]) -> None:
+    sql.execute(f"INSERT INTO batches ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
+    added = sql.executemany(
+        "INSERT INTO lines (batch_id, number, content) VALUES (?, ?, ?)",
+        ((row["id"], number, content) for number, content in numbered_lines),
+    )
+    sql.execute("UPDATE batches SET total = ? WHERE id = ?", [added.rowcount, row["id"]])
+
+
 def _batch(row: sqlite3.Row) -> Batch:
     derived = {
         "request_counts": dict(row),
@@ -182,5 +225,7 @@ def _batch(row: sqlite3.Row) -> Batch:
         "errors": json.loads(row["errors"] or "null"),
         "in_progress_at": None if row["errors"] else row["created_at"],
     }
+    if row["callback_status"]:
+        derived["callback"] = {name: row[f"callback_{name}"] for name in Delivery.model_fields}
     ended = {f"{row['status']}_at": row["ended_at"]} if row["ended_at"] else {}
     return Batch.model_validate(dict(row) | derived | ended)

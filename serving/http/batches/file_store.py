@@ -3,6 +3,8 @@
 import os
 import shutil
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from asr.utils import remove_file
@@ -34,13 +36,18 @@ class FileStore:
         return self.path(state.ordered_id("file-"))
 
     def add_upload(self, upload: Path, filename: str, purpose: str, keep_seconds: int) -> File:
+        with self.moved_in(upload) as path, self._database.transaction() as sql:
+            return self.register(sql, path, filename, purpose, keep_seconds)
+
+    @contextmanager
+    def moved_in(self, upload: Path) -> Iterator[Path]:
+        """Yield an upload's lasting path, to be registered. After an error, the file is deleted."""
         path = self.new_path()
         try:
             shutil.move(upload, path)
             with path.open("r+b") as file:
                 os.fsync(file.fileno())
-            with self._database.transaction() as sql:
-                return self.register(sql, path, filename, purpose, keep_seconds)
+            yield path
         except BaseException:
             remove_file(path)
             raise

@@ -1,9 +1,9 @@
-"""The audio that a batch's line names: an uploaded file, a data URL, or a URL on an allowed host."""
+"""The audio that a request or a batch's line names: an uploaded file, a data URL, or a URL on an allowed host."""
 
 import asyncio
 from base64 import b64decode
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import asynccontextmanager
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -12,36 +12,57 @@ import tenacity
 
 from asr.utils import remove_file
 from serving.http.batches.file_store import FileStore
+from serving.http.batches.outbound import AllowedHosts
 from serving.http.errors import ApiError
 from serving.http.settings import ServerSettings
-from serving.http.uploads import Upload
+from serving.http.uploads import RawAudio, Upload
 from serving.urls import without_secrets
 
 AUDIO_FIELDS = ("file_id", "file_url")
-MAX_REDIRECTS = 5
 MAX_DOWNLOAD_SECONDS = 3600
 MAX_ATTEMPTS = 3
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 @asynccontextmanager
-async def audio_of(body: dict[str, Any], files: FileStore, settings: ServerSettings) -> AsyncIterator[Upload]:
+async def audio_of(
+    body: dict[str, Any], files: FileStore, settings: ServerSettings, raw: RawAudio | None = None
+) -> AsyncIterator[Upload]:
     given = [name for name in AUDIO_FIELDS if body.get(name) is not None]
     if len(given) != 1 or not isinstance(source := body[given[0]], str):
         raise ApiError(400, "the body must name its audio by either file_id or file_url", param="file_id")
     if given == ["file_id"]:
         file = await asyncio.to_thread(files.get, source)
-        yield Upload(files.path(file.id), file.filename)
+        yield Upload(files.path(file.id), file.filename, raw=raw)
         return
-    upload = Upload(files.new_path(), "file_url")
+    upload = Upload(files.new_path(), raw=raw)
     try:
-        if source.startswith("data:"):
-            await asyncio.to_thread(_decode, source, upload)
-        else:
-            await _download(source, upload, settings)
+        await fetch(source, upload, settings)
         yield upload
     finally:
         remove_file(upload.path)
+
+
+def check_url(url: str, settings: ServerSettings) -> None:
+    """Refuse a URL that would not be fetched."""
+    if not url.startswith("data:"):
+        _hosts(settings).check(url)
+
+
+async def fetch(url: str, upload: Upload, settings: ServerSettings) -> None:
+    """Write what a URL holds to the upload's file."""
+    upload.filename = "file_url"
+    if url.startswith("data:"):
+        return await asyncio.to_thread(_decode, url, upload)
+    try:
+        await _download(url, upload, settings)
+    except httpx2.HTTPStatusError as error:
+        raise _download_failed(f"its server answered {error.response.status_code}") from None
+    except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError, TimeoutError) as error:
+        raise _download_failed(str(error) or "it timed out") from None
+
+
+def _hosts(settings: ServerSettings) -> AllowedHosts:
+    return AllowedHosts(settings.allowed_media_domains, "--allowed-media-domains", "file_url")
 
 
 def _decode(url: str, upload: Upload) -> None:
@@ -53,29 +74,8 @@ def _decode(url: str, upload: Upload) -> None:
     if data is None:
         raise _refusal("a data URL must look like data:audio/wav;base64,DATA", "invalid_value")
     upload.media_type = header.partition(";")[0].lower()
-    upload.path.write_bytes(data)
-
-
-async def _download(url: str, upload: Upload, settings: ServerSettings) -> None:
-    allowed = {name.strip().lower() for names in settings.allowed_media_domains for name in names.split(",")} - {""}
-
-    async def check_host(request: httpx2.Request) -> None:
-        """Refuse a host that is not allowed. This runs before every request, so also for each redirect."""
-        host, port = request.url.host, request.url.port or _DEFAULT_PORTS.get(request.url.scheme)
-        if request.url.scheme not in _DEFAULT_PORTS:
-            raise _refusal("file_url must be an http, https or data URL", "invalid_value")
-        if not {host, f"{host}:{port}", f"[{host}]:{port}"} & allowed:
-            raise _refusal(f"{host}:{port} is not among the server's --allowed-media-domains", "url_not_allowed")
-
-    # Proxies and .netrc are left out: a client's URL must not be sent with the server's credentials.
-    client = httpx2.AsyncClient(timeout=settings.idle_seconds, trust_env=False, event_hooks={"request": [check_host]})
-    try:
-        async with client:
-            await _fetch(client, url, upload, settings.max_upload_bytes)
-    except httpx2.HTTPStatusError as error:
-        raise _download_failed(f"its server answered {error.response.status_code}") from None
-    except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError, TimeoutError) as error:
-        raise _download_failed(str(error) or "it timed out") from None
+    with upload.path.open("wb") as file:
+        upload.write_audio(file, data)
 
 
 def _may_pass(error: BaseException) -> bool:
@@ -90,17 +90,12 @@ def _may_pass(error: BaseException) -> bool:
     wait=tenacity.wait_exponential(exp_base=4),
     reraise=True,
 )
-async def _fetch(client: httpx2.AsyncClient, url: str, upload: Upload, max_bytes: int) -> None:
-    """Download, following redirects. The client itself would read each one's body into memory, however large."""
-    request = client.build_request("GET", url)
-    async with asyncio.timeout(MAX_DOWNLOAD_SECONDS):
-        for _ in range(MAX_REDIRECTS + 1):
-            request.headers["Accept-Encoding"] = "identity"
-            async with aclosing(await client.send(request, stream=True)) as response:
-                if not response.next_request:
-                    return await _save(response.raise_for_status(), upload, max_bytes)
-                request = response.next_request
-    raise httpx2.TooManyRedirects(f"it redirects more than {MAX_REDIRECTS} times")
+async def _download(url: str, upload: Upload, settings: ServerSettings) -> None:
+    async with (
+        asyncio.timeout(MAX_DOWNLOAD_SECONDS),
+        _hosts(settings).request("GET", url, settings.idle_seconds) as response,
+    ):
+        await _save(response, upload, settings.max_upload_bytes)
 
 
 async def _save(response: httpx2.Response, upload: Upload, max_bytes: int) -> None:
@@ -109,13 +104,13 @@ async def _save(response: httpx2.Response, upload: Upload, max_bytes: int) -> No
     with upload.path.open("wb") as file:
         async for chunk in response.aiter_raw():
             if file.tell() + len(chunk) > max_bytes:
-                message = f"file_url is larger than the limit of {max_bytes:,} bytes"
+                message = f"the audio is larger than the limit of {max_bytes:,} bytes"
                 raise ApiError(413, message, param="file_url", code="file_too_large")
-            await asyncio.to_thread(file.write, chunk)
+            await asyncio.to_thread(upload.write_audio, file, chunk)
 
 
 def _download_failed(cause: str) -> ApiError:
-    return _refusal(f"file_url cannot be downloaded: {without_secrets(cause)}", "download_failed")
+    return _refusal(f"the audio cannot be downloaded: {without_secrets(cause)}", "download_failed")
 
 
 def _refusal(message: str, code: str) -> ApiError:

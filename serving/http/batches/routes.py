@@ -22,7 +22,7 @@ _TOO_LATE = openapi.errors(404)[404] | {"description": "The batch has ended"}
 router = APIRouter(prefix="/v1", tags=["Files and batches"], responses=openapi.errors(400, 404, 503, 507))
 
 
-async def _jobs_of(service: TheService) -> ServerJobs:
+async def jobs_of(service: TheService) -> ServerJobs:
     if not service.settings.data_dir:
         raise ApiError(404, "this server keeps no files or batches; start it with --data-dir", code="jobs_disabled")
     if service.jobs is None:
@@ -30,7 +30,7 @@ async def _jobs_of(service: TheService) -> ServerJobs:
     return service.jobs
 
 
-TheJobs = Annotated[ServerJobs, Depends(_jobs_of)]
+TheJobs = Annotated[ServerJobs, Depends(jobs_of)]
 
 
 @router.post("/files", openapi_extra=_UPLOAD, responses=openapi.errors(408, 413, 429))

@@ -2,27 +2,34 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager, closing, suppress
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager, closing
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
 from fastapi import Response
 
-from asr.utils import use_threads_of
 from serving.http import recordings, replies
 from serving.http.batches import lines, media, state
 from serving.http.batches.batch_store import BatchStore, WaitingLine
+from serving.http.batches.callback_store import CallbackStore
+from serving.http.batches.deliveries import Deliveries
 from serving.http.batches.file_store import FileStore
 from serving.http.batches.lines import InputLine
+from serving.http.batches.rounds import Rounds
 from serving.http.batches.schemas import Batch
+from serving.http.deepgram import replies as deepgram_replies
+from serving.http.deepgram.query import LISTEN, ListenQuery
 from serving.http.errors import ApiError, as_api_error, log
 from serving.http.pooling import replies as text_replies
 from serving.http.pooling.fields import EmbeddingFields
 from serving.http.pooling.prepared import prepare
+from serving.http.recordings import Result
 from serving.http.service import Service
-from serving.http.transcription_request import parse_request
+from serving.http.transcription_request import TranscriptionRequest, parse_request
+from serving.http.uploads import Upload
 from serving.jobs.database import Database
 from serving.jobs.runner import ITEMS_AT_ONCE, CrashError, Job, JobRunner
 
@@ -40,49 +47,28 @@ async def run_jobs(service: Service) -> AsyncIterator[None]:
         jobs = ServerJobs(database, service)
         jobs.batches.count_crashes()
         service.jobs = jobs
-        running = asyncio.create_task(jobs.run())
+        running = [asyncio.create_task(jobs.run()), asyncio.create_task(jobs.deliveries.run())]
         try:
             yield
         finally:
-            running.cancel()
-            await asyncio.wait([running])
+            for task in running:
+                task.cancel()
+            await asyncio.wait(running)
             await asyncio.to_thread(jobs.batches.mark_all_stopped)
 
 
-class ServerJobs:
+class ServerJobs(Rounds):
     """Keeps a job running for each unfinished batch in the store."""
 
     def __init__(self, database: Database, service: Service) -> None:
+        super().__init__("Batches", ROUND_SECONDS)
         self.files = FileStore(database)
         self.batches = BatchStore(database, self.files)
+        self.deliveries = Deliveries(CallbackStore(database), self.files, service.settings)
         self.service = service
-        self.working: dict[str, asyncio.Task[None]] = {}  # by batch
         self._runner = JobRunner()
-        self._changed = asyncio.Event()
-
-    def wake(self) -> None:
-        """Look at the batches again, since one has been created or cancelled."""
-        self._changed.set()
-
-    async def run(self) -> None:
-        use_threads_of("job")
-        try:
-            while True:
-                self._changed.clear()
-                try:
-                    await self._round()
-                except Exception as error:
-                    log.error("Batches are held up, and will be tried again: %s", error)
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(ROUND_SECONDS):
-                        await self._changed.wait()
-        finally:
-            for task in self.working.values():
-                task.cancel()
-            await asyncio.gather(*self.working.values(), return_exceptions=True)
 
     async def _round(self) -> None:
-        """Bring what runs into line with the database. A restart is then nothing special."""
         await asyncio.to_thread(self.files.delete_expired)
         await asyncio.to_thread(self.batches.delete_expired)
         for batch in await asyncio.to_thread(self.batches.unfinished):
@@ -96,6 +82,8 @@ class ServerJobs:
                 task.cancel()
                 await asyncio.wait([self.working.pop(batch.id)])
             await asyncio.to_thread(self.batches.end, batch.id)
+            self.deliveries.wake()
+            self.wake()  # the next job has its turn
 
     async def _run_batch(self, batch: Batch) -> None:
         try:
@@ -150,8 +138,9 @@ class LinesJob(Job[WaitingLine]):
         """Return the body that a live request would get, and the warnings that its header would hold."""
         if self._batch.endpoint == "/v1/embeddings":
             return await self._embed(body), []
+        if self._batch.endpoint == LISTEN:
+            return await self._listen(body, number), []
         service, translate = self._service, self._batch.endpoint.endswith("/translations")
-        checkpoint = self._store.checkpoint(self._batch.id, number)
         fields = {name: value for name, value in body.items() if name not in media.AUDIO_FIELDS}
         asked = await asyncio.to_thread(
             parse_request, fields, service.transcriber.models, service.defaults, translate=translate
@@ -159,10 +148,22 @@ class LinesJob(Job[WaitingLine]):
         if asked.stream:
             raise ApiError(400, "a batch's line cannot be streamed", param="stream", code="unsupported_value")
         async with media.audio_of(body, self._jobs.files, service.settings) as audio:
-            _, transcription = await recordings.open_transcription(service, audio, lambda: asked, checkpoint)
-            transcript = await recordings.finish(service, audio, asked, transcription)
-        warnings = [replies.warning(notice) for notice in asked.warnings + transcript.warnings]
-        return await asyncio.to_thread(replies.reply_body, asked, transcript), warnings
+            result = await self._transcribe(audio, lambda: asked, number)
+        warnings = [replies.warning(notice) for notice in asked.warnings + result.transcript.warnings]
+        return await asyncio.to_thread(replies.reply_body, asked, result.transcript), warnings
+
+    async def _listen(self, body: dict[str, Any], number: int) -> Any:
+        service, query = self._service, ListenQuery.model_validate(body["query"])
+        parse = partial(query.as_request, service.transcriber.models, service.defaults)
+        async with media.audio_of(body, self._jobs.files, service.settings, query.raw_audio) as audio:
+            result = await self._transcribe(audio, parse, number)
+            request_id = deepgram_replies.job_id(self._batch.id)
+            return await asyncio.to_thread(deepgram_replies.recording_reply, query, request_id, result)
+
+    async def _transcribe(self, audio: Upload, parse: Callable[[], TranscriptionRequest], number: int) -> Result:
+        checkpoint = self._store.checkpoint(self._batch.id, number)
+        asked, transcription = await recordings.open_transcription(self._service, audio, parse, checkpoint)
+        return await recordings.finish(self._service, audio, asked, transcription)
 
     async def _embed(self, body: dict[str, Any]) -> Any:
         sent = json.dumps(body).encode()

@@ -78,10 +78,16 @@ class RequestCounts(BaseModel):
     failed: int
 
 
+class Delivery(BaseModel):
+    status: Literal["pending", "delivered", "failed"]
+    attempts: int
+    error: str | None = Field(description="Why the last attempt failed.")
+
+
 class Batch(BaseModel):
     id: str
     object: Literal["batch"] = "batch"
-    endpoint: Endpoint
+    endpoint: Endpoint | Literal["/v1/listen"]
     input_file_id: str
     completion_window: str
     status: Status
@@ -99,6 +105,7 @@ class Batch(BaseModel):
     failed_at: int | None = None
     expired_at: int | None = None
     cancelled_at: int | None = None
+    callback: Delivery | None = Field(None, exclude_if=lambda delivery: delivery is None)
 
 
 class Page(BaseModel, Generic[T]):

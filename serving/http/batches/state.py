@@ -63,7 +63,18 @@ CREATE INDEX files_by_expiry ON files (expires_at);
 ALTER TABLE lines ADD COLUMN running INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE lines ADD COLUMN crashes INTEGER NOT NULL DEFAULT 0
 """
-MIGRATIONS = (_FIRST_TABLES, _LASTING_FILES_AND_CRASH_COUNTS)
+_CALLBACKS = """
+ALTER TABLE batches ADD COLUMN callback_status TEXT;  -- null for a batch that has no callback
+ALTER TABLE batches ADD COLUMN callback_url TEXT;  -- while it is pending, since it may hold a password
+ALTER TABLE batches ADD COLUMN callback_host TEXT;
+ALTER TABLE batches ADD COLUMN callback_method TEXT;
+ALTER TABLE batches ADD COLUMN callback_attempts INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE batches ADD COLUMN callback_due_at REAL;  -- null until the job has ended
+ALTER TABLE batches ADD COLUMN callback_error TEXT;
+CREATE INDEX batches_by_end ON batches (ended_at, id);
+CREATE INDEX pending_callbacks ON batches (callback_host, callback_due_at) WHERE callback_status = 'pending'
+"""
+MIGRATIONS = (_FIRST_TABLES, _LASTING_FILES_AND_CRASH_COUNTS, _CALLBACKS)
 
 
 def open_state(data_dir: Path) -> Database:

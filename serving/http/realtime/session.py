@@ -1,14 +1,12 @@
 """One connection: the client's events in, and the server's out."""
 
 import asyncio
-import json
-import time
 from base64 import b64decode
 from contextlib import suppress
 from typing import Any
 
 from fastapi import APIRouter
-from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
+from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from asr.utils import use_threads_of
 from serving.http import replies
@@ -18,11 +16,9 @@ from serving.http.realtime.config import SessionChange, SessionConfig
 from serving.http.realtime.events import EventTranslator
 from serving.http.request_log import new_id
 from serving.http.service import Service, TheService
+from serving.http.sockets import NORMAL_CLOSURE, LiveSocket, parse_event
 from serving.options import live_defaults
 
-POLL_SECONDS = 0.25
-DRAIN_GRACE_SECONDS = 1.0  # for audio that was on its way at SIGTERM
-SERVICE_RESTART = 1012  # the close code on which clients reconnect
 router = APIRouter()
 
 
@@ -36,12 +32,13 @@ async def realtime(socket: WebSocket, service: TheService, model: str = "", tent
         await RealtimeSession(socket, service, config).run()
 
 
-class RealtimeSession:
+class RealtimeSession(LiveSocket):
     def __init__(self, socket: WebSocket, service: Service, config: SessionConfig) -> None:
-        self._socket, self._service, self._config = socket, service, config
+        self._config = config
         self._id = new_id("sess")
         settings = config.live_settings(service.settings)
         self._live = service.transcriber.live(None, config.options, model=config.model, settings=settings)
+        super().__init__(socket, service, [self._live])
         self._translator = EventTranslator(service.metrics, config.tentative)
         self._has_had_audio = False
 
@@ -49,56 +46,20 @@ class RealtimeSession:
         await self._send_settings("session.created")
         with self._live:
             await first_to_end(self._listen(), self._forward_events())
-        # With no error event, which clients take for fatal: after a plain close, they reconnect.
-        if self._service.draining_since:
-            await self._socket.close(SERVICE_RESTART, "the server is shutting down")
-        else:
-            await self._socket.close(reason=f"idle for {self._service.settings.idle_seconds} s")
-
-    async def _listen(self) -> None:
-        """Answer the client until it has gone idle. If the server drains, end the audio, and so the events."""
-        active_at = time.monotonic()
-        while not self._has_drained():
-            message = await self._next_message()
-            if message is not None:
-                await self._answer(message)
-            if message is not None or self._live.is_busy:
-                active_at = time.monotonic()
-            elif time.monotonic() - active_at > self._service.settings.idle_seconds:
-                return
-        self._live.end()
-        await asyncio.Future()
+        await self._close(NORMAL_CLOSURE, f"idle for {self._service.settings.idle_seconds} s")
 
     async def _forward_events(self) -> None:
         async for event in self._live.events_and_failures():
             for kind, fields in self._translator.translate(event):
                 await self._send(kind, **fields)
 
-    async def _next_message(self) -> str | bytes | None:
-        try:
-            async with asyncio.timeout(POLL_SECONDS):
-                message = await self._socket.receive()
-        except TimeoutError:
-            return None
-        if message["type"] == "websocket.disconnect":
-            raise WebSocketDisconnect(message["code"])
-        return message.get("text") or message.get("bytes") or ""
-
-    def _has_drained(self) -> bool:
-        """Whether the server is shutting down, and the speaker has finished or has had time enough to."""
-        since = self._service.draining_since
-        if since is None:
-            return False
-        waited_seconds = time.monotonic() - since
-        if waited_seconds > self._service.settings.drained_turn_seconds:
-            return True
-        has_finished = self._translator.last_committed_at > since or not self._live.is_in_a_turn
-        return has_finished and waited_seconds > DRAIN_GRACE_SECONDS
+    def _has_committed_since(self, moment: float) -> bool:
+        return self._translator.last_committed_at > moment
 
     async def _answer(self, text: str | bytes) -> None:
         event: dict[str, Any] = {}
         try:
-            event = _parse_event(text)
+            event = parse_event(text)
             match event.get("type"):
                 case "input_audio_buffer.append":
                     await self._append(_parse_audio(event))
@@ -147,23 +108,7 @@ class RealtimeSession:
         await self._send(kind, session=identity | self._config.describe(), **fields)
 
     async def _send(self, kind: str, **fields: Any) -> None:
-        if self._socket.application_state is not WebSocketState.CONNECTED:
-            raise WebSocketDisconnect
-        try:
-            async with asyncio.timeout(self._service.settings.idle_seconds):
-                await self._socket.send_text(json.dumps({"type": kind, "event_id": new_id("event"), **fields}))
-        except TimeoutError:  # the client reads nothing
-            raise WebSocketDisconnect from None
-
-
-def _parse_event(text: str | bytes) -> dict[str, Any]:
-    try:
-        event = json.loads(text)
-    except (ValueError, RecursionError):
-        event = None
-    if not isinstance(event, dict):
-        raise ApiError(400, "each message must be one JSON object", code="invalid_json")
-    return event
+        await self._send_json({"type": kind, "event_id": new_id("event"), **fields})
 
 
 def _parse_audio(event: dict[str, Any]) -> bytes:

@@ -11,6 +11,11 @@ TRANSCRIPTIONS = "/v1/audio/transcriptions"
 PHRASE = recordings.path("phrase").read_bytes()
 
 
+def pcm_of(samples) -> bytes:
+    """16-bit, with any channels interleaved."""
+    return (samples.T * 32767).astype("<i2").tobytes()
+
+
 def says(text: str, *samples: str) -> bool:
     return error_rate([count_errors(recordings.text(*samples), text, "en")]) <= 15
 

@@ -1,4 +1,5 @@
 import re
+from base64 import b64encode
 
 import httpx2
 import openai
@@ -22,7 +23,11 @@ def test_the_key_guards_everything_but_health_and_the_page(server):
     routes += [("GET", path) for path in ("/speech/v1/models", "/static/..%2Fv1/models")]
     with httpx2.Client(base_url=server.url, trust_env=False) as stranger:
         for method, path in routes:
-            assert error_of(stranger.request(method, path), 401)["code"] == "invalid_api_key"
+            reply = stranger.request(method, path)
+            if path in ("/v1/listen", "/asr", "/detect-language", "/inference"):  # with their own shapes of error
+                assert reply.status_code == 401 and "the key is missing" in reply.text
+            else:
+                assert error_of(reply, 401)["code"] == "invalid_api_key"
         for path in ("/health", "/speech/health", "/", "/static/page.js", "/docs", "/openapi.json"):
             assert stranger.get(path).status_code == 200
 
@@ -31,6 +36,23 @@ def test_the_key_guards_everything_but_health_and_the_page(server):
 def test_a_near_miss_is_refused(server, key):
     with pytest.raises(openai.AuthenticationError):
         server.openai(api_key=key).models.list()
+
+
+@pytest.mark.parametrize(
+    ("authorization", "status"),
+    [
+        ("Token a:b", 200),
+        (f"Basic {b64encode(b'anyone:a:b').decode()}", 200),
+        ("Token a", 401),
+        (f"Basic {b64encode(b'a:b').decode()}", 401),
+        ("Basic a:b", 401),
+        ("Basic /w==", 401),
+        ("Digest a:b", 401),
+    ],
+)
+def test_the_key_may_be_a_token_or_a_password(authorization, status):
+    client = TestClient(create_app(Service(ServerSettings(api_key="a:b"))))
+    assert client.get("/metrics", headers={"Authorization": authorization}).status_code == status
 
 
 def test_the_metrics_key_opens_metrics_and_nothing_else():

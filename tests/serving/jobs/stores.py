@@ -2,22 +2,34 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
 
 import boto3
 from moto.server import ThreadedMotoServer
 
 
-class WebServer(ThreadingHTTPServer):
-    """`replies` has, for each path, a body, a URL to redirect to, a status, or a list of those to give in turn."""
+class Received(NamedTuple):
+    method: str
+    path: str
+    headers: dict[str, str]
+    body: bytes
 
-    def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
+
+class WebServer(ThreadingHTTPServer):
+    """`replies` has, for each path, a body, a URL to redirect to, a status, or a list of those to give in turn.
+
+    What is posted or put goes into `received`. An `Event` as its reply holds the request until it is set.
+    """
+
+    def __init__(self, port: int = 0) -> None:
+        super().__init__(("127.0.0.1", port), _Handler)
         self.host = f"127.0.0.1:{self.server_port}"
         self.url = f"http://{self.host}"
         self.replies = {}
         self.downloads = []
+        self.received: list[Received] = []
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -31,10 +43,24 @@ class WebServer(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.downloads.append(self.path)
-        reply = self.server.replies.get(self.path, 404)
+        self._answer(404)
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        self.server.received.append(Received(self.command, self.path, headers, body))
+        self._answer(200)
+
+    do_PUT = do_POST
+
+    def _answer(self, default: int):
+        reply = self.server.replies.get(self.path, default)
         if isinstance(reply, list):
             reply = reply.pop(0) if len(reply) > 1 else reply[0]
-        self.wfile.write(self._start(reply))
+        if isinstance(reply, threading.Event):
+            reply = 200 if reply.wait(120) else 504
+        with suppress(ConnectionError):  # the client may have given up
+            self.wfile.write(self._start(reply))
 
     def do_HEAD(self):
         reply = self.server.replies.get(self.path, 404)

@@ -1,0 +1,1 @@
+"""Deepgram's protocol: its query, its replies and its live session."""

@@ -10,9 +10,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from asr.kernels.convolution import convolve_depthwise, halve
 from asr.kernels.layout import CROSS_PAGE_ROWS, SELF_PAGE_ROWS
 from asr.kernels.masks import TokenMask, apply_masks
 from asr.kernels.pages import BlockTable, KVShape, PageLayout
+from asr.kernels.relative_attention import RelativePositions, attend_relative
 
 if TYPE_CHECKING:
     from asr.kernels.attention import PagedAttention
@@ -52,6 +54,13 @@ class Norm(NamedTuple):
 
     def __call__(self, rows: Tensor) -> Tensor:
         return F.layer_norm(rows, self.gain.shape, self.gain, self.shift, self.epsilon)
+
+
+class Filters(NamedTuple):
+    """A depthwise convolution's parameters."""
+
+    taps: Tensor  # [..., channels]
+    bias: Tensor | None
 
 
 class Projection(NamedTuple):
@@ -179,6 +188,24 @@ class Kernels:
             attended = F.scaled_dot_product_attention(group, keys, values, attn_mask=mask, enable_gqa=True)
             outputs.append(attended[0].transpose(0, 1).flatten(1))
         return torch.cat(outputs)
+
+    def attend_relative(
+        self, queries: Tensor, keys: Tensor, values: Tensor, positions: RelativePositions, is_padding: Tensor | None
+    ) -> Tensor:
+        """Each [clips, rows, heads, head_dim] -> [clips * rows, heads * head_dim]. `is_padding` is [clips, rows]."""
+        return attend_relative(queries, keys, values, positions, is_padding)
+
+    def convolve_gated(self, halves: Tensor, filters: Filters, activation: Activation) -> Tensor:
+        """[clips, rows, 2 * channels] -> [clips * rows, channels]: a GLU, a centred filter and the activation."""
+        convolved = convolve_depthwise(F.glu(halves), *filters)
+        return ACTIVATIONS[activation](convolved) if activation else convolved
+
+    def halve(
+        self, maps: Tensor, first: Filters, activation: Activation = None, second: Filters | None = None
+    ) -> Tensor:
+        """Halve the frames and bins of [frames, bins, channels] once, or twice with an activation between."""
+        maps = halve(maps, *first)
+        return halve(ACTIVATIONS[activation](maps), *second) if activation and second else maps
 
     def decoder_layers(self, layers: Sequence[DecoderLayerWeights], heads: int) -> DecoderLayers:
         """Return a call that runs all of these layers. The caller keeps their weights alive."""

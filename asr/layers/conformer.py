@@ -8,13 +8,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from asr.kernels.reference import Activation, Norm
-from asr.layers.convolution import convolve
+from asr.kernels.reference import Activation, Filters, Norm
+from asr.kernels.relative_attention import RelativePositions
 from asr.layers.padding import Padding
 from asr.layers.rms_blocks import RmsNorm
 from asr.layers.weights import Linear, Weights
-
-BLOCK_QUERIES = 128  # queries scored at once: keeps the scores small, and spares the distances that they cannot have
 
 
 def sinusoids(positions: Tensor, hidden_size: int) -> Tensor:
@@ -75,7 +73,7 @@ class DistanceTable:
 
     def __call__(self, rows: int) -> Tensor:
         middle = len(self.table) // 2
-        return self.table[middle - rows + 1 : middle + rows].float()
+        return self.table[middle - rows + 1 : middle + rows]
 
 
 @dataclass
@@ -89,52 +87,26 @@ class RelativeAttention:
     distance_bias: Tensor  # [heads, head_dim]
 
     def __call__(self, rows: Tensor, padding: Padding) -> Tensor:
-        count, (heads, head_dim) = padding.rows, self.content_bias.shape
-        projected = [part for layer in self.projections for part in layer(rows).split(heads * head_dim, dim=1)]
-        queries, keys, values, spacings = (
-            each.unflatten(-1, (heads, head_dim)).transpose(-3, -2)  # [clips, heads, rows, head_dim]
-            for each in (*map(padding.by_clip, projected), self.distances(count))
-        )
-        content_queries = queries + self.content_bias[:, None]
-        distance_queries = (queries + self.distance_bias[:, None]) * head_dim**-0.5
-        attended = rows.new_empty(padding.clips, count, heads, head_dim)
-        for start in range(0, count, BLOCK_QUERIES):
-            stop = min(start + BLOCK_QUERIES, count)
-            by_distance = distance_queries[:, :, start:stop] @ spacings[:, count - stop : 2 * count - 1 - start].mT
-            attended[:, start:stop] = F.scaled_dot_product_attention(
-                content_queries[:, :, start:stop], keys, values, attn_mask=padding.masked(_relative_shift(by_distance))
-            ).transpose(1, 2)
-        return self.out(attended.view(len(rows), -1), residual=rows)
-
-
-def _relative_shift(scores: Tensor) -> Tensor:
-    """[clips, heads, queries, distances] -> [..., keys]. Each query's keys start a column before the last one's."""
-    clips, heads, queries, distances = scores.shape
-    strides = (heads * queries * distances, queries * distances, distances - 1, 1)
-    by_key = scores.contiguous().as_strided((clips, heads, queries, distances - queries + 1), strides, queries - 1)
-    # CUDA's attention needs a mask that starts aligned.
-    return by_key if scores.is_cpu else by_key.clone(memory_format=torch.contiguous_format)
-
-
-def convolve_depthwise(rows: Tensor, padding: Padding, taps: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Convolve each channel of each clip with its own centred filter. `taps` is [channels, 1, taps]."""
-    # Seen as a picture one pixel high, the rows are already in the channels-last layout that torch is quickest with.
-    pictures = padding.zeroed(rows)[:, None].permute(0, 3, 1, 2)
-    convolved = convolve(pictures, taps[:, None], bias, padding=(0, taps.shape[2] // 2), groups=len(taps))
-    return convolved[:, :, 0].mT.contiguous().flatten(0, 1)
+        shape = self.content_bias.shape
+        projected = [part for layer in self.projections for part in layer(rows).split(shape.numel(), dim=1)]
+        queries, keys, values = (padding.by_clip(each).unflatten(-1, shape) for each in projected)
+        distances = self.distances(padding.rows).unflatten(-1, shape)
+        positions = RelativePositions(distances, self.content_bias, self.distance_bias)
+        attended = padding.kernels.attend_relative(queries, keys, values, positions, padding.is_padding)
+        return self.out(attended, residual=rows)
 
 
 @dataclass
 class Convolution:
     gated: NormedLinear
-    taps: Tensor  # [channels, 1, taps]
-    bias: Tensor | None
+    filters: Filters
     norm: Norm | None
     out: Linear
 
     def __call__(self, rows: Tensor, padding: Padding) -> Tensor:
-        convolved = convolve_depthwise(F.glu(self.gated(rows)), padding, self.taps, self.bias)
-        return self.out(F.silu(self.norm(convolved) if self.norm else convolved, inplace=True), residual=rows)
+        halves = padding.zeroed(self.gated(rows))
+        convolved = padding.kernels.convolve_gated(halves, self.filters, None if self.norm else "silu")
+        return self.out(F.silu(self.norm(convolved), inplace=True) if self.norm else convolved, residual=rows)
 
 
 class Block(NamedTuple):

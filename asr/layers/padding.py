@@ -42,10 +42,6 @@ class Padding:
         by_clip = self.by_clip(rows)
         return by_clip if self.is_padding is None else by_clip.masked_fill(self.is_padding[:, :, None], 0)
 
-    def masked(self, scores: Tensor) -> Tensor:
-        """Return attention scores [clips, heads, queries, keys] by which no query sees the padding."""
-        return scores if self.is_padding is None else scores.masked_fill(self.is_padding[:, None, None], -torch.inf)
-
     def attention(self, heads: int, head_dim: int, repeated: Sequence[Repeated] = ()) -> Attend:
         """Return attention in both directions, within each clip. `repeated` is for each clip, if any has such rows."""
         needs_torch = self.kernels.on_gpu and (repeated or head_dim > WIDEST_GPU_HEAD)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from asr.layers.conformer import NormedLinear, convolve_depthwise
+from asr.kernels.convolution import convolve_depthwise
+from asr.layers.conformer import NormedLinear
 from asr.layers.padding import Attend, Padding
 from asr.layers.transformer import SelfAttention
 from asr.layers.weights import Linear
@@ -15,7 +16,7 @@ class SanmBlock:
     """Without a memory, this is a plain pre-norm block with ReLU."""
 
     attention: SelfAttention
-    memory_taps: Tensor | None  # [hidden_size, 1, taps]
+    memory_taps: Tensor | None  # [taps, hidden_size]
     up: NormedLinear
     down: Linear
 
@@ -24,7 +25,7 @@ class SanmBlock:
         residual = rows
         if self.memory_taps is not None:
             whole_values = values.flatten(1).contiguous()
-            residual = convolve_depthwise(whole_values, padding, self.memory_taps).add_(whole_values)
+            residual = convolve_depthwise(padding.zeroed(whole_values), self.memory_taps).add_(whole_values)
             if residual.shape == rows.shape:  # a block that changes the hidden size cannot pass its input on
                 residual += rows
         rows = self.attention.out(attend(queries, keys, values), residual=residual)

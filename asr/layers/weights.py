@@ -83,11 +83,17 @@ class Weights:
 
         return self._pack(names[0], sum(layers.values()), read)
 
-    def convolution(self, name: str, *, inputs: int, outputs: int, taps: int, biased: bool = True) -> Linear:
-        """Load a 1-D convolution as a linear layer over `taps` neighbouring rows laid end to end."""
+    def depthwise_taps(self, name: str, channels: int, *taps: int) -> Tensor:
+        """Load a depthwise convolution's weight as [*taps, channels]."""
+        return self.tensor(f"{name}.weight", channels, 1, *taps)[:, 0].movedim(0, -1).contiguous()
+
+    def convolution(
+        self, name: str, *, inputs: int, outputs: int, taps: int, biased: bool = True, axes: int = 1
+    ) -> Linear:
+        """Load a convolution as a linear layer over its neighbouring rows laid end to end: `taps` on each axis."""
 
         def read() -> tuple[Tensor, Tensor]:
-            weight = self._read(f"{name}.weight", outputs, inputs, taps)
+            weight = self._read(f"{name}.weight", outputs, inputs, *[taps] * axes).flatten(2)
             return weight.transpose(1, 2).flatten(1), self._bias(name, weight, biased)
 
         return self._pack(name, outputs, read)

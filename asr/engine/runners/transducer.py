@@ -12,7 +12,7 @@ from asr.engine.requests import Clip, Request, ScheduledRequest, TransduceReques
 from asr.engine.runners.speech import SpeechRunner, dummy_clip_batches
 from asr.engine.sizes import Limits
 from asr.kernels.layout import TILE_ROWS
-from asr.kernels.masks import apply_masks
+from asr.kernels.masks import TokenMask
 from asr.kernels.reference import Kernels
 from asr.sampling.hotword_search import offer_tokens
 from asr.sampling.hotword_transducer import Walk
@@ -45,11 +45,12 @@ class TransducerRunner(SpeechRunner):
         if walks := [(request, walk) for request, own in due.items() for walk in own]:
             self._predict([walk for _, walk in walks if walk.unread_token is not None])
             logprobs, duration_logits = self._join(walks)
-            chosen = self._choose(logprobs, duration_logits)
+            masks = [mask for request, _ in walks for mask in [request.rules.mask(())] * LOOKAHEAD_ROWS]
+            chosen = self._choose(logprobs, duration_logits, masks)
             unknown = self.model.unknown_token
             if unknown is not None and any(choice.token == unknown for own in chosen for choice in own):
                 logprobs = self._spell_unknown(logprobs, unknown)
-                chosen = self._choose(logprobs, duration_logits)
+                chosen = self._choose(logprobs, duration_logits, masks)
             choices = iter(chosen)
             offered = iter(self._offer(walks, logprobs))
             for request, own in due.items():
@@ -73,19 +74,17 @@ class TransducerRunner(SpeechRunner):
             walk.prediction, walk.state, walk.unread_token = prediction, state, None
 
     def _join(self, walks: list[tuple[TransduceRequest, Walk]]) -> tuple[Tensor, Tensor]:
-        """Return the tokens' log-probabilities and the durations' logits, each [walks * LOOKAHEAD_ROWS, choices]."""
+        """Return the logits of the tokens and of the durations, each [walks * LOOKAHEAD_ROWS, choices]."""
         transducer = self.model.decoder
         audio_rows = torch.cat([self._next_rows(request.clip, walk.row) for request, walk in walks])
         predictions = torch.stack([walk.prediction for _, walk in walks]).repeat_interleave(LOOKAHEAD_ROWS, 0)
         logits = transducer.joint(audio_rows, predictions)
-        token_logits, duration_logits = logits.tensor_split([transducer.vocab_size], dim=1)
-        apply_masks(token_logits, [request.rules.mask(()) for request, _ in walks for _ in range(LOOKAHEAD_ROWS)])
-        return token_logits.log_softmax(1), duration_logits
+        return logits[:, : transducer.vocab_size], logits[:, transducer.vocab_size :]
 
-    def _choose(self, logprobs: Tensor, duration_logits: Tensor) -> list[list[Choice]]:
-        """Return each walk's likeliest token and duration at each of its next rows."""
+    def _choose(self, logprobs: Tensor, duration_logits: Tensor, masks: list[TokenMask]) -> list[list[Choice]]:
+        """Return each walk's likeliest token and duration at each of its next rows. Logits become log-probabilities."""
         transducer = self.model.decoder
-        best_logprobs, tokens = logprobs.max(1)
+        best_logprobs, tokens = (each[:, 0] for each in self.kernels.top_logprobs(logprobs, masks, 1))
         duration_indices = duration_logits.argmax(1) if duration_logits.numel() else torch.zeros_like(tokens)
         picked = torch.stack([tokens, best_logprobs, duration_indices, logprobs[:, transducer.blank]], dim=1).cpu()
         if picked.isnan().any():
@@ -97,13 +96,13 @@ class TransducerRunner(SpeechRunner):
         return [choices[first : first + LOOKAHEAD_ROWS] for first in range(0, len(choices), LOOKAHEAD_ROWS)]
 
     def _spell_unknown(self, logprobs: Tensor, unknown_token: int) -> Tensor:
-        """Return log-probabilities that allow only text in the rows where the unknown token leads.
+        """Return logits that allow only text in the rows where the unknown token leads.
 
         There the model has heard a symbol that it cannot write. Its next best is the word, as in "C plus plus", once
         it may not pass over the sound with a blank.
         """
         is_unknown = logprobs.argmax(1, keepdim=True).eq(unknown_token)
-        return torch.where(is_unknown, logprobs.masked_fill(self._is_textless, -torch.inf).log_softmax(1), logprobs)
+        return torch.where(is_unknown, logprobs.masked_fill(self._is_textless, -torch.inf), logprobs)
 
     @cached_property
     def _is_textless(self) -> Tensor:

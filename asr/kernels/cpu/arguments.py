@@ -8,7 +8,7 @@ from torch import Tensor
 
 from asr.kernels.layout import GELU, RELU, SILU
 from asr.kernels.pages import BlockTable
-from asr.kernels.reference import Projection
+from asr.kernels.reference import Filters, Projection
 
 ACTIVATION_CODES = {None: 0, "gelu": GELU, "silu": SILU, "relu": RELU}
 
@@ -34,6 +34,11 @@ def of_block_table(block_table: BlockTable) -> tuple[int, int, int]:
 def of_layered_pages(layers: Sequence[Tensor]) -> tuple[int, ...]:
     """Return the first layer's `of_pages`, and the bytes from one layer to the next."""
     return *of_pages(layers[0]), layers[1 % len(layers)].data_ptr() - layers[0].data_ptr()
+
+
+def of_filters(filters: Filters) -> tuple[int, int]:
+    assert filters.taps.is_contiguous()
+    return filters.taps.data_ptr(), 0 if filters.bias is None else filters.bias.data_ptr()
 
 
 def of_projection(projection: Projection, inputs: int) -> tuple[int, ...]:

@@ -22,12 +22,15 @@ from asr.kernels.reference import (
     Activation,
     DecoderLayers,
     DecoderLayerWeights,
+    Filters,
     Kernels,
     Matrix,
     Norm,
 )
+from asr.kernels.relative_attention import RelativePositions
 
 MANY_QUERIES = 32  # from here on, gathering float pages for torch's matrix products beats reading them in place
+MOST_RELATIVE_ROWS = 768  # whose scores fit on any thread's stack
 
 
 class FloatKernels(Kernels):
@@ -108,6 +111,41 @@ class FloatKernels(Kernels):
             *settings,
             out.data_ptr(),
         )
+        return out
+
+    def attend_relative(
+        self, queries: Tensor, keys: Tensor, values: Tensor, positions: RelativePositions, is_padding: Tensor | None
+    ) -> Tensor:
+        clips, rows, heads, head_dim = queries.shape
+        if clips > 1 or rows > MOST_RELATIVE_ROWS:
+            return super().attend_relative(queries, keys, values, positions, is_padding)
+        assert queries.stride() == keys.stride() == values.stride() and all(each.is_contiguous() for each in positions)
+        out = torch.empty(rows, heads * head_dim)
+        source = queries.data_ptr(), keys.data_ptr(), *arguments.of_rows(values[0]), rows, heads, head_dim
+        distances = positions.distances.data_ptr(), positions.distances.dtype == torch.float16
+        biases = positions.content_bias.data_ptr(), positions.distance_bias.data_ptr()
+        self._native["attend_relative"](self._thread_pool.wake(), *source, *distances, *biases, out.data_ptr())
+        return out
+
+    def convolve_gated(self, halves: Tensor, filters: Filters, activation: Activation) -> Tensor:
+        if len(halves) > 1:
+            return super().convolve_gated(halves, filters, activation)
+        rows, (tap_count, channels) = halves.shape[1], filters.taps.shape
+        assert halves.is_contiguous() and halves.shape[2] == 2 * channels
+        out = torch.empty(rows, channels)
+        source = halves.data_ptr(), rows, channels, *arguments.of_filters(filters), tap_count
+        code = arguments.ACTIVATION_CODES[activation]
+        self._native["convolve_gated"](self._thread_pool.wake(), *source, code, out.data_ptr())
+        return out
+
+    def halve(
+        self, maps: Tensor, first: Filters, activation: Activation = None, second: Filters | None = None
+    ) -> Tensor:
+        maps, factor, channels = maps.contiguous(), 4 if second else 2, first.taps.shape[2]
+        out = torch.empty(-(-maps.shape[0] // factor), -(-maps.shape[1] // factor), channels)
+        filters = *arguments.of_filters(first), *(arguments.of_filters(second) if second else (0, 0))
+        result = arguments.ACTIVATION_CODES[activation], len(out), channels, out.data_ptr()
+        self._native["halve"](self._thread_pool.wake(), maps.data_ptr(), *maps.shape, *filters, *result)
         return out
 
     def top_logprobs(self, logits: Tensor, masks: Sequence[TokenMask], count: int) -> tuple[Tensor, Tensor]:

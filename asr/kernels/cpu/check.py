@@ -19,7 +19,8 @@ from asr.kernels.cpu.backend import FloatKernels, Int8Kernels
 from asr.kernels.cpu.target import Target, chosen_target
 from asr.kernels.masks import PAST_ALL_TOKENS, TokenMask
 from asr.kernels.pages import BlockTable, KVShape, PageLayout, Span, span_tensor, spans_of
-from asr.kernels.reference import Activation, DecoderLayerWeights, Kernels, Matrix, Norm, Projection
+from asr.kernels.reference import Activation, DecoderLayerWeights, Filters, Kernels, Matrix, Norm, Projection
+from asr.kernels.relative_attention import RelativePositions
 
 THREADS = 2  # enough to put the thread pool to work
 
@@ -116,6 +117,33 @@ def decoder_layers(kernels: Kernels) -> Tensor:
     layers = [layer() for _ in range(kv.layers)]
     hidden = kernels.decoder_layers(layers, kv.heads)(torch.randn(tokens, width), attention)
     return torch.cat([hidden, attention.cross_queries[1].flatten(1)])
+
+
+@case(int8_tolerance=1e-4)
+def relative_attention(kernels: Kernels) -> Tensor:
+    results, heads, head_dim = [], 2, 72
+    for rows, dtype in ((1, torch.float32), (64, torch.float32), (149, torch.float16)):
+        distances = torch.randn(2 * rows - 1, heads, head_dim).to(dtype)
+        queries, keys, values = torch.randn(1, rows, 3, heads, head_dim).unbind(2)
+        positions = RelativePositions(distances, *torch.randn(2, heads, head_dim))
+        results.append(kernels.attend_relative(queries, keys, values, positions, None))
+    return torch.cat(results)
+
+
+@case(int8_tolerance=1e-4)
+def convolutions(kernels: Kernels) -> Tensor:
+    channels = 72
+    first, second = (Filters(torch.randn(3, 3, channels), torch.randn(channels)) for _ in range(2))
+    results = [
+        kernels.convolve_gated(
+            torch.randn(1, 101, 2 * channels), Filters(torch.randn(9, channels), first.bias), "silu"
+        ),
+        kernels.convolve_gated(torch.randn(1, 3, 2 * channels), Filters(torch.randn(33, channels), None), None),
+    ]
+    for frames, bins in ((2, 8), (21, 13), (24, 80)):
+        results.append(kernels.halve(torch.randn(frames, bins, 1), first, "relu", second).flatten(0, 1))
+        results.append(kernels.halve(torch.randn(frames, bins, channels), first).flatten(0, 1))
+    return torch.cat(results)
 
 
 @case(int8_tolerance=1e-4)

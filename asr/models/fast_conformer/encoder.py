@@ -1,6 +1,5 @@
 """The log-mel front end and the FastConformer encoder, under NeMo's names for the tensors."""
 
-from functools import partial
 from typing import Literal, NamedTuple
 
 import torch
@@ -9,7 +8,7 @@ from torch import Tensor
 
 from asr.contract.network import Layerwise
 from asr.features.mel import mel_filters, mel_power
-from asr.kernels.reference import Norm
+from asr.kernels.reference import Filters, Norm
 from asr.layers.conformer import (
     Block,
     Convolution,
@@ -19,7 +18,6 @@ from asr.layers.conformer import (
     RelativeAttention,
     run_blocks,
 )
-from asr.layers.convolution import convolve
 from asr.layers.padding import Padding
 from asr.layers.rms_blocks import RmsNorm
 from asr.layers.weights import Linear, Weights
@@ -83,12 +81,11 @@ def load_convolution(weights: Weights, layer: str, sizes: EncoderSizes, norm: No
         for part in ("weight", "bias", "running_mean", "running_var")
     )
     scale = gain * (variance + EPSILON).rsqrt()
-    taps = weights.tensor(f"{name}.depthwise_conv.weight", hidden_size, 1, sizes.conv_kernel_size)
+    taps = weights.depthwise_taps(f"{name}.depthwise_conv", hidden_size, sizes.conv_kernel_size)
     bias = weights.tensor(f"{name}.depthwise_conv.bias", hidden_size) if biased else 0
     return Convolution(
         gated=NormedLinear(norm, pointwise(1, 2 * hidden_size)),
-        taps=taps * scale[:, None, None],
-        bias=(bias - mean) * scale + shift,
+        filters=Filters(taps * scale, (bias - mean) * scale + shift),
         norm=None,
         out=pointwise(2, hidden_size),
     )
@@ -114,14 +111,15 @@ class Subsampling:
     def __init__(self, weights: Weights, sizes: EncoderSizes) -> None:
         channels = sizes.subsampling_channels
 
-        def read(index: int, inputs: int, side: int) -> tuple[Tensor, Tensor]:
-            name = f"encoder.pre_encode.conv.{index}"
-            weight = weights.tensor(f"{name}.weight", channels, inputs, side, side)
-            return weight.to(memory_format=torch.channels_last), weights.tensor(f"{name}.bias", channels)
+        def filters(name: str) -> Filters:
+            return Filters(weights.depthwise_taps(name, channels, 3, 3), weights.tensor(f"{name}.bias", channels))
 
-        self.activation = partial(F.silu if sizes.subsampling_activation == "silu" else F.relu, inplace=True)
-        self.full = read(0, 1, 3)
-        self.separable = [(read(index, 1, 3), read(index + 1, channels, 1)) for index in (2, 5)]
+        self.kernels, self.activation = weights.kernels, sizes.subsampling_activation
+        self.filters = [filters(f"encoder.pre_encode.conv.{index}") for index in (0, 2, 5)]
+        self.pointwise = [
+            weights.convolution(f"encoder.pre_encode.conv.{index}", inputs=channels, outputs=channels, taps=1, axes=2)
+            for index in (3, 6)
+        ]
         inputs = channels * -(-sizes.mel_bins // ROW_FRAMES)
         self.to_rows = weights.linear(
             "encoder.pre_encode.out", inputs=inputs, outputs=sizes.hidden_size, scale=sizes.input_scale
@@ -129,11 +127,14 @@ class Subsampling:
 
     def __call__(self, features: Tensor) -> Tensor:
         """[frames, bins] -> [rows, hidden_size]."""
-        halve = partial(convolve, stride=2, padding=(1, 1))
-        maps = self.activation(halve(features[None, None], *self.full))  # [1, channels, frames, bins]
-        for depthwise, pointwise in self.separable:
-            maps = self.activation(convolve(halve(maps, *depthwise, groups=maps.shape[1]), *pointwise))
-        return self.to_rows(maps[0].transpose(0, 1).flatten(1).contiguous())
+        first, second, third = self.filters
+        maps = self._mixed(self.kernels.halve(features[:, :, None], first, self.activation, second), self.pointwise[0])
+        maps = self._mixed(self.kernels.halve(maps, third), self.pointwise[1])
+        return self.to_rows(maps.mT.flatten(1).contiguous())
+
+    def _mixed(self, maps: Tensor, pointwise: Linear) -> Tensor:
+        """[frames, bins, channels] -> the same."""
+        return pointwise(maps.flatten(0, 1).contiguous(), activation=self.activation).view(maps.shape).float()
 
 
 class SubsamplingEncoder(BatchingEncoder):

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from asr.contract.network import Layerwise
 from asr.features.kaldi import HOP_SAMPLES, SAMPLE_RATE, FilterBank, Normalisation, frame_count
+from asr.kernels.convolution import convolve
+from asr.kernels.reference import Filters
 from asr.layers.conformer import (
     Block,
     Convolution,
@@ -17,7 +19,6 @@ from asr.layers.conformer import (
     RelativeAttention,
     run_blocks,
 )
-from asr.layers.convolution import convolve
 from asr.layers.padding import Padding
 from asr.layers.weights import Weights
 from asr.models.batch_encoder import BatchingEncoder
@@ -52,8 +53,7 @@ def _convolution(weights: Weights, name: str, hidden_size: int, taps: int) -> Co
     )
     return Convolution(
         gated=NormedLinear(weights.norm(f"{name}.pre_layer_norm", hidden_size), gated),
-        taps=weights.tensor(f"{name}.depthwise_conv.weight", channels, 1, taps),
-        bias=None,
+        filters=Filters(weights.depthwise_taps(f"{name}.depthwise_conv", channels, taps), None),
         norm=weights.norm(f"{name}.batch_norm", channels),  # a layer norm, whatever its name
         out=weights.convolution(f"{name}.pointwise_conv2", inputs=channels, outputs=hidden_size, taps=1, biased=False),
     )

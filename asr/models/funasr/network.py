@@ -52,7 +52,7 @@ def _block(weights: Weights, name: str, inputs: int, sizes: _Sizes, epsilon: flo
             weights.linear(f"{name}.self_attn.linear_out", inputs=hidden_size, outputs=hidden_size),
             heads,
         ),
-        memory_taps=weights.tensor(f"{name}.self_attn.fsmn_block.weight", hidden_size, 1, taps) if taps else None,
+        memory_taps=weights.depthwise_taps(f"{name}.self_attn.fsmn_block", hidden_size, taps) if taps else None,
         up=NormedLinear(
             weights.norm(f"{name}.norm2", hidden_size, epsilon),
             weights.linear(f"{name}.feed_forward.w_1", inputs=hidden_size, outputs=intermediate_size),

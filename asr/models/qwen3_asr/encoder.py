@@ -9,8 +9,8 @@ from torch import Tensor
 
 from asr.contract.network import Encoder, Layerwise
 from asr.features.mel import mel_filters, mel_power
+from asr.kernels.convolution import convolve
 from asr.layers.checkpoint import require
-from asr.layers.convolution import convolve
 from asr.layers.decoder import AttentionNames, load_self_attention
 from asr.layers.padding import Padding
 from asr.layers.transformer import FeedForward, SelfAttention

@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from asr.contract.network import Layerwise
+from asr.kernels.convolution import convolve
 from asr.kernels.reference import Norm
 from asr.layers.checkpoint import require
-from asr.layers.convolution import convolve
 from asr.layers.padding import Attend, Padding
 from asr.layers.weights import Linear, Weights
 from asr.models.batch_encoder import BatchingEncoder

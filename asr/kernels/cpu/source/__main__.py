@@ -19,7 +19,8 @@ def main() -> None:
 
     from asr.kernels.cpu.source.intrinsics import EXPORTS
 
-    for name in ("float_linear", "float_pages", "sampling", *(("decoder",) if target.max_activation else ())):
+    in_float = ("float_linear", "float_pages", "relative_attention", "convolution", "sampling")
+    for name in (*in_float, *(("decoder",) if target.max_activation else ())):
         importlib.import_module(f"{__package__}.{name}")
 
     program = llvm.parse_assembly("")

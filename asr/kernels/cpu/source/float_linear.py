@@ -18,15 +18,15 @@ LINE_FLOATS = 16
 
 
 @inline
-def _add_products(rows: Floats, stride: int, last: int, piece: Floats, inputs: int, sums: Floats) -> None:
-    """sums [TILE_ROWS, LANES] += rows x piece. Rows beyond the `last` repeat it."""
+def add_products(rows: Floats, stride: int, step: int, last: int, piece: Floats, inputs: int, sums: Floats) -> None:
+    """sums [TILE_ROWS, LANES] += rows x piece. A row's inputs are `step` apart. Rows beyond the `last` repeat it."""
     row1, row2 = rows + min(1, last) * stride, rows + min(2, last) * stride
     row3, row4, row5 = rows + min(3, last) * stride, rows + min(4, last) * stride, rows + min(5, last) * stride
     sum0 = sum1 = sum2 = sum3 = sum4 = sum5 = splat(0)
-    for at in range(inputs):
+    for index in range(inputs):
         for line in range(0, LANES, LINE_FLOATS):
-            prefetch(piece + (at + PIECE_INPUTS) * LANES + line)
-        weights = load(piece + at * LANES, LANES)
+            prefetch(piece + (index + PIECE_INPUTS) * LANES + line)
+        weights, at = load(piece + index * LANES, LANES), index * step
         sum0, sum1, sum2 = sum0 + weights * rows[at], sum1 + weights * row1[at], sum2 + weights * row2[at]
         sum3, sum4, sum5 = sum3 + weights * row3[at], sum4 + weights * row4[at], sum5 + weights * row5[at]
     for row, part in enumerate((sum0, sum1, sum2, sum3, sum4, sum5)):
@@ -49,7 +49,7 @@ def _multiply_block(task: int, tasks: tuple, source: tuple, matrix: tuple, desti
             piece, count = tiles + column * inputs + start * LANES, min(PIECE_INPUTS, inputs - start)
             for row in range(0, block_rows, TILE_ROWS):
                 some_rows = rows + (first_row + row) * stride + start
-                _add_products(some_rows, stride, block_rows - 1 - row, piece, count, sums + row * LANES)
+                add_products(some_rows, stride, 1, block_rows - 1 - row, piece, count, sums + row * LANES)
         for row in range(block_rows):
             values = load(sums + row * LANES, LANES) + load(bias + column, outputs - column)
             store_output(values, first_row + row, column, outputs, destination)

@@ -6,8 +6,8 @@ from asr.kernels.cpu.source.int8 import multiply, padded, quantise
 from asr.kernels.cpu.source.intrinsics import Bytes, Floats, Longs, export, inline, is_null, stack, view
 from asr.kernels.cpu.source.residual import store_output
 from asr.kernels.cpu.source.thread_pool import parallel_for
-from asr.kernels.cpu.source.vectors import LANES, between, gelu, load, maximum, reduce_sum, silu, splat, store
-from asr.kernels.layout import GELU, RELU, ROW_SCALE_BYTES, SILU
+from asr.kernels.cpu.source.vectors import LANES, activate, between, load, reduce_sum, splat, store
+from asr.kernels.layout import ROW_SCALE_BYTES
 
 BLOCK_ROWS = 48  # rows that use a tile while it is in the cache
 TASK_WEIGHT_BYTES = 64 * 1024
@@ -62,13 +62,7 @@ def _multiply_block(task: int, tasks: tuple, source: tuple, matrix: tuple, resul
         for row in range(rows):
             scaling = view(quantised + (first_row + row) * stride + depth, np.float32)
             values = (load(sums + row * LANES, LANES) * scaling[0] + weight_sum * scaling[1]) * weight_scale + bias
-            if activation == GELU:
-                values = gelu(values)
-            elif activation == SILU:
-                values = silu(values)
-            elif activation == RELU:
-                values = maximum(0, values)
-            store_output(values, first_row + row, column, outputs, destination)
+            store_output(activate(values, activation), first_row + row, column, outputs, destination)
 
 
 @export

@@ -9,6 +9,7 @@ from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from asr.kernels.cpu.source.intrinsics import TARGET, call, inline
+from asr.kernels.layout import GELU, RELU, SILU
 
 LANES = TARGET.lanes
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
@@ -233,5 +234,15 @@ def gelu(x: Vector) -> Vector:
 
 
 @inline
-def silu(x: Vector) -> Vector:
-    return x / (exp2(minimum(x * -1.44269504, 100)) + 1)
+def gate(x: Vector, gates: Vector) -> Vector:
+    """x times the sigmoid of the gates."""
+    return x / (exp2(minimum(gates * -1.44269504, 100)) + 1)
+
+
+@inline
+def activate(x: Vector, activation: int) -> Vector:
+    if activation == GELU:
+        return gelu(x)
+    if activation == SILU:
+        return gate(x, x)
+    return maximum(0, x) if activation == RELU else x

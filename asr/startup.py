@@ -29,15 +29,19 @@ def importing() -> Iterator[None]:
 
 
 @contextmanager
-def reading_weights_ahead(models: object, settings: Settings | None) -> Iterator[None]:
-    """Read these models' prepared weights on another thread, for a block that imports torch and then loads them."""
+def reading_weights_ahead(models: object, settings: Settings | None, on_demand: bool = False) -> Iterator[None]:
+    """Read these models' prepared weights on another thread, for a block that imports torch and then loads them.
+
+    With `on_demand`, it is the first model that is loaded after those, unless that might break a given budget.
+    """
     settings = settings or Settings()
-    if settings.required_device == "cuda":  # a GPU keeps none
+    if settings.required_device == "cuda" or (on_demand and settings.memory_budget):  # a GPU keeps none
         yield
         return
     with importing():
         from asr.loading.entry_files import reading_ahead
-    with reading_ahead((models, settings.dtype, settings.exact, settings.detector, settings.aligner)):
+    key = models, settings.dtype, settings.exact, settings.detector, settings.aligner, on_demand
+    with reading_ahead(key, most=1 if on_demand else None):
         yield
 
 

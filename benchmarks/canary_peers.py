@@ -22,7 +22,7 @@ class Transformers:
         import transformers
 
         self.model = transformers.CanaryForConditionalGeneration.from_pretrained(folder)
-        self.processor = transformers.AutoProcessor.from_pretrained(folder)
+        self.processor = transformers.AutoProcessor.from_pretrained("nvidia/canary-1b-v2")  # with its chat template
 
     def tokens(self, clips: list[np.ndarray], language: str, to_language: str | None = None) -> list[list[int]]:
         """Return each clip's greedy tokens, between the prompt and the end."""

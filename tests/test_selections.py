@@ -94,6 +94,12 @@ def test_a_model_that_can_honour_the_request_gets_it(auto, audio, options, model
     assert "hint_unused" not in [warning.code for warning in transcript.warnings]
 
 
+def test_english_that_came_out_in_another_script_is_written_again_with_no_download(auto, monkeypatch):
+    monkeypatch.setattr("asr.pipeline.writing.is_in_another_script", lambda text, language: True)
+    assert models_of(auto.transcribe(SAMPLES / "garden.flac")) == ["base"]
+    assert models_of(auto.transcribe(SAMPLES / "spanish-school.flac")) == ["parakeet"]
+
+
 def test_a_given_language_is_forced_by_a_model_that_can_be_told(auto):
     transcript = auto.transcribe(SAMPLES / "garden.flac", language="de")
     assert models_of(transcript) == ["canary"] and transcript.language == "de"

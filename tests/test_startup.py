@@ -114,6 +114,18 @@ def test_a_wrong_guess_changes_nothing_and_is_not_made_twice(readers):
     assert start(new) == {}
 
 
+def test_the_first_model_on_demand_is_read_ahead_too_and_not_counted_twice(readers):
+    lead, *members = (Entry("weights", name, version="1") for name in ("lead", "first", "second"))
+    for entry in (lead, *members):
+        entry.write_tensors({"scales": torch.rand(1000)})
+    for waiting_bytes in (0, members[0].path.stat().st_size - entry_files.CHECKSUM_BYTES):
+        readers.clear()
+        with reading_weights_ahead("model", None, on_demand=True):
+            assert start(lead) and entry_files.bytes_read_ahead() == waiting_bytes
+            assert all(entry.read_tensors() for entry in members)
+    assert readers == ["sayso-reading", "sayso-reading", "MainThread"]
+
+
 def test_the_tokenizer_is_built_only_for_text(monkeypatch):
     with asr.Transcriber("tiny") as transcriber:
         with monkeypatch.context() as patch:

@@ -12,6 +12,7 @@ from asr.core.settings import Settings, cgroup_limits
 from asr.engine.profile import cache_spec, reserved_gpu_bytes, resident_bytes
 from asr.engine.sizes import Limits
 from asr.kernels.cpu.buffer import MOST_KEPT_BYTES
+from asr.loading.entry_files import bytes_read_ahead
 from asr.loading.load import LoadedModel
 
 DEFAULT_SHARE = 0.8
@@ -34,7 +35,7 @@ def plan_memory(loaded: Sequence[LoadedModel], settings: Settings) -> MemoryPlan
         useful_pages = GPU_WINDOWS_PER_SEQUENCE * Limits.of(loaded[0].kernels).sequences * window
         budget = _gpu_budget(settings, resident, resident + working + useful_pages)
     else:
-        resident, audio = resident_bytes(), AUDIO_BYTES
+        resident, audio = resident_bytes() - bytes_read_ahead(), AUDIO_BYTES
         working = int(WORKING_MARGIN * max(each.working_bytes for each in loaded))  # one model runs at a time
         working += MOST_KEPT_BYTES * sum(each.kernels.quantised for each in loaded[1:])  # but each keeps a buffer
         budget = _cpu_budget(settings, resident)

@@ -104,7 +104,7 @@ class Catalogue:
         selection = SELECTIONS[source]
         if self.settings.device == "cuda":
             selection = selection.on_gpu(self._load_member)
-        self.selections[name] = selection = selection.with_last(lead)
+        self.selections[name] = selection = selection.with_lead(lead)
         self.infos[name] = self._describe(name, source, "+".join(SELECTIONS[source].members), selection.capabilities)
 
     def _load_member(self, name: str) -> bool:

@@ -6,7 +6,7 @@ A file ends in a checksum of all that comes before.
 import mmap
 import os
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -47,10 +47,16 @@ def write(path: Path, pieces: Iterable[bytes | memoryview]) -> None:
 
 def read(path: Path) -> np.ndarray | None:
     """Return a file's bytes, starting on a cache line, or None if it is missing or damaged."""
-    for ahead in _reading_ahead:
-        if (contents := ahead.take(path)) is not None:
-            return contents
-    return _read_now(path)
+    if not (_reading_ahead and path.parent.name == "weights"):
+        return _read_now(path)
+    wait([ahead.contents for ahead in _reading_ahead])  # all of them, or a model's memory profile would count others
+    contents = _reading_ahead[-1].take(path)
+    return _read_now(path) if contents is None else contents
+
+
+def bytes_read_ahead() -> int:
+    """Return the memory of the weights that no model has asked for yet."""
+    return sum(each.size for ahead in _reading_ahead for each in ahead.contents.result().values() if each is not None)
 
 
 def _read_now(path: Path) -> np.ndarray | None:
@@ -79,14 +85,12 @@ class _ReadAhead:
         self.asked_for: list[str] = []
         paths = {name: folder() / "weights" / name for name in names}
         thread = ThreadPoolExecutor(1, "sayso-reading")
-        self._contents = thread.submit(lambda: {name: _read_now(path) for name, path in paths.items()})
+        self.contents = thread.submit(lambda: {name: _read_now(path) for name, path in paths.items()})
         thread.shutdown(wait=False)
 
     def take(self, path: Path) -> np.ndarray | None:
-        if path.parent.name != "weights":
-            return None
         self.asked_for.append(path.name)
-        contents = self._contents.result()  # all of them, or a model's memory profile would count the next one's
+        contents = self.contents.result()
         if path.name not in contents:  # the guess was wrong, so the rest would only take up the budget
             contents.clear()
         return contents.pop(path.name, None)
@@ -96,10 +100,11 @@ _reading_ahead: list[_ReadAhead] = []
 
 
 @contextmanager
-def reading_ahead(key: object) -> Iterator[None]:
+def reading_ahead(key: object, most: int | None = None) -> Iterator[None]:
     """Start to read the weights that were asked for the last time that this block ran with this key.
 
     Which weights a model needs is known only once torch is there. A wrong guess costs time, and changes nothing else.
+    What an inner block asks for is that block's own.
     """
     list_path = path_of("profiles", ("weights read", key))
     stored = _read_now(list_path)
@@ -110,6 +115,6 @@ def reading_ahead(key: object) -> Iterator[None]:
         yield
     finally:
         _reading_ahead.remove(ahead)
-    if ahead.asked_for != names:
+    if (asked_for := ahead.asked_for[:most]) != names:
         with suppress(OSError):
-            write(list_path, [" ".join(ahead.asked_for).encode()])
+            write(list_path, [" ".join(asked_for).encode()])

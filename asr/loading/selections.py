@@ -36,6 +36,7 @@ class Selection:
     members: tuple[str, ...]
     live: tuple[str, ...]
     voters: int = 1
+    lead: str | None = None  # the member that stays loaded
 
     @property
     def capabilities(self) -> Capabilities:
@@ -53,9 +54,10 @@ class Selection:
             searches=any(can.searches for can in each),
         )
 
-    def with_last(self, name: str) -> "Selection":
+    def with_lead(self, name: str) -> "Selection":
         """Return it with a model that is sure to be at hand."""
-        return self if name in self.members else replace(self, members=(*self.members, name), live=(*self.live, name))
+        added = () if name in self.members else (name,)
+        return replace(self, members=self.members + added, live=self.live + added, lead=name)
 
     def on_gpu(self, load: Callable[[str], bool]) -> "Selection":
         """A GPU keeps those that `load` at the start, and runs the larger Whisper fast enough for live audio."""

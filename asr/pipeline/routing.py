@@ -26,6 +26,7 @@ class Router:
 
     def __init__(self, selection: Selection, models: OnDemandModels, options: Options, is_live: bool) -> None:
         self.voters = 1 if is_live or options.target_language else selection.voters
+        self.lead = selection.lead
         self._models, self._options = models, options
         self._members = selection.live if is_live else selection.members
         if not (fitting := tuple(filter(models.fits, self._members))):

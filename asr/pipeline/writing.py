@@ -35,9 +35,12 @@ async def _write_routed(router: Router, job: WindowJob, previous: WindowJob | No
     is_as_given = await check_given_language(plan, job.decoder)
     names = await router.choose(plan, language, must_be_told=not is_as_given)
     parts, drafts = await _write_with(router, names, job, previous)
-    was_not_told = plan.options.language and not published_capabilities()[names[0]].takes_language
-    if was_not_told and is_in_another_script("".join(word.text for word in words_of(drafts)), language):
-        return await _write_with(router, await router.choose(plan, language, must_be_told=True), job, previous)
+    was_told = published_capabilities()[names[0]].takes_language
+    if not was_told and is_in_another_script("".join(word.text for word in words_of(drafts)), language):
+        if plan.options.language:
+            return await _write_with(router, await router.choose(plan, language, must_be_told=True), job, previous)
+        if language == "en" and router.lead:  # the one verdict of a detector that is surer than the text
+            return await _write_with(router, [router.lead], job, previous)
     return parts, drafts
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import asr
+from asr.startup import reading_weights_ahead
 from asr.utils import SpokenLanguageError
 from serving.cli.destination import Destination, OutputDir, OutputFormat, Overwrite, print_text
 from serving.cli.progress import ProgressBar
@@ -60,7 +61,7 @@ def transcribe(
         for path in files:
             report(f"error: {path}: no such file")
         return 1
-    with open_transcriber(model, settings) as transcriber:
+    with reading_weights_ahead(model, settings, on_demand=True), open_transcriber(model, settings) as transcriber:
         options = with_word_times(options, destination.formats, transcriber.speech_model().word_timestamps)
         return _transcribe_all(transcriber, options, files, destination, verbose)
 

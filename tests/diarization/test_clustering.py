@@ -84,7 +84,8 @@ def test_known_voices_get_names_and_the_others_letters():
 
 
 def split(turns, *words, start=0.0, end=9.0):
-    draft = Draft(SimpleNamespace(), SimpleNamespace(), [TokenWord(text, times=at) for text, at in words], start, end)
+    timed = [TokenWord(text, times=at) for text, at in words]
+    draft = Draft(SimpleNamespace(), SimpleNamespace(), timed, start, end, "base")
     parts = SpeakerTimeline([Turn(*turn) for turn in turns], "A").split(draft)
     return [(speaker, "".join(word.text for word in part.words)) for part, speaker in parts]
 

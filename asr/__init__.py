@@ -4,7 +4,7 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
-from asr.core.errors import InputError, MemoryBudgetError, ModelError, OptionError, SaysoError
+from asr.core.errors import EngineCrashError, InputError, MemoryBudgetError, ModelError, OptionError, SaysoError
 from asr.core.options import Options
 from asr.core.results import EngineStatus, MemoryPlan, ModelInfo, Notice, Segment, Span, Transcript, Turn, Word
 from asr.core.settings import Settings
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from asr.audio import SAMPLE_RATE, VoiceDetector
     from asr.audio.chunks import read_container
     from asr.audio.tracks import AudioHeader, has_speaker_channels, read_header
+    from asr.base_transcriber import BaseTranscriber
     from asr.formats import FORMATS, SubtitleStyle, parse_transcript, read_transcript, rename_speakers, render
     from asr.formats.markdown import cut_paragraphs
     from asr.formats.phrase_list import read_hotwords
@@ -23,12 +24,18 @@ if TYPE_CHECKING:
     from asr.session import LiveSession
     from asr.transcriber import Transcriber
     from asr.transcription import Transcription
+    from asr.workers.engines import Engines
+    from asr.workers.placement import default_engines
+    from asr.workers.process import run_in_child
 
 __all__ = [
     "FORMATS",
     "SAMPLE_RATE",
     "AudioHeader",
+    "BaseTranscriber",
+    "EngineCrashError",
     "EngineStatus",
+    "Engines",
     "InputError",
     "LiveEvent",
     "LiveSession",
@@ -55,6 +62,7 @@ __all__ = [
     "VoiceDetector",
     "Word",
     "cut_paragraphs",
+    "default_engines",
     "has_speaker_channels",
     "parse_script",
     "parse_transcript",
@@ -65,6 +73,7 @@ __all__ = [
     "read_transcript",
     "rename_speakers",
     "render",
+    "run_in_child",
 ]
 
 # OpenMP reads this when torch is imported. By default its threads spin between operations, on cores that the kernels
@@ -89,6 +98,10 @@ _ON_DEMAND = {
     "VoiceDetector": "audio",
     "PoolingCall": "pooling.text_model",
     "TextModel": "pooling.text_model",
+    "BaseTranscriber": "base_transcriber",
+    "Engines": "workers.engines",
+    "default_engines": "workers.placement",
+    "run_in_child": "workers.process",
     "Transcriber": "transcriber",
     "Transcription": "transcription",
 }

@@ -4,22 +4,21 @@ import asyncio
 import io
 import threading
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
-from functools import partial
-from typing import Any, BinaryIO, Self
+from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 import numpy as np
 
 from asr.audio import Samples, as_samples
 from asr.audio.chunks import read_bytes, read_container
 from asr.core.errors import InputError, OptionError
+from asr.core.loop import LoopThread
 from asr.core.options import Options
 from asr.core.results import Notice
 from asr.live.interface import LiveEvent, LiveSettings
-from asr.live.stream import LiveStream
-from asr.modes.live import transcribe_turn
-from asr.pipeline.admission import Admission
-from asr.pipeline.plan import Plan
-from asr.runtime import Runtime
+
+if TYPE_CHECKING:
+    from asr.live.stream import LiveStream
+    from asr.workers.remote import RemoteStream
 
 LiveAudio = Iterable[Any] | AsyncIterable[Any] | BinaryIO
 FILE_OPTIONS = ("start", "end", "audio_track", "split_channels", "diarize")
@@ -33,9 +32,9 @@ class LiveSession:
 
     def __init__(
         self,
-        runtime: Runtime,
-        admission: Admission,
-        make_plan: Callable[[str | None, Options], Plan],
+        runtime: LoopThread,
+        make_plan: Callable[[str | None, Options], Any],
+        make_stream: Callable[[Any, LiveSettings], "LiveStream | RemoteStream"],
         audio: LiveAudio | None,
         options: Options,
         model: str | None,
@@ -50,14 +49,14 @@ class LiveSession:
         as_samples(np.zeros(0), sample_rate)  # refuses a wrong rate now
         self._runtime, self._make_plan, self._source, self._sample_rate = runtime, make_plan, audio, sample_rate
         plan = self._plan(model, options)
-        self._stream = LiveStream(plan, settings or LiveSettings(), partial(transcribe_turn, admission))
+        self._stream = make_stream(plan, settings or LiveSettings())
         # Of the hints that the model cannot use. Those of the audio come with each turn's transcript.
         self.warnings: tuple[Notice, ...] = tuple(plan.warnings)
         self._half_sample = b""  # a chunk of bytes may end in the middle of one
 
     @property
     def is_in_a_turn(self) -> bool:
-        return self._stream.cutter.current.is_open
+        return self._stream.is_in_a_turn
 
     @property
     def has_ended(self) -> bool:
@@ -67,7 +66,7 @@ class LiveSession:
     @property
     def is_busy(self) -> bool:
         """Whether a turn that has ended is still being transcribed."""
-        return len(self._stream.cutter.turns) > self.is_in_a_turn
+        return self._stream.is_busy
 
     def feed(self, chunk: Any, sample_rate: int | None = None) -> None:
         """Add an array, or bytes of 16-bit mono PCM. It waits while more than `max_buffer_seconds` are behind."""
@@ -142,7 +141,7 @@ class LiveSession:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _plan(self, model: str | None, options: Options) -> Plan:
+    def _plan(self, model: str | None, options: Options) -> Any:
         for name in FILE_OPTIONS:
             if getattr(options, name) != getattr(Options(), name):
                 raise OptionError(f"{name} is for recordings, and not for live audio", name)

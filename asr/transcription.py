@@ -1,15 +1,33 @@
 """One recording in progress, for callers on any thread or event loop."""
 
 import asyncio
-from collections.abc import AsyncIterator, Generator, Iterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack, aclosing, suppress
 from types import MappingProxyType
-from typing import Any, Self, cast
+from typing import Any, Protocol, Self, cast
 
 from asr.core.errors import SaysoError
+from asr.core.loop import LoopThread
 from asr.core.results import Notice, Segment, Transcript
-from asr.pipeline.intake import Intake, Mode
-from asr.runtime import Runtime
+
+
+class Work(Protocol):
+    """What is known of a recording, on this process's engine or on another's. See `Transcription` for each."""
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]: ...
+    @property
+    def language_probabilities(self) -> Mapping[str, float]: ...
+    @property
+    def done_seconds(self) -> float: ...
+    @property
+    def expected_seconds(self) -> float | None: ...
+    @property
+    def queued_seconds(self) -> float | None: ...
+    def transcript(self, segments: list[Segment]) -> Transcript: ...
+
+
+Segments = Callable[[], AsyncGenerator[Segment]]
 
 
 class Transcription:
@@ -18,8 +36,8 @@ class Transcription:
     Work begins at the first of these, or at `start`. It stops when the loop is left, or on `close`.
     """
 
-    def __init__(self, intake: Intake, mode: Mode, runtime: Runtime, temporary_files: ExitStack) -> None:
-        self._intake, self._mode = intake, mode
+    def __init__(self, work: Work, segments: Segments, runtime: LoopThread, temporary_files: ExitStack) -> None:
+        self._work, self._make_segments = work, segments
         self._runtime = runtime
         self._temporary_files = temporary_files
         self._segments: list[Segment] = []
@@ -29,27 +47,27 @@ class Transcription:
     @property
     def warnings(self) -> tuple[Notice, ...]:
         """Those so far."""
-        return self._intake.warnings
+        return self._work.warnings
 
     @property
     def language_probabilities(self) -> Mapping[str, float]:
         """By code, for the opening speech. They are there with the first segment, if the language is detected."""
-        return self._intake.plan.language_probabilities
+        return self._work.language_probabilities
 
     @property
     def done_seconds(self) -> float:
         """How far into the recording the segments have come."""
-        return min((channel.done_seconds for channel in self._intake.channels), default=0.0)
+        return self._work.done_seconds
 
     @property
     def expected_seconds(self) -> float | None:
         """The length that the file's header claims, once it is open. Good for a progress bar only."""
-        return self._intake.expected_seconds
+        return self._work.expected_seconds
 
     @property
     def queued_seconds(self) -> float | None:
         """How long it waited for its turn among the active recordings. None until it has had it."""
-        return self._intake.queued_seconds
+        return self._work.queued_seconds
 
     def start(self) -> Self:
         """Begin the work now, and let it run ahead of the reader, however far."""
@@ -115,7 +133,7 @@ class Transcription:
         self._started()
 
     async def _pump_segments(self) -> None:
-        async with aclosing(self._intake.segments(self._mode)) as segments:
+        async with aclosing(self._make_segments()) as segments:
             async for segment in segments:
                 self._segments.append(segment)
                 await self._ready.put(segment)
@@ -139,7 +157,7 @@ class Transcription:
     async def _finish(self) -> Transcript:
         while await self._next():
             pass
-        return self._intake.transcript(self._segments)
+        return self._work.transcript(self._segments)
 
     async def _stop(self) -> None:
         pump = self._started()
@@ -155,8 +173,8 @@ class RefusedTranscription(Transcription):
     warnings, done_seconds, expected_seconds, queued_seconds = (), 0.0, None, None
     language_probabilities = MappingProxyType[str, float]({})
 
-    def __init__(self, error: SaysoError, runtime: Runtime) -> None:
-        super().__init__(cast(Intake, None), cast(Mode, None), runtime, ExitStack())
+    def __init__(self, error: SaysoError, runtime: LoopThread) -> None:
+        super().__init__(cast(Work, None), cast(Segments, None), runtime, ExitStack())
         self._error = error
 
     async def _pump_segments(self) -> None:

@@ -6,7 +6,7 @@ from asr.core.errors import SpokenLanguageError
 from asr.core.files import WINDOWS, remove_abandoned_partials, remove_file, write_atomically
 from asr.core.languages import NAMES as LANGUAGE_NAMES
 from asr.core.languages import parse_language
-from asr.core.memory import PeakMemory
+from asr.core.memory import PeakMemory, release_memory_when
 from asr.core.options import (
     MAX_BEAMS,
     MAX_HINT_CHARACTERS,
@@ -17,7 +17,7 @@ from asr.core.options import (
     split_known_speaker,
 )
 from asr.core.settings import DEFAULT_DETECTOR, parse_bytes
-from asr.core.threads import PriorityThreadPools, use_threads_of
+from asr.core.threads import PriorityThreadPools, on_daemon_thread, use_threads_of
 from asr.text.sentences import ends_sentence
 
 __all__ = [
@@ -38,8 +38,10 @@ __all__ = [
     "child_environment",
     "ends_sentence",
     "how_it_ended",
+    "on_daemon_thread",
     "parse_bytes",
     "parse_language",
+    "release_memory_when",
     "remove_abandoned_partials",
     "remove_file",
     "split_at_commas",

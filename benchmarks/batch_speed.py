@@ -15,6 +15,7 @@ from unittest.mock import patch
 
 import asr
 from benchmarks.harness import run, timed
+from serving.jobs.batch.inputs import list_items
 from serving.jobs.batch.output import OutputFolder
 from serving.jobs.batch.state import TO_DO
 from serving.manifest import Row, read_manifest
@@ -55,7 +56,7 @@ def prepare(manifest: Path, folder: Path, count: int, model: str = "tiny") -> No
         rows.append({"audio": str(link.relative_to(folder)), "id": index, "language": "en"})
     source = batches.write_manifest(folder / "list.jsonl", rows)
     with OutputFolder(folder / "resumed") as output, patch("os.fsync"):
-        output.enter(str(source), asr.Options(), formats_time_words=False)
+        output.enter(str(source), list_items(str(source), output.scratch), asr.Options(), formats_time_words=False)
         output.state.compare(info, asr.Settings(), output.has_transcript)
         output.begin_results()
         for item in islice(output.state.distinct_rows(*TO_DO), count - ROWS_LEFT):

@@ -24,9 +24,9 @@ import numpy as np
 import psutil
 
 from asr.audio import SAMPLE_RATE
+from asr.core import memory
 from benchmarks.audio import encoded, samples_of
 from benchmarks.harness import print_figures, run, timed
-from serving.http import memory
 from serving.manifest import read_manifest
 from tests.servers import Server, wait_for
 from tests.serving.http.calls import events_of, post, raw_post

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -33,17 +33,22 @@ class Server:
     """`with Server("--model", "tiny") as server:` waits until it is healthy, and stops it at the end."""
 
     def __init__(
-        self, *flags: object, api_key: str | None = None, environment: Mapping[str, str] | None = None, cwd: Path = ROOT
+        self,
+        *flags: object,
+        api_key: str | None = None,
+        environment: Mapping[str, str] | None = None,
+        cwd: Path = ROOT,
+        command: Sequence[str] = SERVE,
     ):
         self.api_key = api_key
         self.headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         self._folder = tempfile.TemporaryDirectory(prefix="sayso-server-", ignore_cleanup_errors=True)
-        self._log_file, self._temp = Path(self._folder.name, "log"), Path(self._folder.name, "temp")
-        self._temp.mkdir()
+        self._log_file, self.temp_folder = Path(self._folder.name, "log"), Path(self._folder.name, "temp")
+        self.temp_folder.mkdir()
         variables = {name: value for name, value in os.environ.items() if not name.startswith("TRANSCRIBE_")}
-        variables |= {"TMPDIR": str(self._temp), **({"TRANSCRIBE_API_KEY": api_key} if api_key else {})}
+        variables |= {"TMPDIR": str(self.temp_folder), **({"TRANSCRIBE_API_KEY": api_key} if api_key else {})}
         with self._log_file.open("w") as log:
-            command = [*SERVE, "--host", "127.0.0.1", "--port", "0", *map(str, flags)]
+            command = [*command, "--host", "127.0.0.1", "--port", "0", *map(str, flags)]
             self.process = subprocess.Popen(
                 command, cwd=cwd, env=variables | dict(environment or {}), stdout=log, stderr=log
             )
@@ -57,7 +62,7 @@ class Server:
     @property
     def temp_files(self) -> list[Path]:
         """Ours: libraries keep a few of their own there."""
-        return list(self._temp.glob("sayso-*"))
+        return list(self.temp_folder.glob("sayso-*"))
 
     def openai(self, **changes) -> openai.OpenAI:
         """The official client. It does not retry, and it checks each reply against its own types."""

@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 from torch import Tensor
 
 from asr.contract.model import Model
+from asr.core.text_options import PoolingTask
 
-PoolingTask = Literal["embed", "token_embed", "classify", "token_classify", "score"]
 Activation = Literal["none", "normalise", "softmax", "sigmoid"]
 Part = Literal["whole", "query", "document"]
 

@@ -25,5 +25,9 @@ class ModelError(SaysoError):
     """A model that cannot be found, loaded or run."""
 
 
+class EngineCrashError(SaysoError):
+    """A worker process has died under a live session, or twice under a recording."""
+
+
 class MemoryBudgetError(SaysoError):
     """A memory budget too small for the model or the request."""

@@ -1,7 +1,17 @@
-"""Measuring a process's peak memory."""
+"""The machine's memory, a process's peak, and giving back what a burst of work leaves behind."""
 
+import ctypes
+import gc
+import sys
 import threading
+from collections.abc import Callable
 from types import TracebackType
+from typing import NoReturn
+
+from asr.core.settings import cgroup_limits
+
+CHECK_SECONDS = 2
+SLACK_BYTES = 32 * 10**6  # less is not worth the page faults of taking it again
 
 
 class PeakMemory:
@@ -29,3 +39,31 @@ class PeakMemory:
             self.bytes = max(self.bytes, self._process.memory_info().rss)
             if self._done.wait(self.every_seconds):
                 return
+
+
+def total_bytes() -> int:
+    """Return the machine's memory, or our control group's if that is less."""
+    import psutil
+
+    limits = [limit for [limit] in cgroup_limits("memory.max") + cgroup_limits("memory/memory.limit_in_bytes")]
+    return min([psutil.virtual_memory().total, *limits])
+
+
+async def release_memory_when(is_idle: Callable[[], bool]) -> NoReturn:
+    import asyncio
+
+    import psutil
+
+    process = psutil.Process()
+    settled_bytes = process.memory_info().rss
+    while True:
+        await asyncio.sleep(CHECK_SECONDS)
+        if is_idle() and process.memory_info().rss > settled_bytes + SLACK_BYTES:
+            await asyncio.to_thread(_release_memory)
+            settled_bytes = process.memory_info().rss
+
+
+def _release_memory() -> None:
+    gc.collect()  # a cancelled request's traceback holds its audio in a cycle
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)  # glibc keeps what each thread has freed

@@ -64,6 +64,19 @@ def windows_cores(records: bytes) -> tuple[int, int]:
     return fast, len(classes) - fast
 
 
+def cores_by_location() -> list[int]:
+    """Return the cores that we may use, with those of one socket, and the threads of one core, side by side.
+
+    Empty where a process cannot be bound to cores.
+    """
+
+    def location(cpu: int) -> list[int]:
+        folder = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology")
+        return [*(int(_text(folder / name) or 0) for name in ("physical_package_id", "core_id")), cpu]
+
+    return sorted(os.sched_getaffinity(0), key=location) if hasattr(os, "sched_getaffinity") else []
+
+
 def _sysctl(name: str) -> int:
     """Return a number that macOS knows by name, or 0 if it knows none."""
     number, size = ctypes.c_int32(), ctypes.c_size_t(4)

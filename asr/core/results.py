@@ -127,7 +127,7 @@ class MemoryPlan:
 
 @dataclass(frozen=True, kw_only=True)
 class EngineStatus:
-    """The engine at one moment. The last four count from its start."""
+    """The engines at one moment. The figures from `encoder_runs` to `restarts` count from the start."""
 
     alive: bool
     waiting_requests: int
@@ -138,3 +138,5 @@ class EngineStatus:
     encoder_cache_hits: int
     preemptions: int
     retries: int
+    restarts: int = 0  # of worker processes that died
+    engines: int = 1  # that have their models loaded

@@ -1,9 +1,13 @@
 """How texts are read by an embedder, a classifier or a reranker."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from asr.core.checks import check_fields, check_range
+
+PoolingTask = Literal["embed", "token_embed", "classify", "token_classify", "score"]
+Text = str | Sequence[int]
 
 
 @dataclass(frozen=True, kw_only=True)

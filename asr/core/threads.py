@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar
+from enum import IntEnum
 from typing import Any, Literal, TypeVar, get_args
 
 T = TypeVar("T")
@@ -14,6 +15,15 @@ POLL_SECONDS = 0.1
 DOWNLOAD_THREAD = "sayso-download"
 
 _priority: ContextVar[PriorityName] = ContextVar("priority", default="short")
+
+
+class Priority(IntEnum):
+    """Lower is more urgent."""
+
+    LIVE = 0
+    SHORT = 1
+    LONG = 2
+    JOB = 3
 
 
 def result_of(future: Future[T]) -> T:
@@ -41,6 +51,10 @@ def on_daemon_thread(work: Callable[[], T]) -> Future[T]:
 def use_threads_of(priority: PriorityName) -> None:
     """Choose the pool for every `asyncio.to_thread` of this task, and of the tasks that it goes on to start."""
     _priority.set(priority)
+
+
+def current_priority() -> Priority:
+    return Priority[_priority.get().upper()]
 
 
 class PriorityThreadPools(ThreadPoolExecutor):

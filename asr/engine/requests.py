@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from asr.contract.family import AlignmentProbe, Family, Prompt
 from asr.contract.network import Transducer
 from asr.contract.pooling import PoolingFamily, PoolingTask
 from asr.contract.speakers import SpeakerNetworks, SpeakerTask
+from asr.core.threads import Priority
 from asr.engine.sizes import MAX_SEQUENCES, MAX_STEP_TOKENS
 from asr.sampling.hotword_search import HotwordSearch
 from asr.sampling.hotword_transducer import HotwordWalks
@@ -30,15 +30,6 @@ TOKENS_PER_LOGITS_ROW = MAX_STEP_TOKENS // MAX_SEQUENCES
 PUNCTUATION = ".,?!;:-…。，、？！"
 
 _arrivals = itertools.count()  # numbers clips and texts in the order of their making
-
-
-class Priority(IntEnum):
-    """Lower is more urgent."""
-
-    LIVE = 0
-    SHORT = 1
-    LONG = 2
-    JOB = 3
 
 
 class Clip:

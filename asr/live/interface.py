@@ -6,6 +6,8 @@ from typing import Literal
 from asr.core.checks import check_fields, check_range
 from asr.core.results import Segment, Transcript, Word
 
+ENDED = "the live session has ended, and takes no more audio"
+
 _RANGES = {
     "threshold": (0, 1),
     "prefix_seconds": (0, 10),

@@ -10,12 +10,10 @@ from asr.audio.chunks import ChunkResampler
 from asr.audio.window import FRAME_SAMPLES
 from asr.core.errors import SaysoError
 from asr.core.threads import use_threads_of
-from asr.live.interface import LiveEvent, LiveSettings
+from asr.live.interface import ENDED, LiveEvent, LiveSettings
 from asr.live.turn_text import HeardLanguages, TurnText, longest_frames
 from asr.live.turns import Turn, TurnCutter
 from asr.pipeline.plan import Plan
-
-ENDED = "the live session has ended, and takes no more audio"
 
 TurnMode = Callable[[Turn, TurnText, Callable[[], None]], Awaitable[None]]
 
@@ -35,6 +33,14 @@ class LiveStream:
         self._worker: asyncio.Task[None] | None = None
         self.has_ended = False
         self._source_error: Exception | None = None
+
+    @property
+    def is_in_a_turn(self) -> bool:
+        return self.cutter.current.is_open
+
+    @property
+    def is_busy(self) -> bool:
+        return len(self.cutter.turns) > self.is_in_a_turn
 
     async def feed(self, samples: Samples) -> None:
         async with self._input:

@@ -7,11 +7,13 @@ import psutil
 import torch
 
 from asr.core.errors import MemoryBudgetError
+from asr.core.memory import total_bytes
 from asr.core.results import MemoryPlan
-from asr.core.settings import Settings, cgroup_limits
+from asr.core.settings import Settings
 from asr.engine.profile import cache_spec, reserved_gpu_bytes, resident_bytes
 from asr.engine.sizes import Limits
 from asr.kernels.cpu.buffer import MOST_KEPT_BYTES
+from asr.loading import sharing
 from asr.loading.entry_files import bytes_read_ahead
 from asr.loading.load import LoadedModel
 
@@ -35,7 +37,7 @@ def plan_memory(loaded: Sequence[LoadedModel], settings: Settings) -> MemoryPlan
         useful_pages = GPU_WINDOWS_PER_SEQUENCE * Limits.of(loaded[0].kernels).sequences * window
         budget = _gpu_budget(settings, resident, resident + working + useful_pages)
     else:
-        resident, audio = resident_bytes() - bytes_read_ahead(), AUDIO_BYTES
+        resident, audio = _own_resident_bytes() - bytes_read_ahead(), AUDIO_BYTES
         working = int(WORKING_MARGIN * max(each.working_bytes for each in loaded))  # one model runs at a time
         working += MOST_KEPT_BYTES * sum(each.kernels.quantised for each in loaded[1:])  # but each keeps a buffer
         budget = _cpu_budget(settings, resident)
@@ -68,17 +70,25 @@ def fit_speaker_models(plan: MemoryPlan, settings: Settings) -> tuple[int, int]:
 
 
 def _refuse(budget: int, needed: int, purpose: str = "") -> None:
+    if (engines := sharing.engines()) > 1:
+        budget, needed = engines * budget, engines * needed
+        purpose += f" {'in' if purpose else 'for'} {engines} engines"
     # Rounded up with room to spare, so that the figure also holds at the next start.
     advice = f"at least {math.ceil(needed * 1.02 / 10**7) * 10} MB is needed"
     raise MemoryBudgetError(f"the memory budget of {budget / 10**6:.0f} MB is too small{purpose}: {advice}")
 
 
 def _cpu_budget(settings: Settings, resident: int) -> int:
-    memory = psutil.virtual_memory()
-    limits = [limit for [limit] in cgroup_limits("memory.max") + cgroup_limits("memory/memory.limit_in_bytes")]
-    total = min([memory.total, *limits])
+    """Return this engine's part of the budget."""
+    available, total = psutil.virtual_memory().available + sharing.engines() * resident, total_bytes()
     budget = settings.budget_bytes(total)
-    return int(DEFAULT_SHARE * min(memory.available + resident, total)) if budget is None else min(budget, total)
+    return (int(DEFAULT_SHARE * min(available, total)) if budget is None else min(budget, total)) // sharing.engines()
+
+
+def _own_resident_bytes() -> int:
+    """Return the process's memory, with only this engine's part of the files that all of them map."""
+    resident, mapped = resident_bytes(), getattr(psutil.Process().memory_info(), "shared", 0)
+    return resident - mapped + mapped // sharing.engines()
 
 
 def _gpu_budget(settings: Settings, resident: int, most_useful: int) -> int:

@@ -90,6 +90,10 @@ class Catalogue:
         self._kernels.close()
 
     @property
+    def loaded_models(self) -> list[Model]:
+        return [loaded.model for loaded in self._by_folder.values()]
+
+    @property
     def kernels(self) -> Kernels:
         """Those of a selection's lead, whose threads and precision its other members share."""
         return next(each.kernels for each in self._by_folder.values() if each.model in self.permanent.values())

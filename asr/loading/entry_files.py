@@ -9,11 +9,13 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import xxhash
 
 from asr.core.files import partial_path, remove_abandoned_partials
+from asr.loading import sharing
 
 ALIGNMENT_BYTES = 64  # a cache line
 CHECKSUM_BYTES = 16
@@ -63,19 +65,29 @@ def _read_now(path: Path) -> np.ndarray | None:
     # One read and one digest, since a thread waits for the GIL after each call.
     try:
         with path.open("rb") as file:
-            size_bytes = os.fstat(file.fileno()).st_size
-            # Copied and not mapped: every step reads every weight, and NumPy asks for huge pages.
-            memory = np.empty(size_bytes + ALIGNMENT_BYTES, np.uint8)
-            memory = memory[-memory.ctypes.data % ALIGNMENT_BYTES :][:size_bytes]
-            # Faults taken inside the read would lock the whole address space, and hold up the imports beside it.
-            memory[:: mmap.PAGESIZE] = 0
-            file.readinto(memory.data)
-    except OSError:
+            memory = _mapped(file) if sharing.engines() > 1 else _copied(file)
+    except (OSError, ValueError):  # an empty file cannot be mapped
         return None
     with suppress(OSError):
         os.utime(path)  # eviction goes by this
     contents, checksum = memory[:-CHECKSUM_BYTES], memory[-CHECKSUM_BYTES:]
     return contents if xxhash.xxh3_128(contents.data).digest() == checksum.tobytes() else None
+
+
+def _copied(file: BinaryIO) -> np.ndarray:
+    """Every step reads every weight, and NumPy asks for huge pages, which a mapped file seldom gets."""
+    size_bytes = os.fstat(file.fileno()).st_size
+    memory = np.empty(size_bytes + ALIGNMENT_BYTES, np.uint8)
+    memory = memory[-memory.ctypes.data % ALIGNMENT_BYTES :][:size_bytes]
+    # Faults taken inside the read would lock the whole address space, and hold up the imports beside it.
+    memory[:: mmap.PAGESIZE] = 0
+    file.readinto(memory.data)  # type: ignore[attr-defined]
+    return memory
+
+
+def _mapped(file: BinaryIO) -> np.ndarray:
+    """All processes that map a file share its memory. An entry is replaced and never changed, so that is safe."""
+    return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY), np.uint8)
 
 
 class _ReadAhead:

@@ -17,6 +17,7 @@ from asr.engine.profile import has_lost_timestamps, measure_working_bytes
 from asr.kernels.reference import Kernels
 from asr.layers.checkpoint import Checkpoint
 from asr.layers.weights import Weights
+from asr.loading import sharing
 from asr.loading.checkpoints import open_checkpoint, revision_of
 from asr.loading.cpu_kernels import open_kernels
 from asr.loading.device import gpu_kernels_for
@@ -118,9 +119,17 @@ def _build(family: type[Model], weights: Weights, sparse_padding: bool) -> Model
 def _build_cached(
     family: type[Model], checkpoint: Checkpoint, kernels: Kernels, sparse_padding: bool, entry: Entry
 ) -> Model:
+    def build(prepared: dict[str, torch.Tensor]) -> Model:
+        was_cached = bool(prepared)
+        model = _build(family, Weights(checkpoint, kernels, prepared), sparse_padding)
+        if prepared and not was_cached:
+            entry.write_tensors(prepared)
+        return model
+
     prepared = entry.read_tensors()
-    was_cached = bool(prepared)
-    model = _build(family, Weights(checkpoint, kernels, prepared), sparse_padding)
-    if prepared and not was_cached:
-        entry.write_tensors(prepared)
-    return model
+    if not prepared and kernels.quantised and sharing.engines() > 1:  # one prepares the file, and all of them map it
+        with sharing.taking_turns(entry.path):
+            if not entry.read_tensors():
+                build({})
+        prepared = entry.read_tensors()
+    return build(prepared)

@@ -7,15 +7,16 @@ import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator
 from concurrent.futures import Future
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from asr.contract.family import Family
-from asr.core.errors import MemoryBudgetError
+from asr.core.errors import MemoryBudgetError, SaysoError
 from asr.core.threads import on_daemon_thread, use_threads_of
 from asr.engine.engine import EngineThread
 from asr.engine.profile import resident_bytes
+from asr.loading import sharing
 from asr.loading.budget import SPEAKER_BATCH_BYTES, SPEAKER_WEIGHT_BYTES
 from asr.loading.catalogue import Catalogue
 from asr.loading.hub import find_model
@@ -50,6 +51,7 @@ class OnDemandModels:
         self._residents: OrderedDict[str, _Resident] = OrderedDict()  # least recently used first
         self._loaded: dict[str, _Resident] = {}  # also one that is leaving
         self._one_at_a_time = asyncio.Lock()
+        self._preloads: dict[str, asyncio.Task[None]] = {}
 
     @property
     def most_bytes(self) -> int:
@@ -62,8 +64,8 @@ class OnDemandModels:
         return name in self._catalogue.permanent or self._bytes(name) <= self._room_bytes
 
     def no_room_for(self, name: str) -> MemoryBudgetError:
-        budget = self._catalogue.memory.budget_bytes
-        needed = budget + self._bytes(name) - self._room_bytes
+        budget = sharing.engines() * self._catalogue.memory.budget_bytes
+        needed = budget + sharing.engines() * (self._bytes(name) - self._room_bytes)
         advice = f"about {needed / 1e9 + 0.1:.1f} GB is needed"  # with a margin, so that it holds at the next start
         return MemoryBudgetError(f"the memory budget of {budget / 1e6:.0f} MB has no room for {name}: {advice}")
 
@@ -97,6 +99,24 @@ class OnDemandModels:
             resident.users -= 1
             if not resident.users:
                 resident.is_idle.set()
+
+    def name_of(self, model: Family) -> str | None:
+        loadings = ((name, resident.loading) for name, resident in self._loaded.items())
+        return next((name for name, loading in loadings if loading.done() and loading.result() is model), None)
+
+    def load_in_background(self, name: str) -> bool:
+        """Return whether a model can be used without a wait. If not, begin to load it."""
+
+        async def load() -> None:
+            with suppress(SaysoError):  # whoever needs the model will be told
+                async with self.using(name):
+                    pass
+
+        if name in self._residents:
+            return self._residents[name].loading.done()
+        if name in SIZES and (name not in self._preloads or self._preloads[name].done()):
+            self._preloads[name] = asyncio.create_task(load())
+        return False
 
     async def _load(self, name: str, folder: Path) -> Family:
         use_threads_of("job")
@@ -135,4 +155,4 @@ class OnDemandModels:
         await asyncio.wrap_future(self._engine.call(lambda engine: engine.kv_cache.arena.give_up(size_bytes, self)))
 
     def _bytes(self, name: str) -> float:
-        return SIZES[name].int8_bytes * (1 if self._catalogue.kernels.quantised else 4)
+        return SIZES[name].int8_bytes * (1 / sharing.engines() if self._catalogue.kernels.quantised else 4)

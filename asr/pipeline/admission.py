@@ -6,9 +6,12 @@ Once a window is admitted, the engine's scheduler decides when it runs.
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
 
-from asr.engine.requests import Priority
-from asr.engine.sizes import Limits
+from asr.core.threads import Priority, PriorityName
+
+if TYPE_CHECKING:
+    from asr.engine.sizes import Limits
 
 LONG_SECONDS = 60.0  # a longer recording gives way to shorter ones
 LONG_BYTES = 10**6  # for a file that does not state its length: about a minute from a browser
@@ -52,20 +55,15 @@ class Slot:
         await self.acquire()
 
 
-class Admission:
+class Slots:
     """Jobs have limits of their own, so that they never hold a place that a request needs. Live turns have none."""
 
-    def __init__(self, max_active: int, limits: Limits) -> None:
+    def __init__(self, max_active: int) -> None:
         def share_of_active(share: float) -> asyncio.Semaphore:
             return asyncio.Semaphore(max(1, int(max_active * share)))
 
         self._requests, self._long_requests = share_of_active(1), share_of_active(LONG_SHARE)
         self._jobs, self._long_jobs = share_of_active(1), share_of_active(LONG_JOB_SHARE)
-        batches_encoder = limits.encoder_clips > 1
-        windows = limits.sequences if batches_encoder else limits.sequences // SEQUENCES_PER_WINDOW
-        self.decoding_windows = {priority: asyncio.Semaphore(windows) for priority in Priority}
-        # Of one channel, cut but not yet read. So a slow reader pauses decoding.
-        self.lookahead_windows = int(LOOKAHEAD_BATCHES * windows)
 
     def slot(self, priority: Priority, is_long: bool) -> Slot:
         if priority is Priority.LIVE:
@@ -73,3 +71,19 @@ class Admission:
         if priority is Priority.JOB:
             return Slot([self._long_jobs, self._jobs] if is_long else [self._jobs])
         return Slot([self._long_requests, self._requests] if is_long else [self._requests])
+
+
+class Admission(Slots):
+    """The places of one engine's recordings, and of their windows."""
+
+    def __init__(self, max_active: int, limits: "Limits") -> None:
+        super().__init__(max_active)
+        batches_encoder = limits.encoder_clips > 1
+        windows = limits.sequences if batches_encoder else limits.sequences // SEQUENCES_PER_WINDOW
+        self.decoding_windows = {priority: asyncio.Semaphore(windows) for priority in Priority}
+        # Of one channel, cut but not yet read. So a slow reader pauses decoding.
+        self.lookahead_windows = int(LOOKAHEAD_BATCHES * windows)
+
+
+def priority_of(given: PriorityName | None, is_long: bool) -> Priority:
+    return Priority[(given or ("long" if is_long else "short")).upper()]

@@ -5,11 +5,11 @@ import hashlib
 import math
 import time
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from pathlib import Path
 from string import ascii_uppercase
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import xxhash
@@ -20,7 +20,7 @@ from asr.core.errors import InputError
 from asr.core.results import Notice, Segment, Span, Transcript, Turn
 from asr.core.threads import PriorityName, use_threads_of
 from asr.engine.requests import Priority
-from asr.pipeline.admission import LONG_BYTES, LONG_SECONDS, Admission
+from asr.pipeline.admission import LONG_BYTES, LONG_SECONDS, Admission, priority_of
 from asr.pipeline.channel import Channel
 from asr.pipeline.plan import Plan
 from asr.pipeline.spans import warnings_for
@@ -69,9 +69,8 @@ class Intake:
         queued_at = time.monotonic()
         use_threads_of(self._given_priority or "short")
         self._unread, is_long = await asyncio.to_thread(self._read_header)
-        priority = self._given_priority or ("long" if is_long else "short")
-        use_threads_of(priority)
-        self.priority = Priority[priority.upper()]
+        self.priority = priority_of(self._given_priority, is_long)
+        use_threads_of(cast(PriorityName, self.priority.name.lower()))
         slot = self._admission.slot(self.priority, is_long)
         try:
             if not slot.is_free:  # no file stays open while it waits
@@ -91,6 +90,12 @@ class Intake:
         if 0 < self.plan.options.start >= self.seconds:
             raise InputError(f"{self.channels[0].recording.name}: start is past its end at {self.seconds:.1f} s")
 
+    def is_long(self) -> bool:
+        """Read the header, and no more."""
+        recording, is_long = self._read_header()
+        recording.close()
+        return is_long
+
     def open(self, source: Source) -> Recording:
         if self._unread and source == self.sources[0] and source.channel is None:
             recording, self._unread = self._unread, None
@@ -109,6 +114,14 @@ class Intake:
     @property
     def seconds(self) -> float:
         return max((channel.recording.seconds for channel in self.channels), default=0.0)
+
+    @property
+    def done_seconds(self) -> float:
+        return min((channel.done_seconds for channel in self.channels), default=0.0)
+
+    @property
+    def language_probabilities(self) -> Mapping[str, float]:
+        return self.plan.language_probabilities
 
     @property
     def warnings(self) -> tuple[Notice, ...]:

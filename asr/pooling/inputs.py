@@ -7,14 +7,12 @@ import numpy as np
 
 from asr.contract.pooling import Layout, Part, PoolingFamily
 from asr.core.errors import OptionError
-from asr.core.text_options import TextOptions
+from asr.core.text_options import Text, TextOptions
 from asr.engine.requests import TextTokens
 
 MAX_INPUTS = 1024
 MAX_TEXT_CHARACTERS = 100_000  # even of a text that will be truncated, since all of it is tokenised first
 CHARACTERS_AT_ONCE = 50_000  # the tokenizer's own form of a token is large, and an over-long text is found early
-
-Text = str | Sequence[int]
 
 
 def check_texts(texts: Sequence[Text], name: str) -> None:

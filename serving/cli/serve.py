@@ -1,6 +1,7 @@
 """`transcribe serve`"""
 
 import tomllib
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +11,15 @@ from cyclopts.config import Dict
 from asr import OptionError
 from asr.startup import importing
 from serving.cli.interrupts import leaving_on_interrupt
-from serving.cli.shared import HotwordsFile, OptionFlags, SettingFlags, open_transcriber, with_hotwords_file
+from serving.cli.shared import (
+    HotwordsFile,
+    OptionFlags,
+    SettingFlags,
+    WorkerFlags,
+    WorkerSettings,
+    open_engines,
+    with_hotwords_file,
+)
 from serving.http.logs import configure_logs
 from serving.http.settings import ServerSettings
 
@@ -22,6 +31,7 @@ def serve(
     model: list[str] | None = None,
     config: Path | None = None,
     server: ServerFlags = None,
+    workers: WorkerFlags = None,
     hotwords_file: HotwordsFile = None,
     options: OptionFlags = None,
     settings: SettingFlags = None,
@@ -43,7 +53,9 @@ def serve(
     with leaving_on_interrupt(), importing():
         from serving.http.server import run_server
 
-    run_server(server, lambda: open_transcriber(models, settings), defaults)
+    run_server(
+        server, partial(open_engines, models, settings, workers or WorkerSettings(), may_stay_here=True), defaults
+    )
 
 
 def name_models(values: list[str]) -> dict[str, str]:

@@ -2,23 +2,49 @@
 
 import logging
 import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from asr import Options, Settings, SubtitleStyle
+from asr import MemoryBudgetError, Options, Settings, SubtitleStyle
 from asr.startup import importing, reading_weights_ahead
+from asr.utils import check_fields, check_range
 from serving.cli.interrupts import leaving_on_interrupt
 from serving.urls import without_secrets
 
 if TYPE_CHECKING:
-    from asr import Transcriber
+    from asr import BaseTranscriber, Transcriber
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerSettings:
+    """Worker settings.
+
+    Parameters
+    ----------
+    engines
+        Worker processes, each with its own cores or card. One that dies is replaced. The default is one for each GPU,
+        or for every four threads. They share --threads, and on a CPU --memory-budget.
+    unload_after
+        Seconds with no work, after which the models leave memory until they are needed.
+    """
+
+    engines: int | None = None
+    unload_after: float | None = None
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+        check_range("engines", self.engines, 1, 256)
+        check_range("unload_after", self.unload_after, 0, 10**7, above=True)
+
 
 # Each field of these dataclasses becomes a flag, with its docstring entry as help.
 SettingFlags = Annotated[Settings | None, Parameter(name="*", group="Engine")]
+WorkerFlags = Annotated[WorkerSettings | None, Parameter(name="*", group="Workers")]
 OptionFlags = Annotated[Options | None, Parameter(name="*", group="Transcription")]
 StyleFlags = Annotated[SubtitleStyle | None, Parameter(name="*", group="Subtitles")]
 HotwordsFile = Annotated[
@@ -39,14 +65,46 @@ def open_transcriber(models: str | Mapping[str, str] | None, settings: Settings 
         with leaving_on_interrupt(), importing():
             from asr import Transcriber
         transcriber = Transcriber(models or None, settings)
-    for name, model in (transcriber.models | transcriber.text_models).items():
-        if not getattr(model, "on_demand", False):
-            report_model(name, model.backend, transcriber.settings.thread_count)
+    _report_models(transcriber)
     return transcriber
 
 
-def report_model(name: str, backend: str, threads: int) -> None:
-    logging.getLogger("sayso").info("Model %s, %s, %d thread%s", name, backend, threads, "s" * (threads > 1))
+def open_engines(
+    models: str | Mapping[str, str] | None,
+    settings: Settings | None,
+    workers: WorkerSettings,
+    warm: Callable[["BaseTranscriber"], None] | None = None,
+    may_stay_here: bool = False,
+) -> "BaseTranscriber":
+    """Load the models in worker processes. If it `may_stay_here`, a lone engine that nobody asked for gets none."""
+    from asr import Engines, default_engines
+
+    count = workers.engines or default_engines(settings or Settings())
+    while count > 1 or workers != WorkerSettings() or not may_stay_here:
+        try:
+            engines = Engines(models or None, settings, engines=count, unload_after=workers.unload_after, warm=warm)
+        except MemoryBudgetError:
+            if workers.engines or count == 1 or (settings and settings.required_device == "cuda"):
+                raise
+            count //= 2  # weights that cannot be shared may not fit so many times
+        else:
+            _report_models(engines)
+            return engines
+    with ExitStack() as on_failure:
+        transcriber = on_failure.enter_context(open_transcriber(models, settings))
+        if warm:
+            warm(transcriber)
+        on_failure.pop_all()
+    return transcriber
+
+
+def _report_models(transcriber: "BaseTranscriber") -> None:
+    engines = transcriber.engines
+    threads = max(transcriber.settings.thread_count, engines)
+    where = f"{threads} thread{'s' * (threads > 1)}" + f" in {engines} engines" * (engines > 1)
+    for name, model in (transcriber.models | transcriber.text_models).items():
+        if not getattr(model, "on_demand", False):
+            logging.getLogger("sayso").info("Model %s, %s, %s", name, model.backend, where)
 
 
 def with_hotwords_file(options: Options | None, path: Path | None) -> Options:

@@ -1,12 +1,10 @@
 """Running one model over a manifest, with its time and memory measured."""
 
 import time
-from contextlib import closing
 from dataclasses import dataclass
 
 import asr
 from asr.utils import PeakMemory
-from serving.child_process import ChildProcess, Pipe
 from serving.cli.shared import open_transcriber
 from serving.manifest import Row
 
@@ -23,18 +21,15 @@ class Trial:
 
 def run_trial(model: str | None, settings: asr.Settings | None, rows: list[Row], options: list[asr.Options]) -> Trial:
     """Transcribe the rows in a process of its own, so that one model's memory does not count against the next."""
-    with closing(ChildProcess(_run, model, settings, rows, options)) as child:
-        return child.answer("transcribing the manifest")
+    return asr.run_in_child(_run, model, settings, rows, options)
 
 
-def _run(
-    parent: Pipe, model: str | None, settings: asr.Settings | None, rows: list[Row], options: list[asr.Options]
-) -> None:
+def _run(model: str | None, settings: asr.Settings | None, rows: list[Row], options: list[asr.Options]) -> Trial:
     with open_transcriber(model, settings) as transcriber, PeakMemory(every_seconds=0.02) as peak:
         name, started = transcriber.speech_model().name, time.perf_counter()
         outcomes = list(map(_outcome, transcriber.transcribe_many((row.audio for row in rows), options)))
         seconds = time.perf_counter() - started
-    parent.send(Trial(name, outcomes, seconds, peak.bytes))
+    return Trial(name, outcomes, seconds, peak.bytes)
 
 
 def _outcome(transcription: "asr.Transcription") -> asr.Transcript | str:

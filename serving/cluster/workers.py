@@ -3,15 +3,14 @@
 Workers only read audio. Transcripts come back to the command, which alone writes the output folder.
 """
 
-import asyncio
 import logging
 import os
 import pickle
 import socket
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 import ray
@@ -19,11 +18,11 @@ import ray.data
 from ray.exceptions import RayError
 
 import asr
+from serving.cluster import checkpoints
 from serving.cluster.placement import place
-from serving.jobs.batch.engine_process import EngineProcess
 from serving.jobs.batch.inputs import BatchItem
-from serving.jobs.batch.workers import BatchJob, Outcome, Recorder, has_room
-from serving.jobs.runner import ITEMS_AT_ONCE, JobRunner
+from serving.jobs.batch.workers import LocalWorkers, Outcome, Recorder, has_room
+from serving.jobs.runner import ITEMS_AT_ONCE
 
 log = logging.getLogger("sayso")
 
@@ -58,6 +57,7 @@ class RayWorkers:
         self._needs: dict[str, Any] = {"num_cpus": threads, "num_gpus": gpus}
         source = os.path.abspath(model) if model and os.path.isdir(model) else model
         self._settings = replace(settings, threads=threads, device=settings.device if gpus else "cpu")
+        self._checkpoint_folder = checkpoints.start_folder()
         # The model is loaded on a worker, since this machine may have neither the files nor the memory.
         describe = ray.remote(max_calls=1, **self._needs)(_describe)
         self.model: asr.ModelInfo = _unless_error(ray.get(describe.remote(source, self._settings)))
@@ -78,7 +78,7 @@ class RayWorkers:
         )
         answers = ray.data.from_items(groups, override_num_blocks=len(groups)).map(
             RayEngine,  # type: ignore[arg-type]
-            fn_constructor_args=(self.model.name, self._settings, options),
+            fn_constructor_args=(self.model.name, self._settings, options, self._checkpoint_folder),
             compute=pool,
             **self._needs,
         )
@@ -88,23 +88,25 @@ class RayWorkers:
                     record(item, outcome)
 
 
-class RayEngine:
-    """Lives on a worker for the whole job. Its groups share one runner, so that a crash is blamed on the right file."""
+class RayEngine(LocalWorkers):
+    """Lives on a node for the whole job. It is a local run's workers, with checkpoints that reach the command."""
 
-    def __init__(self, model: str, settings: asr.Settings, options: asr.Options) -> None:
-        self._workers = EngineProcess(model, settings)
-        self._options = options
-        self._runner, self._loop = JobRunner(), asyncio.new_event_loop()
-        threading.Thread(target=self._loop.run_forever, name="sayso-jobs", daemon=True).start()
+    def __init__(self, model: str, settings: asr.Settings, options: asr.Options, checkpoint_folder: Any) -> None:
+        super().__init__(asr.Engines(model, settings, engines=1))
+        self._options, self._checkpoint_folder = options, checkpoint_folder
 
     def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
         outcomes: list[tuple[BatchItem, Outcome]] = []
-        job = BatchJob(self._workers.submit, self._options, lambda *ended: outcomes.append(ended))
         try:
-            asyncio.run_coroutine_threadsafe(self._runner.run(job, pickle.loads(row["items"])), self._loop).result()
+            self.run(pickle.loads(row["items"]), self._options, lambda *ended: outcomes.append(ended))
         except asr.SaysoError as error:
             return {"outcomes": pickle.dumps(error)}
         return {"outcomes": pickle.dumps(outcomes)}
+
+    def _transcribe(self, item: BatchItem, path: Path, options: asr.Options) -> Outcome:
+        assert item.checkpoint
+        with checkpoints.mirrored(self._checkpoint_folder, item.checkpoint) as copy:
+            return super()._transcribe(replace(item, checkpoint=copy), path, options)
 
 
 def _check_address(address: str) -> None:

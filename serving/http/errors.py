@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
 from typing_extensions import TypedDict
 
-from asr import InputError, MemoryBudgetError, OptionError, SaysoError
+from asr import EngineCrashError, InputError, MemoryBudgetError, OptionError, SaysoError
 from serving.jobs.database import StorageError
 
 log = logging.getLogger("sayso.http")
@@ -104,6 +104,8 @@ def _translated(error: BaseException) -> ApiError:
             return ApiError(400, str(error), param="file", code="invalid_audio")
         case MemoryBudgetError():
             return ApiError(400, str(error), code="memory_budget_exceeded")
+        case EngineCrashError():  # the header keeps OpenAI's clients from sending a poisonous file again
+            return ApiError(500, str(error), code="engine_crashed", headers={"X-Should-Retry": "false"})
         case HTTPException():
             return ApiError(error.status_code, error.detail, headers=error.headers)
         case ClientDisconnect():

@@ -53,6 +53,7 @@ class Metrics(Collector):
         if transcriber:
             engine = transcriber.status()
             gauges += [
+                ("engines_loaded", "Engines that have their models in memory", engine.engines),
                 ("engine_waiting", "Windows waiting for the engine", engine.waiting_requests),
                 ("engine_running", "Windows in the engine", engine.running_requests),
                 ("pages_used_bytes", "KV pages held by windows in progress", engine.used_page_bytes),
@@ -60,6 +61,7 @@ class Metrics(Collector):
                 ("encoder_cache_bytes", "Encoder outputs kept of finished clips", engine.encoder_cache_bytes),
             ]
             counters = [
+                ("engine_restarts", "Worker processes that died and were replaced", engine.restarts),
                 ("encoder_runs", "Encoder passes", engine.encoder_runs),
                 ("encoder_cache_hits", "Encoder passes that the cache saved", engine.encoder_cache_hits),
                 ("preemptions", "Windows that lost their pages to others", engine.preemptions),

@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from asr import (
     SAMPLE_RATE,
+    BaseTranscriber,
     ModelError,
     ModelInfo,
     Options,
@@ -52,7 +54,7 @@ async def open_transcription(
 
     def prepare() -> tuple[TranscriptionRequest, Transcription]:
         asked = parse()
-        options = _fit_options(audio, asked, max_seconds)
+        options = _fit_options(transcriber, audio, asked, max_seconds)
         # For timestamps that start again: decoding ends just past the limit, and the transcript's duration shows it.
         options = replace(options, end=min(options.end or math.inf, max_seconds + 0.001))
         transcription = transcriber.stream(
@@ -85,7 +87,8 @@ async def _load_speaker_models(service: Service, asked: TranscriptionRequest) ->
     """Diarize a second of silence, so that a missing model is told before a reply begins, and is not a crash."""
     silence = np.zeros(SAMPLE_RATE, np.float32), SAMPLE_RATE
     try:
-        await service.transcriber.stream(silence, model=asked.model, language=asked.options.language, diarize=True)
+        stream = partial(service.transcriber.stream, model=asked.model, language=asked.options.language, diarize=True)
+        await (await asyncio.to_thread(stream, silence))
     except ModelError as error:
         log.warning("warning: %s", error)
         message = f"this server cannot tell speakers apart by their voices: {error}"
@@ -93,11 +96,14 @@ async def _load_speaker_models(service: Service, asked: TranscriptionRequest) ->
     service.has_speaker_models = True
 
 
-def _fit_options(audio: Upload, asked: TranscriptionRequest, max_seconds: float) -> Options:
+def _fit_options(
+    transcriber: BaseTranscriber, audio: Upload, asked: TranscriptionRequest, max_seconds: float
+) -> Options:
     """Return the options for this file. diarized_json goes by channel for a call, and otherwise by voice."""
     options = asked.options
     may_be_too_long = (options.end or math.inf) > max_seconds
-    header = read_header(audio.path, audio.name, options.audio_track, max_seconds if may_be_too_long else None)
+    track = audio.path, audio.name, options.audio_track
+    header = transcriber.run_beside_engine(read_header, *track, max_seconds if may_be_too_long else None)
     if options.start >= max_seconds or header.exceeds_limit:
         raise _too_long(audio.name, max_seconds)
     if asked.numbers_channels:
@@ -105,7 +111,7 @@ def _fit_options(audio: Upload, asked: TranscriptionRequest, max_seconds: float)
         return replace(options, channel_names=numbers, audio_track=options.audio_track or 0, known_speakers=())
     if asked.response_format != "diarized_json" or options.diarize or options.split_channels:
         return options
-    is_call = has_speaker_channels(audio.path, audio.name, options.audio_track, header.channels)
+    is_call = transcriber.run_beside_engine(has_speaker_channels, *track, header.channels)
     return replace(options, split_channels=is_call, diarize=not is_call)
 
 

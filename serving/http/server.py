@@ -12,28 +12,28 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, nullcontext
+from functools import partial
 
-import numpy as np
 import uvicorn
 
-from asr import SAMPLE_RATE, OptionError, Options, SaysoError, Transcriber
-from asr.utils import PriorityThreadPools
+from asr import BaseTranscriber, OptionError, Options, SaysoError
+from asr.utils import PriorityThreadPools, release_memory_when
 from serving.http.app import create_app
 from serving.http.batches.runner import run_jobs
 from serving.http.errors import log
-from serving.http.memory import release_memory_when
 from serving.http.service import Service
 from serving.http.settings import ServerSettings
+from serving.http.warming import warm
 from serving.options import NO_DEFAULTS
 
 WORKER_THREADS = 4  # of each priority, for writing uploads, decoding live audio and formatting replies
 MAX_MESSAGE_BYTES = 21 * 2**20  # OpenAI's realtime protocol allows 15 MiB of audio in one, as base64
 KEEP_CONNECTION_SECONDS = 75  # longer than clients and proxies keep theirs, or one would be closed as it is reused
 
+Opener = Callable[[Callable[[BaseTranscriber], None]], BaseTranscriber]  # given what warms an engine
 
-def run_server(
-    settings: ServerSettings, open_transcriber: Callable[[], Transcriber], defaults: Options = NO_DEFAULTS
-) -> None:
+
+def run_server(settings: ServerSettings, open_transcriber: Opener, defaults: Options = NO_DEFAULTS) -> None:
     """Serve until SIGTERM. The port opens before the models load, so that /health can say that they are loading."""
     service = Service(settings, defaults)
     config = uvicorn.Config(
@@ -65,7 +65,7 @@ class Server(uvicorn.Server):
         super().__init__(config)
         self._service, self._wyoming_listener = service, wyoming_listener
 
-    async def load_and_serve(self, listener: socket.socket, open_transcriber: Callable[[], Transcriber]) -> None:
+    async def load_and_serve(self, listener: socket.socket, open_transcriber: Opener) -> None:
         asyncio.get_running_loop().set_default_executor(PriorityThreadPools(WORKER_THREADS, "sayso-http"))
         async with AsyncExitStack() as resources:
             loading = asyncio.create_task(self._load(open_transcriber, resources))
@@ -93,14 +93,14 @@ class Server(uvicorn.Server):
         self.config.timeout_graceful_shutdown = max(0, round(deadline - time.monotonic()))
         await super().shutdown(sockets)
 
-    async def _load(self, open_transcriber: Callable[[], Transcriber], resources: AsyncExitStack) -> None:
+    async def _load(self, open_transcriber: Opener, resources: AsyncExitStack) -> None:
         """Load the models and start the jobs. `resources` is left after the last request has ended."""
-        service, opened = self._service, Future[Transcriber]()
+        service, opened = self._service, Future[BaseTranscriber]()
 
         def open_and_warm() -> None:
             opened.set_running_or_notify_cancel()
             try:
-                opened.set_result(_warmed(open_transcriber(), service.defaults))
+                opened.set_result(open_transcriber(partial(warm, defaults=service.defaults)))
             except BaseException as error:
                 opened.set_exception(error)
 
@@ -145,25 +145,3 @@ def exposure_warning(address: str, settings: ServerSettings) -> str | None:
     if settings.api_key or ipaddress.ip_address(address).is_loopback:
         return None
     return f"warning: there is no API key, so anyone who can reach {address} can use this server; set --api-key"
-
-
-def _warmed(transcriber: Transcriber, defaults: Options) -> Transcriber:
-    """Pay for what is loaded on first use, so that the first request does not."""
-    hiss = np.random.default_rng(0).normal(0, 0.01, SAMPLE_RATE).astype(np.float32)
-    for error in transcriber.download_models():
-        log.warning("warning: other models will stand in, because %s", error)
-    if transcriber.models:
-        transcriber.stream(hiss, defaults).close()  # raises now for a default that the model would refuse
-    for model in (each for each in transcriber.models.values() if not each.on_demand):
-        for vad in (True, False):
-            transcriber.transcribe(
-                (hiss, SAMPLE_RATE),
-                model=model.name,
-                language=next(iter(model.languages), None),
-                vad=vad,
-                max_tokens=4,
-                fallback_step=None,
-                no_speech_threshold=None,
-                word_timestamps=model.word_timestamps,
-            )
-    return transcriber

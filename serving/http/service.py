@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from fastapi import Depends
 from starlette.requests import HTTPConnection
 
-from asr import Options, Transcriber
+from asr import BaseTranscriber, Options
 from serving.http.errors import ApiError
 from serving.http.metrics import Metrics
 from serving.http.settings import ServerSettings
@@ -36,7 +36,7 @@ class Service:
         self.draining_since: float | None = None  # on the monotonic clock
         self.metrics = Metrics(self)
         self.started_at = int(time.time())
-        self.loaded: Transcriber | None = None  # set once its models are warm
+        self.loaded: BaseTranscriber | None = None  # set once its models are warm
         self.jobs: ServerJobs | None = None  # set after that, if there is a data folder
         self.has_speaker_models = False  # they load with the first request that needs them
 
@@ -63,7 +63,7 @@ class Service:
             self.sockets -= 1
 
     @property
-    def transcriber(self) -> Transcriber:
+    def transcriber(self) -> BaseTranscriber:
         if self.loaded is None:
             raise ApiError(503, "the models are still loading", code="starting", headers={"Retry-After": "5"})
         if not self.loaded.is_alive:

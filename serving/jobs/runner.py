@@ -14,12 +14,8 @@ Item = TypeVar("Item", contravariant=True)
 T = TypeVar("T")
 
 
-class CrashError(Exception):
-    """The process that ran an item has died. Any item in progress may be at fault."""
-
-
 class Job(Protocol[Item]):
-    max_crashes: int
+    max_crashes: int = 0
 
     def has_room(self, in_progress: Collection[Item]) -> bool:
         """Whether another item may join these."""
@@ -29,10 +25,11 @@ class Job(Protocol[Item]):
         return 0
 
     async def attempt(self, item: Item) -> None:
-        """Run the item, and store its result or its failure. Raises CrashError, or what would stop every item."""
+        """Run the item, and store its result or its failure. Raises only what would stop every item."""
 
-    async def give_up(self, item: Item, crashes: int, last: CrashError | None) -> None:
+    async def give_up(self, item: Item, crashes: int) -> None:
         """Store that the item keeps crashing."""
+        raise AssertionError("a job that counts crashes must define give_up")
 
 
 class JobRunner:
@@ -65,18 +62,10 @@ class JobRunner:
             await asyncio.gather(*running, return_exceptions=True)
 
     async def _run_item(self, job: Job[T], item: T, suspects: set[object]) -> None:
-        """After a crash, the items that were in progress go one at a time, to show which is at fault."""
-        crashes, last = job.earlier_crashes(item), None
+        """The items that were in progress when the whole program died go one at a time, to show which is at fault."""
+        crashes = job.earlier_crashes(item)
         if not crashes:
-            try:
-                return await job.attempt(item)
-            except CrashError as crash:
-                crashes, last = 1, crash
+            return await job.attempt(item)
         suspects.add(asyncio.current_task())
         async with self._suspects_turn:
-            while crashes < job.max_crashes:
-                try:
-                    return await job.attempt(item)
-                except CrashError as crash:
-                    crashes, last = crashes + 1, crash
-        await job.give_up(item, crashes, last)
+            await (job.attempt(item) if crashes < job.max_crashes else job.give_up(item, crashes))

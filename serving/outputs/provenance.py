@@ -84,6 +84,10 @@ class Provenance:
         path = self._folder / name
         return os.path.isfile(path) and os.path.getsize(path) == len(content) and path.read_bytes() == content
 
+    def fingerprint_of(self, name: str) -> str:
+        """Return that of the recording which the file was made from."""
+        return self._last_entry(name).fingerprint
+
     def is_of_another_recording(self, name: str, origin: Origin) -> bool:
         last = self._last_entry(name)
         if last.place in (UNKNOWN, origin.place) or not os.path.exists(self._folder / name):

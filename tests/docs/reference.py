@@ -15,6 +15,7 @@ from prometheus_client import Counter, Histogram
 
 import asr
 from serving.cli.app import app
+from serving.cli.shared import WorkerSettings
 from serving.http.app import create_app
 from serving.http.fields import ClientFields
 from serving.http.service import Service
@@ -28,6 +29,7 @@ GROUPS = {
     "Subtitles": ("Subtitle style", asr.SubtitleStyle),
     "Live": ("Live settings", asr.LiveSettings),
     "Engine": ("Engine settings", asr.Settings),
+    "Workers": ("Worker settings", WorkerSettings),
     "Server": ("Server settings", ServerSettings),
 }
 LARGEST_BOUND_SHOWN = 1000  # a larger one only guards against nonsense

@@ -17,10 +17,10 @@ from serving.cli import main
 from serving.http.app import create_app
 from serving.http.service import Service
 from serving.http.settings import ServerSettings
+from serving.jobs.batch.workers import LocalWorkers
 from tests import recordings
 from tests.recordings import RATE, chord, join, noise, silence, speech
 from tests.serving.http.calls import TRANSCRIPTIONS, events_of
-from tests.serving.jobs.batches import InThisProcess
 
 SOUNDS = [speech("garden"), speech("train"), speech("word"), silence(1), silence(7), chord(3), noise(2, -30)]
 WORDS = [" one", " two", " Three.", " four,", " ...", " harbour"]
@@ -96,7 +96,7 @@ def test_the_warnings_reach_every_front_door(base, wild_model, seed, tmp_path, m
     printed, errors = capfd.readouterr()
     assert messages(json.loads(printed)["warnings"]) == expected and all(each in errors for each in expected)
 
-    monkeypatch.setattr("serving.cli.batch._open_workers", lambda *_: nullcontext(InThisProcess(base)))
+    monkeypatch.setattr("serving.cli.batch._open_workers", lambda *_: nullcontext(LocalWorkers(base)))
     main(["batch", str(file.parent), "-o", str(tmp_path / "out"), "--language", "en"])
     assert messages(json.loads((tmp_path / "out/results.jsonl").read_text())["warnings"]) == expected
 

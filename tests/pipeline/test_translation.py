@@ -9,10 +9,11 @@ import pytest
 from asr import OptionError, Transcriber
 from asr.audio import VoiceDetector
 from serving.cli import main
+from serving.jobs.batch.workers import LocalWorkers
 from tests.models.canary import checkpoints
 from tests.pipeline.expectations import assert_on_time, codes, words_of
 from tests.recordings import RATE, chord, join, path, silence, speech, text
-from tests.serving.jobs.batches import InThisProcess, copy_samples, results, write_manifest
+from tests.serving.jobs.batches import copy_samples, results, write_manifest
 
 FIRST, SECOND = speech("phrase"), speech("word")
 TWO = join(FIRST, silence(1.5), SECOND)
@@ -177,7 +178,7 @@ def test_a_file_in_a_language_with_no_pair_fails_alone(canary, says, monkeypatch
 @pytest.mark.parametrize("column", [{}, {"language": "es"}], ids=json.dumps)
 def test_a_row_in_a_language_with_no_pair_fails_alone(canary, says, monkeypatch, tmp_path, column):
     says(en=SAID[0], en_de=GERMAN[0], es=SPANISH)
-    monkeypatch.setattr("serving.cli.batch._open_workers", lambda *given: nullcontext(InThisProcess(canary, given[-1])))
+    monkeypatch.setattr("serving.cli.batch._open_workers", lambda *given: nullcontext(LocalWorkers(canary, given[-1])))
     copy_samples(tmp_path, {"a.flac": "spanish-family", "b.flac": "phrase"})
     manifest = write_manifest(tmp_path / "list.jsonl", [{"audio": "a.flac", **column}, {"audio": "b.flac"}])
     assert main(["batch", str(manifest), "--output-dir", str(tmp_path / "output"), "--to-language", "de"]) == 1

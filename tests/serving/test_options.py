@@ -23,7 +23,7 @@ def in_an_evaluation(defaults, own, manifest):
 
 
 def in_a_batch(defaults, own, manifest):
-    echo = SimpleNamespace(speech_model=lambda: None, transcribe=lambda _, options, **__: options)
+    echo = SimpleNamespace(speech_model=lambda: None, engines=1, transcribe=lambda _, options, **__: options)
     [item] = list_items(str(manifest), manifest.parent)
     return LocalWorkers(echo).submit(item, defaults).result()
 

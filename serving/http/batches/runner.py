@@ -31,7 +31,7 @@ from serving.http.service import Service
 from serving.http.transcription_request import TranscriptionRequest, parse_request
 from serving.http.uploads import Upload
 from serving.jobs.database import Database
-from serving.jobs.runner import ITEMS_AT_ONCE, CrashError, Job, JobRunner
+from serving.jobs.runner import ITEMS_AT_ONCE, Job, JobRunner
 
 MAX_CRASHES = 4  # the first may be another line's fault, and the others an operator's
 ROUND_SECONDS = 10  # between looks for what has expired, and for batches that a full disk has held up
@@ -105,7 +105,7 @@ class LinesJob(Job[WaitingLine]):
 
     def has_room(self, in_progress: Collection[WaitingLine]) -> bool:
         """Whether the batch has less than its share. A new one gets that without waiting for the others' lines."""
-        return len(in_progress) < max(1, ITEMS_AT_ONCE // len(self._jobs.working))
+        return len(in_progress) < max(1, self._service.transcriber.engines * ITEMS_AT_ONCE // len(self._jobs.working))
 
     def earlier_crashes(self, item: WaitingLine) -> int:
         return item.crashes
@@ -123,7 +123,7 @@ class LinesJob(Job[WaitingLine]):
         output = lines.answered(line, 200, body, warnings)
         await asyncio.to_thread(self._store.record, self._batch.id, item.number, True, output)
 
-    async def give_up(self, item: WaitingLine, crashes: int, last: CrashError | None) -> None:
+    async def give_up(self, item: WaitingLine, crashes: int) -> None:
         line = await asyncio.to_thread(self._store.start_line, self._batch.id, item.number)
         failure = ApiError(500, f"the server died {crashes} times while this line ran", code="line_crashed")
         await self._fail(item.number, line, failure)

@@ -9,7 +9,7 @@ from typing import Any
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from asr import InputError, LiveSession
+from asr import EngineCrashError, InputError, LiveSession
 from serving.http.access import KEY_SCHEMES
 from serving.http.deepgram import replies
 from serving.http.deepgram.live_audio import ContainerDecoder, RawDecoder
@@ -19,7 +19,7 @@ from serving.http.errors import ApiError, as_api_error
 from serving.http.hangups import first_to_end
 from serving.http.replies import warnings_header
 from serving.http.service import Service
-from serving.http.sockets import NORMAL_CLOSURE, LiveSocket, parse_event
+from serving.http.sockets import NORMAL_CLOSURE, SERVICE_RESTART, LiveSocket, parse_event
 from serving.http.uploads import RAW_ENCODINGS
 from serving.options import live_defaults
 
@@ -66,7 +66,8 @@ class ListenSession(LiveSocket):
             failure = as_api_error(error)
             if isinstance(error, InputError):
                 return await self._close(POLICY_VIOLATION, f"DATA-0000 {failure}")
-            return await self._close(INTERNAL_ERROR, f"NET-0000 {failure}")
+            code = SERVICE_RESTART if isinstance(error, EngineCrashError) else INTERNAL_ERROR
+            return await self._close(code, f"NET-0000 {failure}")
         summary = replies.metadata(self._query, self._id, self._model, self._warnings)
         summary |= {"sha256": self._digest.hexdigest(), "duration": round(self._audio_seconds, 3)}
         await self._send([{"type": "Metadata", "channels": len(self._channels), **summary}])

@@ -5,7 +5,6 @@ from base64 import b64encode
 from typing import Literal
 
 import numpy as np
-import torch
 
 from asr import OptionError
 
@@ -17,9 +16,14 @@ _TORCH_NAMES = {"fp8_e4m3": "float8_e4m3fn", "fp8_e5m2": "float8_e5m2"}
 
 
 def to_bytes(values: np.ndarray, embed_dtype: Dtype, endianness: Endianness) -> bytes:
-    """Return the values row by row. They go through torch, since NumPy has only two of the types."""
-    dtype = getattr(torch, _TORCH_NAMES.get(embed_dtype, embed_dtype))
-    octets = torch.tensor(values).to(dtype).reshape(-1, 1).view(torch.uint8).numpy()  # [values, bytes]
+    """Return the values row by row."""
+    if embed_dtype in ("float32", "float16"):
+        octets = values.astype(embed_dtype).reshape(-1, 1).view(np.uint8)  # [values, bytes]
+    else:
+        import torch  # NumPy lacks these types. Otherwise, a server with workers needs no torch in front
+
+        dtype = getattr(torch, _TORCH_NAMES.get(embed_dtype, embed_dtype))
+        octets = torch.tensor(values).to(dtype).reshape(-1, 1).view(torch.uint8).numpy()
     return (octets if endianness in ("native", sys.byteorder) else octets[:, ::-1]).tobytes()
 
 

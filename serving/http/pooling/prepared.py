@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from asr import OptionError, PoolingCall, TextModel, Transcriber
+from asr import BaseTranscriber, OptionError, PoolingCall, TextModel
 from serving.http.errors import ApiError
 from serving.http.pooling.fields import Fields, TextTask
 
@@ -26,7 +26,7 @@ class PreparedRequest(Generic[F]):
         self.outputs = await self.call
 
 
-def prepare(kind: type[F], body: bytes, transcriber: Transcriber) -> PreparedRequest[F]:
+def prepare(kind: type[F], body: bytes, transcriber: BaseTranscriber) -> PreparedRequest[F]:
     """Parse, choose the model and tokenise. Whatever is wrong with a request is found here."""
     fields = kind.model_validate_json(body)
     try:
@@ -39,7 +39,7 @@ def prepare(kind: type[F], body: bytes, transcriber: Transcriber) -> PreparedReq
         raise OptionError(re.sub(rf"^{error.option}\b", name, str(error)), name) from None
 
 
-def _choose(name: str, tasks: tuple[TextTask, ...], transcriber: Transcriber) -> tuple[TextModel, TextTask]:
+def _choose(name: str, tasks: tuple[TextTask, ...], transcriber: BaseTranscriber) -> tuple[TextModel, TextTask]:
     """Choose a model by its name or hub id. With neither, one made for the task goes before one that can do it."""
     able = [(model, task) for model in transcriber.text_models.values() for task in tasks if task in model.tasks]
     able.sort(key=lambda choice: choice[0].tasks.index(choice[1]))

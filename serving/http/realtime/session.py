@@ -8,6 +8,7 @@ from typing import Any
 from fastapi import APIRouter
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from asr import EngineCrashError
 from asr.utils import use_threads_of
 from serving.http import replies
 from serving.http.errors import ApiError, as_api_error
@@ -16,7 +17,7 @@ from serving.http.realtime.config import SessionChange, SessionConfig
 from serving.http.realtime.events import EventTranslator
 from serving.http.request_log import new_id
 from serving.http.service import Service, TheService
-from serving.http.sockets import NORMAL_CLOSURE, LiveSocket, parse_event
+from serving.http.sockets import NORMAL_CLOSURE, SERVICE_RESTART, LiveSocket, parse_event
 from serving.options import live_defaults
 
 router = APIRouter()
@@ -29,7 +30,8 @@ async def realtime(socket: WebSocket, service: TheService, model: str = "", tent
     with service.socket(), suppress(WebSocketDisconnect):
         # A browser that offers protocols hangs up unless one of them is chosen.
         await socket.accept("realtime" if "realtime" in socket.scope["subprotocols"] else None)
-        await RealtimeSession(socket, service, config).run()
+        session = await asyncio.to_thread(RealtimeSession, socket, service, config)  # the models may have to load
+        await session.run()
 
 
 class RealtimeSession(LiveSocket):
@@ -44,8 +46,12 @@ class RealtimeSession(LiveSocket):
 
     async def run(self) -> None:
         await self._send_settings("session.created")
-        with self._live:
-            await first_to_end(self._listen(), self._forward_events())
+        try:
+            with self._live:
+                await first_to_end(self._listen(), self._forward_events())
+        except EngineCrashError as error:
+            as_api_error(error)  # for the log
+            return await self._close(SERVICE_RESTART, "the engine has stopped; connect again")
         await self._close(NORMAL_CLOSURE, f"idle for {self._service.settings.idle_seconds} s")
 
     async def _forward_events(self) -> None:
@@ -73,7 +79,7 @@ class RealtimeSession(LiveSocket):
                     known = "session.update, and input_audio_buffer.append, .commit and .clear"
                     message = f"this server transcribes, and takes {known}, not {other!r}"
                     raise ApiError(400, message, param="type", code="unknown_event")
-        except WebSocketDisconnect:
+        except (WebSocketDisconnect, EngineCrashError):
             raise
         except Exception as error:
             event_id = event.get("event_id") if isinstance(event.get("event_id"), str) else None

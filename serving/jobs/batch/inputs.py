@@ -78,18 +78,25 @@ def _counting_aloud(items: Iterator[BatchItem]) -> Iterator[BatchItem]:
         yield item
 
 
-def _folder_items(folder: str, may_be_empty: bool) -> Iterator[BatchItem]:
-    found, other_suffixes = False, set()
+def folder_items(folder: str, other_suffixes: set[str]) -> Iterator[BatchItem]:
+    """Yield the recordings in a folder and below it, and add the suffixes of the other files to the set."""
+    folder = folder if storage.is_url(folder) else os.path.abspath(folder)
     for name, stamp in storage.files_under(folder):
         suffix = _suffix(name)
         if isinstance(stamp, OSError):
-            found, fault = True, f"{name or folder}: the folder cannot be read ({stamp.strerror})"
+            fault = f"{name or folder}: the folder cannot be read ({stamp.strerror})"
             yield BatchItem(name, posixpath.join(folder, name), _safe_stem(name), None, fault=fault)
         elif suffix in MEDIA_SUFFIXES:
-            found = True
             yield BatchItem(name, posixpath.join(folder, name), _safe_stem(name), stamp)
         else:
             other_suffixes.add(f"*{suffix}" if suffix else "those with no suffix")
+
+
+def _folder_items(folder: str, may_be_empty: bool) -> Iterator[BatchItem]:
+    found, other_suffixes = False, set[str]()
+    for item in folder_items(folder, other_suffixes):
+        found = True
+        yield item
     if not (found or may_be_empty):
         raise InputError(f"{folder}: no audio or video files; to use files with other names, list them in a manifest")
     if other_suffixes:

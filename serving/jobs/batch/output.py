@@ -12,6 +12,7 @@ import shutil
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -20,8 +21,8 @@ import xxhash
 import asr
 from asr.utils import remove_file
 from serving.jobs.batch import results
-from serving.jobs.batch.inputs import BatchItem, list_items
-from serving.jobs.batch.state import BatchState
+from serving.jobs.batch.inputs import BatchItem
+from serving.jobs.batch.state import TO_DO, BatchState
 from serving.jobs.batch.storage import is_url
 from serving.jobs.batch.workers import Failure, Outcome
 from serving.outputs.names import player_stems
@@ -64,9 +65,9 @@ class OutputFolder:
             self._checkpoints.rmdir()
         self.state.database.close()
 
-    def enter(self, source: str, options: asr.Options, formats_time_words: bool) -> None:
+    def enter(self, source: str, items: Iterable[BatchItem], options: asr.Options, formats_time_words: bool) -> None:
         """Take in the rows of a folder or a manifest. The state has all their text, so it is as private as any."""
-        self.state.enter(list_items(source, self.scratch, self.state.has_results()), options, formats_time_words)
+        self.state.enter(items, options, formats_time_words)
         self.state.recall_rows(finished_rows(self.folder))
         state = self.state.database.path
         recordings = (Path(item.location) for item in self.state.distinct_rows())
@@ -81,6 +82,23 @@ class OutputFolder:
                 self._provenance.check(item.transcript_path, item.origin)
                 self.state.forget(item)
 
+    def follow_renames(self, folder: str, options: asr.Options, model: asr.ModelInfo) -> None:
+        """Give a recording that was renamed in the folder the transcript that it had. An edited one is only copied."""
+        left = {self._provenance.fingerprint_of(path): path for path in self.state.left_results()}
+        for item in self.state.distinct_rows(*TO_DO) if left else ():
+            if not (earlier := left.pop(item.origin.fingerprint, None)):
+                continue
+            name = self.state.earlier_name(item, options, earlier)
+            if not name or os.path.lexists(os.path.join(folder, name)) or self.obstacle(item):
+                continue
+            with suppress(asr.InputError):  # an edit has broken it
+                outcome, _ = self.record(item, asr.read_transcript(self.folder / earlier), model)
+                if isinstance(outcome, asr.Transcript):
+                    self.state.forget(replace(item, transcript_path=earlier))
+                    if self._provenance.is_untouched(earlier):
+                        remove_file(self.folder / earlier)
+                    log.info("%s was %s, and keeps its transcript", item.audio, name)
+
     def has_transcript(self, transcript_path: str) -> bool:
         try:
             return os.path.getsize(f"{self.folder}/{transcript_path}") > 0
@@ -88,7 +106,7 @@ class OutputFolder:
             return False
 
     def checkpoint_of(self, item: BatchItem) -> Path:
-        return self._checkpoints / xxhash.xxh3_128_hexdigest(item.transcript_path.encode())
+        return self._checkpoints.absolute() / xxhash.xxh3_128_hexdigest(item.transcript_path.encode())
 
     def format_stems(self, beside: bool) -> dict[str, str]:
         """Return the stem of each transcript's other formats. Failed rows count too, so that names stay later."""

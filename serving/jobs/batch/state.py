@@ -70,6 +70,7 @@ class BatchState:
     def enter(self, items: Iterable[BatchItem], options: asr.Options, formats_time_words: bool) -> None:
         """Take in this run's rows, and give each its transcript's name."""
         with self.database.transaction() as sql:
+            sql.execute("DROP TABLE IF EXISTS temp.rows")
             sql.execute(_THIS_RUN)
             sql.executemany(
                 "INSERT INTO rows"
@@ -146,6 +147,22 @@ class BatchState:
                 WHERE state = 'finished' AND rows.inputs IS NULL AND finished.inputs <> ''
             ) + (SELECT count(*) FROM finished WHERE {_HAS_LEFT})"""
         return self.database.query(query)[0][0]
+
+    def left_results(self) -> list[str]:
+        """Return the transcripts whose recordings are not among this run's rows."""
+        return [
+            transcript for (transcript,) in self.database.query(f"SELECT transcript FROM finished WHERE {_HAS_LEFT}")
+        ]
+
+    def earlier_name(self, item: BatchItem, options: asr.Options, transcript_path: str) -> str | None:
+        """Return the audio of an earlier result, if that differs from what the item would get in its name alone."""
+        query = """
+            SELECT finished.audio, finished.inputs FROM finished, rows
+            WHERE finished.transcript = ? AND rows.transcript = ? AND is_same_engine(engine, helpers)"""
+        for audio, inputs in self.database.query(query, transcript_path, item.transcript_path):
+            if inputs == _row(replace(item, audio=json.loads(audio)), options, False)[2]:
+                return json.loads(audio)
+        return None
 
     def tally(self) -> Tally:
         groups = self.database.query("SELECT state, count(*), sum(size_bytes) FROM rows GROUP BY state")

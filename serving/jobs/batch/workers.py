@@ -1,22 +1,21 @@
-"""Transcribing many files on one engine, here or on a cluster's worker."""
+"""Transcribing many files on one machine's engines, here or on a cluster's worker."""
 
 import asyncio
-from collections.abc import Callable, Collection
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 
 import asr
-from asr.utils import SpokenLanguageError
+from asr.utils import SpokenLanguageError, on_daemon_thread
 from serving.jobs.batch import storage
 from serving.jobs.batch.inputs import BatchItem
-from serving.jobs.runner import ITEMS_AT_ONCE, CrashError, Job
+from serving.jobs.runner import ITEMS_AT_ONCE, Job, JobRunner
 from serving.options import changes_to, for_row
 
-# Files in progress may lie downloaded on the disk, so their size has a limit too.
+# Files in progress may lie downloaded on the disk, so their size has a limit too. These are for each engine.
 BYTES_AT_ONCE = 64 * 10**6
 LARGE_FILES_AT_ONCE = 2
-MAX_CRASHES = 3  # the first may be another file's fault
 
 
 @dataclass(frozen=True)
@@ -28,43 +27,39 @@ Outcome = asr.Transcript | Failure
 Recorder = Callable[[BatchItem, Outcome], None]
 
 
-def has_room(items: Collection[BatchItem], files: int = ITEMS_AT_ONCE) -> bool:
+def has_room(items: Collection[BatchItem], files: int = ITEMS_AT_ONCE, engines: int = 1) -> bool:
     """Whether another item may join these."""
-    small = sum(item.size_bytes for item in items) < BYTES_AT_ONCE
-    return len(items) < (files if small else LARGE_FILES_AT_ONCE)
+    small = sum(item.size_bytes for item in items) < engines * BYTES_AT_ONCE
+    return len(items) < engines * (files if small else LARGE_FILES_AT_ONCE)
 
 
 class BatchJob(Job[BatchItem]):
     """The command's batch, as the runner sees it."""
 
-    def __init__(
-        self, submit: Callable[[BatchItem, asr.Options], Future[Outcome]], options: asr.Options, record: Recorder
-    ) -> None:
-        self.max_crashes = MAX_CRASHES
-        self._submit, self._options, self._record = submit, options, record
+    def __init__(self, workers: "LocalWorkers", options: asr.Options, record: Recorder) -> None:
+        self._workers, self._options, self._record = workers, options, record
 
     def has_room(self, in_progress: Collection[BatchItem]) -> bool:
-        return has_room(in_progress)
+        return has_room(in_progress, engines=self._workers.engines)
 
     async def attempt(self, item: BatchItem) -> None:
-        # Shielded, since a worker that has been given the item will still answer.
-        self._record(item, await asyncio.shield(asyncio.wrap_future(self._submit(item, self._options))))
-
-    async def give_up(self, item: BatchItem, crashes: int, last: CrashError | None) -> None:
-        self._record(item, Failure(f"{item.audio}: it crashed the engine {crashes} times ({last})"))
+        self._record(item, await asyncio.wrap_future(self._workers.submit(item, self._options)))
 
 
 class LocalWorkers:
-    """Workers on a transcriber in this process."""
+    """Fetches files, and gives them to this machine's engines."""
 
-    def __init__(self, transcriber: "asr.Transcriber", scratch: Path | None = None) -> None:
-        self.model = transcriber.speech_model()
+    def __init__(self, transcriber: "asr.BaseTranscriber", scratch: Path | None = None) -> None:
+        self.model, self.engines = transcriber.speech_model(), transcriber.engines
         self._transcriber = transcriber
         self._scratch = scratch
-        self._threads = ThreadPoolExecutor(ITEMS_AT_ONCE, "sayso-batch")
+
+    def run(self, items: Iterable[BatchItem], options: asr.Options, record: Recorder) -> None:
+        """Call `record` once for each item, as it ends. Raises only what would stop every file."""
+        asyncio.run(JobRunner().run(BatchJob(self, options, record), items))
 
     def submit(self, item: BatchItem, options: asr.Options) -> Future[Outcome]:
-        return self._threads.submit(self._attempt, item, options)
+        return on_daemon_thread(lambda: self._attempt(item, options))  # so that Ctrl-C need not wait for a download
 
     def _attempt(self, item: BatchItem, flags: asr.Options) -> Outcome:
         try:
@@ -84,6 +79,8 @@ class LocalWorkers:
             )
         except asr.InputError as error:
             return Failure(str(error))
+        except asr.EngineCrashError as error:
+            return Failure(f"{item.audio}: it was tried twice, and {error}")
         except asr.OptionError as error:
             if _comes_from_the_flags(error, item, options):
                 raise

@@ -1,6 +1,7 @@
 import os
 import re
 import socket
+from types import SimpleNamespace
 
 import pytest
 
@@ -52,3 +53,21 @@ def test_a_cluster_that_loses_an_engine_gives_the_results_of_a_local_run(tmp_pat
     capsys.readouterr()
     main(["batch", str(manifest), "-o", str(remote), "--model", "tiny"])
     assert "96 already finished" in capsys.readouterr().err
+
+
+def test_a_checkpoint_travels_between_the_output_folder_and_a_node(tmp_path, monkeypatch):
+    for name, value in ENVIRONMENT.items():  # Ray reads them as it is imported
+        monkeypatch.setenv(name, value)
+    from serving.cluster import checkpoints
+
+    actor = checkpoints.CheckpointFolder()
+    folder = SimpleNamespace(read=SimpleNamespace(remote=actor.read), write=SimpleNamespace(remote=actor.write))
+    monkeypatch.setattr(checkpoints.ray, "get", lambda result: result)
+    monkeypatch.setattr(checkpoints, "SEND_SECONDS", 0.01)
+    path = tmp_path / "checkpoints" / "one"
+    with checkpoints.mirrored(folder, path) as copy:
+        copy.write_bytes(b"answers")
+        wait_for(path.exists)
+    assert not copy.exists()
+    with checkpoints.mirrored(folder, path) as copy:
+        assert copy != path and copy.read_bytes() == b"answers"

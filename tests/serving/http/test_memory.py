@@ -4,7 +4,7 @@ import weakref
 
 import numpy as np
 
-from serving.http import memory
+from asr.core import memory
 
 
 def test_what_a_burst_left_in_cycles_is_freed_once_the_server_is_idle(monkeypatch):

@@ -8,17 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
-from serving.jobs.batch.engine_process import EngineProcess
-from serving.jobs.batch.workers import LocalWorkers
 from tests import recordings
 
 COMMAND = [sys.executable, "-m", "serving.cli", "batch"]
-
-
-class InThisProcess(LocalWorkers):
-    """Runs a batch as the command does, but on a model that is already loaded."""
-
-    run = EngineProcess.run
 
 
 def start(source, output, *flags, model="tiny", **keywords) -> subprocess.Popen:

@@ -4,7 +4,7 @@ import pytest
 
 from asr import Transcriber
 from serving.cli import main
-from tests.serving.jobs.batches import InThisProcess
+from serving.jobs.batch.workers import LocalWorkers
 
 
 @pytest.fixture(scope="package")
@@ -22,7 +22,7 @@ def output(tmp_path):
 def batch(transcriber, output, monkeypatch, capsys):
     """Runs the command in this process, on a model that is loaded once. Returns its status and standard error."""
     monkeypatch.setattr(
-        "serving.cli.batch._open_workers", lambda *given: nullcontext(InThisProcess(transcriber, given[-1]))
+        "serving.cli.batch._open_workers", lambda *given: nullcontext(LocalWorkers(transcriber, given[-1]))
     )
 
     def batch(source, *flags):

@@ -9,8 +9,9 @@ import pytest
 
 from asr import Options, read_transcript
 from serving.jobs.batch import inputs, storage, workers
+from serving.jobs.batch.workers import LocalWorkers
 from tests import recordings
-from tests.serving.jobs.batches import InThisProcess, copy_samples, results, write_manifest, written_at
+from tests.serving.jobs.batches import copy_samples, results, write_manifest, written_at
 from tests.systems import ODD_NAME
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -251,7 +252,7 @@ def test_the_files_in_progress_are_bounded(transcriber, size_bytes, most):
             )
 
     options = Options()
-    InThisProcess(transcriber).run(tasks(), options, lambda task, _: in_progress.remove(task.transcript_path))
+    LocalWorkers(transcriber).run(tasks(), options, lambda task, _: in_progress.remove(task.transcript_path))
     assert (len(counts), max(counts), in_progress) == (100, most, set())
 
 

@@ -1,18 +1,18 @@
 import errno
 import os
-import sys
+from dataclasses import replace
 
 import psutil
 import pytest
 
 from asr import read_transcript
-from serving import child_process
 from serving.cli import main
 from serving.jobs.batch import workers
 from tests.servers import wait_for
 from tests.serving.jobs import batches
 from tests.serving.jobs.batches import copy_samples, count_lines, files_limited_to, results, write_manifest, written_at
 from tests.systems import posix_only
+from tests.workers.crashes import Poison
 
 NAMES = [f"{index:02}.flac" for index in range(40)]
 
@@ -71,17 +71,12 @@ def test_a_full_disk_is_named_and_loses_nothing(batch, folder, output, names, no
 
 
 def test_a_file_that_crashes_the_engine_is_given_up_and_the_rest_go_on(tmp_path, output, monkeypatch):
-    script = """
-import os
-from serving import child_process
-from serving.jobs.batch import workers
-attempt = workers.LocalWorkers._attempt
-workers.LocalWorkers._attempt = lambda *given: os.kill(os.getpid(), 9) if "b." in given[1].audio else attempt(*given)
-child_process.serve_parent()
-"""
-    monkeypatch.setattr(child_process, "CHILD_COMMAND", [sys.executable, "-c", script])
-    monkeypatch.setattr(workers, "MAX_CRASHES", 2)
+    def poisoning(self, item, *others):
+        return transcribe(self, replace(item, audio=Poison(item.audio)) if "b." in item.audio else item, *others)
+
+    transcribe = workers.LocalWorkers._transcribe
+    monkeypatch.setattr(workers.LocalWorkers, "_transcribe", poisoning)
     folder = copy_samples(tmp_path / "audio", dict.fromkeys(["a.flac", "b.flac", "c.flac"], "word"))
     assert main(["batch", str(folder), "-o", str(output), "--model", "tiny", "--language", "en"]) == 1
     first, crashed, last = results(output)
-    assert first["text"] == last["text"] != "" and "crashed the engine 2 times" in crashed["error"]
+    assert first["text"] == last["text"] != "" and "tried twice, and the engine's process ended" in crashed["error"]

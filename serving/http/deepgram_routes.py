@@ -1,5 +1,6 @@
 """Deepgram's /v1/listen: a file or a URL by POST, and live audio by WebSocket."""
 
+import asyncio
 import uuid
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -64,7 +65,9 @@ async def listen_live(socket: WebSocket, service: TheService, query: TheQuery) -
     with ExitStack() as held, suppress(WebSocketDisconnect):
         for _ in range(query.live_channels):
             held.enter_context(service.socket())
-        await ListenSession(socket, service, query, _request_id(), held).run()
+        # On a thread, since the models may have to load.
+        session = await asyncio.to_thread(ListenSession, socket, service, query, _request_id(), held)
+        await session.run()
 
 
 def _request_id() -> str:

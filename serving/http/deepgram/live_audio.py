@@ -51,7 +51,6 @@ class ContainerDecoder:
     """
 
     def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
         self._to_socket: asyncio.Queue[Chunk | Exception | None] = asyncio.Queue()  # None asks for bytes
         self._to_thread: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._unread = io.BytesIO()
@@ -62,7 +61,7 @@ class ContainerDecoder:
         if self._has_begun:
             self._to_thread.put(data)
         elif data:
-            self._has_begun, self._unread = True, io.BytesIO(data)
+            self._has_begun, self._unread, self._loop = True, io.BytesIO(data), asyncio.get_running_loop()
             threading.Thread(target=self._run, name="sayso-live-container", daemon=True).start()
         else:
             return

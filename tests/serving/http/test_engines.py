@@ -34,7 +34,9 @@ def test_workers_are_replaced_unloaded_and_ended(tmp_path):
 
         wait_for(lambda: not workers_of(server.process.pid))
         assert server.http.get("/health").status_code == 200 and server.metrics()["engines_loaded"] == 0
-        assert len(server.http.post("/v1/embeddings", json={"input": "Bees hum."}).json()["data"][0]["embedding"]) == 384
+        assert (
+            len(server.http.post("/v1/embeddings", json={"input": "Bees hum."}).json()["data"][0]["embedding"]) == 384
+        )
         assert "2 threads in 2 engines" in server.log and "Traceback" not in server.log and server.is_idle()
 
         children = psutil.Process(server.process.pid).children(recursive=True)

@@ -48,18 +48,21 @@ def routes(manifest: Path, *, model: str = "base", clips: int = 20, rounds: int 
                 ratios = {"to_same_work": seconds[route] / seconds[same], "to_json": seconds[route] / seconds["json"]}
                 print_figures(figures | ratios, 3)
 
+            plain = {"json": calls["json"]}
+            before, _ = _best_times(plain, files, rounds)
             short = min(files, key=len)
             receivers = islice(cycle((slow, looping, down)), jobs)
             ids = [post(server, short, callback=f"{each.url}/").json()["id"] for each in receivers]
             wait_for(lambda: server.http.get(f"/v1/batches/{ids[-1]}").json()["status"] == "completed", 300)
-            beside, _ = _best_times({"json": calls["json"]}, files, rounds)
-            print_figures({"undelivered_callbacks": jobs, "to_json": beside["json"] / seconds["json"]}, 3)
+            beside, _ = _best_times(plain, files, rounds)
 
             slow.replies["/"].set()
             looping.replies["/"] = 200
             with WebServer(down.server_port):
                 wait_for(lambda: _delivered(server) == jobs, 120)
-            print_figures({"delivered_afterwards": _delivered(server)})
+            after, _ = _best_times(plain, files, rounds)
+            figures = {"before": before["json"], "beside_callbacks": beside["json"], "after": after["json"]}
+            print_figures(figures | {"jobs": jobs, "delivered": _delivered(server)}, 3)
 
 
 def film(manifest: Path, *, model: str = "base", hours: float = 2, every_seconds: int = 120) -> None:

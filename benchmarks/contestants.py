@@ -1,9 +1,12 @@
-"""Sayso and faster-whisper behind one interface. Each runs in its own process, and is given files by path."""
+"""Sayso and its peers behind one interface. Each runs in its own process, and is given files by path."""
 
+import io
 import json
 import os
+import socket
 import subprocess
 import sys
+import wave
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,9 +14,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import httpx2
+
+from asr.audio import SAMPLE_RATE
 from asr.kernels.cpu.target import TARGET_VARIABLE
 from asr.loading import disk_cache
 from asr.loading.hub import find_model
+from benchmarks.audio import samples_of
 from serving.manifest import Row
 from tests.servers import ROOT, Server
 
@@ -31,8 +38,12 @@ def sayso(
 ) -> Iterator[Contestant]:
     """Through HTTP, with default options and with the encoder cache unable to hit."""
     variables = {name: value for name, value in os.environ.items() if name == TARGET_VARIABLE}
+    variables["TRANSCRIBE_CACHE_DIR"] = str(disk_cache.folder())
     if checkout != ROOT:  # or the two would prepare the model in turn, each over the other's copy
-        variables["TRANSCRIBE_CACHE_DIR"] = str(disk_cache.folder() / "benchmark" / checkout.name)
+        variables |= {
+            "TRANSCRIBE_CACHE_DIR": str(disk_cache.folder() / "benchmark" / checkout.name),
+            "PYTHONPATH": str(checkout),
+        }
     with (
         Server(
             "--model", model, "--device", "cpu", "--encoder-cache", "0", *flags, environment=variables, cwd=checkout
@@ -64,6 +75,12 @@ def beside_a_busy_process(contestant: Contestant) -> Contestant:
 
 def peer_command(python: str, model: str, **settings: Any) -> list[str]:
     """The peer gets the same published weights, converted by its own converter."""
+    if "folder" not in settings:
+        settings["folder"] = str(_ctranslate2_folder(model))
+    return [python, str(Path(__file__).with_name("peer.py")), json.dumps(settings)]
+
+
+def _ctranslate2_folder(model: str) -> Path:
     source = find_model(model)
     folder = disk_cache.folder() / "benchmark" / source.name
     if not (folder / "tokenizer.json").exists():
@@ -72,7 +89,7 @@ def peer_command(python: str, model: str, **settings: Any) -> list[str]:
         subprocess.run(
             [*converter, "--model", source, "--output_dir", folder, *copied], check=True, capture_output=True
         )
-    return [python, str(Path(__file__).with_name("peer.py")), json.dumps({"folder": str(folder), **settings})]
+    return folder
 
 
 def peer_request(rows: Sequence[Row]) -> str:
@@ -80,11 +97,13 @@ def peer_request(rows: Sequence[Row]) -> str:
 
 
 @contextmanager
-def faster_whisper_results(
-    python: str, model: str, workers: int, threads: int, beam_size: int, batched: bool
+def peer_results(
+    python: str, model: str, workers: int, threads: int, beam_size: int, batched: bool, **other: str
 ) -> Iterator[tuple[int, Callable[[Sequence[Row]], list[dict[str, str]]]]]:
     """Yield the peer's process id, and a function that returns each file's text and language."""
-    command = peer_command(python, model, workers=workers, threads=threads, beam_size=beam_size, batched=batched)
+    command = peer_command(
+        python, model, workers=workers, threads=threads, beam_size=beam_size, batched=batched, **other
+    )
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
 
         def results(rows: Sequence[Row]) -> list[dict[str, str]]:
@@ -98,6 +117,40 @@ def faster_whisper_results(
 def faster_whisper(
     python: str, model: str, workers: int, threads: int, beam_size: int, batched: bool
 ) -> Iterator[Contestant]:
-    with faster_whisper_results(python, model, workers, threads, beam_size, batched) as (pid, results):
+    with peer_results(python, model, workers, threads, beam_size, batched) as (pid, results):
         name = f"faster-whisper {'batched' if batched else f'{workers}x{threads}'}"
         yield Contestant(name, pid, lambda rows: [each["text"] for each in results(rows)])
+
+
+@contextmanager
+def openvino(python: str, folder: Path, workers: int, threads: int, beam_size: int) -> Iterator[Contestant]:
+    other = {"engine": "OpenVINO", "folder": str(folder)}
+    with peer_results(python, "", workers, threads, beam_size, False, **other) as (pid, results):
+        yield Contestant(f"OpenVINO {workers}x{threads}", pid, lambda rows: [each["text"] for each in results(rows)])
+
+
+@contextmanager
+def whisper_cpp(model_file: Path, threads: int, beam_size: int) -> Iterator[Contestant]:
+    """Its `whisper-server`, which must be on the PATH, takes one file at a time. We decode the audio for it."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = ["whisper-server", "--model", model_file, "--host", "127.0.0.1", "--port", port, "--threads", threads]
+    form = {"beam_size": beam_size, "response_format": "json"}
+
+    def post(row: Row) -> str:
+        with wave.open(file := io.BytesIO(), "wb") as writer:
+            writer.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
+            writer.writeframes((samples_of(row.audio).clip(-1, 1) * 32767).astype("<i2").tobytes())
+        fields = form | {"language": row.fields.get("language") or "auto"}
+        reply = client.post("/inference", data=fields, files={"file": file.getvalue()})
+        return reply.raise_for_status().json()["text"].replace("\n", "")
+
+    waiting = httpx2.HTTPTransport(retries=8)  # for it to load
+    with (
+        subprocess.Popen(map(str, command), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process,
+        httpx2.Client(base_url=f"http://127.0.0.1:{port}", transport=waiting, timeout=None) as client,
+    ):
+        try:
+            yield Contestant("whisper.cpp", process.pid, lambda rows: list(map(post, rows)))
+        finally:
+            process.kill()

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from asr.core.settings import usable_cores
 from asr.loading.registry import published_models
-from benchmarks.contestants import faster_whisper_results
+from benchmarks.contestants import peer_results
 from serving.evaluation.wer import count_errors, scored_units
 from serving.manifest import Row, read_manifest
 
@@ -72,7 +72,7 @@ def run(engine: str, model: str, rows: Sequence[Row], folder: Path, is_long: boo
         subprocess.run([*command, *flags, "-f", "json", "-o", folder], check=True, capture_output=True)
         return
     folder.mkdir(parents=True, exist_ok=True)
-    with faster_whisper_results(sys.executable, model, 1, usable_cores(), beam_size=1, batched=is_long) as (_, hear):
+    with peer_results(sys.executable, model, 1, usable_cores(), beam_size=1, batched=is_long) as (_, hear):
         for row in rows:
             [result] = hear([Row(0, row.audio, {})])
             result_file(folder, row).write_text(json.dumps(result))

@@ -1,6 +1,6 @@
-"""Parakeet beside transformers, onnx-asr and Sayso's own Whisper small: error rate and speed, one file at a time.
+"""Parakeet beside transformers, onnx-asr, sherpa-onnx and Whisper small: error rate and speed, one file at a time.
 
-python -m benchmarks.parakeet compare MANIFEST --against transformers small onnx-float onnx-int8
+python -m benchmarks.parakeet compare MANIFEST --against transformers small onnx-float onnx-int8 sherpa-onnx
 python -m benchmarks.parakeet tokens MANIFEST
 
 All are loaded and warm, and take each file in turn. The peers have no way with long files of their own, so they get
@@ -24,7 +24,7 @@ from asr.model_store import published_models
 from asr.pipeline.cutter import CutRules, cut_windows
 from benchmarks.audio import samples_of
 from benchmarks.harness import run, timed
-from benchmarks.parakeet_peers import Recogniser, Transformers, onnx_asr_recogniser
+from benchmarks.parakeet_peers import Recogniser, Transformers, onnx_asr_recogniser, sherpa_onnx_recogniser
 from serving.evaluation.wer import count_errors, error_rate
 from serving.manifest import read_manifest
 
@@ -47,6 +47,8 @@ def _in_windows(recognise: Recogniser) -> Contestant:
 def _open(name: str, stack: ExitStack) -> Contestant:
     if name == "transformers":
         return _in_windows(Transformers())
+    if name == "sherpa-onnx":
+        return _in_windows(sherpa_onnx_recogniser(usable_cores()))
     if name.startswith("onnx"):
         return _in_windows(onnx_asr_recogniser("int8" if name == "onnx-int8" else None, usable_cores()))
     transcriber = stack.enter_context(asr.Transcriber(name, device="cpu", detector="none", encoder_cache=0))

@@ -1,4 +1,4 @@
-"""Parakeet's peers: transformers in float32, and onnx-asr on the same weights, which are exported for it."""
+"""Parakeet's peers: transformers in float32, and onnx-asr and sherpa-onnx on an export of the same weights."""
 
 import json
 from collections.abc import Callable
@@ -38,13 +38,34 @@ def onnx_asr_recogniser(quantization: str | None, threads: int) -> Recogniser:
     import onnx_asr
     import onnxruntime
 
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    model = onnx_asr.load_model("nemo-conformer-tdt", _exported(), quantization=quantization, sess_options=options)
+    return lambda samples: model.recognize(samples)
+
+
+def sherpa_onnx_recogniser(threads: int) -> Recogniser:
+    import sherpa_onnx
+
+    networks = (str(_exported() / f"{name}-model.int8.onnx") for name in ("encoder", "decoder", "joint"))
+    model = sherpa_onnx.OfflineRecognizer.from_transducer(
+        *networks, str(_exported() / "vocab.txt"), num_threads=threads, model_type="nemo_transducer"
+    )
+
+    def recognise(samples: np.ndarray) -> str:
+        stream = model.create_stream()
+        stream.accept_waveform(SAMPLE_RATE, samples)
+        model.decode_stream(stream)
+        return stream.result.text
+
+    return recognise
+
+
+def _exported() -> Path:
     folder = disk_cache.folder() / "benchmark" / "parakeet-onnx"
     if not (folder / "config.json").exists():
         _export(folder)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    model = onnx_asr.load_model("nemo-conformer-tdt", folder, quantization=quantization, sess_options=options)
-    return lambda samples: model.recognize(samples)
+    return folder
 
 
 class _Encoder(torch.nn.Module):
@@ -72,8 +93,20 @@ class _DecoderJoint(torch.nn.Module):
         )
 
 
+class _Decoder(_DecoderJoint):
+    def forward(self, targets: Tensor, length: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, ...]:
+        output, state = self.decoder.lstm(self.decoder.embedding(targets), (hidden, cell))
+        return self.decoder.decoder_projector(output).transpose(1, 2), length + 0, *state
+
+
+class _Joint(_DecoderJoint):
+    def forward(self, row: Tensor, prediction: Tensor) -> Tensor:
+        return self.head((row + prediction).transpose(1, 2).relu())[None]
+
+
 @torch.no_grad()
 def _export(folder: Path) -> None:
+    import onnx
     from onnxruntime.quantization import QuantType, quantize_dynamic
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -97,11 +130,29 @@ def _export(folder: Path) -> None:
         output_names=["outputs", "prednet_lengths", "output_states_1", "output_states_2"],
         dynamo=False,
     )
+    state, row = torch.zeros(2, 1, size), torch.zeros(1, size, 1)
+    apart = {
+        "decoder": (_Decoder, (one, one[0], state, state + 1)),
+        "joint": (_Joint, (row, row + 1)),
+    }  # for sherpa-onnx
+    for name, (network, inputs) in apart.items():
+        torch.onnx.export(network(oracle.model).eval(), inputs, str(folder / f"{name}-model.onnx"), dynamo=False)
     pieces = oracle.processor.tokenizer.convert_ids_to_tokens(range(oracle.model.config.blank_token_id))
     vocabulary = "".join(f"{piece} {index}\n" for index, piece in enumerate([*pieces, "<blk>"]))
     (folder / "vocab.txt").write_text(vocabulary, encoding="utf-8")
     del oracle
-    for name in ("encoder-model", "decoder_joint-model"):
+    for name in ("encoder-model", "decoder_joint-model", "decoder-model", "joint-model"):
         source, target = folder / f"{name}.onnx", folder / f"{name}.int8.onnx"
         quantize_dynamic(source, target, weight_type=QuantType.QUInt8)
+    encoder = onnx.load(path := folder / "encoder-model.int8.onnx")
+    sizes = {
+        "vocab_size": len(pieces),
+        "subsampling_factor": 8,
+        "pred_rnn_layers": 2,
+        "pred_hidden": size,
+        "feat_dim": 128,
+    }
+    kinds = {"normalize_type": "per_feature", "url": "parakeet-tdt"}  # sherpa-onnx knows a TDT by its address
+    onnx.helper.set_model_props(encoder, {name: str(value) for name, value in (sizes | kinds).items()})
+    onnx.save(encoder, path)
     (folder / "config.json").write_text(json.dumps({"features_size": 128, "subsampling_factor": 8}))

@@ -1,24 +1,27 @@
-"""Sayso's speed as a ratio to faster-whisper's (int8), with error rate and peak memory.
+"""Sayso's speed as a ratio to its peers' (int8), with error rate and peak memory.
 
 python -m benchmarks.speed MANIFEST --model base --clients 1 16
 python -m benchmarks.speed MANIFEST --model base --batched --beam-size 5
+python -m benchmarks.speed MANIFEST --model auto --no-peer --variant='--threads 1'
 
-The files are dealt into parts. Both programs, loaded and warm, take each part in turn, so that a slow spell of the
-machine hits both. The spread is that of the parts' ratios.
+The files are dealt into parts. All programs, loaded and warm, take each part in turn, so that a slow spell of the
+machine hits all. The spread is that of the parts' ratios.
 """
 
 import argparse
 import os
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from asr.audio import Recording
 from asr.core.settings import usable_cores
 from asr.utils import PeakMemory
-from benchmarks.contestants import Contestant, beside_a_busy_process, faster_whisper, sayso
+from benchmarks.contestants import Contestant, beside_a_busy_process, faster_whisper, openvino, sayso, whisper_cpp
 from serving.evaluation.wer import Errors, count_errors, error_rate
 from serving.manifest import Row, read_manifest
 
@@ -33,7 +36,7 @@ AVX2_ALONE = {
 }
 
 
-@dataclass
+@dataclass(eq=False)
 class Record:
     contestant: Contestant
     seconds: list[float] = field(default_factory=list)  # by part
@@ -71,11 +74,14 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--model", default="base")
     parser.add_argument("--clients", type=int, nargs="+", default=[1], help="requests at once")
     parser.add_argument("--batched", action="store_true", help="use the peer's batched pipeline, for long files")
-    parser.add_argument("--beam-size", type=int, default=1)
+    parser.add_argument("--beam-size", type=int)
     parser.add_argument("--every", type=int, default=1, help="take only every nth file")
     parser.add_argument("--parts", type=int, default=4)
     parser.add_argument("--detect", action="store_true", help="do not give the language")
-    parser.add_argument("--before", type=Path, help="also run the Sayso in this other checkout")
+    parser.add_argument("--before", type=Path, nargs="+", default=[], help="also run the Sayso of other checkouts")
+    parser.add_argument("--variant", action="append", default=[], help="also run Sayso with these flags")
+    parser.add_argument("--openvino", type=Path, help="also run OpenVINO GenAI, on this export of the model")
+    parser.add_argument("--whisper-cpp", type=Path, help="also run whisper.cpp, on this conversion of the model")
     parser.add_argument("--no-peer", action="store_true")
     parser.add_argument("--avx2", action="store_true", help="hold both programs to AVX2")
     parser.add_argument("--busy", action="store_true", help="also run Sayso beside one busy process")
@@ -83,16 +89,19 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def enter_records(stack: ExitStack, given: argparse.Namespace) -> tuple[list[Record], list[Record]]:
-    """Ours for each number of clients. The peer with one worker and then, for many clients, with a worker a core."""
-    cores = usable_cores()
-    peer_settings = [(1, cores), (cores, 1)] if max(given.clients) > 1 else [(1, cores)]
-    peer_settings *= not given.no_peer
-    ours = [sayso(given.model, clients, given.beam_size) for clients in given.clients]
-    peers = [
-        faster_whisper(given.peer_python, given.model, *each, given.beam_size, given.batched) for each in peer_settings
-    ]
-    return [Record(stack.enter_context(each)) for each in ours], [Record(stack.enter_context(each)) for each in peers]
+def open_peers(given: argparse.Namespace) -> dict[int, list[AbstractContextManager[Contestant]]]:
+    """By the clients that they need: each peer with one worker and, for many clients, with a worker a core."""
+    cores, beam_size, python = usable_cores(), given.beam_size or 1, given.peer_python
+    peers: dict[int, list[AbstractContextManager[Contestant]]] = {1: []}
+    for workers, threads in [(1, cores), (cores, 1)] if max(given.clients) > 1 else [(1, cores)]:
+        own = peers.setdefault(workers, [])
+        if not given.no_peer:
+            own.append(faster_whisper(python, given.model, workers, threads, beam_size, given.batched))
+        if given.openvino:
+            own.append(openvino(python, given.openvino, workers, threads, beam_size))
+    if given.whisper_cpp:
+        peers[1].append(whisper_cpp(given.whisper_cpp, cores, beam_size))
+    return peers
 
 
 def print_ratio(record: Record, other: Record) -> None:
@@ -107,27 +116,35 @@ def main() -> None:
     rows = list(read_manifest(given.manifest, required=("audio", "text")))[:: given.every]
     parts = [part for index in range(given.parts) if (part := rows[index :: given.parts])]
     with ExitStack() as stack:
-        ours, peers = enter_records(stack, given)
-        crowded = [Record(beside_a_busy_process(record.contestant)) for record in ours if given.busy]
-        earlier = [
-            sayso(given.model, clients, given.beam_size, given.before) for clients in given.clients if given.before
-        ]
-        before = [Record(stack.enter_context(each)) for each in earlier]
-        records = ours + crowded + before + peers
-        for record in ours + before + peers:
+
+        def enter(contestant: AbstractContextManager[Contestant]) -> Record:
+            record = Record(stack.enter_context(contestant))
             record.contestant.transcribe([WARM_UP] * usable_cores())
+            return record
+
+        peers = {workers: [*map(enter, own)] for workers, own in open_peers(given).items()}
+        rivals: dict[Record, list[Record]] = {}  # for Sayso with each number of clients
+        for clients in given.clients:
+            version = partial(sayso, given.model, clients, given.beam_size)
+            ours = enter(version())
+            rivals[ours] = [
+                *(peer for workers, own in peers.items() if workers == 1 or clients > 1 for peer in own),
+                *(enter(version(checkout)) for checkout in given.before),
+                *(enter(version(flags=flags.split())) for flags in given.variant),
+                *[Record(beside_a_busy_process(ours.contestant))] * given.busy,
+            ]
+        records = list(dict.fromkeys(chain(rivals, *rivals.values())))
         for index, part in enumerate(parts):
             for record in reversed(records) if index % 2 else records:
                 record.run(part, given.detect)
 
     audio_seconds = sum(map(duration, rows))
-    print(f"{given.manifest.name}, {len(rows)} files, {given.model}, beam {given.beam_size}")
+    print(f"{given.manifest.name}, {len(rows)} files, {given.model}, beam {given.beam_size or 1}")
     for record in records:
         print(record.summary(audio_seconds))
-    for clients, record in zip(given.clients * 2, ours + before, strict=False) if peers else ():
-        print_ratio(record, min(peers[:clients], key=lambda peer: sum(peer.seconds)))
-    for record, other in [*zip(crowded, ours, strict=False), *zip(ours, before, strict=False)]:
-        print_ratio(record, other)
+    for record, others in rivals.items():
+        for other in others:
+            print_ratio(record, other)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Whole processes with a warm disk: `transcribe --help`, and one short clip beside a faster-whisper script.
 
-python -m benchmarks.startup CLIP --model base
+python -m benchmarks.startup CLIP --model base --peer-model base
 """
 
 import os
@@ -26,9 +26,11 @@ def seconds_for(command: list[str], standard_input: str) -> float:
     return time.perf_counter() - started
 
 
-def main(clip: Path, *, model: str = "base", rounds: int = 5, peer_python: str = sys.executable) -> None:
+def main(
+    clip: Path, *, model: str = "auto", peer_model: str = "small", rounds: int = 5, peer_python: str = sys.executable
+) -> None:
     """`peer_python` is for an environment without torch, which the peer would import and be slowed by."""
-    peer = peer_command(peer_python, model, workers=1, threads=usable_cores(), beam_size=1, batched=False)
+    peer = peer_command(peer_python, peer_model, workers=1, threads=usable_cores(), beam_size=1, batched=False)
     commands = {
         "transcribe --help": ([TRANSCRIBE, "--help"], ""),
         "Sayso": ([TRANSCRIBE, "--model", model, str(clip)], ""),

@@ -17,17 +17,19 @@ MAX_ENGINES = 256
 MAX_ACTIVE = 10**4
 # Fewer threads for each engine give more throughput, and more give a quicker reply to one client.
 THREADS_PER_ENGINE = 4
+THREADS_PER_BATCH_ENGINE = 2
 BYTES_PER_ENGINE = 3 * 10**9  # so that each has room for any of auto's models, and for pages
 
 
-def default_engines(settings: Settings) -> int:
+def default_engines(settings: Settings, is_batch: bool = False) -> int:
     """Return one for each card, or as many as the threads and the memory allow."""
     if settings.required_device == "cuda":
         return max(1, len(_cards()))
     if settings.exact or settings.dtype == "float32":  # each engine would need weights of its own
         return 1
     budget_bytes = settings.budget_bytes(total_bytes()) or total_bytes()
-    return max(1, min(settings.thread_count // THREADS_PER_ENGINE, budget_bytes // BYTES_PER_ENGINE))
+    threads_each = THREADS_PER_BATCH_ENGINE if is_batch else THREADS_PER_ENGINE
+    return max(1, min(settings.thread_count // threads_each, budget_bytes // BYTES_PER_ENGINE))
 
 
 def place_engines(count: int, settings: Settings) -> list[tuple[Place, Settings]]:

@@ -189,7 +189,7 @@ def _open_workers(
     else:
         from serving.jobs.batch.workers import LocalWorkers
 
-        with open_engines(model, settings, workers) as engines:
+        with open_engines(model, settings, workers, is_batch=True) as engines:
             yield LocalWorkers(engines, scratch)
 
 

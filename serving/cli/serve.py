@@ -53,9 +53,7 @@ def serve(
     with leaving_on_interrupt(), importing():
         from serving.http.server import run_server
 
-    run_server(
-        server, partial(open_engines, models, settings, workers or WorkerSettings(), may_stay_here=True), defaults
-    )
+    run_server(server, partial(open_engines, models, settings, workers or WorkerSettings()), defaults)
 
 
 def name_models(values: list[str]) -> dict[str, str]:

@@ -28,7 +28,7 @@ class WorkerSettings:
     ----------
     engines
         Worker processes, each with its own cores or card. One that dies is replaced. The default is one for each GPU,
-        or for every four threads. They share --threads, and on a CPU --memory-budget.
+        or for every four threads, or two in a batch. They share --threads, and on a CPU --memory-budget.
     unload_after
         Seconds with no work, after which the models leave memory until they are needed.
     """
@@ -74,13 +74,13 @@ def open_engines(
     settings: Settings | None,
     workers: WorkerSettings,
     warm: Callable[["BaseTranscriber"], None] | None = None,
-    may_stay_here: bool = False,
+    is_batch: bool = False,
 ) -> "BaseTranscriber":
-    """Load the models in worker processes. If it `may_stay_here`, a lone engine that nobody asked for gets none."""
+    """Load the models in worker processes. A server's lone engine stays in this one, unless the flags ask for a worker."""
     from asr import Engines, default_engines
 
-    count = workers.engines or default_engines(settings or Settings())
-    while count > 1 or workers != WorkerSettings() or not may_stay_here:
+    count = workers.engines or default_engines(settings or Settings(), is_batch)
+    while count > 1 or workers != WorkerSettings() or is_batch:
         try:
             engines = Engines(models or None, settings, engines=count, unload_after=workers.unload_after, warm=warm)
         except MemoryBudgetError:

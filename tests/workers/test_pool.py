@@ -137,6 +137,7 @@ def test_threads_and_cores_are_shared_out(monkeypatch):
 def test_the_default_follows_threads_and_memory(monkeypatch, settings, engines):
     monkeypatch.setattr(placement, "total_bytes", lambda: 64 * 10**9)
     assert placement.default_engines(Settings(**settings)) == engines
+    assert placement.default_engines(Settings(threads=16), is_batch=True) == 8
 
 
 def test_each_visible_card_gets_an_engine(monkeypatch):

@@ -5,6 +5,7 @@ A file ends in a checksum of all that comes before.
 
 import mmap
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
@@ -19,6 +20,7 @@ from asr.loading import sharing
 
 ALIGNMENT_BYTES = 64  # a cache line
 CHECKSUM_BYTES = 16
+MADV_COLLAPSE = 25  # Linux's, which joins the small pages that are cached. Python has no name for it
 
 
 def folder() -> Path:
@@ -87,7 +89,12 @@ def _copied(file: BinaryIO) -> np.ndarray:
 
 def _mapped(file: BinaryIO) -> np.ndarray:
     """All processes that map a file share its memory. An entry is replaced and never changed, so that is safe."""
-    return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY), np.uint8)
+    mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+    if sys.platform == "linux":
+        with suppress(OSError):  # only newer kernels, and some file systems, give a file huge pages
+            mapping.madvise(mmap.MADV_HUGEPAGE)
+            mapping.madvise(MADV_COLLAPSE)
+    return np.frombuffer(mapping, np.uint8)
 
 
 class _ReadAhead:

@@ -55,7 +55,7 @@ async def child_process(
     ours, theirs = socket.socketpair()
     link = Link(*await asyncio.open_connection(sock=ours), parent)
     level = logging.getLogger("sayso").getEffectiveLevel()
-    process = _context(may_fork).Process(target=_main, args=(theirs, make_child, place, dict(os.environ), level))
+    process = _context(may_fork).Process(target=_main, args=(theirs, make_child, place, _environment(), level))
     process.daemon = True
 
     async def serve() -> str:
@@ -104,11 +104,16 @@ def _start(process: BaseProcess, theirs: socket.socket) -> None:
     """Start it with our import path. multiprocessing would put the working folder first, where anything may lie."""
     with _starting, theirs:
         ours = dict(os.environ)
-        _set_environment(child_environment() | {"PYTHONSAFEPATH": "1"})
+        _set_environment(_environment())
         try:
             process.start()
         finally:
             _set_environment(ours)
+
+
+def _environment() -> dict[str, str]:
+    # NumPy's BLAS would start a spinning thread for each core of the machine, on the few that are the worker's.
+    return {"OPENBLAS_NUM_THREADS": "1"} | child_environment() | {"PYTHONSAFEPATH": "1"}
 
 
 def _set_environment(variables: Mapping[str, str]) -> None:

@@ -11,11 +11,13 @@ import tempfile
 import threading
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from multiprocessing import resource_tracker
 from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple, TypeVar
 
 from asr.core.children import child_environment, how_it_ended
 from asr.core.errors import EngineCrashError
+from asr.core.threads import on_daemon_thread
 from asr.workers.link import Link
 
 T = TypeVar("T")
@@ -59,7 +61,7 @@ async def child_process(
     process.daemon = True
 
     async def serve() -> str:
-        started = asyncio.create_task(asyncio.to_thread(_start, process, theirs))
+        started = asyncio.wrap_future(on_daemon_thread(lambda: _start(process, theirs)))
         cause = "it was stopped"
         try:
             await link.serve()
@@ -106,6 +108,9 @@ def _start(process: BaseProcess, theirs: socket.socket) -> None:
         ours = dict(os.environ)
         _set_environment(_environment())
         try:
+            if sys.platform != "win32":  # a child inherits this thread's mask, so Ctrl-C cannot break into its imports
+                resource_tracker.ensure_running()  # first, since it clears the mask
+                signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
             process.start()
         finally:
             _set_environment(ours)

@@ -28,7 +28,8 @@ class WorkerSettings:
     ----------
     engines
         Worker processes, each with its own cores or card. One that dies is replaced. The default is one for each GPU,
-        or for every four threads, or two in a batch. They share --threads, and on a CPU --memory-budget.
+        or for every four threads, or two in a batch. They share --threads, and on a CPU
+        --memory-budget.
     unload_after
         Seconds with no work, after which the models leave memory until they are needed.
     """

@@ -77,7 +77,7 @@ def open_engines(
     warm: Callable[["BaseTranscriber"], None] | None = None,
     is_batch: bool = False,
 ) -> "BaseTranscriber":
-    """Load the models in worker processes. A server's lone engine stays in this one, unless the flags ask for a worker."""
+    """Load the models in worker processes. A server's lone engine stays in this one, unless a flag says otherwise."""
     from asr import Engines, default_engines
 
     count = workers.engines or default_engines(settings or Settings(), is_batch)

@@ -82,7 +82,7 @@ async def _transcribe(request: Request, service: Service, upload: Upload, endpoi
             raise ApiError(400, "a job with a callback cannot be streamed", param="stream", code="unsupported_value")
         return asked
 
-    body = {name: value for name, value in upload.fields.items() if not isinstance(value, bytes)}
+    body = {name: value for name, value in upload.fields.items() if name != "text"}  # it is read as bytes, to align
     batch = await answers.submit_job(service, upload, parse_job, endpoint, body, callback)
     return JSONResponse(batch.model_dump(), HTTPStatus.ACCEPTED)
 

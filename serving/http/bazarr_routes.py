@@ -1,6 +1,5 @@
 """whisper-asr-webservice's protocol, which Bazarr speaks: the audio in a form, and the options in the query."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -14,6 +13,7 @@ from asr import SAMPLE_RATE, Transcription, render
 from asr.utils import LANGUAGE_NAMES
 from serving.http import answers, openapi
 from serving.http.errors import ApiError
+from serving.http.recordings import main_language
 from serving.http.request_log import Dialect
 from serving.http.service import Service, TheService
 from serving.http.slow_replies import SlowReply
@@ -86,13 +86,13 @@ async def _begin(
 
 async def _opening_language(transcription: Transcription) -> dict[str, Any]:
     """Return the reply. It is empty if nobody speaks, which Bazarr takes for a track that cannot be transcribed."""
-    seconds: defaultdict[str, float] = defaultdict(float)
+    segments = []
     async with transcription:
         async for segment in transcription:
-            seconds[segment.language or ""] += segment.end - segment.start
-            if sum(seconds.values()) >= TELLING_SECONDS:
+            segments.append(segment)
+            if sum(each.end - each.start for each in segments) >= TELLING_SECONDS:
                 break
-    if not (code := max(seconds, key=seconds.__getitem__, default="")):
+    if not (found := main_language(segments, transcription.language_probabilities)):
         return {}
-    confidence = transcription.language_probabilities.get(code, 1.0)  # a model of one language detects none
+    code, confidence = found
     return {"detected_language": LANGUAGE_NAMES.get(code, code), "language_code": code, "confidence": confidence}

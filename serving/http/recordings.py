@@ -2,7 +2,8 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from asr import (
     ModelError,
     ModelInfo,
     Options,
+    Segment,
     Transcript,
     Transcription,
     has_speaker_channels,
@@ -81,6 +83,23 @@ async def finish(service: Service, audio: Upload, asked: TranscriptionRequest, w
     if transcript.duration > service.settings.max_audio_seconds:
         raise _too_long(audio.name, service.settings.max_audio_seconds)
     return Result(asked, audio, service.transcriber.models[asked.model], transcript, work.language_probabilities)
+
+
+def main_language(segments: Iterable[Segment], probabilities: Mapping[str, float]) -> tuple[str, float] | None:
+    """Return the language that is spoken longest, and a confidence. None if nobody speaks.
+
+    `probabilities` are of the recording's opening, which may be another channel's. If they favour another language,
+    or there are none, the confidence is this one's share of the speech.
+    """
+    seconds: defaultdict[str, float] = defaultdict(float)
+    for segment in segments:
+        if segment.language and segment.end > segment.start:
+            seconds[segment.language] += segment.end - segment.start
+    if not seconds:
+        return None
+    code = max(seconds, key=seconds.__getitem__)
+    is_favoured = code == max(probabilities, key=probabilities.__getitem__, default=None)
+    return code, probabilities[code] if is_favoured else seconds[code] / sum(seconds.values())
 
 
 async def _load_speaker_models(service: Service, asked: TranscriptionRequest) -> None:

@@ -1,7 +1,8 @@
 """The protocol of whisper.cpp's example server."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
+from string import ascii_uppercase
 from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
@@ -102,8 +103,7 @@ def _reply(fields: InferenceFields, result: Result) -> str | dict[str, Any]:
     transcript = result.transcript
     if fields.response_format in ("srt", "vtt"):
         return render(transcript, fields.response_format, result.asked.style)
-    speakers = sorted({segment.speaker for segment in transcript.segments if segment.speaker})
-    numbers: dict[str | None, str] = {speaker: str(number) for number, speaker in enumerate(speakers)}
+    numbers: dict[str | None, str] = {speaker: str(number) for number, speaker in enumerate(_speakers(result))}
     text = "".join(
         f"(speaker {numbers[segment.speaker]}){segment.text}\n" if segment.speaker else f"{segment.text}\n"
         for segment in transcript.segments
@@ -126,6 +126,14 @@ def _reply(fields: InferenceFields, result: Result) -> str | dict[str, Any]:
         reply["detected_language"], reply["language_probabilities"] = language, likely
         reply["detected_language_probability"] = likely.get(transcript.language or "", 0.0)
     return reply
+
+
+def _speakers(result: Result) -> Sequence[str]:
+    """Return the names in the order of their numbers. A channel keeps its number when an earlier one is silent."""
+    options = result.asked.options
+    heard = sorted({segment.speaker for segment in result.transcript.segments if segment.speaker})
+    channels = list(options.channel_names or ascii_uppercase)
+    return channels if options.split_channels and {*heard} <= {*channels} else heard
 
 
 def _segment(segment: Segment, speaker: str | None, fields: InferenceFields) -> dict[str, Any]:

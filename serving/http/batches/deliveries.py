@@ -13,7 +13,7 @@ import httpx2
 from serving.http.batches import state
 from serving.http.batches.callback_store import Callback, CallbackStore, DueCallback
 from serving.http.batches.file_store import FileStore
-from serving.http.batches.outbound import AllowedHosts
+from serving.http.batches.outbound import AllowedHosts, InsecureRedirectError
 from serving.http.batches.rounds import Rounds
 from serving.http.deepgram import replies as deepgram_replies
 from serving.http.deepgram.query import LISTEN
@@ -81,6 +81,8 @@ class Deliveries(Rounds):
                 return None
         except ApiError:
             return "it leads to a host that is not among --allowed-callback-domains"
+        except InsecureRedirectError:
+            return "it redirects from https to http, where the result would not be encrypted"
         except httpx2.HTTPStatusError as error:
             return f"the receiver answered {error.response.status_code}"
         except (TimeoutError, httpx2.TimeoutException):

@@ -14,6 +14,10 @@ MAX_REDIRECTS = 5
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
+class InsecureRedirectError(Exception):
+    """A body that was sent encrypted is asked for again in the clear, as by a receiver behind a TLS proxy."""
+
+
 @dataclass(frozen=True)
 class AllowedHosts:
     listed: tuple[str, ...]  # each HOST or HOST:PORT, or several with commas
@@ -30,7 +34,7 @@ class AllowedHosts:
         if not host or parsed.scheme not in _DEFAULT_PORTS or (port or 0) not in range(2**16):
             raise ApiError(400, f"{self.param} must be an http or https URL", param=self.param, code="invalid_value")
         allowed = {name.strip().lower() for names in self.listed for name in names.split(",")}
-        if not {host, f"{host}:{port}", f"[{host}]:{port}"} & allowed:
+        if not {host, f"{host}:{port}", f"[{host}]", f"[{host}]:{port}"} & allowed:
             message = f"{host}:{port} is not among the server's {self.flag}"
             raise ApiError(400, message, param=self.param, code="url_not_allowed")
         return f"{host}:{port}"
@@ -54,6 +58,8 @@ class AllowedHosts:
                         yield response.raise_for_status()
                         return
                 self.check(moved.url)
+                if body and (request.url.scheme, moved.url.scheme) == ("https", "http"):
+                    raise InsecureRedirectError
                 request = client.build_request(method, moved.url, content=body)
                 if credentials := moved.headers.get("Authorization"):  # the client keeps them within one origin
                     request.headers["Authorization"] = credentials

@@ -19,7 +19,7 @@ from serving.http.deepgram import words
 from serving.http.deepgram.query import ListenQuery
 from serving.http.deepgram.words import Piece
 from serving.http.errors import ApiError
-from serving.http.recordings import Result
+from serving.http.recordings import Result, main_language
 from serving.http.uploads import Upload
 
 ID_HEADER = "dg-request-id"
@@ -136,9 +136,9 @@ class _Channel:
         if self._query.paragraphs or self._query.smart_format:
             alternative["paragraphs"] = self._paragraphs()
         entry: dict[str, Any] = {"alternatives": [alternative]}
-        if self._result.asked.options.language is None and (languages := words.languages_of(self._pieces)):
-            entry["detected_language"] = languages[0]
-            entry["language_confidence"] = self._result.language_probabilities.get(languages[0], 1.0)
+        found = main_language(self._segments, self._result.language_probabilities)
+        if found and self._result.asked.options.language is None:
+            entry["detected_language"], entry["language_confidence"] = found
         return entry
 
     def utterances(self) -> list[dict[str, Any]]:

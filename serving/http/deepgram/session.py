@@ -9,7 +9,7 @@ from typing import Any
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from asr import EngineCrashError, InputError, LiveSession
+from asr import EngineCrashError, InputError, LiveSession, OptionError
 from serving.http.access import KEY_SCHEMES
 from serving.http.deepgram import replies
 from serving.http.deepgram.live_audio import ContainerDecoder, RawDecoder
@@ -122,9 +122,8 @@ class ListenSession(LiveSocket):
                     await self._send([await self._configure(event)])
                 case other:
                     raise ApiError(400, f"the types are KeepAlive, Finalize, CloseStream and Configure, not {other!r}")
-        except ApiError as error:
-            error.note()
-            fault = {"variant": "SchemaError", "description": str(error), "message": message[:1000]}
+        except (ApiError, OptionError) as error:
+            fault = {"variant": "SchemaError", "description": str(as_api_error(error)), "message": message[:1000]}
             await self._send([{"type": "Error", **fault}])
 
     async def _feed(self, data: bytes) -> None:

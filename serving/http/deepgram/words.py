@@ -45,12 +45,12 @@ def alternative(pieces: Sequence[Piece], query: ListenQuery) -> dict[str, Any]:
         "confidence": fmean(piece.confidence for piece in pieces) if pieces else 0.0,
         "words": [_word(piece, query) for piece in pieces if piece.is_word],
     }
-    if query.is_multilingual and (languages := languages_of(pieces)):
+    if query.is_multilingual and (languages := _languages_of(pieces)):
         entry["languages"] = languages
     return entry
 
 
-def languages_of(pieces: Iterable[Piece]) -> list[str]:
+def _languages_of(pieces: Iterable[Piece]) -> list[str]:
     """Return the codes, that of most words first."""
     return [code for code, _ in Counter(piece.language for piece in pieces).most_common() if code]
 

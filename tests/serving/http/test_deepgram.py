@@ -63,6 +63,7 @@ def test_channels_stay_apart_even_if_one_is_silent(server, tmp_path):
     reply = listen(server, recordings.write(tmp_path / "a.wav", sides).read_bytes(), multichannel=True, utterances=True)
     assert reply["metadata"]["channels"] == 3 and says(best(reply, 0)["transcript"], "phrase")
     assert [each.get("detected_language") for each in reply["results"]["channels"]] == ["en", None, "es"]
+    assert all(each.get("language_confidence", 1) > 0.5 for each in reply["results"]["channels"])
     assert best(reply, 1)["words"] == [] and "speaker" not in best(reply, 0)["words"][0]
     assert {each["channel"] for each in reply["results"]["utterances"]} == {0, 2}
 

@@ -136,10 +136,11 @@ def test_warnings_configure_and_bad_messages_leave_the_stream_open(server):
             '{"type": "Hello"}',
             '{"type": "Finalize", "channel": 1}',
             '{"type": "Configure", "keyterms": 1}',
+            r'{"type": "Configure", "keyterms": ["\ud800"]}',
         ):
             stream.send_media(wrong)
         *messages, summary = the_rest(stream)
-    assert [each["type"] for each in messages] == ["ConfigureSuccess", "ConfigureFailure", *["Error"] * 4]
+    assert [each["type"] for each in messages] == ["ConfigureSuccess", "ConfigureFailure", *["Error"] * 5]
     assert {each["parameter"] for each in summary["warnings"]} == {"diarize", "endpointing", "dictation"}
 
 

@@ -51,6 +51,7 @@ def test_a_part_of_a_file_and_the_sides_of_a_call(server, tmp_path):
     assert says(infer(server, call, duration=3900).json()["text"], "phrase")
     lines = infer(server, call, diarize="true").json()["text"].splitlines()
     assert lines[0].startswith("(speaker 0) Please") and lines[-1].startswith("(speaker 1) ")
+    assert infer(server, call, diarize="true", offset_t=3900).json()["text"].startswith("(speaker 1) ")
 
 
 def test_what_has_no_effect_is_warned_of(server):

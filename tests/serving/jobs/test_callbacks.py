@@ -5,7 +5,9 @@ import json
 import threading
 from base64 import b64encode
 from contextlib import closing
+from functools import partial
 
+import httpx2
 import pytest
 from deepgram.types import ListenV1AcceptedResponse
 
@@ -14,6 +16,7 @@ from serving.http.batches import batch_store, callback_store, deliveries, state
 from serving.http.batches.batch_store import BatchStore
 from serving.http.batches.callback_store import CallbackStore
 from serving.http.batches.file_store import FileStore
+from serving.http.batches.outbound import AllowedHosts
 from serving.http.errors import ApiError
 from serving.http.settings import ServerSettings
 from serving.http.uploads import Upload
@@ -67,7 +70,8 @@ def arrival(server, receiver, path):
 
 def test_a_file_is_sent_back_signed_and_its_audio_is_deleted(server, hosts):
     _, receiver, _ = hosts
-    job = submit(server, receiver.url.replace("://", "://ada:hunter2@") + "/file", response_format="srt")
+    callback = receiver.url.replace("://", "://ada:hunter2@") + "/file"
+    job = submit(server, callback, response_format="srt", text=["a", "b"])
     sent = arrival(server, receiver, "/file")
     assert sent.headers["webhook-id"] == job and sent.headers["authorization"] == "Basic YWRhOmh1bnRlcjI="
     assert json.loads(sent.body)["response"]["body"] == post(server, response_format="srt").text
@@ -258,6 +262,25 @@ def test_a_receiver_that_never_answers_is_given_up_on(stores, monkeypatch):
     [outcome] = asyncio.run(stores.deliver(stores.cancelled("/")))
     release.set()
     assert outcome.error == "the receiver did not answer in 0.1 s"
+
+
+def test_a_result_does_not_follow_a_redirect_from_https_to_http(stores, monkeypatch):
+    schemes = []
+
+    def redirect(request):
+        schemes.append(request.url.scheme)
+        return httpx2.Response(307, headers={"Location": f"http://{stores.receiver.host}/done/"})
+
+    monkeypatch.setattr(callback_store, "MAX_ATTEMPTS", 1)
+    monkeypatch.setattr(httpx2, "AsyncClient", partial(httpx2.AsyncClient, transport=httpx2.MockTransport(redirect)))
+    stores.receiver.url = f"https://{stores.receiver.host}"
+    [outcome] = asyncio.run(stores.deliver(stores.cancelled("/done")))
+    assert schemes == ["https"] and "from https to http" in outcome.error
+
+
+@pytest.mark.parametrize("listed", ["::1", "[::1]", "[::1]:81"])
+def test_an_ipv6_address_may_be_listed_as_a_url_has_it(listed):
+    assert AllowedHosts((listed,), "--flag", "url").check("http://[::1]:81/") == "::1:81"
 
 
 def test_jobs_take_turns_and_only_so_many_may_wait(stores, monkeypatch):

@@ -3,7 +3,6 @@
 python -m benchmarks.alignment spans MANIFEST --model base         # rows with `segments`: start, end and text
 python -m benchmarks.alignment speed MANIFEST --model base
 python -m benchmarks.alignment edits MANIFEST --model base         # rows with `segments`
-python -m benchmarks.alignment boundaries MANIFEST --model base    # rows with `words`; see benchmarks.timed_speech
 
 The model is the aligner: a Whisper, or a wav2vec2 such as facebook/wav2vec2-base-960h.
 """
@@ -100,24 +99,8 @@ def _edited(clips: list[Any], other_clips: list[Any], draw: random.Random) -> tu
     return written, clips[2::EDIT_CYCLE]
 
 
-def boundaries(transcriber: Transcriber, rows: list[Row]) -> None:
-    errors, unheard = [], 0
-    for row in rows:
-        words = words_of(transcriber.align(row.audio, row.fields["text"], language=row.fields.get("language")))
-        pairs = zip(words, row.fields["words"], strict=True)
-        errors += [(word.start - true["start"], word.end - true["end"]) for word, true in pairs]
-        unheard += sum(word.probability == 0 for word in words)
-    milliseconds = 1000 * np.abs(errors)  # [words, 2]
-    starts, ends = milliseconds.mean(0)
-    print(f"{len(errors)} words, of which {unheard} were flagged as unheard and count with their guessed times")
-    print(f"mean error {milliseconds.mean():.0f} ms (starts {starts:.0f}, ends {ends:.0f})", end=", ")
-    print(f"median {np.median(milliseconds):.0f} ms, {np.mean(milliseconds <= 100):.1%} within 100 ms")
-
-
-def main(
-    measure: Literal["spans", "speed", "edits", "boundaries"], manifests: list[Path], /, *, model: str = "base"
-) -> None:
-    measures = {each.__name__: each for each in (spans, speed, edits, boundaries)}
+def main(measure: Literal["spans", "speed", "edits"], manifests: list[Path], /, *, model: str = "base") -> None:
+    measures = {each.__name__: each for each in (spans, speed, edits)}
     with Transcriber(model, encoder_cache=0) as transcriber:
         for manifest in manifests:
             print(manifest)

@@ -1,4 +1,4 @@
-"""Makes speech whose word times are known, as a folder with a manifest for `benchmarks.alignment boundaries`.
+"""Makes speech whose word times are known, as a folder with a manifest for `benchmarks.boundaries`.
 
 python -m benchmarks.timed_speech synthesise MANIFEST FOLDER --voice slt    # needs flite
 python -m benchmarks.timed_speech splice MANIFEST FOLDER

@@ -22,6 +22,7 @@ from asr.engine.requests import Clip
 from asr.pipeline.fallback import WindowDecoder
 from asr.pipeline.plan import Plan
 from asr.timing import Timing, attention, ctc, force
+from asr.timing.refine import refine
 
 log = logging.getLogger("sayso.checks")
 
@@ -96,7 +97,8 @@ class Follower:
             return False
         self._letters_per_second = (self._letters_per_second + self._length(words[:count]) / max(speech_seconds, 1)) / 2
         timed = dict(zip(words, timings, strict=False))
-        self._add(window, timed, {word for word, timing in timed.items() if timing.probability >= SURE_PROBABILITY})
+        recognised = {word for word, timing in timed.items() if timing.probability >= SURE_PROBABILITY}
+        await asyncio.to_thread(self._add, window, timed, recognised)
         return True
 
     def _hides_speech(self, window: Window, words: range, timings: Sequence[Timing]) -> bool:
@@ -119,13 +121,16 @@ class Follower:
         texts = [step if isinstance(step, str) else self.script.words[step].text for step in steps]
         timings = await force(self.plan.engine, clip, window, language, texts) or []
         timed = {step: timing for step, timing in zip(steps, timings, strict=False) if isinstance(step, int)}
-        self._add(window, timed, {anchor.word for anchor in anchors})
+        await asyncio.to_thread(self._add, window, timed, {anchor.word for anchor in anchors})
 
     def _add(self, window: Window, timed: Mapping[int, Timing], recognised: Container[int]) -> None:
         """Place the forced words that were heard, and move on past all of them."""
-        words = list(timed)
+        if not (words := list(timed)):
+            return
+        refined = refine(window, self._texts(words), np.array([timing[:2] for timing in timed.values()]))
+        times = dict(zip(words, (window.start + refined).tolist(), strict=True))
         # Words that were only guessed at the end of the window before may have been found now.
-        while words and self.placements and not self.placements[-1].is_sure and self.placements[-1].word >= words[0]:
+        while self.placements and not self.placements[-1].is_sure and self.placements[-1].word >= words[0]:
             self.placements.pop()
         for is_recognised, group in groupby(words, recognised.__contains__):
             run = {word: timed[word] for word in group}
@@ -134,8 +139,7 @@ class Follower:
             is_sure = is_recognised or probability >= SURE_PROBABILITY
             if is_sure or probability >= UNHEARD_PROBABILITY or self._may_be_misheard(run):
                 self.placements += [
-                    Placement(word, window.start + start, window.start + end, own_probability, is_sure)
-                    for word, (start, end, own_probability) in run.items()
+                    Placement(word, times[word][0], times[word][1], run[word].probability, is_sure) for word in run
                 ]
             self._cursor = list(run)[-1] + 1
             self._sure_cursor = self._cursor if is_sure else self._sure_cursor
@@ -146,7 +150,7 @@ class Follower:
         letter_count, seconds = self._length(run), sum(timing.end - timing.start for timing in run.values())
         return letter_count < PASSAGE_LETTERS and letter_count <= FASTEST_LETTERS_PER_SECOND * seconds
 
-    def _texts(self, words: range) -> list[str]:
+    def _texts(self, words: Iterable[int]) -> list[str]:
         return [self.script.words[word].text for word in words]
 
     def _length(self, words: Iterable[int]) -> int:

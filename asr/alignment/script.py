@@ -1,21 +1,14 @@
 """A given text as words, and as the letters by which it is compared with what a model hears."""
 
-import functools
-import unicodedata
 from typing import NamedTuple
 
 import numpy as np
 
 from asr.core.results import Transcript
 from asr.formats.script import NOTE
-from asr.text.chinese import converter
+from asr.text.letters import spoken_letters
 from asr.text.sentences import ends_sentence
-from asr.text.words import is_figure, is_inseparable, is_spoken, split_text
-
-# A character is repeated by about how many Latin letters take as long to say, so that lengths mean the same everywhere.
-FIGURE_LETTERS = 4
-HAN_LETTERS = 3
-KANA_LETTERS = 2
+from asr.text.words import is_inseparable, split_text
 
 
 class TextWord(NamedTuple):
@@ -29,7 +22,7 @@ def split_words(text: str) -> list[TextWord]:
     words: list[TextWord] = []
     first = 0
     for piece in split_text(text):
-        word = TextWord(piece, "".join(map(_letters, without_notes[first : first + len(piece)])))
+        word = TextWord(piece, spoken_letters(without_notes[first : first + len(piece)]))
         first += len(piece)
         if words and _are_one_word(words[-1], word):
             before = words.pop()
@@ -44,20 +37,6 @@ def _are_one_word(before: TextWord, word: TextWord) -> bool:
     """Whether one of the two is only the other's punctuation."""
     is_spaced = word.text[0].isspace()
     return not (before.letters and word.letters) and is_inseparable(before.text, word.text.lstrip(), is_spaced)
-
-
-@functools.lru_cache(maxsize=2**14)
-def _letters(character: str) -> str:
-    """Return what is left of a character without its case, its accents and the choice of Chinese script."""
-    if not is_spoken(character):
-        return ""
-    if is_figure(character):
-        return str(unicodedata.digit(character, character)) * FIGURE_LETTERS  # type: ignore[arg-type]
-    name = unicodedata.name(character, "")
-    if name.startswith("CJK"):
-        return converter("Hans").convert(character) * HAN_LETTERS
-    plain = "".join(part for part in unicodedata.normalize("NFKD", character) if not unicodedata.combining(part))
-    return plain.casefold() * (KANA_LETTERS if name.startswith(("HIRAGANA", "KATAKANA")) else 1)
 
 
 def letter_codes(letters: str) -> np.ndarray:

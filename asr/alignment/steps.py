@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from asr.alignment.matching import Anchor
-from asr.alignment.script import FIGURE_LETTERS, Script, TextWord
+from asr.alignment.script import Script, TextWord
+from asr.text.letters import FIGURE_LETTERS
 from asr.text.words import is_figure
 
 # By how many letters a stretch of the text may differ from what was heard there, and still be taken for it.

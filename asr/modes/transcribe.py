@@ -1,17 +1,18 @@
 """Transcribing a recording: each channel's windows are decoded, checked, joined, and merged in time order."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import AsyncExitStack, aclosing
 from functools import partial
-from itertools import chain
 
 from asr.audio import Samples
 from asr.core.results import Notice, Segment
+from asr.engine.requests import Priority
 from asr.pipeline import seams
 from asr.pipeline.channel import Channel, WindowJob
 from asr.pipeline.intake import Intake
 from asr.pipeline.plan import Plan
-from asr.pipeline.segments import Draft, to_segment
+from asr.pipeline.segments import Draft, to_segment, with_refined_times
 from asr.pipeline.speakers import SpeakerTimeline
 from asr.pipeline.writing import write
 from asr.pipeline.written_form import in_written_form
@@ -42,13 +43,23 @@ async def _segments(channel: Channel, timeline: SpeakerTimeline) -> AsyncGenerat
             closed_end = seams.join_end(open_end, job.seam)
             final, open_end = seams.split_off_open_end(seams.join_start(job.drafts, job.seam, window), window)
             drafts = in_written_form(channel.plan, closed_end + final)
-            for draft, speaker in chain.from_iterable(map(timeline.split, drafts)):
+            attributed = [each for draft in drafts for each in timeline.split(draft)]
+            drafts = await _with_final_times(channel, [draft for draft, _ in attributed])
+            for draft, (_, speaker) in zip(drafts, attributed, strict=True):
                 segment = to_segment(draft, speaker, last_end)
                 last_end = segment.end
                 yield segment
             for part in job.parts:
                 channel.record.add(part)
     channel.record.skip_until(channel.recording.seconds)
+
+
+async def _with_final_times(channel: Channel, drafts: list[Draft]) -> list[Draft]:
+    """Refine the words' times, if they are asked for. Live text is still to be cut by them, so it keeps the model's."""
+    plan = channel.plan
+    if plan.options.word_timestamps and plan.may_rewrite and channel.priority is not Priority.LIVE:
+        return await asyncio.to_thread(list, with_refined_times(drafts))
+    return drafts
 
 
 async def _decode(plan: Plan, job: WindowJob, previous: WindowJob | None) -> None:

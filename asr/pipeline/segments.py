@@ -1,10 +1,12 @@
 """A window's final attempts as segments, on the recording's clock."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 from statistics import fmean
+
+import numpy as np
 
 from asr.audio.window import FRAME_SECONDS, Window, frames
 from asr.contract.family import Phrase
@@ -20,6 +22,7 @@ from asr.text.sentences import ends_sentence
 from asr.text.words import UNSPACED_LETTER
 from asr.timing import force
 from asr.timing.borders import within_speech
+from asr.timing.refine import refine
 
 SEGMENT_PAUSE_FRAMES = frames(0.35)  # ends a segment, when the model gives no times
 PUNCTUATION_PULL_SECONDS = 1.0  # how far such an end may move to fall on punctuation
@@ -36,6 +39,7 @@ class Draft:
     start: float
     end: float
     model: str
+    is_timed_by_attention: bool = False  # its model's own, which runs ahead of the speech
 
     def as_its_words(self) -> "Draft":
         """Return it with the times of its first and last word, if they have any."""
@@ -55,17 +59,32 @@ async def draft_segments(plan: Plan, part: Diagnosis, needs_times: bool = False)
     if attempt.instruction.to_language and not plan.has_own_times:  # what was spoken will time it
         return [sentence for draft in drafts for sentence in _split_into_sentences(plan, draft)]
     wants_times = needs_times or plan.options.word_timestamps or (plan.aligner and not plan.has_own_times)
-    is_aligned = wants_times and await _align(plan, attempt, drafts)
-    if plan.options.word_timestamps and not is_aligned:
+    aligned = await _align(plan, attempt, drafts) if wants_times else []
+    drafts = aligned or drafts
+    if plan.options.word_timestamps and not aligned:
         message = "the words could not be aligned with the audio"
         plan.warnings.append(Notice("no_word_times", message, window.start, window.end))
-    if is_aligned and not plan.has_own_times:
+    if aligned and not plan.has_own_times:
         return [sentence for draft in drafts for sentence in _split_into_sentences(plan, draft)]
     drafts = [each for draft in drafts for each in _split_at_pauses(draft, window)]
     if not plan.has_own_times and any(draft.end - draft.start > LONGEST_CUE_SECONDS for draft in drafts):
         message = "this speech has no pause and the model gives no times, so subtitle cues within it are estimates"
         plan.warnings.append(Notice("estimated_times", message, window.start, window.end))
     return drafts
+
+
+def with_refined_times(drafts: Sequence[Draft]) -> Iterator[Draft]:
+    """Yield final drafts with their words fitted to the sound. The words of a translation are not what was said."""
+    for _, group in groupby(drafts, lambda draft: id(draft.attempt)):
+        alike = list(group)
+        attempt, words = alike[0].attempt, [word for draft in alike for word in draft.words]
+        if attempt.instruction.to_language or not all(word.times for word in words):
+            yield from alike
+            continue
+        window, texts, times = attempt.window, [word.text for word in words], np.array([word.times for word in words])
+        refined = refine(window, texts, times - window.start, alike[0].is_timed_by_attention) + window.start
+        pairs = map(tuple, refined.tolist())
+        yield from (replace(each, words=[replace(word, times=next(pairs)) for word in each.words]) for each in alike)
 
 
 def to_segment(draft: Draft, speaker: str | None, not_before: float) -> Segment:
@@ -165,17 +184,19 @@ def _split_at_pauses(draft: Draft, window: Window) -> Iterator[Draft]:
     yield replace(draft, words=draft.words[first_word:], start=start)
 
 
-async def _align(plan: Plan, attempt: Attempt, drafts: list[Draft]) -> bool:
-    """Give the drafts' words their times. False if they cannot be aligned."""
+async def _align(plan: Plan, attempt: Attempt, drafts: list[Draft]) -> list[Draft]:
+    """Return the drafts with their words' times, or nothing if they cannot be aligned."""
     window, words = attempt.window, [word for draft in drafts for word in draft.words]
     times = await _times_by_aligner(plan, attempt, words)
     if times is None and (own_times := await time_words(plan, attempt, words)):
         times = within_speech(window, own_times)
+        by_attention = bool(plan.model.alignment_probe(attempt.instruction))
+        drafts = [replace(draft, is_timed_by_attention=by_attention) for draft in drafts]
     if times is None:
-        return False
+        return []
     for word, (start, end) in zip(words, times, strict=True):
         word.times = window.start + start, window.start + end
-    return True
+    return drafts
 
 
 async def _times_by_aligner(plan: Plan, attempt: Attempt, words: list[TokenWord]) -> list[tuple[float, float]] | None:

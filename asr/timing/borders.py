@@ -67,11 +67,14 @@ def _pauses(window: Window, power: np.ndarray) -> list[tuple[float, float]]:
     floor, speech = np.percentile(power, [3, 90])
     lowest, highest = (speech * ratio for ratio in BELOW_SPEECH)
     is_quiet = power <= np.clip(ABOVE_FLOOR * floor, lowest, highest)
-    # Voice activity rises a frame or two late.
-    voice = np.max([np.pad(window.voice, (0, ahead))[ahead:] for ahead in range(3)], axis=0)
-    is_pause = is_quiet | np.repeat(voice < MAYBE_SPEECH, FRAME_SAMPLES // STEP_SAMPLES)
-    found = [(first * STEP_SECONDS, stop * STEP_SECONDS) for first, stop in runs(is_pause)]
+    found = [(first * STEP_SECONDS, stop * STEP_SECONDS) for first, stop in runs(is_quiet | has_no_voice(window))]
     return [(start, end) for start, end in found if end - start >= SHORTEST_PAUSE_SECONDS or start == 0]
+
+
+def has_no_voice(window: Window) -> np.ndarray:
+    """[steps]. Voice activity rises a frame or two late, so it is read ahead."""
+    voice = np.max([np.pad(window.voice, (0, ahead))[ahead:] for ahead in range(3)], axis=0)
+    return np.repeat(voice < MAYBE_SPEECH, FRAME_SAMPLES // STEP_SAMPLES)
 
 
 def _around_pauses(times: np.ndarray, pauses: list[tuple[float, float]], seconds: float) -> np.ndarray:

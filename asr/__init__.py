@@ -15,7 +15,18 @@ if TYPE_CHECKING:
     from asr.audio.chunks import read_container
     from asr.audio.tracks import AudioHeader, has_speaker_channels, read_header
     from asr.base_transcriber import BaseTranscriber
-    from asr.formats import FORMATS, SubtitleStyle, parse_transcript, read_transcript, rename_speakers, render
+    from asr.formats import (
+        FORMATS,
+        NAMED_FORMATS,
+        SUBTITLE_FORMATS,
+        SubtitleStyle,
+        check_subtitles,
+        parse_transcript,
+        read_transcript,
+        rename_speakers,
+        render,
+        retime,
+    )
     from asr.formats.markdown import cut_paragraphs
     from asr.formats.phrase_list import read_hotwords
     from asr.formats.script import parse_script, read_script
@@ -24,13 +35,16 @@ if TYPE_CHECKING:
     from asr.session import LiveSession
     from asr.transcriber import Transcriber
     from asr.transcription import Transcription
+    from asr.video import embed_subtitles
     from asr.workers.engines import Engines
     from asr.workers.placement import default_engines
     from asr.workers.process import run_in_child
 
 __all__ = [
     "FORMATS",
+    "NAMED_FORMATS",
     "SAMPLE_RATE",
+    "SUBTITLE_FORMATS",
     "AudioHeader",
     "BaseTranscriber",
     "EngineCrashError",
@@ -62,6 +76,8 @@ __all__ = [
     "VoiceDetector",
     "Word",
     "cut_paragraphs",
+    "check_subtitles",
+    "embed_subtitles",
     "default_engines",
     "has_speaker_channels",
     "parse_script",
@@ -73,6 +89,7 @@ __all__ = [
     "read_transcript",
     "rename_speakers",
     "render",
+    "retime",
     "run_in_child",
 ]
 
@@ -83,6 +100,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _ON_DEMAND = {
+    "embed_subtitles": "video",
     "parse_script": "formats.script",
     "read_script": "formats.script",
     "LiveEvent": "live.interface",

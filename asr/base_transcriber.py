@@ -67,7 +67,7 @@ class BaseTranscriber(ABC):
     def align(self, audio: Audio, text: Text, options: Options | None = None, **keywords: Any) -> Transcript:
         """Return a given text with the times of its words. The other arguments are those of `stream`.
 
-        `text` is a `Transcript`, or plain text, SRT, WebVTT or JSON: as a str, as a file's bytes, or by a `Path`.
+        `text` is a `Transcript`, or plain text, subtitles or JSON: as a str, as a file's bytes, or by a `Path`.
         """
         return self.stream(audio, options, text=text, **keywords).result()
 

@@ -21,7 +21,7 @@ Text = str | bytes | os.PathLike[str] | Transcript
 
 OPTIONS = ("language", "languages", "language_per_window", "vad", "start", "end", "audio_track", "word_timestamps")
 
-_FILE_NAME = re.compile(r"[^\n]{1,500}\.(txt|srt|vtt|json)", re.IGNORECASE)
+_FILE_NAME = re.compile(r"[^\n]{1,500}\.(txt|srt|vtt|ass|ssa|ttml|dfxp|json)", re.IGNORECASE)
 
 
 class GivenText(NamedTuple):

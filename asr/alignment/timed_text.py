@@ -1,7 +1,7 @@
 """From the placements of words to the given text's segments, with times, and to where text and speech differ."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, groupby
 from statistics import fmean
@@ -9,9 +9,10 @@ from statistics import fmean
 import numpy as np
 
 from asr.alignment.follower import Placement
-from asr.alignment.script import Script, TextWord
+from asr.alignment.script import Script, TextWord, split_words
 from asr.audio.window import CLEAR_VOICE, FRAME_SECONDS, Window, runs
 from asr.core.results import Notice, Segment, Word
+from asr.formats.edits import even_edges
 from asr.formats.lines import one_line, sentences
 from asr.pipeline.spans import MAX_QUOTED_CHARACTERS
 from asr.text.sentences import ends_sentence
@@ -59,10 +60,17 @@ class TimedText:
                 self._add_unheard(texts[indices[0] : indices[-1] + 1], start, room_end)
 
     def segments(self) -> Iterator[Segment]:
-        """Yield the given segments. Lines of plain text are split into sentences, and any very long one at pauses."""
-        words = iter(self.words)
-        for given, texts in zip(self.script.transcript.segments, self.script.by_segment, strict=True):
-            own = list(_with_speakers([next(words) for _ in texts], given))
+        """Yield the given segments. Plain lines are split into sentences, and long ones at pauses, but never a cue."""
+        words, givens = iter(self.words), self.script.transcript.segments
+        timed = [
+            list(_with_speakers([next(words) for _ in texts], given))
+            for given, texts in zip(givens, self.script.by_segment, strict=True)
+        ]
+        moved = _moved_like_heard_cues(givens, timed)
+        for given, own in zip(givens, timed, strict=True):
+            if given.is_cue:
+                yield _retimed_cue(given, own, moved)
+                continue
             wholes = sentences(own) if given.end == 0 else [own]
             for part in (part for sentence in wholes if sentence for part in _split_at_pauses(sentence)):
                 yield Segment(
@@ -93,6 +101,33 @@ class TimedText:
 
     def _starts_sentence(self, index: int, text_before: str) -> bool:
         return index in self._line_starts or ends_sentence(text_before or self.words[-1].word)
+
+
+def _is_heard(word: Word) -> bool:
+    return word.probability > 0 and any(each.letters for each in split_words(word.word))
+
+
+def _moved_like_heard_cues(cues: Sequence[Segment], timed: Sequence[Sequence[Word]]) -> Callable[[float], float]:
+    """Return what becomes of an old time, by how far the cues around it have moved."""
+    starts = sorted(
+        (cue.start, own[0].start) for cue, own in zip(cues, timed, strict=True) if own and _is_heard(own[0])
+    )
+    old, new = np.array(starts or [(0, 0)]).T
+    shifts = new - old
+    return lambda seconds: max(0.0, round(seconds + float(np.interp(seconds, old, shifts)), 3))
+
+
+def _retimed_cue(cue: Segment, words: Sequence[Word], moved: Callable[[float], float]) -> Segment:
+    """Return the cue at the times of its words. One that nobody says, such as a sign, moves with those around it."""
+    if not any(map(_is_heard, words)):
+        start = moved(cue.start)
+        end = round(start + cue.end - cue.start, 3)
+        edges = even_edges(start, end, max(1, len(words)))
+        words = [replace(word, start=edges[index], end=edges[index + 1]) for index, word in enumerate(words)]
+    else:
+        start, end = words[0].start, words[-1].end
+    confidence = fmean([word.probability for word in words] or [1])
+    return replace(cue, start=start, end=end, words=tuple(words), confidence=confidence)
 
 
 def _word(word: TextWord, start: float, end: float, probability: float) -> Word:

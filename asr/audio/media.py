@@ -32,8 +32,8 @@ class MediaFile:
     def __init__(self, path: Path, name: str, track: int | None) -> None:
         self.name = name
         with ExitStack() as stack:
-            self.file = stack.enter_context(_open_file(path, name))
-            self.container = stack.enter_context(_open_container(self.file, name))
+            self.file = stack.enter_context(open_file(path, name))
+            self.container = stack.enter_context(open_container(self.file, name))
             self.stream = _choose_track(self.container, name, track)
             stack.pop_all()
         for stream in self.container.streams:
@@ -75,7 +75,7 @@ class MediaFile:
         position = self.file.tell()
         self.file.seek(0)
         try:
-            container = _open_container(self.file, self.name, skip_bytes=start)
+            container = open_container(self.file, self.name, skip_bytes=start)
             stream = _choose_track(container, self.name, None)
         except InputError:
             self.file.seek(position)
@@ -117,7 +117,7 @@ class MediaFile:
         return None
 
 
-def _open_file(path: Path, name: str) -> BinaryIO:
+def open_file(path: Path, name: str) -> BinaryIO:
     try:
         mode = path.stat().st_mode
         if stat.S_ISREG(mode):
@@ -132,7 +132,7 @@ def _open_file(path: Path, name: str) -> BinaryIO:
     raise InputError(f"{name}: is {'a folder' if stat.S_ISDIR(mode) else 'a device or socket'}, not a file")
 
 
-def _open_container(file: BinaryIO, name: str, skip_bytes: int = 0) -> InputContainer:
+def open_container(file: BinaryIO, name: str, skip_bytes: int = 0) -> InputContainer:
     head = containers.read_at(file, 0, 12)
     if not head:
         raise InputError(f"{name}: the file is empty")

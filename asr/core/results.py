@@ -1,8 +1,9 @@
 """What a transcription returns. Times are seconds on the recording's own clock."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +19,18 @@ class Word:
 
 
 @dataclass(frozen=True, kw_only=True)
+class CueLook:
+    """How a cue was laid out in its file. The segments of several speakers may share one."""
+
+    format: str  # srt, vtt, ass or ttml
+    number: int  # the cue's place in the file
+    markup: str  # its lines as they were read, with their tags and labels
+    settings: str = ""  # what its format has beside the times, such as a position or the name of a style
+    identifier: str = ""  # in WebVTT
+    implied: str = ""  # what the settings come to in other formats, as ASS tags
+
+
+@dataclass(frozen=True, kw_only=True)
 class Segment:
     """A phrase or sentence. `text` keeps its leading space, so that segments add up to the transcript."""
 
@@ -28,7 +41,8 @@ class Segment:
     speaker: str | None = None
     model: str | None = field(default=None, compare=False)  # that wrote it. Those that voted are joined by +
     words: tuple[Word, ...] = ()
-    is_cue: bool = field(default=False, compare=False)  # read from subtitles, so they keep it whole where it fits
+    is_cue: bool = field(default=False, compare=False)  # read from subtitles, so it stays one cue
+    look: CueLook | None = field(default=None, compare=False, repr=False)
     tokens: tuple[int, ...] = ()
     # Each text token's UTF-8 and log-probability. These are not saved with a transcript.
     token_logprobs: tuple[tuple[bytes, float], ...] = field(default=(), compare=False, repr=False)
@@ -74,6 +88,16 @@ class Turn:
     speaker: str
 
 
+class Cut(NamedTuple):
+    """When one cue is shown, and when its words are spoken."""
+
+    start: float
+    end: float
+    speech_start: float
+    speech_end: float
+    speaker: str = ""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Transcript:
     """Everything said in one recording. `language` is a code, or None if it was not given and nobody spoke."""
@@ -85,6 +109,11 @@ class Transcript:
     model: str | None = None
     turns: tuple[Turn, ...] = ()  # from diarization
     spans: tuple[Span, ...] = field(default=(), compare=False, repr=False)  # not saved with a transcript
+    translated_into: str | None = None  # the language of the text, if that is not the spoken one
+    # How it was cut into cues when it was saved, and under which subtitle settings.
+    cuts: tuple[Cut, ...] = field(default=(), compare=False, repr=False)
+    cut_with: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    subtitle_header: str = field(default="", compare=False, repr=False)  # of the WebVTT or ASS file, with its styles
 
     @property
     def text(self) -> str:

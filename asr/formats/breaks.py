@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import accumulate
 
 from asr.text.sentences import CLAUSE_ENDS, SENTENCE_ENDS, ends_sentence, is_title_or_initials
 from asr.text.words import is_within_unspaced
@@ -14,9 +15,13 @@ WORD = 3.0
 CHARACTER = 4.0
 AWKWARD = 6.0
 STRANDING = 14.0  # after "and" or "the": a cue more, or a short one, disturbs less
+TEARING = 40.0  # inside a word, or after an abbreviation's dot: only where nothing else fits
 
 _HIRAGANA = re.compile("[ぁ-ゟ]")
 _KATAKANA = re.compile("[ァ-ヿ]")
+_DOTTED = re.compile(r"\W*(?P<stem>\w[\w.-]{0,15})(?<!\.)\.")
+_UNKNOWN_TO_THE_SEGMENTER = re.compile("Av|Mlles?|Mmes?|Mt|Srt?a")  # in some languages, or where none is known
+_WORDS_TOO = re.compile("No|OK|Ok|Okay|I")  # which it takes for abbreviations
 
 _STOPS = (*SENTENCE_ENDS, *CLAUSE_ENDS)
 _QUOTES_AND_BRACKETS = "\"'’”»)]）」』》】 "
@@ -55,11 +60,18 @@ def opens_with_dash(line: str) -> bool:
     return bool(_DIALOGUE_DASH.match(line))
 
 
-def break_cost(before: str, after: str, spaced: bool) -> float:
+def word_starts(text: str) -> set[int]:
+    """Return where words begin, by ICU's dictionaries of Chinese, Japanese, Thai, Lao, Khmer and Burmese."""
+    from icu4py.breakers import WordBreaker
+
+    return set(accumulate(map(len, WordBreaker(text, "und")), initial=0))
+
+
+def break_cost(before: str, after: str, spaced: bool, language: str | None = None) -> float:
+    if spaced and _is_abbreviation(before, after, language):
+        return TEARING
     if ends_sentence(before, after):
         return SENTENCE
-    if is_title_or_initials(before):
-        return AWKWARD
     if before.rstrip(_QUOTES_AND_BRACKETS).endswith(_STOPS):
         return CLAUSE
     if not spaced:
@@ -73,10 +85,25 @@ def break_cost(before: str, after: str, spaced: bool) -> float:
     return PHRASE if _OPENS_PHRASE.fullmatch(after) else WORD
 
 
+def _is_abbreviation(word: str, following: str, language: str | None) -> bool:
+    """Whether the word's dot ends no sentence, as in "z. B.", "29. Juli" or "Sra. García"."""
+    if not (dotted := _DOTTED.fullmatch(word)):
+        return False
+    if _WORDS_TOO.fullmatch(dotted["stem"]):
+        return following[0].isdigit()
+    if is_title_or_initials(word) or _UNKNOWN_TO_THE_SEGMENTER.fullmatch(dotted["stem"]):
+        return True
+    from sentencex import segment
+
+    return len(segment(language or "en", f"x {word} {following[0].upper()}{following[1:]}")) == 1
+
+
 def _cost_between_characters(before: str, after: str) -> float:
-    """Guess at word borders without a dictionary: in Japanese and Chinese, particles end a phrase."""
+    """Weigh a break between two words. In Japanese and Chinese, particles end a phrase."""
     if before == "を":
         return PHRASE
+    if _HIRAGANA.match(after) and before not in "はがにでともへの":  # the dictionary parts even a verb's ending
+        return TEARING / 2
     if _HIRAGANA.match(after) or (_KATAKANA.match(before) and _KATAKANA.match(after)):
         return AWKWARD
     if before in "はがにでともへ":

@@ -1,4 +1,4 @@
-"""Opening a saved transcript: JSON, SRT or WebVTT, told apart by what the file holds. Other text files open alike."""
+"""Opening a saved transcript: JSON or subtitles, told apart by what the file holds. Other text files open alike."""
 
 import logging
 import os
@@ -8,8 +8,10 @@ from pathlib import Path
 
 from asr.core.errors import InputError
 from asr.core.results import Transcript
+from asr.formats.ass import from_ass, is_ass
 from asr.formats.stored import from_json
 from asr.formats.subtitle_reader import from_subtitles, has_cues
+from asr.formats.ttml import from_ttml, is_ttml
 
 log = logging.getLogger("sayso")
 
@@ -24,7 +26,7 @@ _NEAR_TIE = 0.75  # as a share of the best guess's confidence
 
 
 def read_transcript(path: str | os.PathLike[str]) -> Transcript:
-    """Open Sayso's or openai-whisper's JSON, with any corrections made in it, or SRT or WebVTT subtitles."""
+    """Open Sayso's or openai-whisper's JSON, with any corrections made in it, or SRT, WebVTT, ASS or TTML."""
     return parse_transcript(read_file(path), str(path))
 
 
@@ -33,7 +35,7 @@ def parse_transcript(content: bytes, name: str = "transcript") -> Transcript:
 
     def only_if_empty(text: str) -> Transcript:
         if text.strip():
-            raise InputError("not a transcript: it is not JSON, and it has no SRT or WebVTT cue")
+            raise InputError("not a transcript: it is not JSON, ASS or TTML, and it has no SRT or WebVTT cue")
         log.warning("warning: %s is empty", name)  # as the SRT of a silent recording is
         return from_subtitles(text)
 
@@ -56,7 +58,10 @@ def parse_file(content: bytes, name: str, from_plain_text: Callable[[str], Trans
         if _is_json(content, name):
             return from_json(content, name)
         text = decode_text(content, name)
-        return from_subtitles(text) if has_cues(text) else from_plain_text(text)
+        for recognises, read in ((is_ttml, from_ttml), (is_ass, from_ass), (has_cues, from_subtitles)):
+            if recognises(text):
+                return read(text)
+        return from_plain_text(text)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
 

@@ -6,23 +6,32 @@ Keys are spelled out, not taken from the dataclasses, so that renaming a field c
 import json
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
 from asr.core.errors import InputError, OptionError
 from asr.core.languages import parse_language
-from asr.core.results import Notice, Segment, Transcript, Turn, Word
+from asr.core.results import CueLook, Cut, Notice, Segment, Transcript, Turn, Word
+from asr.formats.cues import cut_cues
 from asr.formats.edits import even_edges, fit_words_to_text
+from asr.formats.saved_cuts import cut_of
 from asr.formats.stored_edits import SavedText, checksum_of, reconcile
+from asr.formats.style import SubtitleStyle, given_limits
 
 VERSION = 1  # a new key needs no new version, since readers skip the keys they don't know
 _SEEK_FRAMES_PER_SECOND = 100
 _MAX_SECONDS = 1e10
+_CUT_KEYS = ("start", "end", "speech_start", "speech_end")
+_LOOK_KEYS = ("format", "markup", "settings", "identifier", "implied")
 _REQUIRED: Any = object()
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
-def to_json(transcript: Transcript) -> str:
+def to_json(transcript: Transcript, style: SubtitleStyle) -> str:
+    """Words that have times are saved with the cues that `style` cuts them into, so that corrections move none."""
+    if style.recut:
+        transcript = replace(transcript, segments=tuple(replace(each, is_cue=False) for each in transcript.segments))
     document = {
         "version": VERSION,
         "text": transcript.text,
@@ -40,7 +49,18 @@ def to_json(transcript: Transcript) -> str:
         document["turns"] = [
             {"start": turn.start, "end": turn.end, "speaker": turn.speaker} for turn in transcript.turns
         ]
+    if transcript.translated_into:
+        document["translated_into"] = transcript.translated_into
+    if transcript.subtitle_header:
+        document["subtitle_header"] = transcript.subtitle_header
+    if any(each.words for each in transcript.segments) and not any(each.is_cue for each in transcript.segments):
+        document["cut_with"] = given_limits(style)
+        document["cuts"] = [_cut_to_json(cut_of(cue)) for cue in cut_cues(transcript, style)]
     return _lay_out(document, "") + "\n"
+
+
+def _cut_to_json(cut: Cut) -> dict[str, Any]:
+    return {key: getattr(cut, key) for key in _CUT_KEYS} | ({"speaker": cut.speaker} if cut.speaker else {})
 
 
 def _lay_out(document: dict[str, Any], indent: str) -> str:
@@ -78,6 +98,10 @@ def _segment_to_json(index: int, segment: Segment) -> dict[str, Any]:
         document["model"] = segment.model
     if segment.is_cue:
         document["is_cue"] = True
+    if look := segment.look:
+        document["look"] = {"number": look.number} | {
+            key: getattr(look, key) for key in _LOOK_KEYS if getattr(look, key)
+        }
     if segment.words:
         document["words"] = [_word_to_json(word) for word in fit_words_to_text(segment).words]
     return document
@@ -137,6 +161,12 @@ class _Object:
             raise ValueError(f"{self._prefix}{key} must hold whole numbers")
         return tuple(map(int, values))
 
+    def mapping(self, key: str) -> dict[str, Any]:
+        return self._get(key, (dict,), "an object", {})
+
+    def child(self, key: str) -> "_Object":
+        return _Object(self.mapping(key), f"{self._prefix}{key}")
+
     def objects(self, key: str, default: Any = _REQUIRED) -> Iterator["_Object"]:
         for index, values in enumerate(self._get(key, (list,), "a list", default)):
             yield _Object(values, f"{self._prefix}{key}[{index}]")
@@ -159,11 +189,15 @@ def _read_document(document: _Object, name: str) -> Transcript:
     segments = _read_segments(document, name)
     return Transcript(
         segments=segments,
-        language=_language_code(document.text("language", None)),
+        language=language_code(document.text("language", None)),
         duration=document.seconds("duration", max((segment.end for segment in segments), default=0.0)),
         warnings=tuple(map(_read_notice, document.objects("warnings", ()))),
         model=document.text("model", None),
         turns=tuple(map(_read_turn, document.objects("turns", ()))),
+        translated_into=language_code(document.text("translated_into", None)),
+        cuts=tuple(map(_read_cut, document.objects("cuts", ()))),
+        cut_with=document.mapping("cut_with"),
+        subtitle_header=document.text("subtitle_header", ""),
     )
 
 
@@ -186,6 +220,7 @@ def _read_segment(segment: _Object) -> Segment:
         model=segment.text("model", None),
         words=tuple(_read_words(segment)),
         is_cue=segment.flag("is_cue"),
+        look=_read_look(segment.child("look")) if segment.has("look") else None,
         tokens=segment.integers("tokens"),
         confidence=segment.number("confidence", math.exp(min(avg_logprob, 0.0))),
         temperature=segment.number("temperature", 0.0),
@@ -193,6 +228,10 @@ def _read_segment(segment: _Object) -> Segment:
         compression_ratio=segment.number("compression_ratio", 0.0),
         no_speech_prob=segment.number("no_speech_prob", 0.0),
     )
+
+
+def _read_look(look: _Object) -> CueLook:
+    return CueLook(number=look.number("number"), **{key: look.text(key, "") for key in _LOOK_KEYS})
 
 
 def _read_words(segment: _Object) -> Iterator[Word]:
@@ -223,6 +262,10 @@ def _read_word(word: _Object, start: float, end: float) -> Word:
     )
 
 
+def _read_cut(cut: _Object) -> Cut:
+    return Cut(**{key: cut.seconds(key) for key in _CUT_KEYS}, speaker=cut.text("speaker", ""))
+
+
 def _read_turn(turn: _Object) -> Turn:
     return Turn(turn.seconds("start"), turn.seconds("end"), turn.text("speaker"))
 
@@ -232,8 +275,8 @@ def _read_notice(notice: _Object) -> Notice:
     return Notice(notice.text("code"), notice.text("message"), start, notice.seconds("end", start))
 
 
-def _language_code(language: str | None) -> str | None:
-    """openai-whisper saves the language as its user typed it, perhaps as a name."""
+def language_code(language: str | None) -> str | None:
+    """A file may have a tag, or as openai-whisper's do, the name that its user typed."""
     try:
         return parse_language(language).code if language else None
     except OptionError:

@@ -27,6 +27,7 @@ async def align(text: GivenText, intake: Intake) -> AsyncGenerator[Segment]:
     if others:
         message = f"the text is aligned with audio track {source.track} alone; audio_track chooses another"
         plan.warnings.append(Notice("hint_unused", message))
+    intake.subtitle_header = text.transcript.subtitle_header
     [channel] = await intake.open_channels([source])
     follower, speech = await asyncio.to_thread(lambda: Follower(plan, Script(text.transcript))), Speech()
 

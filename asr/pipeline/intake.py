@@ -59,6 +59,7 @@ class Intake:
         self.sources: list[Source] = []
         self.channels: list[Channel] = []
         self.turns: list[Turn] = []  # if it is diarized
+        self.subtitle_header = ""  # of subtitles that are aligned
         self.expected_seconds: float | None = None
         self.queued_seconds: float | None = None  # once it has been admitted
         self._name, self._given_priority, self._admission, self._checkpoint = name, priority, admission, checkpoint
@@ -146,6 +147,8 @@ class Intake:
             model=self.plan.name,
             turns=tuple(sorted(self.turns, key=lambda turn: turn.start)),
             spans=self.spans,
+            translated_into=self.plan.options.target_language,
+            subtitle_header=self.subtitle_header,
         )
 
     def _open_checkpoint(self, path: Path, identity: str) -> None:

@@ -117,8 +117,9 @@ class _Audio:
         near = np.arange(max(0, int(end) - REACH_STEPS), min(len(self.rise), int(start) + REACH_STEPS))
         return _Choices(np.stack([near, near], 1), -rise / 2 * self.rise[near])
 
-    def between_words(self, end: float, start: float, rise: float) -> _Choices:
+    def between_words(self, boundary: np.ndarray, rise: float) -> _Choices:
         """Return those and the pauses nearby, with the cost of leaving the model's time."""
+        end, start = boundary
         fluent = self.within_word(end, start, rise)
         is_near = (self.pauses[:, 1] >= end - REACH_STEPS) & (self.pauses[:, 0] <= start + REACH_STEPS)
         steps = np.concatenate([fluent.steps, self.pauses[is_near]])
@@ -136,12 +137,12 @@ def _fit(audio: _Audio, words: list[list[_Sound]], boundaries: np.ndarray) -> np
     """[words + 1, 2] -> the step at which each word starts and ends: [2 * words]."""
     sounds = [sound for word in words for sound in word]
     rises = iter(np.diff([-1, *(sound.loudness for sound in sounds), -1]))
-    choices = [audio.between_words(*boundaries[0], next(rises))]
+    choices = [audio.between_words(boundaries[0], next(rises))]
     for word, (before, after) in zip(words, pairwise(boundaries), strict=True):
         lengths = np.cumsum([sound.length for sound in word])
         inner = np.interp(lengths[:-1], (0, lengths[-1]), (before[1], after[0]))
         choices += [audio.within_word(step, step, next(rises)) for step in inner]
-        choices.append(audio.between_words(*after, next(rises)))
+        choices.append(audio.between_words(after, next(rises)))
     spoken_steps = max(len(sounds), (boundaries[1:, 0] - boundaries[:-1, 1]).sum())
     path = list(_cheapest_path(audio, sounds, choices, spoken_steps / sum(sound.length for sound in sounds)))[::-1]
     return np.concatenate([path[index] for index in np.cumsum([0, *map(len, words)])])[1:-1]

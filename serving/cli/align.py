@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import asr
-from serving.cli.destination import Destination, OutputDir, Overwrite
+from serving.cli.destination import Destination, Embed, OutputDir, Overwrite
 from serving.cli.progress import ProgressBar
 from serving.cli.shared import SettingFlags, StyleFlags, open_transcriber, report
 from serving.outputs.names import STANDARD_INPUT, output_stems
@@ -25,6 +25,7 @@ def align(
     output_dir: OutputDir = None,
     output_format: Annotated[list[str] | None, Parameter(alias="-f")] = None,
     overwrite: Overwrite = False,
+    embed: Embed = False,
     language: str | None = None,
     start: float = 0.0,
     end: float | None = None,
@@ -40,11 +41,11 @@ def align(
     audio
         An audio or video file. - is standard input.
     text
-        Plain text, SRT, WebVTT or a JSON transcript. - is standard input.
+        Plain text, a JSON transcript, or subtitles, which change only in their times. - is standard input.
     model
         The Whisper to align with, unless --aligner names another model. The default is small.
     output_format
-        txt, json, srt, vtt, tsv, md, rttm, several with commas, or all. The default is json, or all with --output-dir.
+        Any that transcribe writes, several with commas, or all. The default is json, or all with --output-dir.
     language
         A code, name or tag, such as de or German. The default is to detect it.
     start
@@ -60,7 +61,7 @@ def align(
     if audio == text == STANDARD_INPUT:
         raise asr.OptionError("only one of the audio and the text can come from standard input")
     formats = output_format or (None if output_dir else [DEFAULT_FORMAT])
-    destination = Destination([audio, text] if output_dir else [audio], output_dir, formats, style, overwrite)
+    destination = Destination([audio, text] if output_dir else [audio], output_dir, formats, style, overwrite, embed)
     [stem] = output_stems([audio])
     if output_dir and all((output_dir / f"{stem}.{name}").resolve() == text.resolve() for name in destination.formats):
         raise asr.OptionError(f"the result would replace {text}, which is the input; choose another --output-dir")

@@ -63,7 +63,7 @@ def batch(
     output_dir
         The folder for results.jsonl and each file's JSON transcript.
     output_format
-        Also write txt, srt, vtt, tsv, md, rttm, several with commas, or all. Adding one transcribes nothing again.
+        Also write formats such as srt or txt, several with commas, or all. Adding one transcribes nothing again.
     beside
         Write those formats beside the recordings, and not in the output folder.
     csv
@@ -105,7 +105,7 @@ def batch(
 
     def work(stems: dict[str, str]) -> int:
         """Do what is left of the rows, and return the exit status."""
-        extras = SavedFormats(formats, style, overwrite, names={})
+        extras = SavedFormats(formats, style, overwrite)
 
         def on_outcome(item: "BatchItem", outcome: "Outcome | None" = None) -> None:
             if isinstance(outcome, Failure):

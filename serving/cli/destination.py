@@ -4,8 +4,9 @@ import errno
 import json
 import os
 import sys
+import tempfile
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
@@ -21,10 +22,13 @@ from serving.outputs.provenance import Origin, ProtectedFileError, Provenance
 # Beside a recording, files of these kinds are often a person's own notes and reference labels.
 _OFTEN_THE_USERS = ("md", "rttm")
 
+_HOLD_SUBTITLES = (".mp4", ".m4v", ".mov", ".mkv", ".webm")  # any other video is copied as Matroska
+
 OPEN_FOLDERS = 64  # a batch's files end out of order, but not far
 
 _FORMAT_HELP = (
-    "txt, json, srt, vtt, tsv, md, rttm, several with commas, or all. The default is txt, or all with --output-dir."
+    "txt, json, srt, vtt, tsv, md, rttm, ass, ttml, several with commas, or all, which leaves out the last two."
+    " The default is txt, or all with --output-dir."
 )
 OutputFormat = Annotated[list[str] | None, Parameter(alias="-f", help=_FORMAT_HELP)]
 OutputDir = Annotated[Path | None, Parameter(alias="-o", help="Write files named STEM.FORMAT in this folder.")]
@@ -32,6 +36,8 @@ _OVERWRITE_HELP = (
     "Also replace files that have been edited, that Sayso did not write, or that are of another recording."
 )
 Overwrite = Annotated[bool, Parameter(negative=(), help=_OVERWRITE_HELP)]
+_EMBED_HELP = "Also write STEM.subtitled.mp4 or the like in --output-dir: a copy of the video with a subtitle track."
+Embed = Annotated[bool, Parameter(negative=(), group="Subtitles", help=_EMBED_HELP)]
 
 
 def print_text(text: str) -> None:
@@ -46,7 +52,7 @@ def print_text(text: str) -> None:
 
 def parse_formats(values: Sequence[str]) -> list[str]:
     """Return the formats that the user lists, repeated or with commas. `all` is one of them."""
-    known = (*asr.FORMATS, "rttm")
+    known = (*asr.FORMATS, *asr.NAMED_FORMATS)
     names = [name.strip().lower() for value in values for name in value.split(",")]
     for name in names:
         if name not in (*known, "all"):
@@ -71,8 +77,11 @@ class Destination:
         formats: Sequence[str] | None,
         style: asr.SubtitleStyle | None,
         overwrite: bool,
+        embed: bool = False,
     ) -> None:
-        self.folder = folder
+        if embed and (not folder or STANDARD_INPUT in inputs[:1]):
+            raise asr.OptionError("--embed needs --output-dir, and the video as a file", "embed")
+        self.folder, self.embeds = folder, embed
         self._named = parse_formats(formats or ["all" if folder else "txt"])
         names = (each for name in self._named for each in (asr.FORMATS if name == "all" else [name]))
         self.formats = list(dict.fromkeys(names))
@@ -97,6 +106,8 @@ class Destination:
         for name in self.formats if self.folder else ():
             if not self._is_input(f"{stem}.{name}") and not self._is_optional(name):
                 self._provenance.check(f"{stem}.{name}", _origin(recording))
+        if self.embeds and recording:
+            self._provenance.check(_subtitled_name(stem, recording), _origin(recording))
 
     def write(
         self, transcript: asr.Transcript, stem: str, recording: Path | None = None, sources: Sequence[Path] = ()
@@ -119,6 +130,20 @@ class Destination:
                 self._write_unless_protected(file_name, text, sources, origin)
             else:
                 self._provenance.write(file_name, text.encode(errors="replace"), sources, origin)
+        self._list_broken_rules(transcript, stem)
+        if self.embeds and recording:
+            self.embed([transcript], stem, recording, sources)
+
+    def embed(self, transcripts: Sequence[asr.Transcript], stem: str, video: Path, sources: Sequence[Path]) -> None:
+        """Write a copy of the video with a subtitle track for each transcript."""
+        assert self.folder
+        name = _subtitled_name(stem, video)
+        self._provenance.check(name, _origin(video))
+        if self._is_input(name):
+            raise asr.OptionError(f"the copy would replace {self.folder / name}, which is an input", "embed")
+        with tempfile.TemporaryDirectory(dir=self.folder, prefix=".sayso-") as scratch:  # which others cannot enter
+            asr.embed_subtitles(video, copy := Path(scratch, name), transcripts, self.style)
+            self._provenance.take(name, copy, [video, *sources], _origin(video))
 
     def update(self, transcript: asr.Transcript, stem: str, recording: Path | None, source: Path) -> Counter[str]:
         """Bring each of a saved transcript's files up to date, or warn of it. Counts those written and those left."""
@@ -131,7 +156,19 @@ class Destination:
             if not self._provenance.holds(f"{stem}.{name}", text.encode(errors="replace")):
                 is_written = self._write_unless_protected(f"{stem}.{name}", text, sources, origin)
                 counts["written" if is_written else "left"] += 1
+        if counts["written"]:
+            self._list_broken_rules(transcript, stem)
         return counts
+
+    def _list_broken_rules(self, transcript: asr.Transcript, stem: str) -> None:
+        if not (self.embeds or {*asr.SUBTITLE_FORMATS} & {*self.formats}):
+            return
+        numbers_by_rule: dict[str, list[str]] = {}
+        for number, notices in asr.check_subtitles(transcript, self.style).items():
+            for notice in notices:
+                numbers_by_rule.setdefault(notice.message, []).append(str(number))
+        for rule, numbers in numbers_by_rule.items():
+            report(f"warning: {stem}: subtitle cues {rule}: {', '.join(numbers)}")
 
     def _texts(self, transcript: asr.Transcript, stem: str) -> dict[str, str]:
         formats = [*self.formats, "rttm"] if "all" in self._named and _has_speakers(transcript) else self.formats
@@ -163,22 +200,29 @@ class SavedFormats:
     """
 
     def __init__(
-        self, formats: Sequence[str] | None, style: asr.SubtitleStyle | None, overwrite: bool, names: Mapping[str, str]
+        self,
+        formats: Sequence[str] | None,
+        style: asr.SubtitleStyle | None,
+        overwrite: bool,
+        read: Callable[[Path], asr.Transcript] = asr.read_transcript,
     ) -> None:
         self.counts: Counter[str] = Counter()
         self.destination_in = lru_cache(OPEN_FOLDERS)(lambda folder: Destination([], folder, formats, style, overwrite))
-        self._names = names  # speakers' new ones
+        self._read = read
 
     def update(self, saved: Path, stem: Path, recording: Path | None = None, audio: str = "") -> None:
         """Write a transcript's files at `stem`. An error names `audio`, or else the transcript."""
         try:
-            transcript = asr.read_transcript(saved)
-            transcript = asr.rename_speakers(transcript, self._names) if self._names else transcript
+            transcript = self._read(saved)
             self.counts += self.destination_in(stem.parent).update(transcript, stem.name, recording, saved)
         except (asr.SaysoError, OSError) as error:
             is_named = isinstance(error, asr.InputError) and not audio
             report(f"error: {error}" if is_named else f"error: {audio or saved}: {error}")
             self.counts["failed"] += 1
+
+
+def _subtitled_name(stem: str, video: Path) -> str:
+    return f"{stem}.subtitled{video.suffix if video.suffix.lower() in _HOLD_SUBTITLES else '.mkv'}"
 
 
 def _origin(recording: Path | None) -> Origin | None:

@@ -1,12 +1,14 @@
 """`transcribe render`"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 import asr
+from asr.utils import LANGUAGE_NAMES
 from serving.cli.destination import Destination, OutputDir, OutputFormat, Overwrite, SavedFormats
 from serving.cli.shared import StyleFlags, report
 from serving.cli.windows_shell import with_wildcards_expanded
@@ -23,6 +25,9 @@ def render(
     output_format: OutputFormat = None,
     overwrite: Overwrite = False,
     rename: Annotated[list[str] | None, Parameter(negative=())] = None,
+    shift: float = 0.0,
+    frame_rate_from: float | None = None,
+    embed: Path | None = None,
     style: StyleFlags = None,
 ) -> int:
     """Write saved transcripts in other formats, with no model.
@@ -30,21 +35,36 @@ def render(
     Parameters
     ----------
     files
-        Transcripts saved as JSON, SRT or VTT. Or one folder, whose JSON transcripts keep their places in --output-dir.
+        Transcripts as JSON, SRT, VTT, ASS or TTML. Or one folder, whose JSON files keep their places in --output-dir.
     rename
         Give a speaker another name, as in A=Ada. Repeat it for each speaker.
+    shift
+        Move all times by this many seconds: later, or if negative, earlier.
+    frame_rate_from
+        The frame rate that the times were made for. They are stretched to fit --frame-rate, before any shift.
+    embed
+        A video. Its copy in --output-dir gets a subtitle track for each file. talk.de.srt is tagged as German.
     """
     files, names = with_wildcards_expanded(files), _parse_names(rename or [])
+
+    def read(path: Path) -> asr.Transcript:
+        transcript = asr.read_transcript(path)
+        transcript = replace(transcript, language=transcript.language or _language_in_name(path))
+        transcript = asr.retime(transcript, shift, frame_rate_from, style.frame_rate if style else None)
+        return asr.rename_speakers(transcript, names) if names else transcript
+
     if any(path.is_dir() for path in files):
-        if len(files) > 1 or not output_dir:
+        if len(files) > 1 or embed or not output_dir:
             raise asr.OptionError("a folder is rendered alone, and needs --output-dir, which may be that folder")
-        return _render_folder(files[0], output_dir, SavedFormats(output_format, style, overwrite, names))
-    destination = Destination(files, output_dir, output_format, style, overwrite)
-    status = 0
+        return _render_folder(files[0], output_dir, SavedFormats(output_format, style, overwrite, read))
+    destination = Destination(files, output_dir, output_format, style, overwrite, embed is not None)
+    status, transcripts = 0, []
     for path, stem in zip(files, output_stems(files), strict=True):
         try:
-            transcript = asr.read_transcript(path)
-            destination.write(asr.rename_speakers(transcript, names) if names else transcript, stem)
+            transcript = read(path)
+            transcripts += [transcript] if embed else []
+            if output_format or not embed:
+                destination.write(transcript, stem)
         except (asr.InputError, ProtectedFileError) as error:
             report(f"error: {error}")
             status = 1
@@ -53,7 +73,15 @@ def render(
                 raise
             report(f"error: {path}: {error}")  # the other files may have the speakers or word times that it lacks
             status = 1
+    if embed and not status:
+        destination.embed(transcripts, embed.stem, embed, files)
     return status
+
+
+def _language_in_name(path: Path) -> str | None:
+    """Return the language of talk.de.srt or talk.pt-BR.srt, as players read it."""
+    code = Path(path.stem).suffix[1:].partition("-")[0]
+    return code if code in LANGUAGE_NAMES and path.suffix.lower() != ".json" else None
 
 
 def _render_folder(folder: Path, output_dir: Path, formats: SavedFormats) -> int:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from asr import MemoryBudgetError, Options, Settings, SubtitleStyle
+from asr import SUBTITLE_FORMATS, MemoryBudgetError, Options, Settings, SubtitleStyle
 from asr.startup import importing, reading_weights_ahead
 from asr.utils import check_fields, check_range
 from serving.cli.interrupts import leaving_on_interrupt
@@ -51,8 +51,6 @@ StyleFlags = Annotated[SubtitleStyle | None, Parameter(name="*", group="Subtitle
 HotwordsFile = Annotated[
     Path | None, Parameter(group="Transcription", help="A text or CSV file with one hotword or phrase on each line.")
 ]
-
-SUBTITLE_FORMATS = {"srt", "vtt"}
 
 
 def report(message: object) -> None:
@@ -120,4 +118,4 @@ def with_hotwords_file(options: Options | None, path: Path | None) -> Options:
 
 def with_word_times(options: Options, formats: Sequence[str], model_can: bool) -> Options:
     """Turn word times on for subtitles, which are cut and timed by them. That changes none of the text."""
-    return replace(options, word_timestamps=True) if model_can and SUBTITLE_FORMATS & {*formats} else options
+    return replace(options, word_timestamps=True) if model_can and {*SUBTITLE_FORMATS} & {*formats} else options

@@ -10,7 +10,7 @@ from pathlib import Path
 import asr
 from asr.startup import reading_weights_ahead
 from asr.utils import SpokenLanguageError
-from serving.cli.destination import Destination, OutputDir, OutputFormat, Overwrite, print_text
+from serving.cli.destination import Destination, Embed, OutputDir, OutputFormat, Overwrite, print_text
 from serving.cli.progress import ProgressBar
 from serving.cli.shared import (
     HotwordsFile,
@@ -34,6 +34,7 @@ def transcribe(
     output_dir: OutputDir = None,
     output_format: OutputFormat = None,
     overwrite: Overwrite = False,
+    embed: Embed = False,
     verbose: bool = False,
     hotwords_file: HotwordsFile = None,
     options: OptionFlags = None,
@@ -54,7 +55,7 @@ def transcribe(
     options, settings = with_hotwords_file(options, hotwords_file), settings or asr.Settings()
     logging.getLogger("sayso.checks").setLevel(logging.DEBUG if verbose else logging.NOTSET)
     files = with_wildcards_expanded(files)
-    destination = Destination(files, output_dir, output_format, style, overwrite)
+    destination = Destination(files, output_dir, output_format, style, overwrite, embed)
     if "rttm" in destination.formats and not options.split_channels:
         options = replace(options, diarize=True)
     if not any(path == STANDARD_INPUT or path.exists() for path in files):  # say so before downloading a model
@@ -62,7 +63,8 @@ def transcribe(
             report(f"error: {path}: no such file")
         return 1
     with reading_weights_ahead(model, settings, on_demand=True), open_transcriber(model, settings) as transcriber:
-        options = with_word_times(options, destination.formats, transcriber.speech_model().word_timestamps)
+        formats = asr.SUBTITLE_FORMATS if embed else destination.formats
+        options = with_word_times(options, formats, transcriber.speech_model().word_timestamps)
         return _transcribe_all(transcriber, options, files, destination, verbose)
 
 

@@ -4,12 +4,22 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 from http import HTTPStatus
+from itertools import chain
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from starlette.responses import JSONResponse
 
-from asr import InputError, SubtitleStyle, Transcript, parse_transcript, render
+from asr import (
+    SUBTITLE_FORMATS,
+    InputError,
+    SubtitleStyle,
+    Transcript,
+    check_subtitles,
+    parse_transcript,
+    render,
+    retime,
+)
 from serving.http import answers, openapi, replies
 from serving.http.batches.schemas import Batch
 from serving.http.errors import ApiError
@@ -18,7 +28,7 @@ from serving.http.streaming import EventStream, OnSegment
 from serving.http.transcription_request import TranscriptionRequest, parse_alignment, parse_request
 from serving.http.uploads import MAX_JSON_BYTES, MAX_NAME_CHARACTERS, BodyShape, TheUpload, Upload, read_body, upload_in
 
-Format = Literal["txt", "json", "srt", "vtt", "tsv", "md", "rttm"]
+Format = Literal["txt", "json", "srt", "vtt", "tsv", "md", "rttm", "ass", "ttml"]
 Name = Annotated[str, Query(max_length=MAX_NAME_CHARACTERS, description="What RTTM and error messages call it.")]
 
 _MEDIA_TYPES = {"json": "application/json", "vtt": "text/vtt"}
@@ -59,15 +69,24 @@ async def render_transcript(
     style: Annotated[SubtitleStyle, Depends()],
     format: Format = "json",
     name: Name = "transcript",
+    shift: Annotated[float, Query(description="Seconds by which to move all times.")] = 0.0,
+    frame_rate_from: Annotated[float | None, Query(description="Stretch the times from this to frame_rate.")] = None,
 ) -> Response:
     """Write a transcript in another format, with times that fit its corrected text. No model runs."""
+
+    def respond(content: bytes) -> Response:
+        transcript = retime(parse_transcript(content, name), shift, frame_rate_from, style.frame_rate)
+        text = render(transcript, format, style, name=name).encode(errors="replace")
+        broken_rules = check_subtitles(transcript, style) if format in SUBTITLE_FORMATS else {}
+        headers = replies.warnings_header(chain.from_iterable(broken_rules.values()))
+        return Response(text, headers=headers, media_type=_MEDIA_TYPES.get(format, "text/plain"))
+
     with service.place():
         content = await read_body(request, MAX_JSON_BYTES, service.settings)
         try:
-            text = await asyncio.to_thread(lambda: render(parse_transcript(content, name), format, style, name=name))
+            return await asyncio.to_thread(respond, content)
         except InputError as error:
             raise ApiError(400, str(error), code="invalid_transcript") from None
-    return Response(text.encode(errors="replace"), media_type=_MEDIA_TYPES.get(format, "text/plain"))
 
 
 async def _transcribe(request: Request, service: Service, upload: Upload, endpoint: str) -> Response:

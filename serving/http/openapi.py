@@ -71,7 +71,7 @@ AUDIO_REQUEST = _audio_request(
     }
 )
 ALIGNMENT_REQUEST = _audio_request(
-    {}, text={"type": "string", "description": "Plain text, SRT, WebVTT or a JSON transcript, as a field or a file."}
+    {}, text={"type": "string", "description": "Plain text, subtitles or a JSON transcript, as a field or a file."}
 )
 AUDIO_REPLIES = {
     200: {
@@ -84,7 +84,7 @@ AUDIO_REPLIES = {
 }
 RENDER_REQUEST = request_body(
     {"application/octet-stream": FILE},
-    description="The file itself: a JSON transcript, with any corrections made in it, or SRT or WebVTT subtitles.",
+    description="The file itself: a JSON transcript, with any corrections made in it, or SRT, WebVTT, ASS or TTML.",
 )
 RENDER_REPLIES = {
     200: {"description": "The file in `format`.", "content": {"text/plain": {}, "text/vtt": {}}},

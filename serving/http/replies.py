@@ -51,7 +51,7 @@ def json_reply(asked: TranscriptionRequest, transcript: Transcript) -> schemas.T
     if asked.subtitles:
         reply["srt"], reply["vtt"] = render(transcript, "srt", asked.style), render(transcript, "vtt", asked.style)
     if asked.transcript:
-        reply["transcript"] = json.loads(render(transcript, "json"))
+        reply["transcript"] = json.loads(render(transcript, "json", asked.style))
     return reply
 
 
@@ -111,7 +111,7 @@ def warnings_header(notices: Iterable[Notice]) -> dict[str, str]:
 
 def _summary(code: str, entries: list[schemas.TranscriptWarning]) -> schemas.TranscriptWarning:
     alike = [entry for entry in entries if entry["code"] == code]
-    message = f"{len(alike)} of these; a JSON format lists them"
+    message = f"{len(alike)} of these" + ("" if code.startswith("cue_") else "; a JSON format lists them")
     return {"code": code, "message": message, "start": alike[0]["start"], "end": alike[-1]["end"]}
 
 

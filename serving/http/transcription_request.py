@@ -152,7 +152,7 @@ def parse_alignment(
     if text is None:
         raise ApiError(400, "the request has no text to align", param="text", code="missing_required_parameter")
     if not isinstance(text, str | bytes | dict):
-        raise ApiError(400, "send one text: plain text, SRT, WebVTT or a JSON transcript", param="text")
+        raise ApiError(400, "send one text: plain text, subtitles or a JSON transcript", param="text")
     if fields.get("response_format") in ("text", "diarized_json"):
         message = "an alignment's response_format is verbose_json, json, srt or vtt"
         raise ApiError(400, message, param="response_format", code="unsupported_value")

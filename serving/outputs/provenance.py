@@ -12,7 +12,7 @@ from typing import NamedTuple
 import xxhash
 
 from asr import SaysoError
-from serving.outputs.privacy import write_as_private_as
+from serving.outputs.privacy import make_as_private_as, write_as_private_as
 
 LOG_NAME = ".sayso-outputs"
 UNKNOWN = "-"
@@ -116,11 +116,18 @@ class Provenance:
 
         The log comes first, so that a crash leaves no file unknown.
         """
-        entry = self._last_entry(name)._replace(checksum=_digest(content))
-        if origin:
-            entry = entry._replace(place=origin.place, fingerprint=origin.fingerprint)
-        self._append(name, entry)
+        self._note(name, _digest(content), origin)
         write_as_private_as(sources, self._folder / name, [content], scratch)
+
+    def take(self, name: str, file: Path, sources: Iterable[Path], origin: Origin | None = None) -> None:
+        """Do the same for a large file, which is moved into its place."""
+        self._note(name, _checksum(file), origin)
+        make_as_private_as([*sources, self._folder / name], file)
+        os.replace(file, self._folder / name)
+
+    def _note(self, name: str, checksum: str, origin: Origin | None) -> None:
+        entry = self._last_entry(name)._replace(checksum=checksum)
+        self._append(name, entry._replace(place=origin.place, fingerprint=origin.fingerprint) if origin else entry)
 
     def begin_growing(self, name: str) -> None:
         self._append(name, _Entry(UNKNOWN))

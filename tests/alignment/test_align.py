@@ -184,3 +184,14 @@ def test_a_chosen_aligner_retimes_whispers_words(base, wav2vec2):
     assert transcript.text == base.transcribe(speech("garden")).text
     expected = words_of(wav2vec2.align(speech("garden"), transcript.text))
     assert [word.start for word in words_of(transcript)] == pytest.approx([word.start for word in expected], abs=0.05)
+
+
+def test_aligning_subtitles_changes_only_their_times(base):
+    first, second = text("garden").split(". ")
+    texts = [rf"{{\an8}}<i>{first}.</i>", "[birds sing]", second.replace(" and ", "\nand <b>") + "</b>"]
+    times = ["01:00,000 --> 00:01:03,000", "01:03,100 --> 00:01:03,600", "01:04,000 --> 00:01:09,000"]
+    late = "".join(f"{n}\n00:{time}\n{cue}\n\n" for n, (time, cue) in enumerate(zip(times, texts, strict=True), 1))
+    aligned = base.align(recordings.path("garden"), late)
+    assert [block.split("\n", 2)[2] for block in asr.render(aligned, "srt").split("\n\n")[:-1]] == texts
+    assert [segment.start for segment in aligned.segments] == pytest.approx([0.1, 3.1, 4], abs=0.4)
+    assert f"{first}." not in asr.render(aligned, "srt", asr.SubtitleStyle(recut=True))

@@ -208,7 +208,7 @@ def test_given_cues_are_written_as_they_came(written):
 
 
 def test_a_minus_sign_opens_no_dialogue():
-    assert render(parse_transcript(srt("It was\n-5 outside.").encode()), "srt") == srt("It was -5 outside.")
+    assert said(srt("It was\n-5 outside."))[0][3] == " It was -5 outside."
 
 
 def test_a_script_has_a_segment_a_line_as_it_was_written():

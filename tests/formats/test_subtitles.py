@@ -135,10 +135,10 @@ def test_punctuation_after_a_pause_stays_with_its_word():
     ]
 
 
-def test_short_cues_are_lengthened_where_there_is_room():
+def test_short_cues_take_time_from_a_pause_and_from_a_neighbour():
     turns = [timed((" Yes.", start, start + 0.2), speaker=name) for start, name in [(0, "a"), (0.5, "b"), (4, "a")]]
     srt = render(replace(transcript(*turns), duration=4.5), "srt")
-    assert [cue[:2] for cue in parse_srt(srt)] == [(0, 500), (500, 1500), (4000, 4500)]
+    assert [cue[:2] for cue in parse_srt(srt)] == [(0, 586), (666, 1500), (3666, 4500)]
 
 
 def test_edited_text_wins_over_its_old_words():

@@ -39,7 +39,7 @@ export class Api {
     throw new ApiError(LOST);
   }
 
-  /** Returns a JSON, SRT or VTT transcript in another format, with times that fit its text. */
+  /** Returns a JSON transcript or subtitles in another format, with times that fit its text. */
   async render(body, format, name) {
     const query = new URLSearchParams({ format, name: name.slice(-MAX_NAME_CHARACTERS) });
     return (await this.#fetch(`v1/render?${query}`, { method: "POST", body })).text().catch(refuse(LOST));

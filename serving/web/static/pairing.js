@@ -2,7 +2,7 @@
 
 import { stemOf } from "./takes.js";
 
-const isTranscript = ({ name }) => /\.(json|srt|vtt)$/i.test(name);
+const isTranscript = ({ name }) => /\.(json|srt|vtt|ass|ssa|ttml|dfxp)$/i.test(name);
 
 /** As talk.mp3 is of talk.json, talk.mp3.json and talk.en.srt. */
 export function isAudioOf(audioName, savedName) {

@@ -1,6 +1,8 @@
+import av
 import pytest
 
 import asr
+from tests.formats.test_editors_formats import make_video
 
 CALL = "1\r\n00:00:01,000 --> 00:00:02,000\r\nA: Ready?\r\n\r\n2\r\n00:00:03,000 --> 00:00:04,000\r\nB: Yes.\r\n"
 
@@ -47,3 +49,22 @@ def test_all_leaves_a_persons_notes_alone(command, call, tmp_path):
     assert outcome.status == 0 and "call.md" in outcome.err and (tmp_path / "call.txt").exists()
     assert command("render", call, "-o", tmp_path, "-f", "md").status == 1
     assert notes.read_text() == "My notes"
+
+
+def test_times_are_shifted_and_stretched_and_broken_rules_are_listed(command, call):
+    outcome = command("render", call, "-f", "ass", "--shift", "-0.5", "--frame-rate-from", "25", "--frame-rate", "50")
+    assert "0:00:01.00,0:00:01.50,Default,,0,0,0,,Yes." in outcome.out.replace(",B,", ",,")
+    assert (outcome.status, outcome.err) == (0, "warning: call: subtitle cues shorter than 0.83 s: 1, 2\n")
+
+
+@pytest.mark.system
+def test_files_are_embedded_as_tracks_in_the_language_of_their_names(command, call, talk, tmp_path):
+    video, out = make_video(tmp_path / "film.avi"), tmp_path / "out"
+    arguments = "render", call.rename(tmp_path / "film.de.srt"), talk, "--embed", video, "-o", out
+    assert command(*arguments[:-2]).status == 2
+    assert command(*arguments).status == command(*arguments).status == 0
+    assert {file.name for file in out.iterdir()} == {"film.subtitled.mkv", ".sayso-outputs"}
+    with av.open(out / "film.subtitled.mkv") as container:
+        assert [stream.language for stream in container.streams.subtitles] == ["ger", None]
+    (out / "film.subtitled.mkv").write_text("My own cut")
+    assert command(*arguments).status == 1 and (out / "film.subtitled.mkv").read_text() == "My own cut"

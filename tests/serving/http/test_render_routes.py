@@ -38,3 +38,10 @@ def test_a_fault_is_named(server, content, query, cause):
 def test_it_has_the_key_and_the_limit_of_other_routes(server, small_server):
     error_of(server.http.post("/v1/render", content=b"WEBVTT", headers={"Authorization": "Bearer wrong"}), 401)
     error_of(render_over_http(small_server, b" " * 4_000_000), 413)
+
+
+def test_subtitles_are_retimed_and_their_broken_rules_are_in_a_header(server):
+    reply = render_over_http(server, b"1\n00:00:01,000 --> 00:00:01,300\n<i>Go.</i>\n", format="ttml", shift=2)
+    assert '<p region="bottom" begin="00:00:03.000" end="00:00:03.300"><span tts:fontStyle="italic">Go.' in reply.text
+    [warning] = json.loads(reply.headers["X-Sayso-Warnings"])
+    assert (warning["code"], warning["start"]) == ("cue_too_short", 3)

@@ -88,7 +88,7 @@ class SubtitleStyle:
         if (self.min_cue_seconds or 0) > (self.max_cue_seconds or Rules.max_cue_seconds):
             raise OptionError("min_cue_seconds must not be above max_cue_seconds.", "min_cue_seconds")
         if self.subtitle_language is not None:
-            parse_language(self.subtitle_language, "subtitle_language")
+            parse_language(str(self.subtitle_language), "subtitle_language")
 
 
 def given_limits(style: SubtitleStyle) -> dict[str, Any]:

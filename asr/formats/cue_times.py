@@ -60,7 +60,10 @@ def _slot(cue: Cue, rules: Rules, rate: float, shift: int) -> _Slot:
     end = end if cue.kept else min(end, start + longest)  # one word alone may last longer
     needed = math.ceil(round(max(rules.min_cue_seconds, rules.reading_seconds(*cue.size)) * rate, 6))
     is_fixed = bool(cue.kept and cue.kept.is_timed)
-    limits = start - shift, start + shift, end - shift, end + int(LINGER_SECONDS * rate)
+    # A single quick word may need more of the pause before it, to be seen at all.
+    least = math.ceil((rules.min_cue_seconds + rules.gap_seconds) * rate)
+    earliest_start = min(start - shift, end - least) if shift else start
+    limits = earliest_start, start + shift, end - shift, end + int(LINGER_SECONDS * rate)
     return _Slot(start, end, min(needed, longest), is_fixed, *limits)
 
 

@@ -19,6 +19,11 @@ def test_a_hurried_cue_takes_the_time_that_its_neighbours_can_spare():
     assert cut(*turns, max_cps=30)[1][:2] == (2000, 3620)
 
 
+def test_a_quick_word_before_another_speaker_starts_in_the_pause_before_it():
+    quick, _ = cut(timed((" Yes.", 5, 5.1), speaker="A"), timed((HURRIED, 5.1, 7), speaker="B"))
+    assert quick.end_ms - quick.start_ms == 834
+
+
 @pytest.mark.parametrize("seed", range(20))
 @pytest.mark.parametrize("frame_rate", [None, 23.976])
 def test_cues_keep_two_frames_apart_unless_they_overlap_and_lie_on_frames(seed, frame_rate):

@@ -51,6 +51,7 @@ def test_version_1_is_written():
     written = json.loads(render(TRANSCRIPT, "json"))
     for part in (written, *written["segments"]):
         del part["text_checksum"]
+    assert written.pop("cuts") and written.pop("cut_with") == {}  # added since, and skipped by older readers
     assert written == json.loads(VERSION_1.read_bytes())
 
 

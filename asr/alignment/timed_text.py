@@ -9,7 +9,7 @@ from statistics import fmean
 import numpy as np
 
 from asr.alignment.follower import Placement
-from asr.alignment.script import Script, TextWord, split_words
+from asr.alignment.script import Script, TextWord
 from asr.audio.window import CLEAR_VOICE, FRAME_SECONDS, Window, runs
 from asr.core.results import Notice, Segment, Word
 from asr.formats.edits import even_edges
@@ -20,6 +20,7 @@ from asr.timing.borders import FADE_SECONDS
 
 UNHEARD_SECONDS_PER_CHARACTER = 0.06  # that such a word is given, if there is room
 LONGEST_SEGMENT_SECONDS = 30.0
+WORD_SECONDS, LETTER_SECONDS = 0.2, 0.05  # a word usually takes the one, and the other for each letter
 
 LEAST_MATCHING_SHARE = 0.25  # of the text or of the speech, since either may be a small part of the other
 EXTRA_SPEECH_SECONDS = 0.8  # between two words, from which it is reported
@@ -66,10 +67,11 @@ class TimedText:
             list(_with_speakers([next(words) for _ in texts], given))
             for given, texts in zip(givens, self.script.by_segment, strict=True)
         ]
-        moved = _moved_like_heard_cues(givens, timed)
-        for given, own in zip(givens, timed, strict=True):
+        starts = list(map(_heard_start, timed, self.script.by_segment))
+        moved = _moved_like_heard_cues(givens, starts)
+        for given, own, start in zip(givens, timed, starts, strict=True):
             if given.is_cue:
-                yield _retimed_cue(given, own, moved)
+                yield _retimed_cue(given, own, start, moved)
                 continue
             wholes = sentences(own) if given.end == 0 else [own]
             for part in (part for sentence in wholes if sentence for part in _split_at_pauses(sentence)):
@@ -103,29 +105,31 @@ class TimedText:
         return index in self._line_starts or ends_sentence(text_before or self.words[-1].word)
 
 
-def _is_heard(word: Word) -> bool:
-    return word.probability > 0 and any(each.letters for each in split_words(word.word))
+def _heard_start(words: Sequence[Word], texts: Sequence[TextWord]) -> float | None:
+    """Return when a cue starts, if any of it was heard. A long first word has taken in an "uh" that the text lacks."""
+    if not any(word.probability > 0 and text.letters for word, text in zip(words, texts, strict=True)):
+        return None
+    first, usual_seconds = words[0], WORD_SECONDS + LETTER_SECONDS * len(texts[0].letters)
+    return round(first.end - usual_seconds, 3) if first.end - first.start > 2 * usual_seconds else first.start
 
 
-def _moved_like_heard_cues(cues: Sequence[Segment], timed: Sequence[Sequence[Word]]) -> Callable[[float], float]:
+def _moved_like_heard_cues(cues: Sequence[Segment], starts: Sequence[float | None]) -> Callable[[float], float]:
     """Return what becomes of an old time, by how far the cues around it have moved."""
-    starts = sorted(
-        (cue.start, own[0].start) for cue, own in zip(cues, timed, strict=True) if own and _is_heard(own[0])
-    )
-    old, new = np.array(starts or [(0, 0)]).T
+    heard = sorted((cue.start, start) for cue, start in zip(cues, starts, strict=True) if start is not None)
+    old, new = np.array(heard or [(0, 0)]).T
     shifts = new - old
     return lambda seconds: max(0.0, round(seconds + float(np.interp(seconds, old, shifts)), 3))
 
 
-def _retimed_cue(cue: Segment, words: Sequence[Word], moved: Callable[[float], float]) -> Segment:
+def _retimed_cue(cue: Segment, words: list[Word], start: float | None, moved: Callable[[float], float]) -> Segment:
     """Return the cue at the times of its words. One that nobody says, such as a sign, moves with those around it."""
-    if not any(map(_is_heard, words)):
+    if start is None:
         start = moved(cue.start)
         end = round(start + cue.end - cue.start, 3)
         edges = even_edges(start, end, max(1, len(words)))
         words = [replace(word, start=edges[index], end=edges[index + 1]) for index, word in enumerate(words)]
     else:
-        start, end = words[0].start, words[-1].end
+        words, end = [replace(words[0], start=start), *words[1:]], words[-1].end
     confidence = fmean([word.probability for word in words] or [1])
     return replace(cue, start=start, end=end, words=tuple(words), confidence=confidence)
 

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import NoReturn
 
-from asr.core.settings import cgroup_limits
+from asr.core.settings import Settings, cgroup_limits
 
+DEFAULT_SHARE = 0.8  # of the available memory, as the budget
 CHECK_SECONDS = 2
 SLACK_BYTES = 32 * 10**6  # less is not worth the page faults of taking it again
 
@@ -47,6 +48,15 @@ def total_bytes() -> int:
 
     limits = [limit for [limit] in cgroup_limits("memory.max") + cgroup_limits("memory/memory.limit_in_bytes")]
     return min([psutil.virtual_memory().total, *limits])
+
+
+def cpu_budget_bytes(settings: Settings, taken_bytes: int = 0) -> int:
+    """Return the memory budget of all the engines, which already hold `taken_bytes`."""
+    import psutil
+
+    available, total = psutil.virtual_memory().available + taken_bytes, total_bytes()
+    budget = settings.budget_bytes(total)
+    return int(DEFAULT_SHARE * min(available, total)) if budget is None else min(budget, total)
 
 
 async def release_memory_when(is_idle: Callable[[], bool]) -> NoReturn:

@@ -7,7 +7,7 @@ import psutil
 import torch
 
 from asr.core.errors import MemoryBudgetError
-from asr.core.memory import total_bytes
+from asr.core.memory import DEFAULT_SHARE, cpu_budget_bytes
 from asr.core.results import MemoryPlan
 from asr.core.settings import Settings
 from asr.engine.profile import cache_spec, reserved_gpu_bytes, resident_bytes
@@ -17,7 +17,6 @@ from asr.loading import sharing
 from asr.loading.entry_files import bytes_read_ahead
 from asr.loading.load import LoadedModel
 
-DEFAULT_SHARE = 0.8
 WORKING_MARGIN = 1.25  # the allocator's peak varies from run to run
 AUDIO_BYTES = 200 * 10**6  # codecs, voice activity, and the samples of the windows in flight
 SPEAKER_WEIGHT_BYTES = 90 * 10**6  # both networks: measured at 72 MB
@@ -40,7 +39,7 @@ def plan_memory(loaded: Sequence[LoadedModel], settings: Settings) -> MemoryPlan
         resident, audio = _own_resident_bytes() - bytes_read_ahead(), AUDIO_BYTES
         working = int(WORKING_MARGIN * max(each.working_bytes for each in loaded))  # one model runs at a time
         working += MOST_KEPT_BYTES * sum(each.kernels.quantised for each in loaded[1:])  # but each keeps a buffer
-        budget = _cpu_budget(settings, resident)
+        budget = cpu_budget_bytes(settings, sharing.engines() * resident) // sharing.engines()
 
     needed = resident + working + audio + int(PAGES_MARGIN * window)
     if budget < needed:
@@ -76,13 +75,6 @@ def _refuse(budget: int, needed: int, purpose: str = "") -> None:
     # Rounded up with room to spare, so that the figure also holds at the next start.
     advice = f"at least {math.ceil(needed * 1.02 / 10**7) * 10} MB is needed"
     raise MemoryBudgetError(f"the memory budget of {budget / 10**6:.0f} MB is too small{purpose}: {advice}")
-
-
-def _cpu_budget(settings: Settings, resident: int) -> int:
-    """Return this engine's part of the budget."""
-    available, total = psutil.virtual_memory().available + sharing.engines() * resident, total_bytes()
-    budget = settings.budget_bytes(total)
-    return (int(DEFAULT_SHARE * min(available, total)) if budget is None else min(budget, total)) // sharing.engines()
 
 
 def _own_resident_bytes() -> int:

@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 
 from asr.core.checks import check_range
 from asr.core.errors import OptionError
-from asr.core.memory import total_bytes
+from asr.core.memory import cpu_budget_bytes
 from asr.core.processor import cores_by_location, fast_and_slow_cores
 from asr.core.settings import Settings
 from asr.workers.process import Place
@@ -27,9 +27,8 @@ def default_engines(settings: Settings, is_batch: bool = False) -> int:
         return max(1, len(_cards()))
     if settings.exact or settings.dtype == "float32":  # each engine would need weights of its own
         return 1
-    budget_bytes = settings.budget_bytes(total_bytes()) or total_bytes()
     threads_each = THREADS_PER_BATCH_ENGINE if is_batch else THREADS_PER_ENGINE
-    return max(1, min(settings.thread_count // threads_each, budget_bytes // BYTES_PER_ENGINE))
+    return max(1, min(settings.thread_count // threads_each, cpu_budget_bytes(settings) // BYTES_PER_ENGINE))
 
 
 def place_engines(count: int, settings: Settings) -> list[tuple[Place, Settings]]:

@@ -126,18 +126,20 @@ def test_threads_and_cores_are_shared_out(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("settings", "engines"),
+    ("arguments", "available_gb", "engines"),
     [
-        ({"threads": 7}, 1),
-        ({"threads": 16}, 4),
-        ({"threads": 16, "memory_budget": "7GB"}, 2),
-        ({"threads": 16, "exact": True}, 1),
+        ([Settings(threads=7)], 60, 1),
+        ([Settings(threads=16)], 60, 4),
+        ([Settings(threads=16), True], 60, 8),
+        ([Settings(threads=16), True], 5, 1),  # or none would have room for auto's models
+        ([Settings(threads=16, memory_budget="7GB")], 60, 2),
+        ([Settings(threads=16, exact=True)], 60, 1),
     ],
 )
-def test_the_default_follows_threads_and_memory(monkeypatch, settings, engines):
-    monkeypatch.setattr(placement, "total_bytes", lambda: 64 * 10**9)
-    assert placement.default_engines(Settings(**settings)) == engines
-    assert placement.default_engines(Settings(threads=16), is_batch=True) == 8
+def test_the_default_follows_threads_and_memory(monkeypatch, arguments, available_gb, engines):
+    monkeypatch.setattr("asr.core.memory.total_bytes", lambda: 64 * 10**9)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=available_gb * 10**9))
+    assert placement.default_engines(*arguments) == engines
 
 
 def test_each_visible_card_gets_an_engine(monkeypatch):

@@ -20,7 +20,7 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from itertools import count, islice
+from itertools import count, islice, product
 from pathlib import Path
 
 import psutil
@@ -95,15 +95,15 @@ def footprint(manifest: Path, *, model: str = "base", clients: int = 16, clips: 
             print_figures({"flags": flags, "ready_mb": ready_mb, "peak_mb": peak_mb, **_at_rest(server)})
 
 
-def spread(recording: Path, *, model: str = "base") -> None:
-    """One long file with one thread, with one engine of two threads, and with two engines of one."""
+def spread(recording: Path, *, model: str = "base", rounds: int = 2) -> None:
+    """One long file with one engine of two threads, and with two engines of one. They take turns in each round."""
     file, first_texts = recording.read_bytes(), {}
-    for flags in (("--threads", 1), ("--threads", 2), ("--threads", 2, "--engines", 2)):
-        with Server("--model", model, *flags) as server:
-            for language in ("auto", "en"):
-                seconds, text = timed_post(server, file, language=language)
-                is_same = first_texts.setdefault(language, text) == text
-                print_figures({"flags": flags, "language": language, "seconds": seconds, "same_text": is_same})
+    flags = "--model", model, "--threads", 2
+    with Server(*flags) as one, Server(*flags, "--engines", 2) as two:
+        for _, language, (engines, server) in product(range(rounds), ("auto", "en"), [(1, one), (2, two)]):
+            seconds, text = timed_post(server, file, language=language)
+            is_same = first_texts.setdefault(language, text) == text
+            print_figures({"engines": engines, "language": language, "seconds": seconds, "same_text": is_same})
 
 
 def kills(manifest: Path, *, model: str = "tiny", times: int = 20, clients: int = 6, sockets: int = 2) -> None:

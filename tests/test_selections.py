@@ -64,6 +64,18 @@ def models_of(transcript):
     return list(dict.fromkeys(segment.model for segment in transcript.segments))
 
 
+def test_a_lent_window_waits_for_its_model_but_not_for_ever(room_for_one):
+    models = room_for_one._runtime.on_demand
+
+    async def scenario():
+        assert await models.loads_within("parakeet", 60)
+        async with models.using("parakeet"):
+            assert not await models.loads_within("turbo", 0.1)
+        assert await models.loads_within("turbo", 60)
+
+    room_for_one._runtime.wait(scenario())
+
+
 def test_each_passage_goes_to_the_model_for_its_language(auto):
     pause = np.zeros(16_000, np.float32)
     transcript = auto.transcribe(np.concatenate([sample("garden"), pause, sample("mandarin"), pause, sample("train")]))

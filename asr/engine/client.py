@@ -28,6 +28,8 @@ class EngineClient:
     so their callers keep what they make of them there.
     """
 
+    probes_ahead = 0  # how many more windows are worth probing for their language while one is awaited
+
     def __init__(self, engine: EngineThread) -> None:
         self.checkpoint = Checkpoint()
         self._engine = engine

@@ -78,7 +78,7 @@ async def decode_draft(plan: Plan, window: Window, final_until: float, opening: 
     record, needs_retry = SpanRecord(0, window.start), False
     with closing(plan.engine):  # which keeps nothing in the cache: this very audio will not come again
         tracker = LanguageTracker(plan, lambda part: WindowDecoder(plan, part, Priority.LIVE))
-        passages = [*await tracker.add(window), *tracker.finish()]
+        passages = [*await tracker.add(WindowDecoder(plan, window, Priority.LIVE)), *tracker.finish()]
         goes_on = opening and [language for _, language in passages] == [opening.language]
         search = {"opening": opening.hypothesis} if opening and goes_on else {}
         for passage, language in passages:

@@ -104,19 +104,18 @@ class OnDemandModels:
         loadings = ((name, resident.loading) for name, resident in self._loaded.items())
         return next((name for name, loading in loadings if loading.done() and loading.result() is model), None)
 
-    def load_in_background(self, name: str) -> bool:
-        """Return whether a model can be used without a wait. If not, begin to load it."""
+    async def loads_within(self, name: str, seconds: float) -> bool:
+        """Return whether a model is in memory by then. If not, it goes on loading."""
 
         async def load() -> None:
             with suppress(SaysoError):  # whoever needs the model will be told
                 async with self.using(name):
                     pass
 
-        if name in self._residents:
-            return self._residents[name].loading.done()
-        if name in SIZES and (name not in self._preloads or self._preloads[name].done()):
+        if name not in self._preloads or self._preloads[name].done():
             self._preloads[name] = asyncio.create_task(load())
-        return False
+        await asyncio.wait([self._preloads[name]], timeout=seconds)
+        return name in self._residents and self._residents[name].loading.done()
 
     async def _load(self, name: str, folder: Path) -> Family:
         use_threads_of("job")

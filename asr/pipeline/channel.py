@@ -2,8 +2,9 @@
 
 import asyncio
 import threading
+from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
-from contextlib import aclosing
+from contextlib import aclosing, closing
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -107,9 +108,20 @@ class Channel:
         return context[-self.plan.model.capabilities.context_tokens :]
 
     async def _windows_with_languages(self) -> AsyncGenerator[Labelled]:
+        with closing(LanguageTracker(self.plan, self._open)) as tracker:
+            async with aclosing(self._windows_to_label(tracker)) as decoders:
+                async for decoder in decoders:
+                    for labelled in self._fitting(await tracker.add(decoder)):
+                        yield labelled
+            for labelled in self._fitting(tracker.finish()):
+                yield labelled
+
+    async def _windows_to_label(self, tracker: LanguageTracker) -> AsyncGenerator[WindowDecoder]:
+        """Yield the windows in order. Probing encodes them, so several engines need several probes at once."""
         network = partial(self.plan.engine.checkpoint.arrays, run_network)
         blocks = cut_windows(self.recording, self.plan.options.start, self.plan.cut_rules(), network)
-        tracker = LanguageTracker(self.plan, self._open)
+        most_ahead = min(self.plan.engine.probes_ahead, self.admission.lookahead_windows) if self.plan.candidates else 0
+        ahead: deque[WindowDecoder] = deque()
 
         def read_block() -> list[Window] | None:
             with self._reading:
@@ -117,10 +129,13 @@ class Channel:
 
         while (windows := await asyncio.to_thread(read_block)) is not None:
             for window in windows:
-                for labelled in self._fitting(await tracker.add(window)):
-                    yield labelled
-        for labelled in self._fitting(tracker.finish()):
-            yield labelled
+                ahead.append(self._open(window))
+                if most_ahead:
+                    tracker.ask_ahead(ahead[-1])
+                if len(ahead) > most_ahead:
+                    yield ahead.popleft()
+        while ahead:
+            yield ahead.popleft()
 
     def _fitting(self, labelled: list[Labelled]) -> Iterator[Labelled]:
         """Cut again the windows whose language has proved to take many tokens."""

@@ -16,6 +16,7 @@ from asr.audio.window import CLEAR_PAUSE_FRAMES, MAYBE_SPEECH, SPEECH, Window, f
 from asr.contract.family import Family
 from asr.core.languages import english_name
 from asr.core.results import Notice
+from asr.engine.requests import Clip
 from asr.pipeline.detection import Frames, halves, probe_language, utterances
 from asr.pipeline.fallback import WindowDecoder
 from asr.pipeline.language_path import LanguageChain, Path, are_kin
@@ -65,14 +66,30 @@ class LanguageTracker:
         self._waiting: list[_Passage] = []
         self._last_utterances: list[tuple[Window, np.ndarray]] = []  # with the scout's probabilities
         self._last_label: str | None = None
+        self._asked: dict[tuple[Clip, Family], asyncio.Task[np.ndarray]] = {}  # ahead of their windows' turn
 
-    async def add(self, window: Window) -> list[Labelled]:
-        plan, decoder = self._plan, self._open(window)
+    def ask_ahead(self, decoder: WindowDecoder) -> None:
+        """Start the probes of a whole window. They depend on no other window, so they need not wait for `add`."""
+        plan, window = self._plan, decoder.window
+        if plan.candidates and plan.detector and plan.scout and window.speech_seconds(threshold=MAYBE_SPEECH):
+            questions: dict[Family, list[Frames | None]] = {plan.detector: [None]}
+            questions[plan.scout] = [None, *utterances(window)]  # which may be the detector
+            for model, parts in questions.items():
+                self._asked[decoder.clip, model] = asyncio.create_task(probe_language(plan, model, decoder.clip, parts))
+
+    def close(self) -> None:
+        while self._asked:
+            self._asked.popitem()[1].cancel()
+
+    async def add(self, decoder: WindowDecoder) -> list[Labelled]:
+        plan, window = self._plan, decoder.window
         if not plan.candidates:
             return [(decoder, plan.language)]
         if not (self._heard or self._waiting or window.speech_seconds(threshold=MAYBE_SPEECH)):
             return [(decoder, "en" if "en" in plan.candidates else plan.candidates[0])]  # silence has none
         self._waiting += await self._passages(decoder)
+        for unused in [key for key in self._asked if key[0] is decoder.clip]:
+            self._asked.pop(unused).cancel()
         languages, is_settled = self._best_path()
         speech_seconds = _speech_seconds([each.decoder.window for each in self._waiting]).sum()
         has_waited = speech_seconds >= MOST_WAITING_SECONDS or len(self._waiting) >= MOST_WAITING_PASSAGES
@@ -99,7 +116,7 @@ class LanguageTracker:
         parts, of_whole = utterances(window), None
         groups = [[part] for part in parts]
         if scout:
-            of_whole, *of_parts = await probe_language(plan, scout, whole.clip, [None, *parts])
+            of_whole, *of_parts = await self._probe(scout, whole.clip, [None, *parts])
             if window.lead_in_frames and self._last_utterances:  # the window before has heard more of that utterance
                 of_parts[0] = self._last_utterances[-1][1]
             self._last_utterances = [(window.part(*part), own) for part, own in zip(parts, of_parts, strict=True)]
@@ -118,7 +135,7 @@ class LanguageTracker:
         decoder = whole if is_whole else self._open(whole.window.part(*bounds))
         own = of_whole if is_whole or of_whole is None else self._if_plainly_like(of_whole, decoder.window)
         if own is None:
-            [own] = await probe_language(self._plan, self._plan.detector, decoder.clip, [None])
+            [own] = await self._probe(self._plan.detector, decoder.clip, [None])
         parts = group if len(group) > 1 else halves(whole.window, bounds, frames(SENTENCE_SECONDS))
         expects_one = is_whole and len(self._heard) < 2
         if expects_one or len(parts) == 1 or not self._may_be_mixed(own):
@@ -127,6 +144,10 @@ class LanguageTracker:
             decoder.close()
         heard = await asyncio.gather(*(self._hear(whole, [part], of_whole) for part in parts))
         return [passage for passages in heard for passage in passages]
+
+    async def _probe(self, model: Family, clip: Clip, parts: Sequence[Frames | None]) -> np.ndarray:
+        asked = self._asked.pop((clip, model), None)
+        return await (asked or probe_language(self._plan, model, clip, parts))
 
     def _if_plainly_like(self, of_whole: np.ndarray, passage: Window) -> np.ndarray | None:
         """Return the scout's view of a passage that is plainly in its window's language. That saves encoding it."""

@@ -19,17 +19,23 @@ from asr.core.options import Options
 from asr.engine.client import EngineClient
 from asr.engine.requests import Clip, Request
 from asr.loading.catalogue import Catalogue
+from asr.loading.selections import SIZES
 from asr.pipeline.hotwords import compile_hotwords
 from asr.runtime import Runtime
 from asr.sampling.hotwords import Hotwords
 from asr.workers.link import Send
 
+PROBES_PER_ENGINE = 4  # so that each has a window to encode, and then a batch to decode
+# For a host's model. The owner holds one meanwhile, so two that waited for each other's room would never end.
+MOST_LOAD_SECONDS = 3
+
 
 class LendingClient(EngineClient):
     """The door to the engines for one recording. `call` reaches the pool."""
 
-    def __init__(self, runtime: Runtime, options: Options, call: Callable[..., Awaitable[Any]]) -> None:
+    def __init__(self, runtime: Runtime, options: Options, engines: int, call: Callable[..., Awaitable[Any]]) -> None:
         super().__init__(runtime.engine)
+        self.probes_ahead = PROBES_PER_ENGINE * engines
         self._on_demand, self._options, self._call = runtime.on_demand, options, call
         self._loans: dict[Clip, tuple[asyncio.Future[bool], asyncio.Task[None]]] = {}
         self._may_lend = True
@@ -88,8 +94,7 @@ class Host:
         """Keep a clip until this is cancelled."""
         name, fields, hotwords = pickle.loads(sent)
         on_demand = self._runtime.on_demand
-        # The owner holds a model of its own meanwhile. Waiting here for another's room could close a circle.
-        if not (name in self._models or on_demand.load_in_background(name)):
+        if not (name in self._models or (name in SIZES and await on_demand.loads_within(name, MOST_LOAD_SECONDS))):
             return
         async with AsyncExitStack() as stack:
             model = self._models.get(name) or await stack.enter_async_context(on_demand.using(name))

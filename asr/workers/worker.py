@@ -44,6 +44,7 @@ class EngineWorker(Child):
     async def load(
         self, models: Any, settings: Settings, engines: int, warm: Callable[[Transcriber], object] | None
     ) -> Description:
+        self._engines = engines
         share_among(1 if settings.required_device == "cuda" else engines)
         self._transcriber = transcriber = await asyncio.to_thread(Transcriber, models, settings)
         self._host = Host(transcriber._runtime, transcriber._catalogue)
@@ -82,7 +83,7 @@ class EngineWorker(Child):
         use_threads_of(task.priority or "short")
         intake, mode = await asyncio.to_thread(self._transcriber._intake, task, lambda: audio)
         if may_lend:
-            intake.plan.engine = LendingClient(self._transcriber._runtime, task.options, self._call_pool)
+            intake.plan.engine = LendingClient(self._transcriber._runtime, task.options, self._engines, self._call_pool)
 
         async def report() -> NoReturn:
             while True:

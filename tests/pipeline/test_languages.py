@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from asr.contract.family import Instruction
+from asr.engine.client import EngineClient
 from asr.pipeline.language_path import LanguageChain
 from asr.pipeline.pace import english_tokens, longest_window_seconds
 from asr.text.chinese import script_of
@@ -54,6 +55,24 @@ def test_a_sentence_in_another_language_is_followed(base, pause_seconds):
 def test_a_model_with_no_scout_follows_it_too(base, monkeypatch):
     monkeypatch.setitem(base._catalogue.scouts, "base", None)
     assert {each.language for each in base.transcribe(speech(*MIXED)).segments} == {"en", "es"}
+
+
+def test_windows_are_probed_ahead_for_several_engines_with_the_same_result(base, monkeypatch):
+    audio, events, detect = join(*(join(speech(name), silence(3)) for name in MIXED)), [], EngineClient.detect
+
+    async def noting(*arguments):
+        events.append("asked")
+        probabilities = await detect(*arguments)
+        events.append("answered")
+        return probabilities
+
+    monkeypatch.setattr(EngineClient, "detect", noting)
+    in_turn, probes = base.transcribe(audio), events.count("asked")
+    events.clear()
+    monkeypatch.setattr(EngineClient, "probes_ahead", 8)
+    assert base.transcribe(audio) == in_turn and events.count("asked") == probes
+    assert events[:2] == ["asked", "asked"]
+    wait_for(lambda: base.status().used_page_bytes == 0, 10)
 
 
 def test_live_audio_follows_it(base):

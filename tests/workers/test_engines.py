@@ -36,8 +36,8 @@ def wait_for_both(engines):
     wait_for(lambda: engines.status().engines == 2)
 
 
-def test_a_long_recording_spreads_over_the_engines_and_keeps_its_transcript(engines, alone, long_file):
-    options = {"word_timestamps": True, "hotwords": ["Window"], "language": "en"}
+@pytest.mark.parametrize("options", [{"word_timestamps": True, "hotwords": ["Window"], "language": "en"}, {}])
+def test_a_long_recording_spreads_over_the_engines_and_keeps_its_transcript(engines, alone, long_file, options):
     wait_for_both(engines)
     before = {link: status.encoder_runs for link, status in engines._statuses.items()}
     assert engines.transcribe(long_file, **options) == alone.transcribe(long_file, **options)

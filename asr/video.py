@@ -41,9 +41,11 @@ def embed_subtitles(
         raise OptionError(f"the copy would replace {video}", "embed")
     with ExitStack() as stack:
         source = stack.enter_context(open_container(stack.enter_context(open_file(video, str(video))), str(video)))
+        if not source.streams.video:
+            raise InputError(f"{video}: not a video, so subtitles cannot be embedded in it")
         try:
             target = stack.enter_context(av.open(stack.enter_context(copy.open("w+b")), "w", format=container))
-            streams: list[Iterable[av.Packet]] = [_copied_packets(source, target, video)]
+            streams: list[Iterable[av.Packet]] = [_copied_packets(source, target)]
             streams += [_add_track(target, each, style, stack) for each in transcripts if each.text]
             target.mux(heapq.merge(*streams, key=_seconds))  # type: ignore[arg-type]
             target.close()
@@ -57,10 +59,8 @@ def _seconds(packet: av.Packet) -> float:
     return float((packet.dts or packet.pts or 0) * packet.time_base)
 
 
-def _copied_packets(source: InputContainer, target: OutputContainer, video: Path) -> Iterator[av.Packet]:
+def _copied_packets(source: InputContainer, target: OutputContainer) -> Iterator[av.Packet]:
     """Add the video's own tracks, and return their packets. Data, such as a camera's time code, is left out."""
-    if not source.streams.video:
-        raise InputError(f"{video}: not a video, so subtitles cannot be embedded in it")
     target.metadata.update(source.metadata)
     target.set_chapters(source.chapters())
     copies = {}

@@ -28,7 +28,9 @@ VOICE = re.compile(r"<v(?:\.[^ <>]*)? ([^<>]*)>")
 WORD_TIME = re.compile(r"<\d[\d:]*\.\d+>")
 _ANGLED = r"<rt>[^<]*(?:</rt>)?|</?(?:[ibusc]|v|font|lang|ruby|span)(?:[. ][^<>]*)?>"
 _TAG = re.compile(rf"({_ANGLED}|\{{\\[^{{}}]*\}}|\{{/?[ibu]\}})", re.IGNORECASE)
-_ASS_TAG = re.compile(r"(<v [^<>]*>|\{[^{}]*\})")  # with the speaker, as `ass` hands it over
+# A drawing's commands look like text, so they count as part of the tag that begins it.
+ASS_BLOCK = r"\{(?=[^{}]*\\p[1-9])[^{}]*\}.*?(?=\{[^{}]*\\p0|$)|\{[^{}]*\}"
+_ASS_TAG = re.compile(rf"(<v [^<>]*>|{ASS_BLOCK})")  # with the speaker, as `ass` hands it over
 _ENTITY = re.compile(r"&#?\w{1,32};")
 _INVISIBLE = re.compile("[\u2060\u202a-\u202c\ufeff]")  # with those that Sayso writes
 # The first character of what SRT players take for a tag, a style code, an entity or a timing line's arrow.

@@ -23,7 +23,7 @@ _TIMING = re.compile(rf"{_NO_TIME_OF_DAY}{_CLOCK} ?{_ARROW} ?{_CLOCK}(?P<setting
 _BROKEN_TIMING = re.compile(
     rf"{_NO_TIME_OF_DAY}-?\w+:\w[\w:,. ]*{_ARROW}|--> ?\d+:\d|\d+:\d\d:\d\d[,.]\d+\W+\d+:\d\d:\d"
 )
-_LINE_END = re.compile(r"\r{0,2}\n|\r")
+LINE_END = re.compile(r"\r{0,2}\n|\r")
 _NO_TEXT = re.compile(r"\ufeff|\x1b\[[\d;]*m")  # the byte order marks of joined files, and a terminal's colours
 _VTT_HEADER = re.compile(r"\s*WEBVTT\b")
 _VTT_NOT_A_CUE = re.compile(r"NOTE\b.*|STYLE|REGION")
@@ -60,7 +60,7 @@ def is_timing(line: str) -> bool:
 
 
 def clean_lines(text: str) -> list[str]:
-    return [one_line(line) for line in _LINE_END.split(_NO_TEXT.sub("", text))]
+    return [one_line(line) for line in LINE_END.split(_NO_TEXT.sub("", text))]
 
 
 def from_subtitles(text: str) -> Transcript:

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
-from xml.etree import ElementTree
 
 from asr.core.errors import InputError
 from asr.core.results import Transcript
@@ -20,6 +19,10 @@ _DRAFT_NAMESPACE = re.compile(r"http://www\.w3\.org/2006/(?:04|10)/ttaf1")
 _TIME = re.compile(r"\d{1,15}(?:\.\d{1,15})?(?:h|m|s|ms|f|t)|\d{2,5}:\d\d:\d\d(?:\.\d{1,15}|:\d{2,3})?")
 _NOT_IN_XML = re.compile("[\ufffe\uffff]")
 _MARGIN_PERCENT = 10
+_NAMESPACE = "http://www.w3.org/ns/ttml"
+# HTML's tags stray into TTML. ttconv would drop them with their text, so they are read as spans of these styles.
+_HTML_TAGS = {"i": {"fontStyle": "italic"}, "b": {"fontWeight": "bold"}, "u": {"textDecoration": "underline"}}
+_IN_PARAGRAPHS = ("p", "span", "br", "set", "animate", "metadata", "region", "image", "audio")
 
 
 def is_ttml(text: str) -> bool:
@@ -28,15 +31,22 @@ def is_ttml(text: str) -> bool:
 
 def from_ttml(text: str) -> Transcript:
     """Each paragraph is a cue. Of its styles and its region, it keeps what the other formats have too."""
+    from xml.etree import ElementTree
+
     from ttconv.imsc.reader import to_model
 
     if "<!ENTITY" in text:
         raise InputError("TTML must not declare entities")
     try:
-        root = ElementTree.fromstring(_DRAFT_NAMESPACE.sub("http://www.w3.org/ns/ttml", text.strip()))
+        root = ElementTree.fromstring(_DRAFT_NAMESPACE.sub(_NAMESPACE, text.strip()))
         for time in (element.get(name) for element in root.iter() for name in ("begin", "end", "dur")):
             if time is not None and not _TIME.fullmatch(time):  # ttconv would pass over it
                 raise ValueError(f"{time[:40]!r} is not a time")
+        for element in root.iterfind(f".//{{{_NAMESPACE}}}p//{{{_NAMESPACE}}}*"):
+            if (tag := element.tag.rpartition("}")[2]) not in _IN_PARAGRAPHS:
+                element.tag, styles = f"{{{_NAMESPACE}}}span", _HTML_TAGS.get(tag, {})
+                element.attrib.update({f"{{{_NAMESPACE}#styling}}{name}": value for name, value in styles.items()})
+        root.attrib.setdefault("{http://www.w3.org/XML/1998/namespace}lang", "")  # or ttconv warns
         if (document := to_model(ElementTree.ElementTree(root))) is None:
             raise ValueError("its root is not TTML's tt element")
         cues = list(_read_cues(document.get_body(), Fraction(0), None)) if document.get_body() else []
@@ -119,6 +129,8 @@ def _place(paragraph: Any) -> int:
 
 
 def to_ttml(transcript: Transcript, style: SubtitleStyle) -> str:
+    from xml.etree import ElementTree
+
     from langcodes import standardize_tag
     from ttconv import model
     from ttconv.imsc.writer import from_model

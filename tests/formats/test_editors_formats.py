@@ -1,6 +1,7 @@
 """ASS, TTML and embedded tracks, read back by programs that did not write them."""
 
 import html
+import logging
 import re
 import subprocess
 from dataclasses import replace
@@ -11,7 +12,7 @@ import av
 import pysubs2
 import pytest
 
-from asr import InputError, OptionError, Segment, SubtitleStyle, embed_subtitles, render, retime
+from asr import InputError, OptionError, Segment, SubtitleStyle, embed_subtitles, parse_script, render, retime
 from tests import recordings
 from tests.formats.test_kept_cues import SRT, corrected, read
 from tests.formats.test_subtitles import parse_srt, transcript
@@ -78,6 +79,55 @@ def test_ass_keeps_its_styles_tags_comments_and_drawings():
     assert render(read(ASS), "txt") == "Good morning, Mr. Lee.\nAda: Is 1 < 2, really?\n"
 
 
+@pytest.mark.parametrize("line_end", ["\r", "\r\n", "\r\r\n"])
+def test_ass_may_have_any_line_ends(line_end):
+    assert render(read(ASS.replace("\n", line_end)), "ass") == ASS
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        "[Events]\nFormat: Start, End, Actor, Text\nDialogue: 0:00:01.00,0:00:02.00,Bo,Yes, now",
+        "Dialogue: 0,0:00:01.00,0:00:02.00,Default,Bo,0,0,0,,Yes, now",
+        "[V4 Styles]\n[Events]\nFormat: Marked, Start, End, Name, Text\nDialogue: Marked=0,0:00:01.00,0:00:02.00,Bo,Yes, now",  # noqa: E501
+        "[Events]\nDialogue: 0,0:00:01.00,0:00:02.00,Default,Bo,0,0,0,,{\\p1}m 0 0{\\b0} l 9 9{\\p0}Yes, now",
+    ],
+    ids=["own fields", "no heading", "ssa", "after a drawing"],
+)
+def test_no_ass_text_is_lost(events):
+    talk = read(f"[Script Info]\n{events}\n")
+    assert parse_srt(render(talk, "srt")) == [(1000, 2000, ["Bo: Yes, now"])]
+    assert render(talk, "ass").endswith(events.rpartition("Bo,")[2].removeprefix("0,0,0,,") + "\n")
+
+
+def test_an_ass_event_of_hard_spaces_stays_as_it_is():
+    script = ASS + "Dialogue: 0,0:00:07.00,0:00:08.00,Default,,0,0,0,,{\\pos(1,2)}\\h\\h\n"
+    assert render(read(script), "ass") == script
+
+
+def test_an_ass_cue_whose_text_is_deleted_stays_away():
+    talk = read(ASS)
+    talk = replace(talk, segments=tuple(replace(each, text="") if each.speaker else each for each in talk.segments))
+    assert render(talk, "ass") == re.sub("Dialogue: 1,.*\n", "", ASS)
+
+
+def test_a_script_with_headings_is_not_taken_for_ass():
+    assert "We meet at noon." in parse_script(b"[Events]\nComment: We meet at noon.").text
+
+
+def test_html_tags_in_ttml_keep_their_text():
+    talk = read(TTML.replace("Ist ", "<i>Ist</i> <font>denn</font> "))
+    assert parse_srt(render(talk, "srt"))[1].lines[0].startswith("<i>Ist</i> denn <font")
+
+
+def test_reading_leaves_the_programs_logging_alone(monkeypatch, capsys):
+    monkeypatch.setattr(logging.root, "handlers", [])
+    read(ASS)
+    read(TTML.replace(' xml:lang="de-DE"', ""))
+    assert not logging.root.handlers
+    assert not capsys.readouterr().err
+
+
 def test_an_ass_style_becomes_tags_elsewhere():
     first, second = (cue.lines for cue in parse_srt(render(read(ASS), "srt")))
     assert first == ["Good <b>morning</b>,", "Mr.\u00a0Lee."]
@@ -120,13 +170,14 @@ def test_no_speech_gives_a_file_that_opens(format):
     [
         (ASS.replace("0:00:05.50", "soon"), "not valid ASS.*soon"),
         (ASS.replace("0:00:05.50", "0:00:00.50"), "ends before it starts"),
+        (ASS.replace("Ada,0,0,40,,Is 1 < 2,", "Is it"), "line 13: .* fewer than the 10 fields"),
         (TTML.replace("</div>", ""), "not valid TTML.*line 15"),
         (TTML.replace('"100f"', '"0:04"'), "'0:04' is not a time"),
         (TTML.replace(' dur="2s"', ""), "has no end"),
         (TTML.replace("<!-- for broadcast -->", '<!DOCTYPE tt [<!ENTITY a "b">]>'), "entities"),
         (TTML.replace("Ist ", "<span>" * 2000 + "</span>" * 2000), "not valid TTML"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_faults_are_named(text, cause):
     with pytest.raises(InputError, match=cause):
@@ -195,6 +246,7 @@ def test_other_videos_go_into_matroska_and_count_from_where_a_player_starts(name
 def test_embedding_needs_a_video_and_never_replaces_it(tmp_path):
     with pytest.raises(InputError, match="not a video"):
         embed_subtitles(recordings.path("word"), tmp_path / "copy.mkv", [TALK])
+    assert not (tmp_path / "copy.mkv").exists()
     (video := tmp_path / "talk.mkv").write_bytes(b"precious")
     with pytest.raises(OptionError, match="would replace"):
         embed_subtitles(video, video, [TALK])

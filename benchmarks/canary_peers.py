@@ -23,6 +23,7 @@ class Transformers:
 
         self.model = transformers.CanaryForConditionalGeneration.from_pretrained(folder)
         self.processor = transformers.AutoProcessor.from_pretrained("nvidia/canary-1b-v2")  # with its chat template
+        self.processor.chat_template = "▁" + self.processor.chat_template  # as Sayso and onnx-asr begin
 
     def tokens(self, clips: list[np.ndarray], language: str, to_language: str | None = None) -> list[list[int]]:
         """Return each clip's greedy tokens, between the prompt and the end."""

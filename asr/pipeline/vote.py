@@ -31,8 +31,6 @@ def vote(heard: Sequence[Sequence[Draft]]) -> list[Draft]:
     others = others or [first]
     partners = [_partners(first, words) for words in others]
     shared = [(index, *(each[index] for each in partners)) for index in sorted(set.intersection(*map(set, partners)))]
-    for index, *theirs in shared:  # one voter's doubt counts for little if another is sure of the same word
-        first[index].is_unsure &= all(words[own].is_unsure for words, own in zip(others, theirs, strict=True))
     replacements = [[word] for word in first]
     for (start, stop), *spans in _disputes([first, *others], shared):
         candidates = [first[start:stop], *(words[slice(*span)] for words, span in zip(others, spans, strict=True))]

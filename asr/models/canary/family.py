@@ -13,7 +13,6 @@ from asr.models.fast_conformer.vocabulary import EUROPEAN
 class Canary(Cohere):
     short_names = {"canary": "nvidia/canary-1b-v2"}  # noqa: RUF012
     int8_by_default = True
-    opening = ()
     capabilities = Capabilities(
         languages=EUROPEAN,
         needs_language=True,

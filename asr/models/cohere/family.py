@@ -12,7 +12,7 @@ from asr.models.rules import PlainRules, TransformersBeams
 from asr.sampling.params import TokenRules
 
 _PROMPT = (
-    "<|startofcontext|> <|startoftranscript|> <|emo:undefined|> <|{spoken}|> <|{written}|> <|{punctuation}|> "
+    "▁ <|startofcontext|> <|startoftranscript|> <|emo:undefined|> <|{spoken}|> <|{written}|> <|{punctuation}|> "
     "<|noitn|> <|notimestamp|> <|nodiarize|>"
 )
 
@@ -21,7 +21,6 @@ class Cohere(DecoderFamily):
     decoder_class = CohereDecoder
     short_names = {"cohere": "CohereLabs/cohere-transcribe-03-2026"}  # noqa: RUF012
     needs_detector = True
-    opening: tuple[str, ...] = ("▁",)  # of the prompt
     beam_policy = TransformersBeams(length_penalty=1.0)
     # Measured on Canary. In longer windows it loops and drops words, and it is sure of what it invents over noise.
     thresholds = Thresholds(window_seconds=20, english_token_share=0.75, logprob_scale=3, unsure_probability=0.75)
@@ -58,7 +57,7 @@ class Cohere(DecoderFamily):
             written=instruction.to_language or instruction.language,
             punctuation="pnc" if instruction.punctuation else "nopnc",
         )
-        tokens = [self.vocabulary.token(piece) for piece in (*self.opening, *pieces.split())]
+        tokens = [self.vocabulary.token(piece) for piece in pieces.split()]
         return Prompt(tokens, self.decoder.max_positions - len(tokens))
 
     def rules(self, timestamps: bool, suppress: tuple[int, ...]) -> TokenRules:

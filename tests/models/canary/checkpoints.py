@@ -24,9 +24,9 @@ CONTROLS = [
     *(f"<|{name}|>" for name in [*SWITCHES.split(), *LANGUAGES]),
 ]
 PIECES = [*CONTROLS, *f"▁{string.ascii_letters}äöüßñí.,", *string.digits]
-# For one request. The published template is compared with in test_real_weights.py.
+# For one request, with NeMo's first token. The published template is compared with in test_real_weights.py.
 TEMPLATE = (
-    "{% set asked = messages[0].content[-1] %}<|startofcontext|><|startoftranscript|><|emo:undefined|>"
+    "{% set asked = messages[0].content[-1] %}▁<|startofcontext|><|startoftranscript|><|emo:undefined|>"
     "<|{{ asked.source_language }}|><|{{ asked.target_language }}|><|{{ '' if asked.punctuation else 'no' }}pnc|>"
     "<|noitn|><|notimestamp|><|nodiarize|>"
 )

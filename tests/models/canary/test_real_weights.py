@@ -5,7 +5,6 @@ from transformers import AutoProcessor
 
 from asr import Transcriber
 from asr.contract.family import Instruction
-from asr.loading.hub import find_model
 from tests.models.canary.checkpoints import PAIRS, prompt_of
 from tests.recordings import path
 
@@ -18,11 +17,14 @@ def canary():
         yield transcriber
 
 
-def test_the_prompt_is_that_of_the_published_template(canary):
-    model, processor = canary._catalogue.families["canary"], AutoProcessor.from_pretrained(find_model("canary"))
+def test_the_prompt_is_a_space_and_then_the_published_template(canary):
+    model, processor = canary._catalogue.families["canary"], AutoProcessor.from_pretrained("nvidia/canary-1b-v2")
     for language, to_language in PAIRS:
         instruction = Instruction(language=language, to_language=to_language)
-        assert model.prompt(instruction, audio_rows=1).tokens == prompt_of(processor, instruction)
+        assert model.prompt(instruction, audio_rows=1).tokens == [
+            model.vocabulary.token("▁"),
+            *prompt_of(processor, instruction),
+        ]
 
 
 @pytest.mark.parametrize(

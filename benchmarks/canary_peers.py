@@ -23,13 +23,18 @@ class Transformers:
 
         self.model = transformers.CanaryForConditionalGeneration.from_pretrained(folder)
         self.processor = transformers.AutoProcessor.from_pretrained("nvidia/canary-1b-v2")  # with its chat template
-        self.processor.chat_template = "▁" + self.processor.chat_template  # as Sayso and onnx-asr begin
 
     def tokens(self, clips: list[np.ndarray], language: str, to_language: str | None = None) -> list[list[int]]:
         """Return each clip's greedy tokens, between the prompt and the end."""
         inputs = self.processor.apply_transcription_request(clips, language, to_language)
+        # The template lacks the first token of the prompt, which Sayso and onnx-asr have.
+        prompts = inputs["decoder_input_ids"]
+        space = self.processor.tokenizer.convert_tokens_to_ids("▁")
+        inputs["decoder_input_ids"] = prompts.new_tensor([[space, *prompt] for prompt in prompts.tolist()])
+        inputs.pop("decoder_attention_mask", None)
         end = self.model.config.eos_token_id
-        rows = self.model.generate(**inputs, max_new_tokens=MAX_TOKENS)[:, inputs["decoder_input_ids"].shape[1] :]
+        rows = self.model.generate(**inputs, decoder_start_token_id=space, max_new_tokens=MAX_TOKENS)
+        rows = rows[:, inputs["decoder_input_ids"].shape[1] :]
         return [row[: [*row, end].index(end)] for row in rows.tolist()]
 
     def text_of(self, tokens: Sequence[int]) -> str:

@@ -24,9 +24,9 @@ CONTROLS = [
     *(f"<|{name}|>" for name in [*SWITCHES.split(), *LANGUAGES]),
 ]
 PIECES = [*CONTROLS, *f"▁{string.ascii_letters}äöüßñí.,", *string.digits]
-# For one request, with NeMo's first token. The published template is compared with in test_real_weights.py.
+# For one request. The published template is compared with in test_real_weights.py.
 TEMPLATE = (
-    "{% set asked = messages[0].content[-1] %}▁<|startofcontext|><|startoftranscript|><|emo:undefined|>"
+    "{% set asked = messages[0].content[-1] %}<|startofcontext|><|startoftranscript|><|emo:undefined|>"
     "<|{{ asked.source_language }}|><|{{ asked.target_language }}|><|{{ '' if asked.punctuation else 'no' }}pnc|>"
     "<|noitn|><|notimestamp|><|nodiarize|>"
 )
@@ -48,7 +48,8 @@ PROCESSOR = make_processor()
 
 def prompt_of(processor, instruction):
     asked = instruction.language, instruction.to_language, instruction.punctuation
-    return processor.apply_transcription_request(sample("word")[:1600], *asked)["decoder_input_ids"][0].tolist()
+    [tokens] = processor.apply_transcription_request(sample("word")[:1600], *asked)["decoder_input_ids"].tolist()
+    return [processor.tokenizer.convert_tokens_to_ids("▁"), *tokens]  # which transformers' template lacks
 
 
 def random_oracle():

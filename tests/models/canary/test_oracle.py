@@ -52,14 +52,15 @@ def test_features_encoder_output_and_logits_match(oracle, loaded):
 
 @pytest.mark.parametrize(("beams", "to_language"), [(1, None), (1, "de"), (4, "fr")])
 def test_tokens_match(oracle, loaded, beams, to_language):
-    inputs = PROCESSOR.apply_transcription_request(MANY, "en", to_language)
-    rows = oracle.generate(**inputs, num_beams=beams, max_new_tokens=MAX_TOKENS)
-    written = rows[:, inputs["decoder_input_ids"].shape[1] :].tolist()
+    instruction = Instruction(language="en", to_language=to_language)
+    prompt = prompt_of(PROCESSOR, instruction)
+    inputs = {**PROCESSOR(MANY, sampling_rate=16_000), "decoder_input_ids": torch.tensor([prompt] * len(MANY))}
+    rows = oracle.generate(**inputs, decoder_start_token_id=prompt[0], num_beams=beams, max_new_tokens=MAX_TOKENS)
+    written = rows[:, len(prompt) :].tolist()
     expected = [tuple(row[: [*row, END].index(END)]) for row in written]
     assert len(set(expected)) > 3, "other audio must give other tokens"
     assert any(0 < len(tokens) < MAX_TOKENS for tokens in expected), "some search must end by itself"
 
-    instruction = Instruction(language="en", to_language=to_language)
     found = generate(loaded, MANY, instruction, beam_size=beams, max_tokens=MAX_TOKENS)
     assert [each.tokens for each in found] == expected
 

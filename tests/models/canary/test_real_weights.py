@@ -21,10 +21,7 @@ def test_the_prompt_is_a_space_and_then_the_published_template(canary):
     model, processor = canary._catalogue.families["canary"], AutoProcessor.from_pretrained("nvidia/canary-1b-v2")
     for language, to_language in PAIRS:
         instruction = Instruction(language=language, to_language=to_language)
-        assert model.prompt(instruction, audio_rows=1).tokens == [
-            model.vocabulary.token("▁"),
-            *prompt_of(processor, instruction),
-        ]
+        assert model.prompt(instruction, audio_rows=1).tokens == prompt_of(processor, instruction)
 
 
 @pytest.mark.parametrize(

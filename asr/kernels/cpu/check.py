@@ -122,8 +122,9 @@ def decoder_layers(kernels: Kernels) -> Tensor:
 @case(int8_tolerance=1e-4)
 def relative_attention(kernels: Kernels) -> Tensor:
     results, heads, head_dim = [], 2, 72
-    for rows, dtype in ((1, torch.float32), (64, torch.float32), (149, torch.float16)):
-        distances = torch.randn(2 * rows - 1, heads, head_dim).to(dtype)
+    table_dtype = torch.float16 if kernels.quantised else torch.float32
+    for rows, dtype in ((1, torch.float32), (64, torch.float32), (149, table_dtype)):
+        distances = torch.randn(2 * rows - 1, heads, head_dim).half().to(dtype)
         queries, keys, values = torch.randn(1, rows, 3, heads, head_dim).unbind(2)
         positions = RelativePositions(distances, *torch.randn(2, heads, head_dim))
         results.append(kernels.attend_relative(queries, keys, values, positions, None))

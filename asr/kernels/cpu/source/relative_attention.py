@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from asr.kernels.cpu.source.float_linear import add_products
+from asr.kernels.cpu.source.float_pages import HAS_FLOAT16
 from asr.kernels.cpu.source.intrinsics import Floats, Longs, export, inline, stack, view
 from asr.kernels.cpu.source.thread_pool import parallel_for
 from asr.kernels.cpu.source.vectors import LANES, exp2, load, maximum, splat, store
@@ -41,7 +42,10 @@ def _score_distances(distances: tuple, first: int, count: int, tile: Floats, hea
         for row in range(min(TILE_ROWS, count - start)):
             for at in range(0, head_dim, LANES):
                 index, left = first + (start + row) * stride + at, head_dim - at
-                part = load(view(table, np.uint16) + index, left) if is_half else load(table + index, left)
+                if HAS_FLOAT16 and is_half:
+                    part = load(view(table, np.uint16) + index, left)
+                else:
+                    part = load(table + index, left)
                 store(rows + row * room + at, part, LANES)
         add_products(rows, room, 1, count - 1 - start, tile, head_dim, scores + start * LANES)
 

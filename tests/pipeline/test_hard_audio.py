@@ -63,9 +63,8 @@ def test_a_sentence_said_a_few_times_is_not_written_once(transcriber, copies, pa
 
 
 @pytest.mark.parametrize(("copies", "pause_seconds"), [(4, 0.3), (7, 0.5), (10, 0.3)])
-def test_every_repeat_of_two_words_is_kept(base, transcriber, copies, pause_seconds):
-    words = words_of(base.transcribe(GARDEN, word_timestamps=True))
-    two_words = GARDEN[: round(words[1].end * RATE)]
+def test_every_repeat_of_two_words_is_kept(transcriber, copies, pause_seconds):
+    two_words = GARDEN[: round(0.82 * RATE)]
     transcript = transcriber.transcribe(join(*[two_words, silence(pause_seconds)] * copies), language="en")
     assert normalise(transcript.text).split() == ["every", "morning"] * copies
 

@@ -42,7 +42,7 @@ def test_words_and_their_times_are_the_makers(capsys, models, name):
     config = second.FireRedAsr2Config(use_gpu=False, return_timestamp=True)
     makers = second.FireRedAsr2.from_pretrained("aed", str(models["v2"]), config)
     [expected] = makers.transcribe([name], [(16_000, sample(name) * 32768)])
-    printed = transcribe(capsys, name, models["v2"], "--word-timestamps", "--no-vad", "--output-format", "json")
+    printed = transcribe(capsys, name, models["v2"], "--exact", "--word-timestamps", "--no-vad", "-f", "json")
     words = [word for segment in json.loads(printed)["segments"] for word in segment["words"]]
     texts, starts, ends = zip(*expected["timestamp"], strict=True)
     assert tuple(word["word"].strip() for word in words) == texts

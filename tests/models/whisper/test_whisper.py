@@ -80,7 +80,9 @@ def test_beam_search_equals_openai_whisper(exact, openai_oracle, name, settings)
 
 @pytest.mark.system
 @pytest.mark.parametrize(("settings", "share"), [({"exact": True}, 0.95), ({}, 0.9)], ids=["exact", "default"])
-def test_word_times_agree_with_openai_whisper(exact, openai_oracle, settings, share):
+def test_word_times_agree_with_openai_whisper(exact, openai_oracle, settings, share, monkeypatch):
+    """Before they are fitted to the sound, which takes away the bias that both have."""
+    monkeypatch.setattr("asr.pipeline.segments.refine", lambda window, texts, times, is_by_attention: times)
     errors = []
     with asr.Transcriber("tiny", **settings) as transcriber:
         for samples in map(speech, ENGLISH[:4]):

@@ -36,7 +36,7 @@ def test_exact_gives_the_oracles_tokens_and_int8_its_words(parakeet):
         transcripts = [exact.transcribe(speech(name), vad=False) for name in NAMES]
     assert [tokens_of(each) for each in transcripts] == expected
     for name, transcript in zip(NAMES, transcripts, strict=True):
-        assert_text(parakeet.transcribe(speech(name)).text, transcript.text)
+        assert_text(parakeet.transcribe(speech(name), verbatim=True).text, transcript.text)
 
 
 @pytest.mark.parametrize(("before", "after"), [(0, 0.4), (0.5, 0), (0.6, 0.6), (3, 3)])

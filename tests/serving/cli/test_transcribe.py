@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import asr
+from asr.engine.profile import resident_bytes
 from serving.cli import main
 from serving.outputs.names import output_stems
 from tests import recordings
@@ -156,10 +157,11 @@ def test_the_environment_sets_flags_and_the_command_line_wins(command, monkeypat
 
 
 def test_profile(command):
-    outcome = command("profile", *TINY, "--memory-budget", "3GB")
+    budget_mb = resident_bytes() // 10**6 + 1500  # earlier tests have left memory in this process
+    outcome = command("profile", *TINY, "--memory-budget", f"{budget_mb}MB")
     figures = {line[:28].strip(): int(line[28:].strip(" MB").replace(",", "")) for line in outcome.out.splitlines()}
     parts = ["program and weights", "peak of one step", "audio in flight", "pages, used as needed"]
-    assert figures["Budget"] == 3000 == pytest.approx(sum(figures[part] for part in parts), abs=2)
+    assert figures["Budget"] == budget_mb == pytest.approx(sum(figures[part] for part in parts), abs=2)
     assert figures["Full windows that fit"] > 16
 
 

@@ -43,7 +43,7 @@ def says(canary, script):
             if request.clip.model is not canary._catalogue.families["scripted"]:
                 return None
             prompt = [checkpoints.PIECES[token].strip("<|>") for token in request.sequences[0].tokens]
-            asked.append("_".join(dict.fromkeys(prompt[3:5])))
+            asked.append("_".join(dict.fromkeys(prompt[4:6])))
             said = replies[asked[-1]]
             return [said(len(request.clip.samples) / RATE) if callable(said) else said]
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from asr.audio.chunks import read_container
     from asr.audio.tracks import AudioHeader, has_speaker_channels, read_header
     from asr.base_transcriber import BaseTranscriber
+    from asr.clips import Clip, cut_clips
     from asr.formats import (
         FORMATS,
         NAMED_FORMATS,
@@ -25,9 +26,11 @@ if TYPE_CHECKING:
         read_transcript,
         rename_speakers,
         render,
+        render_bytes,
         retime,
+        talk_by_speaker,
     )
-    from asr.formats.markdown import cut_paragraphs
+    from asr.formats.paragraphs import cut_paragraphs
     from asr.formats.phrase_list import read_hotwords
     from asr.formats.script import parse_script, read_script
     from asr.live.interface import LiveEvent, LiveSettings
@@ -47,6 +50,7 @@ __all__ = [
     "SUBTITLE_FORMATS",
     "AudioHeader",
     "BaseTranscriber",
+    "Clip",
     "EngineCrashError",
     "EngineStatus",
     "Engines",
@@ -76,6 +80,7 @@ __all__ = [
     "VoiceDetector",
     "Word",
     "check_subtitles",
+    "cut_clips",
     "cut_paragraphs",
     "default_engines",
     "embed_subtitles",
@@ -89,8 +94,10 @@ __all__ = [
     "read_transcript",
     "rename_speakers",
     "render",
+    "render_bytes",
     "retime",
     "run_in_child",
+    "talk_by_speaker",
 ]
 
 # OpenMP reads this when torch is imported. By default its threads spin between operations, on cores that the kernels
@@ -107,7 +114,9 @@ _ON_DEMAND = {
     "LiveSession": "session",
     "LiveSettings": "live.interface",
     "read_hotwords": "formats.phrase_list",
-    "cut_paragraphs": "formats.markdown",
+    "cut_paragraphs": "formats.paragraphs",
+    "Clip": "clips",
+    "cut_clips": "clips",
     "read_container": "audio.chunks",
     "AudioHeader": "audio.tracks",
     "read_header": "audio.tracks",

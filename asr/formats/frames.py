@@ -1,6 +1,5 @@
 """What all subtitle formats write: cues as they look on the screen, and their text with a format's tags."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,7 +8,7 @@ from itertools import groupby
 from asr.core.errors import OptionError
 from asr.core.results import Transcript
 from asr.formats.cues import cut_cues
-from asr.formats.lines import label
+from asr.formats.lines import count_directions, label
 from asr.formats.markup import BOTTOM_CENTRE, HARD_SPACE, Font, Mark, escape, place_of, with_tags
 from asr.formats.pieces import Cue, CuePiece
 from asr.formats.style import SubtitleStyle
@@ -81,7 +80,7 @@ class Frame:
 
 def frames_of(transcript: Transcript, style: SubtitleStyle) -> list[Frame]:
     """Return the frames by their start."""
-    directions = _count_directions(transcript.text)
+    directions = count_directions(transcript.text)
     frames = [
         Frame(cue.start_ms, cue.end_ms, cue, _is_right_to_left(cue, directions)) for cue in cut_cues(transcript, style)
     ]
@@ -107,20 +106,10 @@ def _tagged(text: str, font: Font, format: str) -> str:
     return " " * text.startswith(" ") + with_tags(escape(text.removeprefix(" "), format), font, format)
 
 
-def _count_directions(text: str) -> Counter[bool]:
-    """Count the words by whether they read from right to left. Those with no letter have no direction."""
-    counts: Counter[bool] = Counter()
-    for word in text.split():
-        classes = {unicodedata.bidirectional(character) for character in word}
-        if classes & {"L", "R", "AL"}:
-            counts[bool(classes & {"R", "AL"})] += 1
-    return counts
-
-
 def _is_right_to_left(cue: Cue, in_transcript: Counter[bool]) -> bool:
     if not in_transcript[True]:
         return False
-    in_cue = _count_directions(" ".join(piece.text for piece in cue.pieces))
+    in_cue = count_directions(" ".join(piece.text for piece in cue.pieces))
     return in_cue[True] > 0 and any(counts[True] >= counts[False] for counts in (in_cue, in_transcript))
 
 

@@ -1,6 +1,8 @@
 """What the line-based formats share: text that stays on its line, speakers' labels and whole milliseconds."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import TypeVar
@@ -10,7 +12,7 @@ from asr.text.sentences import ends_sentence
 
 T = TypeVar("T")
 
-_BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]+")
+_BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]+")
 
 
 def one_line(text: str | None) -> str:
@@ -48,3 +50,13 @@ def sentences(words: Sequence[Word]) -> list[list[Word]]:
 def most(findings: Iterable[object]) -> bool:
     found = [bool(finding) for finding in findings]
     return sum(found) > len(found) / 2
+
+
+def count_directions(text: str) -> Counter[bool]:
+    """Count the words by whether they read from right to left. Those with no letter have no direction."""
+    counts: Counter[bool] = Counter()
+    for word in text.split():
+        classes = {unicodedata.bidirectional(character) for character in word}
+        if classes & {"L", "R", "AL"}:
+            counts[bool(classes & {"R", "AL"})] += 1
+    return counts

@@ -1,11 +1,42 @@
-"""Who spoke: RTTM, and new names for speakers."""
+"""Who spoke: how much, RTTM, and new names for speakers."""
 
+import math
+from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from asr.core.errors import OptionError
 from asr.core.results import Segment, Transcript, Turn
 from asr.formats.lines import milliseconds, one_line
+from asr.text.words import has_letters, split_text
+
+
+@dataclass
+class Talk:
+    """How much one speaker says. A turn lasts until someone else's segment begins."""
+
+    seconds: float = 0.0
+    words: int = 0
+    turns: int = 0
+
+
+def talk_by_speaker(transcript: Transcript) -> dict[str, Talk]:
+    """Return how much each speaker says, in the order in which they first speak.
+
+    It is counted from the segments, which follow corrections, as the turns of diarization do not.
+    """
+    talks: dict[str, Talk] = defaultdict(Talk)
+    counted_until: dict[str, float] = {}  # the segments of two speakers who were given one name may overlap
+    last_speaker = None
+    for segment in sorted(transcript.segments, key=lambda segment: segment.start):
+        if (speaker := segment.speaker) and one_line(segment.text):
+            talk, start = talks[speaker], max(segment.start, counted_until.get(speaker, -math.inf))
+            counted_until[speaker] = max(start, segment.end)
+            talk.seconds = round(talk.seconds + counted_until[speaker] - start, 3)
+            talk.words += sum(map(has_letters, split_text(segment.text)))
+            talk.turns += speaker != last_speaker
+            last_speaker = speaker
+    return dict(talks)
 
 
 def speakers_of(transcript: Transcript) -> list[str]:

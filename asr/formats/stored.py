@@ -16,6 +16,7 @@ from asr.core.results import CueLook, Cut, Notice, Segment, Transcript, Turn, Wo
 from asr.formats.cues import cut_cues
 from asr.formats.edits import even_edges, fit_words_to_text
 from asr.formats.saved_cuts import cut_of
+from asr.formats.speakers import talk_by_speaker
 from asr.formats.stored_edits import SavedText, checksum_of, reconcile
 from asr.formats.style import SubtitleStyle, given_limits
 
@@ -45,6 +46,11 @@ def to_json(transcript: Transcript, style: SubtitleStyle) -> str:
         ],
         "segments": [_segment_to_json(index, segment) for index, segment in enumerate(transcript.segments)],
     }
+    if talks := talk_by_speaker(transcript):
+        document["speakers"] = [
+            {"speaker": speaker, "seconds": talk.seconds, "words": talk.words, "turns": talk.turns}
+            for speaker, talk in talks.items()
+        ]
     if transcript.turns:
         document["turns"] = [
             {"start": turn.start, "end": turn.end, "speaker": turn.speaker} for turn in transcript.turns

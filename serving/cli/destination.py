@@ -1,5 +1,6 @@
 """Where transcripts go: standard output, or files that replace only Sayso's own earlier work."""
 
+import datetime
 import errno
 import json
 import os
@@ -7,6 +8,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
@@ -27,8 +29,8 @@ _HOLD_SUBTITLES = (".mp4", ".m4v", ".mov", ".mkv", ".webm")  # any other video i
 OPEN_FOLDERS = 64  # a batch's files end out of order, but not far
 
 _FORMAT_HELP = (
-    "txt, json, srt, vtt, tsv, md, rttm, ass, ttml, several with commas, or all, which leaves out the last two."
-    " The default is txt, or all with --output-dir."
+    "txt, json, srt, vtt, tsv, md, rttm, ass, ttml, html, docx, several with commas, or all, which leaves out the last"
+    " four. The default is txt, or all with --output-dir."
 )
 OutputFormat = Annotated[list[str] | None, Parameter(alias="-f", help=_FORMAT_HELP)]
 OutputDir = Annotated[Path | None, Parameter(alias="-o", help="Write files named STEM.FORMAT in this folder.")]
@@ -65,7 +67,7 @@ def _has_speakers(transcript: asr.Transcript) -> bool:
     return bool(transcript.turns) or any(segment.speaker for segment in transcript.segments)
 
 
-def _on_one_line(document: str) -> str:
+def _on_one_line(document: bytes) -> str:
     return json.dumps(json.loads(document), ensure_ascii=False) + "\n"
 
 
@@ -78,10 +80,11 @@ class Destination:
         style: asr.SubtitleStyle | None,
         overwrite: bool,
         embed: bool = False,
+        date: datetime.date | None = None,
     ) -> None:
         if embed and (not folder or STANDARD_INPUT in inputs[:1]):
             raise asr.OptionError("--embed needs --output-dir, and the video as a file", "embed")
-        self.folder, self.embeds = folder, embed
+        self.folder, self.embeds, self._date = folder, embed, date
         self._named = parse_formats(formats or ["all" if folder else "txt"])
         names = (each for name in self._named for each in (asr.FORMATS if name == "all" else [name]))
         self.formats = list(dict.fromkeys(names))
@@ -89,6 +92,8 @@ class Destination:
         self.prints_text = not folder and self.formats == ["txt"]
         if not folder and len(self.formats) > 1:
             raise asr.OptionError("several output formats need --output-dir", "output_format")
+        if not folder and self.formats == ["docx"]:
+            raise asr.OptionError("docx is not text, so it needs --output-dir, as in -o .", "output_format")
         if not folder and len(inputs) > 1 and self.formats[0] not in ("txt", "json", "rttm"):  # those go by lines
             raise asr.OptionError(f"several files as {self.formats[0]} need --output-dir", "output_format")
         self._inputs = {os.path.realpath(path) for path in inputs}
@@ -120,16 +125,16 @@ class Destination:
         origin, inputs = _origin(recording), self._input_by_stem
         sources = sources or ([inputs[stem]] if stem in inputs and not recording else list(inputs.values()))
         sources = [Path("/dev/stdin") if source == STANDARD_INPUT else source for source in sources]
-        for name, text in self._texts(transcript, stem).items():
+        for name, content in self._contents(transcript, stem, [recording, *sources]).items():
             file_name = f"{stem}.{name}"
             if not self.folder:
-                print_text(_on_one_line(text) if name == "json" else text)
+                print_text(_on_one_line(content) if name == "json" else content.decode())
             elif self._is_input(file_name):
                 report(f"warning: {self.folder / file_name} is an input, and is left as it is")
             elif self._is_optional(name):
-                self._write_unless_protected(file_name, text, sources, origin)
+                self._write_unless_protected(file_name, content, sources, origin)
             else:
-                self._provenance.write(file_name, text.encode(errors="replace"), sources, origin)
+                self._provenance.write(file_name, content, sources, origin)
         self._list_broken_rules(transcript, stem)
         if self.embeds and recording:
             self.embed([transcript], stem, recording, sources)
@@ -150,11 +155,11 @@ class Destination:
         assert self.folder
         origin, counts = _origin(recording), Counter[str]()
         sources = [source, recording] if recording else [source]  # the recording may be gone
-        for name, text in self._texts(transcript, stem).items():
+        for name, content in self._contents(transcript, stem, [recording, source]).items():
             if name == "json" and self.folder.samefile(source.parent):  # a copy would pass for another recording's
                 continue
-            if not self._provenance.holds(f"{stem}.{name}", text.encode(errors="replace")):
-                is_written = self._write_unless_protected(f"{stem}.{name}", text, sources, origin)
+            if not self._provenance.holds(f"{stem}.{name}", content):
+                is_written = self._write_unless_protected(f"{stem}.{name}", content, sources, origin)
                 counts["written" if is_written else "left"] += 1
         if counts["written"]:
             self._list_broken_rules(transcript, stem)
@@ -170,19 +175,20 @@ class Destination:
         for rule, numbers in numbers_by_rule.items():
             report(f"warning: {stem}: subtitle cues {rule}: {', '.join(numbers)}")
 
-    def _texts(self, transcript: asr.Transcript, stem: str) -> dict[str, str]:
+    def _contents(self, transcript: asr.Transcript, stem: str, sources: Sequence[Path | None]) -> dict[str, bytes]:
         formats = [*self.formats, "rttm"] if "all" in self._named and _has_speakers(transcript) else self.formats
-        return {name: asr.render(transcript, name, self.style, name=stem) for name in formats}
+        date = self._date or _day_last_changed(sources)
+        return {name: asr.render_bytes(transcript, name, self.style, name=stem, date=date) for name in formats}
 
     def _write_unless_protected(
-        self, file_name: str, text: str, sources: Sequence[Path], origin: Origin | None
+        self, file_name: str, content: bytes, sources: Sequence[Path], origin: Origin | None
     ) -> bool:
         try:
             self._provenance.check(file_name, origin)
         except ProtectedFileError as error:
             report(f"warning: {error}")
             return False
-        self._provenance.write(file_name, text.encode(errors="replace"), sources, origin)
+        self._provenance.write(file_name, content, sources, origin)
         return True
 
     def _is_optional(self, name: str) -> bool:
@@ -205,9 +211,12 @@ class SavedFormats:
         style: asr.SubtitleStyle | None,
         overwrite: bool,
         read: Callable[[Path], asr.Transcript] = asr.read_transcript,
+        date: datetime.date | None = None,
     ) -> None:
         self.counts: Counter[str] = Counter()
-        self.destination_in = lru_cache(OPEN_FOLDERS)(lambda folder: Destination([], folder, formats, style, overwrite))
+        self.destination_in = lru_cache(OPEN_FOLDERS)(
+            lambda folder: Destination([], folder, formats, style, overwrite, date=date)
+        )
         self._read = read
 
     def update(self, saved: Path, stem: Path, recording: Path | None = None, audio: str = "") -> None:
@@ -219,6 +228,15 @@ class SavedFormats:
             is_named = isinstance(error, asr.InputError) and not audio
             report(f"error: {error}" if is_named else f"error: {audio or saved}: {error}")
             self.counts["failed"] += 1
+
+
+def _day_last_changed(paths: Sequence[Path | None]) -> datetime.date | None:
+    """Return that of the first path which is a file. Unlike today's date, it is the same when a batch is run again."""
+    for path in paths:
+        with suppress(OSError, ValueError, OverflowError):  # a device with a wrong clock may have made the file
+            if path and path.is_file():
+                return datetime.date.fromtimestamp(path.stat().st_mtime)
+    return None
 
 
 def _subtitled_name(stem: str, video: Path) -> str:

@@ -1,6 +1,7 @@
 """`transcribe render`"""
 
-from collections.abc import Sequence
+import datetime
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -12,9 +13,10 @@ from asr.utils import LANGUAGE_NAMES
 from serving.cli.destination import Destination, OutputDir, OutputFormat, Overwrite, SavedFormats
 from serving.cli.shared import StyleFlags, report
 from serving.cli.windows_shell import with_wildcards_expanded
+from serving.outputs.clip_folder import ClipFolder
 from serving.outputs.names import output_stems, player_stems
 from serving.outputs.provenance import ProtectedFileError
-from serving.outputs.transcript_files import json_files
+from serving.outputs.transcript_files import find_recordings, json_files
 
 
 def render(
@@ -28,6 +30,9 @@ def render(
     shift: float = 0.0,
     frame_rate_from: float | None = None,
     embed: Path | None = None,
+    date: datetime.date | None = None,
+    clips: Path | None = None,
+    audio: Path | None = None,
     style: StyleFlags = None,
 ) -> int:
     """Write saved transcripts in other formats, with no model.
@@ -44,6 +49,12 @@ def render(
         The frame rate that the times were made for. They are stretched to fit --frame-rate, before any shift.
     embed
         A video. Its copy in --output-dir gets a subtitle track for each file. talk.de.srt is tagged as German.
+    date
+        The date in html and docx, as in 2026-03-31. The default is the day on which the file was last changed.
+    clips
+        Cut the recordings into sentences, and add them with their text to the data set in this folder.
+    audio
+        The recording, or a folder of them. By default each is looked for beside its transcript.
     """
     files, names = with_wildcards_expanded(files), _parse_names(rename or [])
 
@@ -53,11 +64,17 @@ def render(
         transcript = asr.retime(transcript, shift, frame_rate_from, style.frame_rate if style else None)
         return asr.rename_speakers(transcript, names) if names else transcript
 
+    if clips:
+        if output_dir or output_format or embed:
+            raise asr.OptionError("--clips has a folder of its own, so leave out -o, -f and --embed", "clips")
+        return _write_clips(files, audio, ClipFolder(clips, overwrite), read)
+    if audio:
+        raise asr.OptionError("--audio is for --clips", "audio")
     if any(path.is_dir() for path in files):
         if len(files) > 1 or embed or not output_dir:
             raise asr.OptionError("a folder is rendered alone, and needs --output-dir, which may be that folder")
-        return _render_folder(files[0], output_dir, SavedFormats(output_format, style, overwrite, read))
-    destination = Destination(files, output_dir, output_format, style, overwrite, embed is not None)
+        return _render_folder(files[0], output_dir, SavedFormats(output_format, style, overwrite, read, date))
+    destination = Destination(files, output_dir, output_format, style, overwrite, embed is not None, date)
     status, transcripts = 0, []
     for path, stem in zip(files, output_stems(files), strict=True):
         try:
@@ -99,6 +116,27 @@ def _render_folder(folder: Path, output_dir: Path, formats: SavedFormats) -> int
     counts = formats.counts
     report(f"{len(sources):,} transcripts: {counts['written']:,} files written in {output_dir}")
     return int(counts["failed"] + counts["left"] > 0)
+
+
+def _write_clips(
+    files: Sequence[Path], audio: Path | None, folder: ClipFolder, read: Callable[[Path], asr.Transcript]
+) -> int:
+    files = [each for path in files for each in (json_files(path) if path.is_dir() else [path])]
+    if not files:
+        raise asr.InputError("the folder has no JSON transcripts")
+    recordings, status, count = find_recordings(files, audio), 0, 0
+    with folder:
+        for path in files:
+            try:
+                transcript = read(path)
+                if path not in recordings:
+                    raise asr.InputError(f"{path}: its recording was not found; give it, or its folder, as --audio")
+                count += folder.add(transcript, path, recordings[path])
+            except (asr.InputError, ProtectedFileError) as error:
+                report(f"error: {error}")
+                status = 1
+    report(f"{count:,} clips written in {folder.path}")
+    return status
 
 
 def _parse_names(pairs: Sequence[str]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """The audio routes: transcribing, translating or aligning an upload, and rendering a saved transcript."""
 
 import asyncio
+import datetime
 from collections.abc import Callable
 from functools import partial
 from http import HTTPStatus
@@ -17,7 +18,7 @@ from asr import (
     Transcript,
     check_subtitles,
     parse_transcript,
-    render,
+    render_bytes,
     retime,
 )
 from serving.http import answers, openapi, replies
@@ -28,10 +29,9 @@ from serving.http.streaming import EventStream, OnSegment
 from serving.http.transcription_request import TranscriptionRequest, parse_alignment, parse_request
 from serving.http.uploads import MAX_JSON_BYTES, MAX_NAME_CHARACTERS, BodyShape, TheUpload, Upload, read_body, upload_in
 
-Format = Literal["txt", "json", "srt", "vtt", "tsv", "md", "rttm", "ass", "ttml"]
-Name = Annotated[str, Query(max_length=MAX_NAME_CHARACTERS, description="What RTTM and error messages call it.")]
+Format = Literal["txt", "json", "srt", "vtt", "tsv", "md", "rttm", "ass", "ttml", "html", "docx"]
+Name = Annotated[str, Query(max_length=MAX_NAME_CHARACTERS, description="A document's title, and its name in RTTM.")]
 
-_MEDIA_TYPES = {"json": "application/json", "vtt": "text/vtt"}
 _REPLIES = openapi.AUDIO_REPLIES | {202: {"model": Batch, "description": "With a `callback`: the job, as a batch."}}
 
 router = APIRouter(prefix="/v1", tags=["Audio"])
@@ -69,6 +69,7 @@ async def render_transcript(
     style: Annotated[SubtitleStyle, Depends()],
     format: Format = "json",
     name: Name = "transcript",
+    date: Annotated[datetime.date | None, Query(description="A document's date. The default is today.")] = None,
     shift: Annotated[float, Query(description="Seconds by which to move all times.")] = 0.0,
     frame_rate_from: Annotated[float | None, Query(description="Stretch the times from this to frame_rate.")] = None,
 ) -> Response:
@@ -76,10 +77,10 @@ async def render_transcript(
 
     def respond(content: bytes) -> Response:
         transcript = retime(parse_transcript(content, name), shift, frame_rate_from, style.frame_rate)
-        text = render(transcript, format, style, name=name).encode(errors="replace")
+        file = render_bytes(transcript, format, style, name=name, date=date)
         broken_rules = check_subtitles(transcript, style) if format in SUBTITLE_FORMATS else {}
         headers = replies.warnings_header(chain.from_iterable(broken_rules.values()))
-        return Response(text, headers=headers, media_type=_MEDIA_TYPES.get(format, "text/plain"))
+        return Response(file, headers=headers, media_type=openapi.RENDERED_TYPES.get(format, "text/plain"))
 
     with service.place():
         content = await read_body(request, MAX_JSON_BYTES, service.settings)

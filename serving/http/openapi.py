@@ -86,8 +86,15 @@ RENDER_REQUEST = request_body(
     {"application/octet-stream": FILE},
     description="The file itself: a JSON transcript, with any corrections made in it, or SRT, WebVTT, ASS or TTML.",
 )
+RENDERED_TYPES = {
+    "txt": "text/plain",  # as is every format that is not listed
+    "json": "application/json",
+    "vtt": "text/vtt",
+    "html": "text/html",
+    "docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
+}
 RENDER_REPLIES = {
-    200: {"description": "The file in `format`.", "content": {"text/plain": {}, "text/vtt": {}}},
+    200: {"description": "The file in `format`.", "content": {each: {} for each in RENDERED_TYPES.values()}},
     **errors(400, 408, 413, 429, 503),
 }
 

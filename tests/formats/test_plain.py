@@ -47,5 +47,5 @@ def test_nothing_to_write(name, content):
 
 
 def test_an_unknown_format_is_refused():
-    with pytest.raises(OptionError, match=r"'docx'.*txt, json, srt, vtt, tsv"):
-        render(transcript(), "docx")
+    with pytest.raises(OptionError, match=r"'pdf'.*txt, json, srt, vtt, tsv"):
+        render(transcript(), "pdf")

@@ -52,6 +52,7 @@ def test_version_1_is_written():
     for part in (written, *written["segments"]):
         del part["text_checksum"]
     assert written.pop("cuts") and written.pop("cut_with") == {}  # added since, and skipped by older readers
+    assert written.pop("speakers") == [{"speaker": "agent", "seconds": 1.0, "words": 2, "turns": 1}]
     assert written == json.loads(VERSION_1.read_bytes())
 
 

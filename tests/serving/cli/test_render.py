@@ -1,7 +1,11 @@
+import os
+from datetime import datetime
+
 import av
 import pytest
 
 import asr
+from tests.formats.test_documents import opened, texts
 from tests.formats.test_editors_formats import make_video
 
 CALL = "1\r\n00:00:01,000 --> 00:00:02,000\r\nA: Ready?\r\n\r\n2\r\n00:00:03,000 --> 00:00:04,000\r\nB: Yes.\r\n"
@@ -68,3 +72,19 @@ def test_files_are_embedded_as_tracks_in_the_language_of_their_names(command, ca
         assert [stream.language for stream in container.streams.subtitles] == ["ger", None]
     (out / "film.subtitled.mkv").write_text("My own cut")
     assert command(*arguments).status == 1 and (out / "film.subtitled.mkv").read_text() == "My own cut"
+
+
+@pytest.mark.parametrize("format", ["html", "docx"])
+def test_a_document_is_titled_and_dated_by_its_file(command, call, tmp_path, format):
+    def heading(*flags):
+        assert command("render", call, "-f", format, "-o", tmp_path, *flags).status == 0
+        return texts(opened((tmp_path / f"call.{format}").read_bytes(), format))[:2]
+
+    os.utime(call, (0, datetime(2020, 2, 29, 12).timestamp()))
+    assert heading() == ["call", "Date: 2020-02-29 · Length: 00:00:04"]
+    assert "1999-12-31" in heading("--date", "1999-12-31")[1]
+
+
+def test_a_word_file_is_not_printed(command, call):
+    outcome = command("render", call, "-f", "docx")
+    assert (outcome.status, outcome.out) == (2, "") and "--output-dir" in outcome.err

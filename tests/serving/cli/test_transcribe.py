@@ -51,7 +51,7 @@ def test_bad_files_are_named_and_the_others_finish(command, tmp_path):
         (["--loudness", "3"], "--loudness"),
         (["--beam-size", "99"], "beam_size must be from 1 to 16"),
         (["--beam-size", "many"], "--beam-size"),
-        (["--output-format", "docx"], "docx"),
+        (["--output-format", "pdf"], "pdf"),
         (["--output-format", "srt,vtt"], "--output-dir"),
         ([path("word"), "--output-format", "vtt"], "--output-dir"),
         (["--prompt", "caf\udce9"], "prompt is not valid UTF-8"),

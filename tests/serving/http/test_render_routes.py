@@ -3,6 +3,7 @@ import json
 import pytest
 
 from asr import SubtitleStyle, parse_transcript, render
+from tests.formats.test_documents import opened, texts
 from tests.serving.http.calls import error_of, post
 
 
@@ -26,7 +27,7 @@ def test_a_corrected_transcript_keeps_its_times(server):
     ("content", "query", "cause"),
     [
         (b"words", {"name": "notes.srt"}, "notes.srt: not a transcript"),
-        (b"WEBVTT", {"format": "docx"}, "format: "),
+        (b"WEBVTT", {"format": "pdf"}, "format: "),
         (b"WEBVTT", {"max_line_width": 0}, "max_line_width must be"),
         (b"00:01.000 --> 00:02.000\nHi.", {"format": "rttm"}, "rttm needs speakers"),
     ],
@@ -45,3 +46,10 @@ def test_subtitles_are_retimed_and_their_broken_rules_are_in_a_header(server):
     assert '<p region="bottom" begin="00:00:03.000" end="00:00:03.300"><span tts:fontStyle="italic">Go.' in reply.text
     [warning] = json.loads(reply.headers["X-Sayso-Warnings"])
     assert (warning["code"], warning["start"]) == ("cue_too_short", 3)
+
+
+@pytest.mark.parametrize(("format", "media_type"), [("html", "text/html"), ("docx", "wordprocessingml.document")])
+def test_a_document_has_the_title_and_date_of_the_query(server, format, media_type):
+    reply = render_over_http(server, b"00:01.000 --> 00:02.000\nHi.", format=format, name="Call", date="2026-03-31")
+    assert media_type in reply.headers["content-type"]
+    assert texts(opened(reply.content, format))[:2] == ["Call", "Date: 2026-03-31 · Length: 00:00:02"]

@@ -49,7 +49,11 @@ WRITTEN = {
     "README.md": {"subs/meeting.srt": "(?s)A: .*B: ", "out/results.jsonl": "midnight"},
     "docs/batches.md": {"calls/train.srt": "midnight", "out/results.csv": "midnight"},
     "docs/live.md": {"notes/stdin.txt": "window"},
-    "docs/transcribing.md": {"timed/talk.srt": "newspaper"},
+    "docs/transcribing.md": {
+        "timed/talk.srt": "newspaper",
+        "sent/call.html": "customer",
+        "clips/train/metadata.jsonl": "roses",
+    },
 }
 
 

@@ -1,9 +1,12 @@
 """Sayso and its peers behind one interface. Each runs in its own process, and is given files by path."""
 
+import io
 import json
 import os
+import socket
 import subprocess
 import sys
+import wave
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,9 +14,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import httpx2
+
+from asr.audio import SAMPLE_RATE
 from asr.kernels.cpu.target import TARGET_VARIABLE
 from asr.loading import disk_cache
 from asr.loading.hub import find_model
+from benchmarks.audio import samples_of
 from serving.manifest import Row
 from tests.servers import ROOT, Server
 
@@ -120,3 +127,30 @@ def openvino(python: str, folder: Path, workers: int, threads: int, beam_size: i
     other = {"engine": "OpenVINO", "folder": str(folder)}
     with peer_results(python, "", workers, threads, beam_size, False, **other) as (pid, results):
         yield Contestant(f"OpenVINO {workers}x{threads}", pid, lambda rows: [each["text"] for each in results(rows)])
+
+
+@contextmanager
+def whisper_cpp(model_file: Path, threads: int, beam_size: int) -> Iterator[Contestant]:
+    """Its `whisper-server`, which must be on the PATH, takes one file at a time. We decode the audio for it."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = ["whisper-server", "--model", model_file, "--host", "127.0.0.1", "--port", port, "--threads", threads]
+    form = {"beam_size": beam_size, "response_format": "json"}
+
+    def post(row: Row) -> str:
+        with wave.open(file := io.BytesIO(), "wb") as writer:
+            writer.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
+            writer.writeframes((samples_of(row.audio).clip(-1, 1) * 32767).astype("<i2").tobytes())
+        fields = form | {"language": row.fields.get("language") or "auto"}
+        reply = client.post("/inference", data=fields, files={"file": file.getvalue()})
+        return reply.raise_for_status().json()["text"].replace("\n", "")
+
+    waiting = httpx2.HTTPTransport(retries=8)  # for it to load
+    with (
+        subprocess.Popen(map(str, command), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process,
+        httpx2.Client(base_url=f"http://127.0.0.1:{port}", transport=waiting, timeout=None) as client,
+    ):
+        try:
+            yield Contestant("whisper.cpp", process.pid, lambda rows: list(map(post, rows)))
+        finally:
+            process.kill()

@@ -21,7 +21,7 @@ from pathlib import Path
 from asr.audio import Recording
 from asr.core.settings import usable_cores
 from asr.utils import PeakMemory
-from benchmarks.contestants import Contestant, beside_a_busy_process, faster_whisper, openvino, sayso
+from benchmarks.contestants import Contestant, beside_a_busy_process, faster_whisper, openvino, sayso, whisper_cpp
 from serving.evaluation.wer import Errors, count_errors, error_rate
 from serving.manifest import Row, read_manifest
 
@@ -81,6 +81,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--before", type=Path, nargs="+", default=[], help="also run the Sayso of other checkouts")
     parser.add_argument("--variant", action="append", default=[], help="also run Sayso with these flags")
     parser.add_argument("--openvino", type=Path, help="also run OpenVINO GenAI, on this export of the model")
+    parser.add_argument("--whisper-cpp", type=Path, help="also run whisper.cpp, on this conversion of the model")
     parser.add_argument("--no-peer", action="store_true")
     parser.add_argument("--avx2", action="store_true", help="hold both programs to AVX2")
     parser.add_argument("--busy", action="store_true", help="also run Sayso beside one busy process")
@@ -98,6 +99,8 @@ def open_peers(given: argparse.Namespace) -> dict[int, list[AbstractContextManag
             own.append(faster_whisper(python, given.model, workers, threads, beam_size, given.batched))
         if given.openvino:
             own.append(openvino(python, given.openvino, workers, threads, beam_size))
+    if given.whisper_cpp:
+        peers[1].append(whisper_cpp(given.whisper_cpp, cores, beam_size))
     return peers
 
 

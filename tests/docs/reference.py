@@ -6,7 +6,9 @@ python -m tests.docs.reference
 import dataclasses
 import inspect
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import starmap
 from typing import Any, Literal, get_args, get_origin
 
 import docstring_parser
@@ -33,8 +35,10 @@ GROUPS = {
     "Server": ("Server settings", ServerSettings),
 }
 LARGEST_BOUND_SHOWN = 1000  # a larger one only guards against nonsense
-SOCKETS = (
-    "There are also WebSockets at [`/v1/realtime`](live.md#openais-realtime-protocol) and "
+COMMANDS = "`--help` after a command describes its own arguments. The flags that commands share are below."
+ROUTES = (
+    "A running server describes these at `/docs`. There are also WebSockets at "
+    "[`/v1/realtime`](live.md#openais-realtime-protocol) and "
     "[`/v1/listen`](migrating.md#deepgram)."
 )
 OPENING = """\
@@ -42,8 +46,8 @@ OPENING = """\
 
 <!-- Do not edit: `python -m tests.docs.reference` writes this page from the code. -->
 
-This page is generated from the code. A flag such as `--beam-size` is the variable `TRANSCRIBE_BEAM_SIZE` in the
-environment. An option or a setting is `beam_size` in Python, and an option also in a request and in a manifest.
+A flag such as `--beam-size` is the variable `TRANSCRIBE_BEAM_SIZE` in the environment. One that is marked … can be
+repeated. An option or a setting is `beam_size` in Python, and an option also in a request and in a manifest.
 `--hotwords-file` is only a flag: Python has `read_hotwords`, and curl has `-F 'hotwords=<FILE'`. The value `none` turns
 off a threshold or `--fallback-step`. `listen` [refuses a few options](live.md#from-a-microphone-or-a-pipe)."""
 
@@ -52,14 +56,13 @@ def reference() -> str:
     commands = dict(commands_of(app, "transcribe"))
     service = Service(ServerSettings())
     paths = create_app(service).openapi()["paths"]
-    parts = [OPENING, "## Commands"]
-    for name, command in commands.items():
-        parts += command_section(name, command)
+    parts = [OPENING, "## Commands", COMMANDS]
+    parts += [table(["Command", "Does", "Its own arguments", "Also takes"], starmap(command_row, commands.items()))]
     for name, (title, _) in GROUPS.items():
         rows = map(flag_row, shared_flags(commands.values(), name))
         parts += [f"## {title}", table(["Flag", "Default", "Meaning"], rows)]
-    parts += ["## Routes", SOCKETS]
-    parts += [table(["Route", "Meaning"], route_rows(paths))]
+    parts += ["## Routes", ROUTES]
+    parts += [table(["For", "Routes"], route_rows(paths))]
     parts += [
         "## Request fields",
         "The audio routes take these, besides [the recording](server.md#requests) and the options.",
@@ -110,15 +113,11 @@ def shared_flags(commands: Iterable[App], name: str) -> Iterable[Argument]:
     return {each.name: each for command in commands for each in arguments(command) if group(each) == name}.values()
 
 
-def command_section(name: str, command: App) -> list[str]:
-    own = [each for each in arguments(command) if group(each) not in GROUPS]
-    titles = [title for key, (title, _) in GROUPS.items() if key in map(group, arguments(command))]
-    summary = " ".join(docstring_parser.parse(command.help).description.split())
-    if titles:
-        links = (f"[{title.lower()}](#{title.lower().replace(' ', '-')})" for title in titles)
-        summary += f" It also takes: {', '.join(links)}."
-    flags = [table(["Argument", "Default", "Meaning"], map(flag_row, own))] if own else []
-    return [f"### {name}", summary, *flags]
+def command_row(name: str, command: App) -> list[str]:
+    own = [each.name for each in arguments(command) if group(each) not in GROUPS]
+    titles = {key: title for key, (title, _) in GROUPS.items() if key in map(group, arguments(command))}
+    links = (f"[{key.lower()}](#{title.lower().replace(' ', '-')})" for key, title in titles.items())
+    return [f"`{name}`", docstring_parser.parse(command.help).short_description, code(own), ", ".join(links)]
 
 
 def flag_row(argument: Argument) -> list[str]:
@@ -126,8 +125,8 @@ def flag_row(argument: Argument) -> list[str]:
     names = [*argument.parameter.name, *(argument.negatives if default is True else ())]
     choices = get_args(argument.hint) if get_origin(argument.hint) is Literal else ()
     allowed = f"Values: {code(choices)}." if choices else allowed_range(argument)
-    allowed += " It can be repeated." * (get_origin(argument.hint) is tuple and names[0].startswith("-"))
-    return [code(names), "required" if argument.required else shown(default), f"{argument.parameter.help} {allowed}"]
+    repeats = " …" * (get_origin(argument.hint) is tuple)
+    return [code(names) + repeats, shown(default), f"{argument.parameter.help} {allowed}"]
 
 
 def allowed_range(argument: Argument) -> str:
@@ -148,9 +147,11 @@ def allowed_range(argument: Argument) -> str:
 
 
 def route_rows(paths: dict[str, Any]) -> Iterator[list[str]]:
+    paths_by_tag = defaultdict(list)
     for path, operations in paths.items():
-        for method, operation in operations.items():
-            yield [f"`{method.upper()} {path}`", operation.get("description", f"{operation['summary']}.")]
+        [tag] = {tag for operation in operations.values() for tag in operation["tags"]}
+        paths_by_tag[tag].append(path)
+    return ([tag, code(own)] for tag, own in paths_by_tag.items())
 
 
 def field_rows(schema: dict[str, Any]) -> Iterator[list[str]]:

@@ -115,7 +115,8 @@ def test_troubleshooting_has_every_warning_code_and_no_other():
                 codes.add(call.args[0].value)
             else:
                 assert path.name in FILES_THAT_PASS_CODES_ON, f"this test cannot see the codes that {path} gives"
-    assert {code.strip("`") for code, _, _ in table_rows(TROUBLESHOOTING, "Warnings")} == codes
+    rows = table_rows(TROUBLESHOOTING, "Warnings")
+    assert {code for cell, _, _ in rows for code in re.findall(r"`(\w+)`", cell)} == codes
 
 
 def test_troubleshooting_has_every_http_error_code_under_its_status():

@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from asr.formats.script import parse_script, read_script
     from asr.live.interface import LiveEvent, LiveSettings
     from asr.pooling.text_model import PoolingCall, TextModel
+    from asr.redaction.silencing import write_redacted_audio
+    from asr.redaction.transcript import redact
     from asr.session import LiveSession
     from asr.transcriber import Transcriber
     from asr.transcription import Transcription
@@ -92,12 +94,14 @@ __all__ = [
     "read_hotwords",
     "read_script",
     "read_transcript",
+    "redact",
     "rename_speakers",
     "render",
     "render_bytes",
     "retime",
     "run_in_child",
     "talk_by_speaker",
+    "write_redacted_audio",
 ]
 
 # OpenMP reads this when torch is imported. By default its threads spin between operations, on cores that the kernels
@@ -108,6 +112,8 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _ON_DEMAND = {
     "embed_subtitles": "video",
+    "redact": "redaction.transcript",
+    "write_redacted_audio": "redaction.silencing",
     "parse_script": "formats.script",
     "read_script": "formats.script",
     "LiveEvent": "live.interface",

@@ -27,6 +27,7 @@ from asr.core.threads import PriorityName
 from asr.live.interface import LiveSettings
 from asr.pooling.text_model import TextModel
 from asr.session import LiveAudio, LiveSession
+from asr.text.marks import Find
 from asr.transcription import RefusedTranscription, Transcription
 
 Audio = (
@@ -93,16 +94,18 @@ class BaseTranscriber(ABC):
         audio. By default, a recording's priority follows from its length. A `text` is aligned, as by `align`.
 
         `checkpoint` names a file in which a recording of over a minute keeps its progress. A later call with the same
-        audio, options and model resumes from it. Delete it once the transcript is saved.
+        audio, options and model resumes from it. Delete it once the transcript is saved. It would spell what is
+        redacted, so then none is kept.
         """
         model = self.speech_model(model).name
         if priority and priority.lower() not in get_args(PriorityName):
             raise OptionError(f"priority must be live, short, long or job, not {priority!r}", "priority")
         options = changed(options or Options(), changes)
-        if options.diarize and self.models[model].word_timestamps:  # speakers are given to words by their times
+        # Speakers are given to words by their times, and redacted words are silenced by them.
+        if (options.diarize or options.redacts) and self.models[model].word_timestamps:
             options = replace(options, word_timestamps=True)
         priority = cast(PriorityName, priority.lower()) if priority else None
-        task = Task(model, options, earlier_text, text, priority, checkpoint)
+        task = Task(model, options, earlier_text, text, priority, None if options.redacts else checkpoint)
         with ExitStack() as temporary_files:
             return self._open(task, partial(_as_source, audio, name, sample_rate, temporary_files), temporary_files)
 
@@ -170,6 +173,10 @@ class BaseTranscriber(ABC):
     def run_beside_engine(self, function: Callable[..., R], *arguments: Any) -> R:
         """Call a function in an engine's process: for native code that a stranger's file might crash."""
         return function(*arguments)
+
+    @abstractmethod
+    def find_entities(self, text: str) -> list[Find]:
+        """Return where an English text names people, places and organisations, for `asr.redact`."""
 
     @abstractmethod
     def download_models(self) -> list[ModelError]:

@@ -17,6 +17,7 @@ from asr.audio.tracks import choose_tracks
 from asr.core.errors import InputError
 from asr.core.results import Segment, Transcript
 from asr.formats.paragraphs import cut_sentences, text_of
+from asr.text.marks import REDACTION_MARK
 
 MARGIN_SECONDS = 0.15  # on each side, since a word's times may miss its first or last sound
 OVERRUN_SECONDS = 1.0  # text that ends further beyond the audio is of another recording
@@ -45,7 +46,8 @@ def cut_clips(transcript: Transcript, audio: str | os.PathLike[str]) -> Iterator
             if not seconds or start + seconds < end - OVERRUN_SECONDS:
                 raise InputError(f"{audio}: it ends before the text at {first.start:.1f} s; is it the right recording?")
             language, end = first.language or transcript.language, round(start + seconds, 3)
-            yield Clip(_wav(samples), text_of(sentence), _confidence(sentence), first.speaker, language, start, end)
+            if not REDACTION_MARK.search(text := text_of(sentence)):  # the audio would say what the text hides
+                yield Clip(_wav(samples), text, _confidence(sentence), first.speaker, language, start, end)
 
 
 def _with_margins(spans: Sequence[tuple[float, float]]) -> Iterator[tuple[float, float]]:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from asr.workers.remote import RemoteStream
 
 LiveAudio = Iterable[Any] | AsyncIterable[Any] | BinaryIO
-FILE_OPTIONS = ("start", "end", "audio_track", "split_channels", "diarize")
+FILE_OPTIONS = ("start", "end", "audio_track", "split_channels", "diarize", "redact", "redact_phrases")
 
 
 class LiveSession:

@@ -16,6 +16,7 @@ from asr.core.errors import ModelError
 from asr.core.options import Options
 from asr.core.results import EngineStatus
 from asr.core.settings import Settings
+from asr.core.threads import Priority
 from asr.diarization.diarizer import Diarizer
 from asr.live.interface import LiveSettings
 from asr.live.stream import LiveStream
@@ -24,13 +25,16 @@ from asr.loading.device import with_device
 from asr.modes.align import align, align_with_a_larger_whisper
 from asr.modes.diarize import diarize
 from asr.modes.live import transcribe_turn
+from asr.modes.redact import check_redaction, redact
 from asr.modes.transcribe import transcribe
 from asr.pipeline.admission import Admission
 from asr.pipeline.intake import Intake, Mode
 from asr.pipeline.plan import Plan
 from asr.pipeline.routing import Router
 from asr.pooling.loaded import LoadedTextModel
+from asr.redaction.entities import find_entities
 from asr.runtime import Runtime
+from asr.text.marks import Find
 from asr.transcription import Transcription
 
 _SETTINGS_THAT_CHANGE_ANSWERS = ("dtype", "exact", "detector", "aligner", "speaker_model", "segmentation_model")
@@ -68,6 +72,10 @@ class Transcriber(BaseTranscriber):
         with_members = replace(self.memory, needed_bytes=self.memory.needed_bytes + self._runtime.on_demand.most_bytes)
         self._diarizer = Diarizer(self._runtime.client(), self.settings, with_members, beside)
 
+    def find_entities(self, text: str) -> list[Find]:
+        finding = find_entities(self._runtime.on_demand, self._runtime.client(), text, Priority.LONG)
+        return self._runtime.wait(finding, is_interruptible=True)
+
     def download_models(self) -> list[ModelError]:
         errors = []
         for name in (name for name, model in self.models.items() if model.on_demand):
@@ -90,6 +98,9 @@ class Transcriber(BaseTranscriber):
 
     def _intake(self, task: Task, read_audio: ReadAudio) -> tuple[Intake, Mode]:
         plan, mode = self._plan_and_mode(task.model, task.options, task.text)
+        if task.options.redacts:
+            check_redaction(self._runtime.on_demand, plan)
+            mode = partial(redact, self._runtime.on_demand, mode)
         plan.continue_from(task.earlier_text)
         resumed = None if task.checkpoint is None else (Path(task.checkpoint), self._identity(task))
         return Intake(plan, *read_audio(), task.priority, self._admission, resumed), mode

@@ -16,8 +16,9 @@ from asr.core.options import (
     split_at_commas,
     split_known_speaker,
 )
-from asr.core.settings import DEFAULT_DETECTOR, parse_bytes
+from asr.core.settings import DEFAULT_DETECTOR, NAME_CLASSIFIER, parse_bytes
 from asr.core.threads import PriorityThreadPools, on_daemon_thread, use_threads_of
+from asr.text.marks import REDACTION_MARK
 from asr.text.sentences import ends_sentence
 
 __all__ = [
@@ -27,6 +28,8 @@ __all__ = [
     "MAX_HINT_CHARACTERS",
     "MAX_HOTWORDS",
     "MAX_HOTWORD_CHARACTERS",
+    "NAME_CLASSIFIER",
+    "REDACTION_MARK",
     "SPEAKER_COUNTS",
     "WINDOWS",
     "PeakMemory",

@@ -1,6 +1,7 @@
 """How the options of one request, session or row meet the defaults that were set for all.
 
-Its own values win, and a default that would contradict them gives way. Hotwords are added to the defaults' own.
+Its own values win, and a default that would contradict them gives way. Hotwords and what is to be redacted are added
+to the defaults' own.
 """
 
 import math
@@ -14,6 +15,7 @@ from asr import Notice, OptionError, Options
 from asr.utils import MAX_HINT_CHARACTERS, MAX_HOTWORD_CHARACTERS, MAX_HOTWORDS, SPEAKER_COUNTS, parse_language
 
 NO_DEFAULTS = Options()
+_ADDED = ("hotwords", "redact", "redact_phrases")
 _LANGUAGE = ("language", "languages", "language_per_window")
 _TRANSLATION = ("task", "to_language")
 _SPEAKERS = ("known_speakers", *SPEAKER_COUNTS)
@@ -45,9 +47,9 @@ def alignment_defaults(defaults: Options) -> Options:
 def changes_to(defaults: Options, own: Mapping[str, Any]) -> dict[str, Any]:
     """Return the values that replace the defaults. A wrong one is passed on as it is, for `Options` to refuse."""
     changes = _unset(*_contradicted(defaults, own)) | dict(own)
-    if "hotwords" in own and defaults.hotwords:
-        with suppress(OptionError):  # the defaults come first, since lists that begin alike are compiled once
-            changes["hotwords"] = tuple(dict.fromkeys(defaults.hotwords + Options(hotwords=own["hotwords"]).hotwords))
+    for name in (name for name in _ADDED if name in own and getattr(defaults, name)):
+        with suppress(OptionError):  # the defaults come first, since hotwords that begin alike are compiled once
+            changes[name] = tuple(dict.fromkeys(getattr(defaults, name) + getattr(Options(**{name: own[name]}), name)))
     if isinstance(own.get("language"), str):
         with suppress(OptionError):
             changes["language"] = _with_script(own["language"], defaults)

@@ -14,7 +14,7 @@ class OptionError(SaysoError, ValueError):
 
 
 class SpokenLanguageError(OptionError):
-    """A translation that the model could make from another language than the one that is spoken."""
+    """A translation or redaction that cannot be made of this speech, though it could of another recording's."""
 
 
 class InputError(SaysoError):

@@ -14,10 +14,13 @@ MAX_BEAMS = 16
 MAX_HINT_CHARACTERS = 100_000
 MAX_HOTWORDS = 20_000
 MAX_HOTWORD_CHARACTERS = 1_000_000  # of all together
+MAX_PHRASES = 1000  # to redact
+MAX_PHRASE_CHARACTERS = 200
 MAX_SECONDS = 10**7
 MAX_SPEAKERS = 100
 MAX_NAME_CHARACTERS = 100
 SPEAKER_COUNTS = ("speakers", "min_speakers", "max_speakers")
+REDACTED_KINDS = ("names", "numbers", "places", "organisations")
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _RANGES = {
@@ -97,6 +100,10 @@ class Options:
         The most speakers to find.
     known_speakers
         NAME=CLIP, where CLIP is a file with a few seconds of that person. A voice that matches gets the name.
+    redact
+        Remove names, numbers, places or organisations from English text, which then comes only at the recording's end.
+    redact_phrases
+        Remove these words and phrases, in any language.
     temperature
         0 takes the likeliest tokens; above 0, tokens are sampled.
     best_of
@@ -162,6 +169,8 @@ class Options:
     min_speakers: int | None = None
     max_speakers: int | None = None
     known_speakers: tuple[str, ...] = ()
+    redact: tuple[str, ...] = ()
+    redact_phrases: tuple[str, ...] = ()
 
     temperature: float = 0.0
     best_of: int = 1
@@ -209,6 +218,7 @@ class Options:
         if self.temperature and (self.beam_size or 1) > 1:
             raise OptionError("beam search needs temperature 0; to sample several candidates, use best_of", "beam_size")
         self._check_speakers()
+        self._check_redaction()
 
     @property
     def target_language(self) -> str | None:
@@ -224,6 +234,27 @@ class Options:
         """The fewest and the most speakers in a channel."""
         return self.speakers or self.min_speakers or 1, self.speakers or self.max_speakers or MAX_SPEAKERS
 
+    @property
+    def redacts(self) -> bool:
+        return bool(self.redact or self.redact_phrases)
+
+    @property
+    def redacts_entities(self) -> bool:
+        """Whether redaction needs the classifier."""
+        return any(kind != "numbers" for kind in self.redact)
+
+    def _check_redaction(self) -> None:
+        """No message quotes a value, which may be the very thing that is to be removed."""
+        if not {*self.redact} <= {*REDACTED_KINDS}:
+            message = f"redact takes {', '.join(REDACTED_KINDS)}; give your own words as redact_phrases"
+            raise OptionError(message, "redact")
+        phrases = self.redact_phrases
+        if len(phrases) > MAX_PHRASES or any(len(phrase) > MAX_PHRASE_CHARACTERS for phrase in phrases):
+            limit = f"{MAX_PHRASES:,} phrases, of {MAX_PHRASE_CHARACTERS} characters each"
+            raise OptionError(f"redact_phrases may have at most {limit}", "redact_phrases")
+        if not all(any(map(str.isalnum, phrase)) for phrase in phrases):
+            raise OptionError("each of redact_phrases must have a letter or a digit", "redact_phrases")
+
     def _check_speakers(self) -> None:
         if self.speakers and (self.min_speakers or self.max_speakers):
             raise OptionError("give either speakers, or min_speakers and max_speakers, not both", "speakers")
@@ -238,7 +269,7 @@ class Options:
 
     def _normalise(self) -> None:
         """Take a list as any sequence, whose items stay whole, or as one text with commas."""
-        for name in ("languages", "hotwords", "channel_names", "suppress_tokens"):
+        for name in ("languages", "hotwords", "channel_names", "suppress_tokens", "redact", "redact_phrases"):
             value = getattr(self, name)
             items = split_at_commas(value) if isinstance(value, str) else value
             if isinstance(items, list | tuple):
@@ -246,6 +277,9 @@ class Options:
                 object.__setattr__(self, name, tuple(item for item in stripped if item != ""))
         if isinstance(self.languages, tuple) and all(isinstance(item, str) for item in self.languages):
             object.__setattr__(self, "languages", tuple(split_at_commas(",".join(self.languages))))
+        if isinstance(self.redact, tuple) and all(isinstance(item, str) for item in self.redact):
+            kinds = split_at_commas(",".join(self.redact).lower().replace("organizations", "organisations"))
+            object.__setattr__(self, "redact", tuple(sorted({*kinds})))
         if isinstance(self.language, str) and self.language.strip().lower() in ("", "auto"):
             object.__setattr__(self, "language", None)
         if self.channel_names:

@@ -14,6 +14,7 @@ from asr.core.processor import fast_and_slow_cores
 DEFAULT_MODEL = "auto"
 DEFAULT_DETECTOR = "base"
 DEFAULT_ALIGNER = "base"
+NAME_CLASSIFIER = "dslim/bert-base-NER"  # for redaction
 
 _DTYPE_DEVICES = {"int8": "cpu", "float16": "cuda", "bfloat16": "cuda"}
 _UNIT_POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import torch
 
@@ -15,7 +15,7 @@ from asr.contract.family import Capabilities, Family, Instruction
 from asr.contract.model import Model
 from asr.core.errors import ModelError, OptionError
 from asr.core.results import MemoryPlan, ModelInfo
-from asr.core.settings import DEFAULT_ALIGNER, DEFAULT_DETECTOR, DEFAULT_MODEL, Settings, parse_bytes
+from asr.core.settings import DEFAULT_ALIGNER, DEFAULT_DETECTOR, DEFAULT_MODEL, NAME_CLASSIFIER, Settings, parse_bytes
 from asr.engine.engine import Engine
 from asr.kernels.reference import Kernels
 from asr.loading.budget import plan_memory
@@ -67,7 +67,7 @@ class Catalogue:
         self.word_timers: dict[str, Family | None] = {}  # the aligner, where it also times the model's own words
         self.text_models: dict[str, LoadedModel] = {}
         self.selections: dict[str, Selection] = {}  # whose entries above are those of their lead
-        self.permanent: dict[str, Family] = {}  # the members of selections that are loaded from the start
+        self.permanent: dict[str, Model] = {}  # those that could load on demand, but are loaded from the start
         self.beside: Path | None = None  # a folder that exported members lie beside
         self._by_folder: dict[Path, LoadedModel] = {}
         self._kernels = ExitStack()
@@ -81,6 +81,8 @@ class Catalogue:
                     self._add_selection(name, selection, Path(source).expanduser())
                 else:
                     self._add(name, source, find_model(source))
+                    if not self.beside and Path(source).expanduser().is_dir():
+                        self.beside = Path(source).expanduser()
             self._list_members()
             self.memory = plan_memory(list(self._by_folder.values()), self.settings)
             kernels = {loaded.model: loaded.kernels for loaded in self._by_folder.values()}
@@ -95,8 +97,9 @@ class Catalogue:
 
     @property
     def kernels(self) -> Kernels:
-        """Those of a selection's lead, whose threads and precision its other members share."""
-        return next(each.kernels for each in self._by_folder.values() if each.model in self.permanent.values())
+        """Those of a selection's lead, or else of the first model. What loads on demand shares their threads."""
+        loaded = list(self._by_folder.values())
+        return next((each for each in loaded if each.model in self.permanent.values()), loaded[0]).kernels
 
     def _add_selection(self, name: str, source: str, path: Path) -> None:
         self.beside = path if path.is_dir() else self.beside
@@ -137,7 +140,7 @@ class Catalogue:
             for name in selection.members:
                 folder = self._at_hand(name)
                 if folder in self._by_folder:
-                    self.permanent[name] = cast(Family, self._by_folder[folder].model)
+                    self.permanent[name] = self._by_folder[folder].model
                 if name not in self.infos and name not in self.text_models:
                     self.selections[name] = Selection((name,), (name,))
                     for table in (self.families, self.detectors, self.scouts, self.aligners, self.word_timers):
@@ -166,6 +169,8 @@ class Catalogue:
         loaded = self._load(folder)
         if not isinstance(loaded.model, Family):
             self.text_models[name] = loaded
+            if source == NAME_CLASSIFIER:
+                self.permanent[NAME_CLASSIFIER] = loaded.model
             return
         self.families[name] = loaded.model
         self.detectors[name] = self._detector_for(loaded.model, folder)

@@ -197,7 +197,7 @@ def _is_whole(paths: list[Path]) -> bool:
 
 
 def _download(repository: Repository) -> Path:
-    sizes = {short_names()[name]: f" ({size.download_bytes / 1e9:.1f} GB)" for name, size in SIZES.items()}
+    sizes = {short_names().get(name, name): f" ({size.download_bytes / 1e9:.1f} GB)" for name, size in SIZES.items()}
     if not repository.access.local_files_only:
         log.info("Downloading %s%s", repository.hub_id, sizes.get(repository.hub_id, ""))
     # The weights come last, so that a folder which has them has everything.

@@ -70,15 +70,13 @@ def load_model(location: Path, settings: Settings, beside: Kernels | None = None
 
 
 @torch.inference_mode()
-def load_published(location: Path, settings: Settings, beside: Kernels) -> tuple[Family, Kernels]:
+def load_published(location: Path, settings: Settings, beside: Kernels) -> tuple[Model, Kernels]:
     """Load a model whose needs are known, on the CPU. It runs no step, so the engine may go on using the threads."""
     checkpoint = open_checkpoint(location)
     family = family_of(checkpoint)
     kernels = _cpu_kernels_for(family, checkpoint, settings, beside)
     key, version = _cache_key(location, kernels, settings)
     model = _build_cached(family, checkpoint, kernels, not settings.exact, Entry("weights", *key, version=version))
-    if not isinstance(model, Family):
-        raise ModelError(f"the model in {location} cannot transcribe")
     model.revision = revision_of(location)
     return model, kernels
 

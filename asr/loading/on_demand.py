@@ -10,8 +10,9 @@ from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from asr.contract.family import Family
+from asr.contract.model import Model
 from asr.core.errors import MemoryBudgetError, SaysoError
 from asr.core.threads import on_daemon_thread, use_threads_of
 from asr.engine.engine import EngineThread
@@ -34,7 +35,7 @@ RETRY_DOWNLOAD_SECONDS = 600
 class _Resident:
     """A model that is in memory, or on its way there."""
 
-    loading: asyncio.Task[Family]
+    loading: asyncio.Task[Model]
     users: int = 0
     is_idle: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -79,7 +80,7 @@ class OnDemandModels:
         return await asyncio.wrap_future(self._downloads[name][0])  # it has begun, so no caller can cancel it
 
     @asynccontextmanager
-    async def using(self, name: str) -> AsyncIterator[Family]:
+    async def using(self, name: str) -> AsyncIterator[Any]:
         """Keep a model in memory. Ask for no other meanwhile, since that may have to wait for this one's room."""
         if model := self._catalogue.permanent.get(name):
             yield model
@@ -100,7 +101,7 @@ class OnDemandModels:
             if not resident.users:
                 resident.is_idle.set()
 
-    def name_of(self, model: Family) -> str | None:
+    def name_of(self, model: Model) -> str | None:
         loadings = ((name, resident.loading) for name, resident in self._loaded.items())
         return next((name for name, loading in loadings if loading.done() and loading.result() is model), None)
 
@@ -117,7 +118,7 @@ class OnDemandModels:
         await asyncio.wait([self._preloads[name]], timeout=seconds)
         return name in self._residents and self._residents[name].loading.done()
 
-    async def _load(self, name: str, folder: Path) -> Family:
+    async def _load(self, name: str, folder: Path) -> Model:
         use_threads_of("job")
         resident, catalogue = self._residents[name], self._catalogue
         async with self._one_at_a_time:
@@ -142,7 +143,9 @@ class OnDemandModels:
         await resident.is_idle.wait()
         model = resident.loading.result()
         await asyncio.wrap_future(self._engine.call(lambda engine: engine.remove_model(model)))
-        del self._loaded[name], model.encoder, model.decoder  # drafts that are on their way still read its tokens
+        del self._loaded[name]
+        for network in ("encoder", "decoder"):  # drafts that are on their way still read its tokens
+            vars(model).pop(network, None)
         await asyncio.to_thread(gc.collect)
         log.info("The model %s has left memory, to make room", name)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from asr.contract.family import Capabilities
+from asr.core.settings import NAME_CLASSIFIER
 from asr.loading.registry import published_capabilities
 
 MARKER_FILE = "selection.txt"  # names a selection, in the folder that stands for it beside its exported models
@@ -24,6 +25,7 @@ SIZES = {
     "small": Size(1.0e9, 370e6),
     "base": Size(0.3e9, 170e6),
     "tiny": Size(0.2e9, 110e6),
+    NAME_CLASSIFIER: Size(0.4e9, 190e6),
 }
 LEADS = ("base", "small", "tiny", "turbo")  # the first at hand stays loaded, and tells each window's language
 ALIGNER = "small"  # of a given text. The lead knows too little of many languages, and only stands in

@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 from pathlib import Path
 from string import ascii_uppercase
 from typing import NamedTuple, cast
@@ -132,7 +133,8 @@ class Intake:
 
     @property
     def spans(self) -> tuple[Span, ...]:
-        return tuple(span for channel in self.channels for span in channel.record.spans)
+        spans = (span for channel in self.channels for span in channel.record.spans)
+        return tuple(replace(span, rejected_text="") if self.plan.options.redacts else span for span in spans)
 
     def transcript(self, segments: list[Segment]) -> Transcript:
         seconds_by_language: defaultdict[str | None, float] = defaultdict(float)

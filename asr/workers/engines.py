@@ -19,6 +19,7 @@ from asr.core.settings import Settings
 from asr.core.threads import Priority, current_priority
 from asr.live.interface import LiveSettings
 from asr.pipeline.admission import Slots, priority_of
+from asr.text.marks import Find
 from asr.transcription import Transcription
 from asr.workers.link import Link
 from asr.workers.placement import default_engines, place_engines
@@ -81,6 +82,9 @@ class Engines(BaseTranscriber):
 
     def run_beside_engine(self, function: Callable[..., R], *arguments: Any) -> R:
         return self._call(current_priority(), "run", function, arguments)
+
+    def find_entities(self, text: str) -> list[Find]:
+        return self._call(Priority.LONG, "find_entities", text)
 
     def download_models(self) -> list[ModelError]:
         return self._call(Priority.JOB, "download_models")

@@ -20,6 +20,7 @@ from asr.live.interface import LiveSettings
 from asr.live.stream import LiveStream
 from asr.loading.sharing import share_among
 from asr.pipeline.intake import Intake
+from asr.text.marks import Find
 from asr.transcriber import Transcriber
 from asr.workers.lending import Host, LendingClient
 from asr.workers.link import Send
@@ -59,6 +60,9 @@ class EngineWorker(Child):
 
     async def status(self) -> EngineStatus:
         return self._transcriber.status()
+
+    async def find_entities(self, text: str) -> list[Find]:
+        return await asyncio.to_thread(self._transcriber.find_entities, text)
 
     async def download_models(self) -> list[ModelError]:
         return await asyncio.to_thread(self._transcriber.download_models)

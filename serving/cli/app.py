@@ -15,7 +15,7 @@ from asr.utils import split_at_commas
 from serving.cli import spellings, transcribe
 
 _SYNONYMS = {"--known-speaker": "--known-speakers"}  # given once for each person
-_LISTS_OF_TEXTS = ("--hotwords", "--channel-names")
+_LISTS_OF_TEXTS = ("--hotwords", "--channel-names", "--redact-phrases")
 # Kubernetes sets NAME_PORT=tcp://ADDRESS in every pod, for each service: transcribe, transcribe-wyoming and so on.
 _SERVICE_LINK = re.compile(r"TRANSCRIBE_(\w+_)?PORT=(tcp|udp|sctp)://")
 

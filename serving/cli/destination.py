@@ -7,8 +7,8 @@ import os
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
@@ -40,6 +40,8 @@ _OVERWRITE_HELP = (
 Overwrite = Annotated[bool, Parameter(negative=(), help=_OVERWRITE_HELP)]
 _EMBED_HELP = "Also write STEM.subtitled.mp4 or the like in --output-dir: a copy of the video with a subtitle track."
 Embed = Annotated[bool, Parameter(negative=(), group="Subtitles", help=_EMBED_HELP)]
+_REDACTED_HELP = "Also write STEM.redacted.flac in --output-dir: the recording, with the redacted words silenced."
+RedactedAudio = Annotated[bool, Parameter(negative=(), help=_REDACTED_HELP)]
 
 
 def print_text(text: str) -> None:
@@ -141,14 +143,24 @@ class Destination:
 
     def embed(self, transcripts: Sequence[asr.Transcript], stem: str, video: Path, sources: Sequence[Path]) -> None:
         """Write a copy of the video with a subtitle track for each transcript."""
+        with self._copying(video, _subtitled_name(stem, video), sources) as copy:
+            asr.embed_subtitles(video, copy, transcripts, self.style)
+
+    def silence(self, transcript: asr.Transcript, stem: str, recording: Path, track: int | None = None) -> None:
+        """Write a copy of the recording without the words that have been redacted."""
+        with self._copying(recording, f"{stem}.redacted.flac", []) as copy:
+            asr.write_redacted_audio(recording, copy, transcript, track)
+
+    @contextmanager
+    def _copying(self, recording: Path, name: str, sources: Sequence[Path]) -> Iterator[Path]:
+        """Yield the path for a copy of the recording, which gets its name once it is whole."""
         assert self.folder
-        name = _subtitled_name(stem, video)
-        self._provenance.check(name, _origin(video))
+        self._provenance.check(name, _origin(recording))
         if self._is_input(name):
-            raise asr.OptionError(f"the copy would replace {self.folder / name}, which is an input", "embed")
+            raise asr.OptionError(f"the copy would replace {self.folder / name}, which is an input")
         with tempfile.TemporaryDirectory(dir=self.folder, prefix=".sayso-") as scratch:  # which others cannot enter
-            asr.embed_subtitles(video, copy := Path(scratch, name), transcripts, self.style)
-            self._provenance.take(name, copy, [video, *sources], _origin(video))
+            yield Path(scratch, name)
+            self._provenance.take(name, Path(scratch, name), [recording, *sources], _origin(recording))
 
     def update(self, transcript: asr.Transcript, stem: str, recording: Path | None, source: Path) -> Counter[str]:
         """Bring each of a saved transcript's files up to date, or warn of it. Counts those written and those left."""

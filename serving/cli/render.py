@@ -10,7 +10,8 @@ from cyclopts import Parameter
 
 import asr
 from asr.utils import LANGUAGE_NAMES
-from serving.cli.destination import Destination, OutputDir, OutputFormat, Overwrite, SavedFormats
+from serving.cli.destination import Destination, OutputDir, OutputFormat, Overwrite, RedactedAudio, SavedFormats
+from serving.cli.redacting import redacting
 from serving.cli.shared import StyleFlags, report
 from serving.cli.windows_shell import with_wildcards_expanded
 from serving.outputs.clip_folder import ClipFolder
@@ -33,9 +34,12 @@ def render(
     date: datetime.date | None = None,
     clips: Path | None = None,
     audio: Path | None = None,
+    redact: tuple[str, ...] = (),
+    redact_phrases: tuple[str, ...] = (),
+    redacted_audio: RedactedAudio = False,
     style: StyleFlags = None,
 ) -> int:
-    """Write saved transcripts in other formats, with no model.
+    """Write saved transcripts in other formats, with no speech model.
 
     Parameters
     ----------
@@ -55,44 +59,56 @@ def render(
         Cut the recordings into sentences, and add them with their text to the data set in this folder.
     audio
         The recording, or a folder of them. By default each is looked for beside its transcript.
+    redact
+        Remove names, numbers, places or organisations from English text.
+    redact_phrases
+        Remove these words and phrases, in any language.
     """
     files, names = with_wildcards_expanded(files), _parse_names(rename or [])
+    language = style.subtitle_language if style and redact else None
+    options = asr.Options(redact=redact, redact_phrases=redact_phrases, language=language)
+    if redacted_audio and (not output_dir or any(path.is_dir() for path in files)):
+        raise asr.OptionError("--redacted-audio needs --output-dir, and transcripts as files", "redacted_audio")
+    recordings = find_recordings(files, audio) if redacted_audio else {}
 
     def read(path: Path) -> asr.Transcript:
         transcript = asr.read_transcript(path)
         transcript = replace(transcript, language=transcript.language or _language_in_name(path))
         transcript = asr.retime(transcript, shift, frame_rate_from, style.frame_rate if style else None)
-        return asr.rename_speakers(transcript, names) if names else transcript
+        return redacted(asr.rename_speakers(transcript, names) if names else transcript)
 
-    if clips:
-        if output_dir or output_format or embed:
-            raise asr.OptionError("--clips has a folder of its own, so leave out -o, -f and --embed", "clips")
-        return _write_clips(files, audio, ClipFolder(clips, overwrite), read)
-    if audio:
-        raise asr.OptionError("--audio is for --clips", "audio")
-    if any(path.is_dir() for path in files):
-        if len(files) > 1 or embed or not output_dir:
-            raise asr.OptionError("a folder is rendered alone, and needs --output-dir, which may be that folder")
-        return _render_folder(files[0], output_dir, SavedFormats(output_format, style, overwrite, read, date))
-    destination = Destination(files, output_dir, output_format, style, overwrite, embed is not None, date)
-    status, transcripts = 0, []
-    for path, stem in zip(files, output_stems(files), strict=True):
-        try:
-            transcript = read(path)
-            transcripts += [transcript] if embed else []
-            if output_format or not embed:
-                destination.write(transcript, stem)
-        except (asr.InputError, ProtectedFileError) as error:
-            report(f"error: {error}")
-            status = 1
-        except asr.OptionError as error:
-            if len(files) == 1:
-                raise
-            report(f"error: {path}: {error}")  # the other files may have the speakers or word times that it lacks
-            status = 1
-    if embed and not status:
-        destination.embed(transcripts, embed.stem, embed, files)
-    return status
+    with redacting(options) as redacted:
+        if clips:
+            if output_dir or output_format or embed:
+                raise asr.OptionError("--clips has a folder of its own, so leave out -o, -f and --embed", "clips")
+            return _write_clips(files, audio, ClipFolder(clips, overwrite), read)
+        if audio and not redacted_audio:
+            raise asr.OptionError("--audio is for --clips and --redacted-audio", "audio")
+        if any(path.is_dir() for path in files):
+            if len(files) > 1 or embed or not output_dir:
+                raise asr.OptionError("a folder is rendered alone, and needs --output-dir, which may be that folder")
+            return _render_folder(files[0], output_dir, SavedFormats(output_format, style, overwrite, read, date))
+        destination = Destination(files, output_dir, output_format, style, overwrite, embed is not None, date)
+        status, transcripts = 0, []
+        for path, stem in zip(files, output_stems(files), strict=True):
+            try:
+                transcript = read(path)
+                transcripts += [transcript] if embed else []
+                if output_format or not embed:
+                    destination.write(transcript, stem)
+                if redacted_audio:
+                    destination.silence(transcript, stem, _recording_of(path, recordings))
+            except (asr.InputError, ProtectedFileError) as error:
+                report(f"error: {error}")
+                status = 1
+            except asr.OptionError as error:
+                if len(files) == 1:
+                    raise
+                report(f"error: {path}: {error}")  # the other files may have the speakers or word times that it lacks
+                status = 1
+        if embed and not status:
+            destination.embed(transcripts, embed.stem, embed, files)
+        return status
 
 
 def _language_in_name(path: Path) -> str | None:
@@ -129,14 +145,18 @@ def _write_clips(
         for path in files:
             try:
                 transcript = read(path)
-                if path not in recordings:
-                    raise asr.InputError(f"{path}: its recording was not found; give it, or its folder, as --audio")
-                count += folder.add(transcript, path, recordings[path])
+                count += folder.add(transcript, path, _recording_of(path, recordings))
             except (asr.InputError, ProtectedFileError) as error:
                 report(f"error: {error}")
                 status = 1
     report(f"{count:,} clips written in {folder.path}")
     return status
+
+
+def _recording_of(path: Path, recordings: dict[Path, Path]) -> Path:
+    if path not in recordings:
+        raise asr.InputError(f"{path}: its recording was not found; give it, or its folder, as --audio")
+    return recordings[path]
 
 
 def _parse_names(pairs: Sequence[str]) -> dict[str, str]:

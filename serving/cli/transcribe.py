@@ -10,7 +10,7 @@ from pathlib import Path
 import asr
 from asr.startup import reading_weights_ahead
 from asr.utils import SpokenLanguageError
-from serving.cli.destination import Destination, Embed, OutputDir, OutputFormat, Overwrite, print_text
+from serving.cli.destination import Destination, Embed, OutputDir, OutputFormat, Overwrite, RedactedAudio, print_text
 from serving.cli.progress import ProgressBar
 from serving.cli.shared import (
     HotwordsFile,
@@ -35,6 +35,7 @@ def transcribe(
     output_format: OutputFormat = None,
     overwrite: Overwrite = False,
     embed: Embed = False,
+    redacted_audio: RedactedAudio = False,
     verbose: bool = False,
     hotwords_file: HotwordsFile = None,
     options: OptionFlags = None,
@@ -55,6 +56,10 @@ def transcribe(
     options, settings = with_hotwords_file(options, hotwords_file), settings or asr.Settings()
     logging.getLogger("sayso.checks").setLevel(logging.DEBUG if verbose else logging.NOTSET)
     files = with_wildcards_expanded(files)
+    if redacted_audio and not (options.redacts and output_dir and STANDARD_INPUT not in files):
+        raise asr.OptionError("--redacted-audio needs --redact or --redact-phrases, --output-dir, and audio in files")
+    if redacted_audio and options.target_language:
+        raise asr.OptionError("--redacted-audio cannot follow a translation, whose words are not those spoken")
     destination = Destination(files, output_dir, output_format, style, overwrite, embed)
     if "rttm" in destination.formats and not options.split_channels:
         options = replace(options, diarize=True)
@@ -65,11 +70,16 @@ def transcribe(
     with reading_weights_ahead(model, settings, on_demand=True), open_transcriber(model, settings) as transcriber:
         formats = asr.SUBTITLE_FORMATS if embed else destination.formats
         options = with_word_times(options, formats, transcriber.speech_model().word_timestamps)
-        return _transcribe_all(transcriber, options, files, destination, verbose)
+        return _transcribe_all(transcriber, options, files, destination, verbose, redacted_audio)
 
 
 def _transcribe_all(
-    transcriber: "asr.Transcriber", options: asr.Options, files: Sequence[Path], destination: Destination, verbose: bool
+    transcriber: "asr.Transcriber",
+    options: asr.Options,
+    files: Sequence[Path],
+    destination: Destination,
+    verbose: bool,
+    silences: bool,
 ) -> int:
     """Transcribe the files and write their results. Returns the exit status."""
     stems = _writable_stems(files, destination)
@@ -88,6 +98,8 @@ def _transcribe_all(
                 if not destination.prints_text:
                     with bar.hidden():
                         destination.write(transcript, stem, path, sources=[path])
+                if silences:
+                    destination.silence(transcript, stem, path, options.audio_track)
             except (asr.SaysoError, OSError) as error:
                 is_of_this_speech = isinstance(error, SpokenLanguageError) and not options.language
                 if isinstance(error, asr.OptionError | BrokenPipeError) and not is_of_this_speech:

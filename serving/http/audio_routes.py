@@ -11,9 +11,11 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Query, Request, Response
 from starlette.responses import JSONResponse
 
+import asr
 from asr import (
     SUBTITLE_FORMATS,
     InputError,
+    Options,
     SubtitleStyle,
     Transcript,
     check_subtitles,
@@ -21,6 +23,7 @@ from asr import (
     render_bytes,
     retime,
 )
+from asr.utils import split_at_commas
 from serving.http import answers, openapi, replies
 from serving.http.batches.schemas import Batch
 from serving.http.errors import ApiError
@@ -72,11 +75,17 @@ async def render_transcript(
     date: Annotated[datetime.date | None, Query(description="A document's date. The default is today.")] = None,
     shift: Annotated[float, Query(description="Seconds by which to move all times.")] = 0.0,
     frame_rate_from: Annotated[float | None, Query(description="Stretch the times from this to frame_rate.")] = None,
+    redact: Annotated[tuple[str, ...], Query(description="As for a transcription.")] = (),
+    redact_phrases: Annotated[tuple[str, ...], Query(description="Likewise.")] = (),
 ) -> Response:
-    """Write a transcript in another format, with times that fit its corrected text. No model runs."""
+    """Write a transcript in another format, with times that fit its corrected text. No speech model runs."""
 
     def respond(content: bytes) -> Response:
         transcript = retime(parse_transcript(content, name), shift, frame_rate_from, style.frame_rate)
+        if any(redact + redact_phrases):
+            phrases = tuple(split_at_commas(",".join(redact_phrases)))
+            options = Options(redact=redact, redact_phrases=phrases, language=style.subtitle_language)
+            transcript = asr.redact(transcript, options, service.transcriber)
         file = render_bytes(transcript, format, style, name=name, date=date)
         broken_rules = check_subtitles(transcript, style) if format in SUBTITLE_FORMATS else {}
         headers = replies.warnings_header(chain.from_iterable(broken_rules.values()))

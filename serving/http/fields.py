@@ -10,7 +10,7 @@ from asr import Options, SubtitleStyle
 from asr.utils import split_at_commas
 
 ResponseFormat = Literal["json", "text", "srt", "vtt", "verbose_json", "diarized_json"]
-_LISTS_OF_TEXTS = ("hotwords", "keywords", "channel_names")  # whose items may hold commas
+_LISTS_OF_TEXTS = ("hotwords", "keywords", "channel_names", "redact_phrases")  # whose items may hold commas
 _NAMES_FILES = "known_speakers"  # a client is not to name files of the server
 
 

@@ -22,7 +22,21 @@ MAX_WARNED = 20  # parameters
 _DEEPGRAMS_MODELS = re.compile(
     r"(nova|enhanced|base|whisper)(-.*)?|general|meeting|phonecall|finance|conversationalai|voicemail|video"
 )
-_PROTECTIVE = re.compile(r"redact.*|profanity_filter", re.IGNORECASE)
+_PROTECTIVE = re.compile(r"(?!(?-i:redact)$)redact.*|profanity_filter", re.IGNORECASE)
+_NUMBERS = "account_number bank_account credit_card cvv email_address phone_number ssn"
+# Deepgram's values of `redact`, as ours. Its groups hold more than these do, which gets a warning.
+_REDACTED_TYPES = {
+    "false": "",
+    **dict.fromkeys(["name", "name_given", "name_family"], "names"),
+    **dict.fromkeys(["location_city", "location_state", "location_country"], "places"),
+    **dict.fromkeys(_NUMBERS.split(), "numbers"),
+    "organization": "organisations",
+    **{kind: kind for kind in ("names", "places", "organisations")},
+}
+_REDACTED_GROUPS = dict.fromkeys(["true", "numbers", "pci"], "numbers") | {
+    "location": "places",
+    "pii": "names,numbers,places",
+}
 _ALWAYS_SO = {"numerals": "true", "mip_opt_out": "true", "no_delay": "true", "version": "latest", "alternatives": "1"}
 _ONLY_LIVE = ("interim_results", "endpointing", "utterance_end_ms", "vad_events")
 _ONLY_FILES = ("diarize", "diarize_model", "utterances", "utt_split", "paragraphs")
@@ -47,6 +61,7 @@ class ListenQuery(SentFields):
     filler_words: bool = Field(False, description="The same as verbatim.")
     diarize: bool = False
     diarize_model: str = Field("", description="Any value is the same as diarize.")
+    redact: list[str] = Field([], description="For recordings: pii, pci, numbers, or a type such as name.")
     multichannel: bool = False
     utterances: bool = False
     utt_split: float = Field(0.8, ge=0, le=3600, description="The pause that ends an utterance, in seconds.")
@@ -105,6 +120,7 @@ class ListenQuery(SentFields):
             "verbatim": self.filler_words or None,
             "diarize": (self.diarize or bool(self.diarize_model)) and not is_live,
             "split_channels": False,
+            "redact": [_redacted_kinds(each) for each in self.redact],
             **self._language_fields(),
         }
         asked = parse_request(fields, models, defaults, wants_words=True)
@@ -137,6 +153,8 @@ class ListenQuery(SentFields):
                 yield name, f"this has no effect on {'live audio' if is_live else 'a recording'}"
         if any(_weighted(keyword)[1] != 1 for keyword in self.keywords):
             yield "keywords", "all are favoured alike, and those with a weight of 0 or less are left out"
+        if _REDACTED_GROUPS.keys() & map(str.lower, self.redact):
+            yield "redact", "dates, ages, amounts, house numbers and occupations stay, unlike in Deepgram's groups"
         if self.language_hint and not self.is_multilingual:
             yield "language_hint", "this needs language=multi"
         if is_live and self.multichannel and not self.raw_audio:
@@ -145,6 +163,13 @@ class ListenQuery(SentFields):
             yield "endpointing", f"the shortest pause that ends speech is {LEAST_ENDPOINTING_MS} ms"
         if not asked.options.word_timestamps:
             yield "model", f"{asked.model} cannot time words, so there are none"
+
+
+def _redacted_kinds(value: str) -> str:
+    known = _REDACTED_GROUPS | _REDACTED_TYPES
+    if value.lower() not in known:
+        raise ApiError(400, f"redact takes only {', '.join(known)}", param="redact", code="invalid_value")
+    return known[value.lower()]
 
 
 def _weighted(keyword: str) -> tuple[str, float]:

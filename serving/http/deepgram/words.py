@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from asr import Segment, Word
+from asr.utils import REDACTION_MARK
 from serving.http.deepgram.query import ListenQuery
 
 _SPOKEN_MARKS = "%#&@"  # Unicode counts them as punctuation
@@ -73,6 +74,8 @@ def _bare_match(word: re.Match[str]) -> str:
 
 def _bare(word: str) -> str:
     """Return a word in lower case, without the punctuation around it. A number keeps its minus sign."""
+    if redacted := REDACTION_MARK.search(word):
+        return redacted[0]
     marks = "".join(each for each in word if unicodedata.category(each).startswith("P") and each not in _SPOKEN_MARKS)
     is_signed = re.match(r"[-.]\d", word)
     return (word.rstrip(marks) if is_signed else word.strip(marks)).lower()

@@ -15,7 +15,7 @@ _canonical = json.JSONEncoder(sort_keys=True).encode
 
 def helpers_used(options: asr.Options, formats_time_words: bool) -> str:
     """Return the settings of the helper models that work for these options, with spaces between them."""
-    times_words = formats_time_words or options.word_timestamps or options.diarize
+    times_words = formats_time_words or options.word_timestamps or options.diarize or options.redacts
     is_used = {
         "detector": times_words or not options.language,  # with no aligner, it may time the words
         "aligner": times_words,

@@ -129,6 +129,7 @@ def _locate(audio: str, folder: str) -> str:
 
 def _row_item(row: Row, location: str, stamp: storage.Stamp | None, folder: str) -> BatchItem:
     columns = {name: without_secrets(cell) if isinstance(cell, str) else cell for name, cell in row.fields.items()}
+    columns = {name: cell for name, cell in columns.items() if not re.fullmatch("redact[ _-]phrases", name)}
     audio = columns.pop("audio").strip()
     prefix = (posixpath if storage.is_url(folder) else os.path).join(folder, "")
     inside_folder = _without_query(location).removeprefix(prefix)

@@ -32,7 +32,7 @@ sys.meta_path.insert(0, Interrupter())
 @pytest.mark.parametrize(
     ("flag", "advice"),
     [
-        ("--redact", "transcribe --help lists the options."),
+        ("--summarise", "transcribe --help lists the options."),
         ("--extract", "transcribe --help lists the options."),
         ("--min-tokens", "transcribe --help lists the options."),
         ("--target-language=de", "To translate, give --to-language, such as --to-language en."),

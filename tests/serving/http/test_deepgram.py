@@ -125,8 +125,8 @@ def test_what_is_not_done_is_warned_of(server):
 @pytest.mark.parametrize(
     ("parameters", "status", "code"),
     [
-        ({"redact": "pci"}, 400, "INVALID_QUERY_PARAMETER"),
-        ({"redact": ["pci", "false"]}, 400, "INVALID_QUERY_PARAMETER"),
+        ({"redact": "phi"}, 400, "INVALID_QUERY_PARAMETER"),
+        ({"redact": ["dob", "pci", "false"]}, 400, "INVALID_QUERY_PARAMETER"),
         ({"profanity_filter": True}, 400, "INVALID_QUERY_PARAMETER"),
         ({"utt_split": "long"}, 400, "INVALID_QUERY_PARAMETER"),
         ({"language": "klingonese"}, 400, "INVALID_QUERY_PARAMETER"),

@@ -17,7 +17,7 @@ BASE = ModelInfo(
 )
 MODELS = {"base": BASE, "untimed": replace(BASE, name="untimed", source="other/untimed", word_timestamps=False)}
 CHANGED = {
-    "to_language": "de",
+    "to_language": "de", "redact": ("names", "numbers"), "redact_phrases": ("Smith, John", "Acme"),
     "language": "de", "languages": ("de", "fr"), "task": "translate", "prompt": "Hello, Ann", "hotwords": ("a b", "c"),
     "channel_names": ("agent", "customer"), "suppress_tokens": (-1, 7), "logprob_threshold": -2.0,
 }  # fmt: skip

@@ -1,0 +1,1 @@
+"""Removing names, numbers and phrases from a transcript, and silencing them in its recording."""

@@ -135,6 +135,10 @@ class Kernels:
         """Return a `Matrix`'s weight and bias, from [outputs, inputs] and [outputs]."""
         return weight, bias
 
+    def normalise(self, rows: Tensor, norm: Norm) -> Tensor:
+        """Apply a layer norm that no linear layer takes in."""
+        return norm(rows)
+
     def linear(
         self,
         rows: Tensor,

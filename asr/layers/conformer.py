@@ -122,5 +122,5 @@ def run_blocks(blocks: Sequence[Block], rows: Tensor, padding: Padding) -> Gener
     for block in blocks:
         yield
         rows = block.attention(block.before(rows), padding)
-        rows = block.norm(block.after(block.convolution(rows, padding)))
+        rows = padding.kernels.normalise(block.after(block.convolution(rows, padding)), block.norm)
     return rows

@@ -212,6 +212,12 @@ class Int8Kernels(FloatKernels):
         )
         return out
 
+    def normalise(self, rows: Tensor, norm: Norm) -> Tensor:
+        out = torch.empty(rows.shape)
+        parameters = norm.gain.data_ptr(), norm.shift.data_ptr(), norm.epsilon
+        self._native["normalise"](*arguments.of_rows(rows), *rows.shape, *parameters, out.data_ptr())
+        return out
+
     def _scratch_for(self, rows: int, depth: int) -> int:
         """Return the address of room for this many quantised rows."""
         scratch_bytes = (rows + TILE_ROWS) * (depth + ROW_SCALE_BYTES)

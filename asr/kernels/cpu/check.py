@@ -62,6 +62,11 @@ def linear_layers(kernels: Kernels) -> Tensor:
     return torch.cat(results)
 
 
+@case(int8_tolerance=1e-4)
+def layer_norm(kernels: Kernels) -> Tensor:
+    return kernels.normalise(torch.randn(9, 300)[:, :203] + 3, Norm(torch.rand(203) + 0.5, torch.randn(203), 1e-5))
+
+
 @case(int8_tolerance=0.01)
 def largest_products(kernels: Kernels) -> Tensor:
     """Sums that are too narrow saturate or wrap around here."""

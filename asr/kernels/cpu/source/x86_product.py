@@ -9,6 +9,8 @@ from asr.kernels.cpu.source.intrinsics import TARGET, Bytes, Floats, call, inlin
 from asr.kernels.cpu.source.vectors import FLOATS, I8, I32, INTS, LANES, broadcast, floats, ints, pick, prefetch, store
 from asr.kernels.layout import PREFETCH_BYTES, TILE_ROWS
 
+TILES_AHEAD = 2  # the next one is another thread's
+
 
 def _dot_register(builder: Any, sums: Any, quantised: Any, weights: Any) -> Any:
     bits = TARGET.register_lanes * 32
@@ -51,13 +53,15 @@ def _row_kernel(rows: int, streaming: bool) -> Any:
     """Return the product for a fixed number of rows: the compiler drops the branches, and sums in registers."""
 
     @inline
-    def multiply_rows(quantised: Bytes, stride: int, tile: Bytes, depth: int, sums: Floats) -> None:
+    def multiply_rows(quantised: Bytes, stride: int, tile: Bytes, depth: int, sums: Floats, ahead: Bytes) -> None:
         a = b = c = d = e = f = _no_sums()
         for at in range(0, depth, 4):
             weights = tile + at * LANES
             if streaming:
                 for line in range(0, 4 * LANES, 64):
                     prefetch(weights + PREFETCH_BYTES + line)
+            else:
+                prefetch(ahead + at * LANES // 4)
             a = _dot4(a, quantised + at, weights)
             if rows > 1:
                 b = _dot4(b, quantised + at + stride, weights)
@@ -84,8 +88,11 @@ _first_six_rows, _six_rows = _row_kernel(6, streaming=True), _row_kernel(6, stre
 
 @inline
 def multiply(quantised: Bytes, stride: int, rows: int, tile: Bytes, depth: int, sums: Floats) -> None:
+    """The first rows bring the tile into the cache. Memory is then idle, so each six fetch a quarter of a later one."""
+    tile_bytes = depth * LANES
     for row in range(0, rows, TILE_ROWS):
-        arguments = (quantised + row * stride, stride, tile, depth, sums + row * LANES)
+        ahead = tile + TILES_AHEAD * tile_bytes + (row // TILE_ROWS - 1) % 4 * tile_bytes // 4
+        arguments = (quantised + row * stride, stride, tile, depth, sums + row * LANES, ahead)
         if rows - row == 1:
             _one_row(*arguments)
         elif rows - row <= 3:

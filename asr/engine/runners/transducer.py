@@ -1,4 +1,4 @@
-"""Running a transducer by label looping: each step takes every request past its blanks, to its next token."""
+"""Running a transducer by label looping: each turn takes every request past its blanks, to its next token."""
 
 from functools import cached_property
 
@@ -22,6 +22,7 @@ from asr.sampling.transfers import TopTokens, read_tokens
 
 # The joint network runs on this many rows at once. Reading its weights is the cost, so they take as long as one.
 LOOKAHEAD_ROWS = TILE_ROWS
+STEP_TOKENS = 8  # since scheduling a step costs a fifth as much as a token
 
 
 class TransducerRunner(SpeechRunner):
@@ -41,25 +42,29 @@ class TransducerRunner(SpeechRunner):
         return TransduceRequest(clip, self.model.decoder, params, is_retry)
 
     def decode(self, batch: list[ScheduledRequest]) -> None:
-        due: dict[TransduceRequest, list[Walk]] = {request: request.due_walks() for request, _ in batch}
-        if walks := [(request, walk) for request, own in due.items() for walk in own]:
-            self._predict([walk for _, walk in walks if walk.unread_token is not None])
-            logprobs, duration_logits = self._join(walks)
-            masks = [mask for request, _ in walks for mask in [request.rules.mask(())] * LOOKAHEAD_ROWS]
-            chosen = self._choose(logprobs, duration_logits, masks)
-            unknown = self.model.unknown_token
-            if unknown is not None and any(choice.token == unknown for own in chosen for choice in own):
-                logprobs = self._spell_unknown(logprobs, unknown)
-                chosen = self._choose(logprobs, duration_logits, masks)
-            choices = iter(chosen)
-            offered = iter(self._offer(walks, logprobs))
-            for request, own in due.items():
-                if request.hotword_walks:
-                    request.hotword_walks.advance(own, [next(choices) for _ in own], [next(offered) for _ in own])
-                elif own:
-                    request.greedy.advance(next(choices))
-        for request in due:
+        requests: list[TransduceRequest] = [request for request, _ in batch]
+        for _ in range(STEP_TOKENS):
+            self._next_token({request: walks for request in requests if (walks := request.due_walks())})
+        for request in requests:
             request.is_done = not request.due_walks()
+
+    def _next_token(self, due: dict[TransduceRequest, list[Walk]]) -> None:
+        if not (walks := [(request, walk) for request, own in due.items() for walk in own]):
+            return
+        self._predict([walk for _, walk in walks if walk.unread_token is not None])
+        logprobs, duration_logits = self._join(walks)
+        masks = [mask for request, _ in walks for mask in [request.rules.mask(())] * LOOKAHEAD_ROWS]
+        chosen = self._choose(logprobs, duration_logits, masks)
+        unknown = self.model.unknown_token
+        if unknown is not None and any(choice.token == unknown for own in chosen for choice in own):
+            logprobs = self._spell_unknown(logprobs, unknown)
+            chosen = self._choose(logprobs, duration_logits, masks)
+        choices, offered = iter(chosen), iter(self._offer(walks, logprobs))
+        for request, own in due.items():
+            if request.hotword_walks:
+                request.hotword_walks.advance(own, [next(choices) for _ in own], [next(offered) for _ in own])
+            else:
+                request.greedy.advance(next(choices))
 
     def _predict(self, walks: list[Walk]) -> None:
         """Give the predictor each walk's last token."""

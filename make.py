@@ -35,7 +35,7 @@ def test() -> None:
 
 
 def test_system() -> None:
-    """Run the slower tests, some of which need chromium and nginx on PATH."""
+    """Run the slower tests, some of which need chromium, firefox and nginx on PATH."""
     set_up_for_tests()
     install_pinned("--no-deps", "--requirement", "tests/system-oracles.txt")
     run("pytest", "-q", "-m", "system")

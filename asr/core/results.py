@@ -137,6 +137,7 @@ class ModelInfo:
     languages: tuple[str, ...]
     translates: bool
     word_timestamps: bool
+    translates_english_to: tuple[str, ...] = ()  # `translates` is into English
     on_demand: bool = False  # it is one of those that auto or best choose among, and loads when first needed
 
 

@@ -162,6 +162,7 @@ class Catalogue:
             backend=self.kernels.name,
             languages=can.languages,
             translates=can.translates,
+            translates_english_to=can.translates_english_to,
             word_timestamps=True,
         )
 
@@ -186,6 +187,7 @@ class Catalogue:
             backend=loaded.kernels.name,
             languages=capabilities.languages,
             translates=capabilities.translates,
+            translates_english_to=capabilities.translates_english_to,
             word_timestamps=capabilities.word_times or aligner is not None,
         )
 

@@ -88,6 +88,7 @@ class Model(TypedDict):
     tasks: list[str]
     languages: list[str]
     translates: bool
+    translates_english_to: list[str]
     word_timestamps: bool
 
 

@@ -52,5 +52,6 @@ def _describe(model: ModelInfo | TextModel, service: Service) -> schemas.Model:
         "tasks": list(model.tasks) if isinstance(model, TextModel) else ["transcribe"],
         "languages": list(speech.languages) if speech else [],
         "translates": bool(speech and speech.translates),
+        "translates_english_to": list(speech.translates_english_to) if speech else [],
         "word_timestamps": bool(speech and speech.word_timestamps),
     }

@@ -3,8 +3,11 @@
 const UNREACHABLE = "The server cannot be reached. Check that it is running, and try again.";
 const LOST = "The connection to the server was lost before the end.";
 const MAX_NAME_CHARACTERS = 200;
+const CHECK_MS = 3000; // between looks at the server's health, while a request is open
+const FROZEN_MS = 10_000; // without an answer to such a look
+const KEY_ITEM = `sayso key ${location.pathname}`;
 
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor(message, status) {
     super(message);
     this.status = status;
@@ -15,11 +18,23 @@ const refuse = (message) => () => {
   throw new ApiError(message);
 };
 
-export class Api {
-  key = "";
+/** Sends "frozen" when the server stops answering while a request is open, and "thawed" when it answers again. */
+class Api extends EventTarget {
+  #key = unlessBlocked(() => sessionStorage.getItem(KEY_ITEM)) ?? "";
+  #isFrozen = false;
+
+  get key() {
+    return this.#key;
+  }
+
+  /** The tab keeps it through a reload, and forgets it on closing. */
+  set key(key) {
+    this.#key = key;
+    unlessBlocked(() => sessionStorage.setItem(KEY_ITEM, key));
+  }
 
   async speechModels() {
-    const { data } = await (await this.#fetch("v1/models")).json();
+    const { data } = JSON.parse(await (await this.#read("v1/models")).text());
     return data.filter(({ tasks }) => tasks.includes("transcribe"));
   }
 
@@ -27,51 +42,111 @@ export class Api {
   async *transcribe(file, fields, signal) {
     const body = new FormData();
     for (const [name, value] of Object.entries({ ...fields, stream: true, file })) body.append(name, value);
-    const reply = await this.#fetch("v1/audio/transcriptions", { method: "POST", body, signal });
-    for await (const block of blocksOf(reply)) {
-      if (block.startsWith(": progress ")) yield { type: "progress", ...JSON.parse(block.slice(": progress ".length)) };
-      if (!block.startsWith("data: ")) continue;
-      const event = JSON.parse(block.slice("data: ".length));
-      if (event.error) throw new ApiError(event.error.message);
-      yield event;
-      if (event.type === "transcript.text.done") return;
+    const stopWatching = this.#watch();
+    try {
+      yield* eventsOf(await this.#fetch("v1/audio/transcriptions", { method: "POST", body, signal }));
+    } finally {
+      stopWatching();
     }
-    throw new ApiError(LOST);
   }
 
-  /** Returns a JSON transcript or subtitles in another format, with times that fit its text. */
-  async render(body, format, name) {
+  /** Returns a blob of a JSON transcript or subtitles in another format, with times that fit its text. */
+  render(body, format, name) {
     const query = new URLSearchParams({ format, name: name.slice(-MAX_NAME_CHARACTERS) });
-    return (await this.#fetch(`v1/render?${query}`, { method: "POST", body })).text().catch(refuse(LOST));
+    return this.#read(`v1/render?${query}`, { method: "POST", body });
   }
 
-  /** Opens a realtime session, and returns a function that sends it 16-bit samples. */
-  listen({ rate, transcription, onEvent, onLost, signal }) {
+  /** Opens a realtime session, and returns the functions that send it 16-bit samples and close it. */
+  listen({ rate, transcription, onEvent, onLost }) {
     const url = new URL("v1/realtime?intent=transcription&tentative=true", location.href.replace(/^http/, "ws"));
     const escapedKey = this.key.replace(/[^\w.-]/g, (character) => `%${character.charCodeAt(0).toString(16)}`);
     const socket = new WebSocket(url, ["realtime", ...(this.key ? [`sayso-escaped-api-key.${escapedKey}`] : [])]);
     const input = { format: { type: "audio/pcm", rate }, transcription };
     const unsent = [{ type: "session.update", session: { type: "transcription", audio: { input } } }];
     const flush = () => unsent.splice(0).forEach((event) => socket.send(JSON.stringify(event)));
-    signal.addEventListener("abort", () => socket.close());
-    socket.addEventListener("open", flush, { signal });
-    socket.addEventListener("message", ({ data }) => onEvent(JSON.parse(data)), { signal });
-    socket.addEventListener("close", onLost, { signal });
-    return (samples) => {
+    const stopWatching = this.#watch();
+    socket.onopen = flush;
+    socket.onmessage = ({ data }) => onEvent(JSON.parse(data));
+    socket.onclose = onLost;
+    const send = (samples) => {
       if (socket.readyState > WebSocket.OPEN) return;
       const audio = btoa(String.fromCharCode(...new Uint8Array(samples.buffer)));
       unsent.push({ type: "input_audio_buffer.append", audio });
       if (socket.readyState === WebSocket.OPEN) flush();
     };
+    const close = () => {
+      socket.onmessage = socket.onclose = null;
+      socket.close();
+      stopWatching();
+    };
+    return { send, close };
+  }
+
+  /** Returns a whole reply as a blob. It gives up on a frozen server. */
+  async #read(path, options) {
+    const request = new AbortController();
+    const stopWatching = this.#watch(() => request.abort());
+    try {
+      return await (await this.#fetch(path, { ...options, signal: request.signal })).blob().catch(refuse(LOST));
+    } finally {
+      stopWatching();
+    }
+  }
+
+  /** A request may rightly be silent for long, so it is /health that shows a frozen server. Returns what stops this. */
+  #watch(onFrozen) {
+    let isWatching = true;
+    const check = async () => {
+      const failure = await fetch("health", { signal: AbortSignal.timeout(FROZEN_MS) }).catch((error) => error);
+      if (!isWatching) return;
+      this.#setFrozen(failure.name === "TimeoutError");
+      if (this.#isFrozen) onFrozen?.();
+      timer = setTimeout(() => isWatching && check(), CHECK_MS);
+    };
+    let timer = setTimeout(check, CHECK_MS);
+    return () => {
+      isWatching = false;
+      clearTimeout(timer);
+      this.#setFrozen(false);
+    };
+  }
+
+  #setFrozen(isFrozen) {
+    if (isFrozen !== this.#isFrozen) this.dispatchEvent(new Event(isFrozen ? "frozen" : "thawed"));
+    this.#isFrozen = isFrozen;
   }
 
   async #fetch(path, options) {
+    if (/[^!-~]/.test(this.key)) throw new ApiError("No key has such characters.", 401);
     const headers = this.key ? { Authorization: `Bearer ${this.key}` } : {};
     const reply = await fetch(path, { ...options, headers }).catch(refuse(UNREACHABLE));
     if (reply.ok) return reply;
     const body = await reply.json().catch(() => null);
     throw new ApiError(body?.error?.message ?? `The server answered ${reply.status}.`, reply.status);
   }
+}
+
+export const api = new Api();
+
+/** A browser that blocks storage throws at any use of it. */
+function unlessBlocked(useStorage) {
+  try {
+    return useStorage();
+  } catch {
+    return null;
+  }
+}
+
+async function* eventsOf(reply) {
+  for await (const block of blocksOf(reply)) {
+    if (block.startsWith(": progress ")) yield { type: "progress", ...JSON.parse(block.slice(": progress ".length)) };
+    if (!block.startsWith("data: ")) continue;
+    const event = JSON.parse(block.slice("data: ".length));
+    if (event.error) throw new ApiError(event.error.message);
+    yield event;
+    if (event.type === "transcript.text.done") return;
+  }
+  throw new ApiError(LOST);
 }
 
 async function* blocksOf(reply) {

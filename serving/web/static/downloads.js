@@ -1,38 +1,38 @@
-// The download buttons. The server writes every format from the corrected transcript.
+// The downloads. The server writes every format from the corrected transcript, and without it there are still two.
 
-import { element, ui } from "./dom.js";
+import { api } from "./api.js";
+import { assign, element, ui } from "./dom.js";
 import { stemOf } from "./takes.js";
 
 const URL_LIFETIME_MS = 60_000;
 
-export function showDownloads(take, isBusy) {
-  const hasText = !isBusy && Boolean(take?.text);
-  const isWhole = hasText && take.isDone;
-  const offered = {
-    txt: hasText,
-    rttm: isWhole && take.draft.speakers.length > 0,
-    wav: take.isRecording && Boolean(take.file),
-  };
-  const buttons = [...ui.downloads.querySelectorAll("button")];
-  for (const button of buttons) button.hidden = !(offered[button.value] ?? isWhole);
-  ui.downloads.hidden = buttons.every(({ hidden }) => hidden);
+export function showDownloads({ draft, isRecording, file }) {
+  const hasText = draft.paragraphs.length > 0;
+  const isWhole = hasText && Boolean(draft.head);
+  const offered = { txt: hasText, rttm: isWhole && draft.people.size > 0, wav: isRecording && Boolean(file) };
+  const buttons = [...ui.downloads.querySelectorAll("button[value]")];
+  for (const button of buttons) assign(button, { hidden: !(offered[button.value] ?? isWhole) });
+  assign(ui["show-downloads"], { hidden: buttons.every(({ hidden }) => hidden), className: isWhole ? "primary" : "" });
 }
 
-export async function download(api, take, format) {
+export async function download(take, format) {
   const stem = stemOf(take.name);
-  const { paragraphs } = take.draft;
-  const href = URL.createObjectURL(await contentOf(api, take, format, stem));
+  const content = format === "wav" ? take.file : await contentOf(take.draft, format, stem);
+  const href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" })); // or it gets a suffix
   element("a", { href, download: `${stem}.${format}` }).click();
   setTimeout(() => URL.revokeObjectURL(href), URL_LIFETIME_MS);
-  if (take.hasNoCopy && paragraphs === take.draft.paragraphs) {
-    take.hasNoCopy = false;
-    take.keep();
-  }
 }
 
-async function contentOf(api, take, format, stem) {
-  if (format === "wav") return take.file;
-  const transcript = take.isDone && JSON.stringify(take.draft.toTranscript());
-  const content = transcript ? await api.render(transcript, format, stem) : `${take.text}\n`;
-  return new Blob([content], { type: "application/octet-stream" }); // or the browser adds a suffix of its own
+async function contentOf(draft, format, stem) {
+  const txt = `${draft.text}\n`;
+  if (!draft.head) return txt;
+  const json = JSON.stringify(draft.toTranscript());
+  try {
+    return await api.render(json, format, stem);
+  } catch (error) {
+    const withoutServer = { txt, json }[format];
+    if (withoutServer) return withoutServer;
+    error.message += " Text and JSON can be downloaded without the server.";
+    throw error;
+  }
 }

@@ -1,10 +1,9 @@
 // Find and replace. What is looked for is plain text, never a pattern.
 
 import { counted, ui } from "./dom.js";
-import { textOf } from "./paragraphs.js";
+import { LETTER, asPattern, textOf } from "./paragraphs.js";
 
 const MAX_MARKS = 1000; // around the chosen match. More would slow typing, and they are all still replaced
-const LETTER = String.raw`[[\p{L}\p{N}\p{M}]--[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]]`; // of spaced scripts
 
 export const isBefore = (one, other) => (one.index - other.index || one.from - other.from) < 0;
 
@@ -19,6 +18,8 @@ export class Finder {
     ui.finder.addEventListener("input", ({ target }) => target === ui.replacement || this.#go(this.#anchor));
     ui.finder.addEventListener("keydown", (event) => this.#onKey(event));
     ui.find.addEventListener("click", () => (ui.finder.hidden ? this.open() : this.close()));
+    ui["close-finder"].addEventListener("click", () => this.close());
+    ui["show-cues"].addEventListener("click", () => this.#setOpen(false));
     ui["next-match"].addEventListener("click", () => this.#step(1));
     ui["previous-match"].addEventListener("click", () => this.#step(-1));
     ui["replace-one"].addEventListener("click", () => this.#replaceOne());
@@ -27,7 +28,7 @@ export class Finder {
 
   open() {
     const place = this.#view.selected;
-    if (place && place.from < place.to) ui.query.value = getSelection().toString();
+    if (place?.index === place?.last && place?.from < place?.to) ui.query.value = getSelection().toString();
     this.#setOpen(true);
     ui.query.focus();
     ui.query.select();
@@ -65,7 +66,7 @@ export class Finder {
   #search() {
     if (!this.#view.draft.head) this.#setOpen(false);
     const query = ui.finder.hidden ? "" : ui.query.value;
-    const literal = query.replace(/[$()*+.?[\\\]^{|}/]/g, "\\$&").replace(/['’]/g, "['’]");
+    const literal = asPattern(query).replace(/['’]/g, "['’]");
     const source = ui["whole-words"].checked ? `(?<!${LETTER})${literal}(?!${LETTER})` : literal;
     const pattern = new RegExp(source, ui["match-case"].checked ? "gv" : "giv");
     this.#matches = (query ? this.#view.draft.paragraphs : []).flatMap((paragraph, index) =>
@@ -96,14 +97,21 @@ export class Finder {
   #replaceOne() {
     const chosen = this.#chosen;
     if (!chosen) return;
-    this.#view.draft.replace([chosen], ui.replacement.value);
+    if (!this.#isReplaced(chosen)) this.#view.draft.replace([chosen], ui.replacement.value);
     this.#go({ index: chosen.index, from: chosen.from + ui.replacement.value.length });
   }
 
   #replaceAll() {
-    const { length } = this.#matches;
-    if (!length) return;
-    this.#view.draft.replace(this.#matches, ui.replacement.value);
-    ui.matches.textContent = counted(length, "change");
+    const matches = this.#matches.filter((match) => !this.#isReplaced(match));
+    if (!matches.length) return;
+    this.#view.draft.replace(matches, ui.replacement.value);
+    ui.matches.textContent = counted(matches.length, "change");
+  }
+
+  /** Whether a match is part of the replacement already, as Patricia is in Patricia Ann. */
+  #isReplaced({ index, from, to }) {
+    const [text, replacement] = [textOf(this.#view.draft.paragraphs[index]), ui.replacement.value];
+    const position = replacement.indexOf(text.slice(from, to));
+    return position >= 0 && position <= from && text.startsWith(replacement, from - position);
   }
 }

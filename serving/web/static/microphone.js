@@ -1,4 +1,4 @@
-// The microphone, as chunks while it is on and as a WAV file afterwards.
+// The microphone as chunks of 16-bit samples, and those as a WAV file.
 
 const MAX_RATE = 48000;
 const REFUSALS = {
@@ -8,48 +8,46 @@ const REFUSALS = {
 };
 
 export class Microphone {
-  #chunks = [];
-
-  /** It stays on until `signal` aborts. */
-  static async open(signal) {
+  /** It stays on until `close`. */
+  static async open() {
     if (!navigator.mediaDevices) throw new Error("Browsers allow the microphone only over HTTPS or on localhost.");
     const stream = await navigator.mediaDevices.getUserMedia({ audio: true }).catch((error) => {
       throw new Error(REFUSALS[error.name] ?? `The microphone cannot be used: ${error.message}`);
     });
-    // At the device's own rate where the server takes it, since not every browser can resample a microphone.
-    const isTooFine = stream.getTracks()[0].getSettings().sampleRate > MAX_RATE;
-    const context = new AudioContext(isTooFine ? { sampleRate: MAX_RATE } : {});
-    const close = () => {
-      for (const track of stream.getTracks()) track.stop();
-      context.close();
-    };
-    if (signal.aborted) close();
-    signal.throwIfAborted();
-    signal.addEventListener("abort", close);
-    await context.audioWorklet.addModule(new URL("capture.js", import.meta.url));
-    return new Microphone(context, stream);
+    const microphone = new Microphone(stream);
+    await microphone.context.audioWorklet.addModule(new URL("capture.js", import.meta.url)).catch(() => {
+      microphone.close();
+      throw new Error("Recording cannot start, because the server cannot be reached. Check that it is running.");
+    });
+    return microphone;
   }
 
-  constructor(context, stream) {
-    this.rate = context.sampleRate;
-    this.source = context.createMediaStreamSource(stream);
-    const mono = { channelCount: 1, channelCountMode: "explicit" };
-    this.capture = new AudioWorkletNode(context, "capture", { numberOfOutputs: 0, ...mono });
+  constructor(stream) {
+    [this.track] = stream.getTracks();
+    // At the device's own rate where the server takes it, since not every browser can resample a microphone.
+    this.context = new AudioContext(this.track.getSettings().sampleRate > MAX_RATE ? { sampleRate: MAX_RATE } : {});
+    this.source = this.context.createMediaStreamSource(stream);
+    this.rate = this.context.sampleRate;
   }
 
   start(onChunk, onUnplugged) {
-    this.source.mediaStream.getTracks()[0].addEventListener("ended", onUnplugged);
-    this.capture.port.onmessage = ({ data }) => {
-      this.#chunks.push(data);
-      onChunk(data);
-    };
+    const mono = { channelCount: 1, channelCountMode: "explicit" };
+    this.capture = new AudioWorkletNode(this.context, "capture", { numberOfOutputs: 0, ...mono });
+    this.capture.port.onmessage = ({ data }) => onChunk(data);
+    this.track.onended = onUnplugged;
     this.source.connect(this.capture);
   }
 
-  toFile(name) {
-    const bytes = this.#chunks.reduce((sum, chunk) => sum + chunk.byteLength, 0);
-    const format = [Uint16Array.of(1, 1), Uint32Array.of(this.rate, 2 * this.rate), Uint16Array.of(2, 16)];
-    const header = ["RIFF", Uint32Array.of(36 + bytes), "WAVEfmt ", Uint32Array.of(16), ...format];
-    return new File([...header, "data", Uint32Array.of(bytes), ...this.#chunks], name, { type: "audio/wav" });
+  close() {
+    if (this.capture) this.capture.port.onmessage = null;
+    this.track.stop();
+    this.context.close();
   }
+}
+
+export function wavFile(chunks, rate, name) {
+  const bytes = chunks.reduce((sum, chunk) => sum + chunk.byteLength, 0);
+  const format = [Uint16Array.of(1, 1), Uint32Array.of(rate, 2 * rate), Uint16Array.of(2, 16)];
+  const header = ["RIFF", Uint32Array.of(36 + bytes), "WAVEfmt ", Uint32Array.of(16), ...format];
+  return new File([...header, "data", Uint32Array.of(bytes), ...chunks], name, { type: "audio/wav" });
 }

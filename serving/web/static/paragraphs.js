@@ -1,5 +1,6 @@
 // A paragraph holds its segments as they were transcribed, and its present text as pieces: one for each of their words.
-// A correction changes only the pieces' text, and makes a new paragraph. The server fits times to it on download.
+// A correction changes only the pieces' text, and makes a new paragraph with the same key. The server fits times to it
+// on download.
 
 const UNSURE_BELOW = 0.5; // for an aligned text or a saved one, whose words no model has marked
 const SURE = { probability: 1, unsure: false };
@@ -7,7 +8,15 @@ const SILENCE_SECONDS = 4; // ends a paragraph even in the middle of a sentence
 const PAUSE_SECONDS = 1.5; // ends one after a sentence
 const FULL_CHARACTERS = 300; // a paragraph ends with the first sentence after this many
 const OVERFULL_CHARACTERS = 1000; // or else with the first segment
+// Of the scripts that have spaces between their words.
+export const LETTER = String.raw`[[\p{L}\p{N}\p{M}]--[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]]`;
 
+let lastKey = Date.now() * 1000; // above any that was saved
+export const newKey = () => ++lastKey;
+
+export const speakerOf = ({ segments }) => segments[0].speaker ?? null;
+export const hasWords = ({ segments }) => Boolean(segments[0].words?.length);
+export const asPattern = (text) => text.replace(/[$()*+.?[\\\]^{|}/]/g, "\\$&");
 export const textOf = ({ pieces }) => pieces.map(({ text }) => text).join("");
 export const isUnsure = (piece) => (piece.unsure ?? piece.probability < UNSURE_BELOW) && Boolean(piece.text.trim());
 export const oneLine = (text) => text.replace(/\r\n|[\t\n\r\u2028\u2029]/g, " ");
@@ -22,7 +31,7 @@ export function continues(paragraph, segment) {
 }
 
 export function withSegment(paragraph, segment) {
-  const { segments, pieces } = paragraph ?? { segments: [], pieces: [] };
+  const { key, segments, pieces } = paragraph ?? { key: newKey(), segments: [], pieces: [] };
   const words = segment.words?.length
     ? segment.words
     : [{ word: segment.text, start: segment.start, end: segment.end }];
@@ -30,7 +39,7 @@ export function withSegment(paragraph, segment) {
     return { text: oneLine(word), start, end, probability: probability ?? 1, unsure, segment: segments.length };
   });
   added[0].text = (paragraph && /^\s/.test(segment.text) ? " " : "") + added[0].text.trimStart();
-  return { segments: [...segments, segment], pieces: [...pieces, ...added] };
+  return { key, segments: [...segments, segment], pieces: [...pieces, ...added] };
 }
 
 /** Yields each piece, and where its text is in the paragraph's. */
@@ -42,10 +51,25 @@ export function* placesOf({ pieces }) {
   }
 }
 
-/** Narrows a piece's place to its letters, without the space and punctuation around them. */
+/** Narrows a piece's place to its letters, without the space, the punctuation and any typed words around them. */
 export function lettersOf({ piece, from }) {
-  const letters = /[\p{L}\p{N}](.*[\p{L}\p{N}\p{M}])?/u.exec(piece.text) ?? /\S+|$/.exec(piece.text);
+  const letters = heardWordIn(piece) ?? lettersIn(piece.text);
   return { from: from + letters.index, to: from + letters.index + letters[0].length };
+}
+
+const lettersIn = (text) => /[\p{L}\p{N}](.*[\p{L}\p{N}\p{M}])?/u.exec(text) ?? /\S+|$/.exec(text);
+
+function heardWordIn({ text, heard }) {
+  return heard && new RegExp(`(?<!${LETTER})${asPattern(heard.word)}(?!${LETTER})`, "v").exec(text);
+}
+
+/** A corrected word is sure. One that typing only touches gets its doubt back once it stands free again. */
+function retyped(piece, text) {
+  const { probability, unsure } = piece;
+  const heard = piece.heard ?? (isUnsure(piece) ? { word: lettersIn(piece.text)[0], probability, unsure } : null);
+  if (!heard) return { ...piece, text, ...(text.trim() !== piece.text.trim() && SURE) };
+  const changed = { ...piece, text, heard: text.includes(heard.word) ? heard : null };
+  return { ...changed, ...(heardWordIn(changed) ? { probability: heard.probability, unsure: heard.unsure } : SURE) };
 }
 
 /** Returns the paragraph with `text` in place of what lay between `from` and `to`. */
@@ -60,8 +84,7 @@ export function replaced(paragraph, from, to, text) {
     const { piece } = place;
     if (place !== target && (place.to <= from || to <= place.from)) return piece;
     const [head, tail] = [piece.text.slice(0, Math.max(0, from - place.from)), piece.text.slice(to - place.from)];
-    const changed = { ...piece, text: head + (place === target ? text : "") + tail };
-    if (changed.text.trim() !== piece.text.trim()) Object.assign(changed, SURE);
+    const changed = retyped(piece, head + (place === target ? text : "") + tail);
     return from < place.from ? { ...changed, isJoined: true } : changed;
   });
   return { ...paragraph, pieces };
@@ -71,7 +94,7 @@ export function replaced(paragraph, from, to, text) {
 export function confirmed(paragraph, piece) {
   return {
     ...paragraph,
-    pieces: paragraph.pieces.map((each) => (each === piece ? { ...each, ...SURE } : each)),
+    pieces: paragraph.pieces.map((each) => (each === piece ? { ...each, ...SURE, heard: null } : each)),
   };
 }
 

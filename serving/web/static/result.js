@@ -1,63 +1,75 @@
-// The card that shows a take.
+// Draws the library: the list of takes, the card of the one that is shown, and the recorder.
 
-import { clock, element, ui } from "./dom.js";
+import { arrange, assign, clock, element, ui } from "./dom.js";
 import { showDownloads } from "./downloads.js";
 import { Draft } from "./draft.js";
 import { Editor } from "./editor.js";
-import { showTurn } from "./live.js";
+import { library } from "./library.js";
+import { showPlayer } from "./player.js";
+import { reportFailure } from "./server.js";
 
 const KEEPING = {
-  writing: "Saved in this browser",
   yes: "Saved in this browser",
+  writing: "Saved in this browser", // within milliseconds, and any other text would flicker at each key
+  "writing-audio": "Saving…",
+  "no-audio": "Saved in this browser, but not its audio",
   failed: "This browser cannot save it: download the JSON before you leave",
+  removed: "No longer saved: it was removed in another tab",
 };
 
 const editor = new Editor();
-let take = null;
-let playerFile = null;
+const noDraft = new Draft();
+const buttons = new WeakMap(); // by take
 
-/** Shows a take's text from its start, or nothing. */
-export function showResult(next) {
-  take?.removeEventListener("keeping", showKeeping);
-  take = next;
-  take?.addEventListener("keeping", showKeeping);
-  editor.show(!take || take.showsLiveText ? new Draft() : take.draft);
-  take?.turns.forEach(showTurn);
+const statusOf = (take) => (take.isActive && !take.job ? "Busy in another tab" : take.status);
+
+export function draw() {
+  const { takes, shown } = library;
+  const isRecording = takes.some(({ job, state }) => job && state === "recording");
+  assign(ui.record, { textContent: isRecording ? "Stop" : "Record", className: isRecording ? "recording" : "" });
+  assign(ui.recorder, { hidden: !isRecording });
+  assign(ui.files, { hidden: takes.every((take) => take === shown) });
+  arrange(ui.files, takes.map(buttonFor).reverse());
+  assign(ui.result, { hidden: !shown });
+  assign(ui.again, { hidden: !shown?.file || shown.isActive });
+  editor.show(shown?.draft ?? noDraft);
+  showPlayer(shown);
+  if (shown) drawCard(shown);
 }
 
-/** Brings everything but the text into line with the take. */
-export function refreshResult({ isBusy, isRecording }) {
-  ui.result.hidden = !take;
-  loadPlayer(take?.file ?? null);
-  if (!take) return;
-  const { name, file, status, progress, isDone, draft } = take;
-  ui.title.textContent = name;
-  ui.status.textContent = status;
-  ui.progress.hidden = ui.cancel.hidden = !isBusy || isRecording;
+function buttonFor(take) {
+  if (!buttons.has(take)) {
+    const onclick = () => library.show(take).then(() => ui.title.focus(), reportFailure);
+    buttons.set(take, element("button", { onclick }, element("b", {}), " ", element("small", {})));
+  }
+  const button = buttons.get(take);
+  assign(button, { ariaCurrent: String(take === library.shown) });
+  assign(button.firstChild, { textContent: library.labelOf(take) });
+  assign(button.lastChild, { textContent: statusOf(take), className: take.problem ? "failed" : "" });
+  return button;
+}
+
+function drawCard(take) {
+  const { file, state, job, progress, draft, isActive, isRecording } = take;
+  const keeping = state === "recording" && take.keeping === "writing-audio" ? "writing" : take.keeping;
+  assign(ui.title, { textContent: library.labelOf(take) });
+  assign(ui.status, { textContent: statusOf(take) });
+  assign(ui.kept, { textContent: KEEPING[keeping], className: keeping });
   if (progress === null) ui.progress.removeAttribute("value");
   else ui.progress.value = progress;
-  ui.stop.hidden = ui["live-note"].hidden = !isRecording;
-  ui.retry.hidden = isBusy || isDone || !file;
-  ui["add-audio"].hidden = isBusy || Boolean(file);
-  ui.remove.hidden = isBusy;
-  showKeeping();
-  showDownloads(take, isBusy);
+  const isShown = {
+    job: job && state !== "recording",
+    retry: state === "stopped" && file,
+    "add-audio": !isActive && !file,
+    "show-more": !isActive,
+    "ask-again": file,
+    "replace-audio": file && !isRecording,
+  };
+  for (const [id, shows] of Object.entries(isShown)) assign(ui[id], { hidden: !shows });
+  showDownloads(take);
   const warnings = (draft.head?.warnings ?? []).map(({ message, start }) =>
     start === null ? message : `${clock(start)}: ${message}`,
   );
-  ui.warnings.replaceChildren(...warnings.map((text) => element("li", {}, text)));
-}
-
-function showKeeping() {
-  ui.kept.textContent = KEEPING[take.keeping] ?? "";
-  ui.kept.className = take.keeping;
-}
-
-function loadPlayer(file) {
-  ui.player.hidden = !file;
-  if (file === playerFile) return;
-  playerFile = file;
-  ui.player.pause();
-  URL.revokeObjectURL(ui.player.src);
-  if (file) ui.player.src = URL.createObjectURL(file);
+  if (ui.warnings.textContent !== warnings.join(""))
+    ui.warnings.replaceChildren(...warnings.map((text) => element("li", {}, text)));
 }

@@ -1,157 +1,168 @@
-// A take is one file or recording, with whatever is known of its text. The browser keeps it until it is removed.
+// A take is one file or recording, with its job and its text. The browser keeps it until it is removed.
+//
+//   recording → waiting → running → done
+//                  ↑↓        ↓
+//                stopped ←───┘
 
 import { Draft } from "./draft.js";
+import { wavFile } from "./microphone.js";
 import * as store from "./store.js";
 
 const MAX_KEPT_FILE_BYTES = 500e6; // a larger file is asked for again after a reload
+const RECORD_KEYS = ["id", "name", "isRecording", "rate", "state", "status", "problem", "fields"];
 
-const otherTabs = new BroadcastChannel("sayso takes"); // each message is the id of a take that a tab has changed
-const newId = () => `${Date.now()}-${Math.random().toString(36).slice(2)}`;
+let lastIdMs = 0;
+const newId = () => `${(lastIdMs = Math.max(Date.now(), lastIdMs + 1))}-${Math.random().toString(36).slice(2)}`;
+const isAudioPart = ([part]) => /^(file|sound)/.test(part);
 
 export const stemOf = (name) => name.replace(/\.[^.]*$/, "");
 
+/** Sends "change" when anything about it changes, and "copy" when it has had to become a take of its own. */
 export class Take extends EventTarget {
-  id = newId();
-  file = null; // of a recording, once it has stopped
-  turns = []; // live text: { start, text, tentative }
+  id = newId(); // ids sort by age
+  isRecording = false; // it came from the microphone, so its audio is nowhere else
+  rate = null; // of the microphone
+  state = "stopped";
+  status = ""; // the state in words
+  problem = ""; // why its job failed
+  fields = null; // the options of its job
+  file = null;
+  sound = []; // a recording's samples, until it has a file
   draft = new Draft();
-  status = "";
-  progress = null; // from 0 to 1 while it is transcribed
-  hasNoCopy = false; // it holds corrections or a recording, and has not been downloaded since
-  keeping = "no"; // or "writing", "yes" or "failed": whether the browser has it
-  #kept = {}; // the file, names and paragraphs that the browser has
-  #writes = 0;
-  #isLoaded = true;
-  #isRemoved = false;
-  #isOutdated = false; // another tab has changed or removed what the browser has under this id
+  progress = null; // from 0 to 1 while it runs
+  job = null; // an AbortController, while this tab has it recording, waiting or running
+  isLoaded = true; // or else it has only its record
+  isStale = false; // another tab has changed what the browser has under this id
+  isRemoved = false;
+  saving = Promise.resolve();
+  #text = new Saved();
+  #audio = new Saved();
 
-  constructor(name, properties) {
+  constructor(properties) {
     super();
-    Object.assign(this, { name, isRecording: false }, properties);
+    this.#watch(this.draft);
+    this.report(properties);
   }
 
-  /** Returns the takes that the browser has, oldest first. Each needs `load` before it is shown. */
-  static async restore() {
-    return (await store.listTakes()).map((record) => {
-      const take = new Take(record.name, { ...record, keeping: "yes" });
-      take.#isLoaded = false;
-      return take;
-    });
+  get isActive() {
+    return ["recording", "waiting", "running"].includes(this.state);
   }
 
-  /** Makes sure that none of `takes` is written over what another tab does to it. */
-  static watchOtherTabs(takes) {
-    otherTabs.onmessage = ({ data: id }) => {
-      const take = takes.find((each) => each.id === id);
-      if (!take) return;
-      take.hasNoCopy = true; // so that Remove asks first
-      take.#isOutdated = take.#isLoaded;
-    };
+  /** How much of it the browser has. */
+  get keeping() {
+    if (this.isRemoved) return "removed";
+    if (this.#text.hasFailed) return "failed";
+    if (this.#audio.writes) return "writing-audio";
+    if (this.#text.writes) return "writing";
+    return this.#audio.hasFailed || this.#isTooLarge ? "no-audio" : "yes";
   }
 
-  async load() {
-    if (this.#isLoaded) return;
-    const [file = null, draft, paragraphs] = await store.readParts(this.id);
-    if (this.#isLoaded) return;
-    this.#isLoaded = true;
-    this.file = file;
-    this.#kept = { file, names: draft?.names, paragraphs };
-    if (draft) this.#adopt(new Draft({ ...draft, paragraphs }));
-  }
-
-  get isDone() {
-    return Boolean(this.draft.head);
-  }
-
-  /** Live text stays until the timed text is whole. */
-  get showsLiveText() {
-    return this.turns.length > 0 && !this.isDone;
-  }
-
-  get text() {
-    return this.showsLiveText
-      ? this.turns
-          .map(({ text, tentative }) => text + tentative)
-          .join(" ")
-          .trim()
-      : this.draft.text;
+  get #isTooLarge() {
+    return !this.isRecording && this.file?.size > MAX_KEPT_FILE_BYTES;
   }
 
   /** Whether closing the page would lose something. */
   get isAtRisk() {
-    const lacksAudio = this.isRecording && this.#isLoaded && this.hasNoCopy && !this.#kept.file;
-    return lacksAudio || (this.keeping !== "yes" && (this.hasNoCopy || Boolean(this.text)));
+    if (this.job && this.state === "recording") return true;
+    const needsAudio = this.isRecording || Boolean(this.job);
+    return ["failed", "writing", ...(needsAudio ? ["writing-audio", "no-audio"] : [])].includes(this.keeping);
   }
 
-  /** Takes a whole transcript, in the JSON format. */
-  finish(transcript) {
-    this.#adopt(Draft.of(transcript));
-    this.turns = [];
+  /** Changes what is not worth saving, such as progress. */
+  report(changes = {}) {
+    if (changes.draft) this.#watch(changes.draft);
+    Object.assign(this, changes);
+    this.dispatchEvent(new Event("change"));
   }
 
-  #adopt(draft) {
-    this.draft = draft;
-    draft.addEventListener("change", () => {
-      this.hasNoCopy = true;
-      this.keep();
-    });
+  update(changes) {
+    this.report(changes);
+    this.#save();
   }
 
-  /** Gives the browser what has changed. The audio goes by itself, so that a full disk does not cost the text. */
-  async keep() {
-    if (this.#isRemoved) return;
-    if (this.#isOutdated) this.#becomeCopy();
-    const { id, name, isRecording, turns, hasNoCopy, file, draft } = this;
-    const record = {
-      id,
-      name,
-      isRecording,
-      turns,
-      hasNoCopy,
-      status: this.isDone ? this.status : "Not transcribed yet",
-    };
-    const changed = [];
-    if (this.isDone) {
-      const { head, names, paragraphs } = draft;
-      if (names !== this.#kept.names) changed.push(["draft", { head, names }]);
-      changed.push(...[...paragraphs.entries()].filter(([index, each]) => each !== this.#kept.paragraphs?.[index]));
-      Object.assign(this.#kept, { names, paragraphs });
-    }
-    if (changed.length) otherTabs.postMessage(id);
-    await this.#write(record, changed);
-    if (!file || file === this.#kept.file || file.size > MAX_KEPT_FILE_BYTES || this.#isRemoved) return;
-    this.#kept.file = file;
-    await store.writeFile(id, file).catch(() => (this.#kept.file = null));
+  #watch(draft) {
+    draft.addEventListener("change", () => draft === this.draft && this.#save());
+  }
+
+  /** Reads it from the browser, unless this tab has the latest. */
+  async load() {
+    if (this.isLoaded && !this.isStale) return;
+    const { id } = this;
+    const [record, parts] = await Promise.all([store.readRecord(id), store.readParts(id)]);
+    if (id !== this.id || (this.isLoaded && !this.isStale)) return;
+    if (!record) return this.markRemoved();
+    const { turns = [], ...known } = record;
+    const draft = new Draft(store.draftIn(parts));
+    for (const { start, text, tentative } of turns) draft.append({ start, end: start, text: text + tentative });
+    const sound = [...parts].filter(([part]) => /^sound/.test(part)).map(([, samples]) => samples);
+    const file = parts.get("file") ?? (sound.length ? wavFile(sound, record.rate, record.name) : null);
+    this.#text = new Saved([...parts].filter((each) => !isAudioPart(each)));
+    this.#audio = new Saved([...parts].filter(isAudioPart));
+    this.report({ ...known, draft, file, isLoaded: true, isStale: false, isRemoved: false });
+  }
+
+  /** The audio goes by itself, so that a full disk does not cost the text. */
+  #save() {
+    if (this.isStale) this.#becomeCopy();
+    this.isRemoved = false;
+    const record = Object.fromEntries(RECORD_KEYS.map((key) => [key, this[key]]));
+    const audio = new Map(this.sound.map((samples, index) => [`sound ${String(index).padStart(6, "0")}`, samples]));
+    if (this.file && !this.#isTooLarge) audio.set("file", this.file);
+    if (this.#text.hasFailed) this.#text.forget();
+    const writes = [this.#text.write(record, store.partsOfDraft(this.draft))];
+    if (!this.#audio.has(audio)) writes.push(this.#audio.write(record, audio));
+    this.saving = Promise.all(writes).then(() => this.report());
+    this.report();
   }
 
   #becomeCopy() {
-    this.id = newId();
-    this.#kept = {};
-    this.#isOutdated = false;
+    this.#forgetParts();
+    Object.assign(this, { id: newId(), isStale: false });
+    if (!this.isActive) this.status = "Copy with this tab's changes";
     this.dispatchEvent(new Event("copy"));
   }
 
-  async #write(record, changed) {
-    const turn = ++this.#writes;
-    if (this.keeping !== "failed") this.#report("writing");
+  #forgetParts() {
+    [this.#text, this.#audio] = [new Saved(), new Saved()];
+  }
+
+  /** It stays in this tab's memory, and a further change saves it again. */
+  markRemoved() {
+    this.#forgetParts();
+    this.report({ isRemoved: true, isStale: false });
+  }
+}
+
+/** Some parts of a take, as the browser has them. */
+class Saved {
+  writes = 0; // in progress
+  hasFailed = false;
+  #parts;
+
+  constructor(parts = []) {
+    this.#parts = new Map(parts);
+  }
+
+  has(parts) {
+    return parts.size === this.#parts.size && [...parts].every(([part, value]) => this.#parts.get(part) === value);
+  }
+
+  /** Has the next write include everything. */
+  forget() {
+    this.#parts = new Map([...this.#parts.keys()].map((part) => [part, undefined]));
+  }
+
+  async write(record, parts) {
+    const before = this.#parts;
+    const isWhole = [...parts].every(([part, value]) => before.get(part) !== value);
+    this.#parts = parts;
+    this.writes++;
     try {
-      await store.write(record, changed);
-      const isWhole = !this.isDone || this.#kept.paragraphs;
-      if (turn === this.#writes && isWhole) this.#report("yes");
+      await store.write(record, before, parts);
+      if (isWhole) this.hasFailed = false;
     } catch {
-      this.#kept = { file: this.#kept.file }; // so that the next change writes everything again
-      this.#report("failed");
+      this.hasFailed = true;
     }
-  }
-
-  #report(keeping) {
-    this.keeping = keeping;
-    this.dispatchEvent(new Event("keeping"));
-  }
-
-  async remove() {
-    this.#isRemoved = true;
-    otherTabs.postMessage(this.id);
-    if (this.keeping !== "no") await store.remove(this.id);
+    this.writes--;
   }
 }

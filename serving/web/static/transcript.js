@@ -1,126 +1,123 @@
-// A draft on the page. Each paragraph is one text node, and marks are highlights laid over it,
-// so that typing, input methods and spelling checkers work as in any text field.
+// A draft on the page. It is one editable element with one text node for each paragraph. Times and names are drawn by
+// the style sheet and marks are highlights, so that selecting, typing and input methods work as in any text field.
 
-import { clock, element, passage, ui } from "./dom.js";
-import { isUnsure, lettersOf, placesOf, textOf } from "./paragraphs.js";
+import { arrange, assign, clock, element, ui } from "./dom.js";
+import { isUnsure, lettersOf, placesOf, speakerOf, textOf } from "./paragraphs.js";
 
 const SPEAKER_COLOURS = 6;
-const MARKS = ["unsure", "playing", "found", "chosen"]; // each is drawn over those before it
+const MARKS = ["tentative", "unsure", "playing", "found", "chosen"]; // each is drawn over those before it
 const MARGIN_PIXELS = 80; // kept free around a place that is scrolled to
 
-export const colourOf = (draft, speaker) => `speaker-${draft.speakers.indexOf(speaker) % SPEAKER_COLOURS}`;
+export const colourOf = (position) => `speaker-${position % SPEAKER_COLOURS}`;
 
+/** Sends "update" after it has drawn a change. */
 export class TranscriptView extends EventTarget {
   draft = null;
-  rows = []; // { node, field, label, paragraph, unsure }
+  rows = []; // { node, field, paragraph, marks }
   #watching = new AbortController();
 
   constructor() {
     super();
     MARKS.forEach((name, priority) => CSS.highlights.set(name, Object.assign(new Highlight(), { priority })));
-    // The transcript is one stop for Tab, and the arrows move within it.
-    ui.transcript.addEventListener("focusin", ({ target }) => {
-      for (const { field } of this.rows) if (field.tabIndex === 0) field.tabIndex = -1;
-      target.tabIndex = 0;
-    });
   }
 
   show(draft) {
     this.#watching.abort();
     this.#watching = new AbortController();
-    ui.transcript.replaceChildren();
     for (const name of MARKS) CSS.highlights.get(name).clear();
     Object.assign(this, { draft, rows: [] });
+    Object.assign(ui.transcript, { contentEditable: Boolean(draft.head), ariaReadOnly: !draft.head });
     draft.addEventListener("change", () => this.#update(), { signal: this.#watching.signal });
     this.#update();
   }
 
   #update() {
     const { draft } = this;
-    const colours = new Map(draft.speakers.map((speaker) => [speaker, colourOf(draft, speaker)]));
+    const followsLiveText = draft.paragraphs.at(-1)?.tentative >= 0 && hiddenPixels() < 2 * MARGIN_PIXELS;
+    const unused = new Map(this.rows.map((row) => [row.paragraph.key, row]));
+    const people = [...draft.people.keys()];
     let previousName = null;
-    for (const [index, paragraph] of draft.paragraphs.entries()) {
-      const { speaker, start } = paragraph.segments[0];
-      const row = (this.rows[index] ??= this.#addRow(index, start, colours.get(speaker)));
-      if (row.paragraph !== paragraph) this.redraw(index);
-      const name = draft.nameOf(speaker) ?? "";
-      const label = name === previousName ? "" : name;
-      if (row.label.textContent !== label) row.label.textContent = label;
+    this.rows = draft.paragraphs.map((paragraph) => {
+      const row = unused.get(paragraph.key) ?? newRow();
+      unused.delete(paragraph.key);
+      if (row.paragraph !== paragraph) draw(row, paragraph);
+      const name = draft.nameOf(speakerOf(paragraph)) ?? "";
+      assign(row.node.dataset, { speaker: name === previousName ? "" : name });
+      assign(row.node, { className: `passage ${colourOf(people.indexOf(name))}` });
       previousName = name;
-    }
+      return row;
+    });
+    unused.forEach(unmark);
+    arrange(ui.transcript, this.rows.map(({ node }) => node));
+    if (followsLiveText && this.rows.length && hiddenPixels() > 0) scrollBy(0, hiddenPixels());
     this.dispatchEvent(new Event("update"));
   }
 
-  #addRow(index, start, colour = "") {
-    const label = element("b", { className: `speaker ${colour}`, dir: "auto" });
-    const field = element("p", { dir: "auto", tabIndex: index ? -1 : 0, spellcheck: false });
-    if (this.draft.head)
-      Object.assign(field, { contentEditable: "plaintext-only", role: "textbox", ariaLabel: `From ${clock(start)}` });
-    field.dataset.index = label.dataset.index = index;
-    const node = passage(start, label, field);
-    ui.transcript.append(node);
-    return { node, field, label, unsure: [] };
+  /** Undoes whatever the browser has done to the page that the draft does not have. */
+  restore() {
+    for (const row of this.rows) draw(row, row.paragraph);
+    this.#update();
   }
 
-  /** Leaves a text node that is already right as it is, and with it the caret. */
-  redraw(index) {
-    const row = this.rows[index];
-    row.paragraph = this.draft.paragraphs[index];
-    const text = textOf(row.paragraph);
-    if (row.field.childNodes.length !== 1 || row.field.firstChild.data !== text)
-      row.field.replaceChildren(new Text(text));
-    const highlight = CSS.highlights.get("unsure");
-    row.unsure.forEach(({ range }) => highlight.delete(range));
-    row.unsure = [...placesOf(row.paragraph)]
-      .filter(({ piece }) => isUnsure(piece))
-      .map((found) => {
-        const place = { index, ...lettersOf(found) };
-        return { ...place, piece: found.piece, range: this.#staticRange(place) };
-      });
-    row.unsure.forEach(({ range }) => highlight.add(range));
+  /** Whether the browser has left each paragraph its own element. */
+  get isIntact() {
+    const { childNodes } = ui.transcript;
+    const isInPlace = ({ node, field }, index) => childNodes[index] === node && node.lastChild === field;
+    return childNodes.length === this.rows.length && this.rows.every(isInPlace);
   }
 
   get unsure() {
-    return this.rows.flatMap((row) => row.unsure);
+    return this.rows.flatMap((_, index) => this.unsureIn(index));
+  }
+
+  unsureIn(index) {
+    const marks = this.rows[index]?.marks.filter(({ name }) => name === "unsure") ?? [];
+    return marks.map(({ from, to, piece }) => ({ index, from, to, piece }));
   }
 
   mark(name, places) {
     const highlight = CSS.highlights.get(name);
     highlight.clear();
-    for (const place of places) highlight.add(this.#staticRange(place));
-  }
-
-  #staticRange({ index, from, to }) {
-    const text = this.rows[index].field.firstChild;
-    return new StaticRange({ startContainer: text, startOffset: from, endContainer: text, endOffset: to });
+    for (const place of places) highlight.add(rangeIn(this.rows[place.index], place));
   }
 
   /** The place that is selected, or null if the selection is elsewhere. */
   get selected() {
     const selection = getSelection();
-    if (!selection.rangeCount) return null;
-    const { startContainer, startOffset, endContainer, endOffset } = selection.getRangeAt(0);
-    const field = (startContainer.closest ? startContainer : startContainer.parentElement).closest("p[data-index]");
-    if (!field?.contains(endContainer)) return null;
-    const offsetOf = (node, offset) => {
-      const before = new Range();
-      before.setStart(field, 0);
-      before.setEnd(node, offset);
-      return before.toString().length;
-    };
-    return {
-      index: Number(field.dataset.index),
-      from: offsetOf(startContainer, startOffset),
-      to: offsetOf(endContainer, endOffset),
-    };
+    return selection.rangeCount ? this.placeOf(selection.getRangeAt(0)) : null;
   }
 
-  select({ index, from, to }) {
-    const { field } = this.rows[index];
-    const text = field.firstChild;
-    field.focus({ preventScroll: true });
-    getSelection().setBaseAndExtent(text, Math.min(from, text.length), text, Math.min(to, text.length));
-    this.reveal({ index, from, to });
+  placeOf({ startContainer, startOffset, endContainer, endOffset }) {
+    const [start, end] = [this.#pointAt(startContainer, startOffset), this.#pointAt(endContainer, endOffset)];
+    if (!start || !end) return null;
+    // A triple click selects up to the start of the next paragraph, which is not meant to be joined.
+    if (end.index > start.index && !end.offset) end.offset = this.rows[--end.index].field.textContent.length;
+    return { index: start.index, from: start.offset, last: end.index, to: end.offset };
+  }
+
+  #pointAt(node, offset) {
+    if (node === ui.transcript && this.rows.length) {
+      const index = Math.min(offset, this.rows.length - 1);
+      return { index, offset: index < offset ? this.rows[index].field.textContent.length : 0 };
+    }
+    const index = this.rows.findIndex((row) => row.node.contains(node));
+    if (index < 0) return null;
+    const before = new Range();
+    before.setStart(this.rows[index].node, 0);
+    before.setEnd(node, offset);
+    return { index, offset: before.toString().length };
+  }
+
+  #boundary(index, offset) {
+    const text = this.rows[index].field.firstChild;
+    return [text, Math.min(offset, text.length)];
+  }
+
+  select(place) {
+    const { index, from, to, last = index } = place;
+    ui.transcript.focus({ preventScroll: true });
+    getSelection().setBaseAndExtent(...this.#boundary(index, from), ...this.#boundary(last, to));
+    this.reveal(place);
   }
 
   /** The piece at the start of a place. After a word's last letter, that is still the word. */
@@ -129,20 +126,52 @@ export class TranscriptView extends EventTarget {
     return (places.find((place) => place.piece.text && from + (from < to) <= place.to) ?? places[0]).piece;
   }
 
-  boxOf({ index, from, to }) {
-    const { field } = this.rows[index];
+  #boxOf({ index, from }) {
     const range = new Range();
-    range.setStart(field.firstChild, Math.min(from, field.firstChild.length));
-    range.setEnd(field.firstChild, Math.min(to, field.firstChild.length));
-    return range.getClientRects()[0] ?? field.getBoundingClientRect();
+    range.setStart(...this.#boundary(index, from));
+    range.setEnd(...this.#boundary(index, from + 1));
+    return range.getClientRects()[0] ?? this.rows[index].field.getBoundingClientRect();
   }
 
   isInView(place) {
-    const { top, bottom } = this.boxOf(place);
-    return top >= ui.controls.getBoundingClientRect().bottom && bottom <= innerHeight - ui.legend.offsetHeight;
+    const { top, bottom } = this.#boxOf(place);
+    return top >= ui.controls.getBoundingClientRect().bottom && bottom <= innerHeight - ui.dock.offsetHeight;
   }
 
   reveal(place) {
-    if (!this.isInView(place)) scrollBy(0, this.boxOf(place).top - ui.controls.offsetHeight - MARGIN_PIXELS);
+    if (ui.transcript.hidden || this.isInView(place)) return;
+    scrollBy(0, this.#boxOf(place).top - ui.controls.offsetHeight - MARGIN_PIXELS);
   }
+}
+
+/** How far the end of the text is below the screen. */
+const hiddenPixels = () => ui.transcript.getBoundingClientRect().bottom + ui.dock.offsetHeight + 24 - innerHeight;
+
+function newRow() {
+  return { node: element("div", {}), field: element("p", { dir: "auto" }), marks: [] };
+}
+
+/** Leaves a text node that is already right as it is, and with it the caret. */
+function draw(row, paragraph) {
+  const { node, field } = row;
+  const text = textOf(paragraph);
+  if (!text) field.replaceChildren(new Text(), element("br", {})); // which gives the caret a line
+  else if (field.childNodes.length !== 1 || field.firstChild.data !== text) field.replaceChildren(text);
+  arrange(node, [field]);
+  assign(node.dataset, { time: clock(paragraph.segments[0].start) });
+  unmark(row);
+  const unsure = [...placesOf(paragraph)].filter(({ piece }) => isUnsure(piece));
+  row.marks = unsure.map((found) => ({ name: "unsure", piece: found.piece, ...lettersOf(found) }));
+  if (paragraph.tentative)
+    row.marks.push({ name: "tentative", from: Math.max(0, text.length - paragraph.tentative), to: text.length });
+  for (const mark of row.marks) CSS.highlights.get(mark.name).add((mark.range = rangeIn(row, mark)));
+  row.paragraph = paragraph;
+}
+
+function unmark({ marks }) {
+  for (const { name, range } of marks) CSS.highlights.get(name).delete(range);
+}
+
+function rangeIn({ field: { firstChild: text } }, { from, to }) {
+  return new StaticRange({ startContainer: text, startOffset: from, endContainer: text, endOffset: to });
 }

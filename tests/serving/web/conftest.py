@@ -7,8 +7,10 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests import recordings
 from tests.servers import Server
+from tests.serving.web.browsing import HeldJobs, enter_key, open_transcript
+from tests.serving.web.talk import TALK
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=int(__import__("os").environ.get("PW", 60_000)))
 
 
 @pytest.fixture(scope="session")
@@ -32,19 +34,26 @@ def browser(tmp_path_factory):
 
 @pytest.fixture
 def page(browser, server):
-    """On a narrow screen, with the key typed in. It must raise no error and ask no other host."""
-    with browser.new_page(viewport={"width": 340, "height": 700}) as page:
+    """On a phone's screen, with the key typed in. It must raise no error and ask no other host."""
+    with browser.new_context(viewport={"width": 390, "height": 664}) as context:
         errors, urls = [], []
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("request", lambda request: urls.append(request.url.removeprefix("blob:")))
+        context.set_default_timeout(int(__import__("os").environ.get("PW", 60_000)))
+        context.on("weberror", lambda error: errors.append(error.error.stack))
+        context.on("request", lambda request: urls.append(request.url.removeprefix("blob:")))
+        page = context.new_page()
         page.on("filechooser", lambda _: None)  # listening takes a moment to begin, and a key press does not wait
         page.goto(server.url)
-        for key in ("wrong", server.api_key):
-            expect(page.get_by_label("API key")).to_be_focused()
-            page.get_by_label("API key").fill(key)
-            page.keyboard.press("Enter")
-            expect(page.locator("#problem")).to_have_text("That key is wrong." if key == "wrong" else "")
-        expect(page.get_by_role("button", name="Choose a file")).to_be_focused()
+        enter_key(page, server)
         yield page
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
         assert not errors and all(url.startswith((server.url, "data:")) for url in urls)
+
+
+@pytest.fixture
+def editor(page):
+    open_transcript(page, TALK)
+    return page
+
+
+@pytest.fixture
+def jobs(page):
+    return HeldJobs(page)

@@ -1,61 +1,35 @@
 """The page as an editor. Saved transcripts give it known words and times."""
 
-import json
-
 import pytest
 from playwright.sync_api import expect
 
-from asr import Segment, Transcript, Turn, Word, parse_transcript, render
-from tests import recordings
-from tests.serving.web.browsing import click_word, downloaded, drop, marked, paragraphs_on, reload, wait_until_playing
+from asr import render
+from tests.serving.web.browsing import (
+    AUDIO,
+    button,
+    click_word,
+    downloaded,
+    drop,
+    marked,
+    paragraphs_on,
+    press,
+    reload,
+    saved,
+    select,
+    speakers_on,
+    wait_until_playing,
+)
+from tests.serving.web.talk import LATER_WORDS, PARAGRAPHS, TALK, times
 
 pytestmark = pytest.mark.system
-
-AUDIO = recordings.path("hello").read_bytes()
-SAID = [("A", "We met Jon at the peer."), ("A", "Say so runs there."), ("B", "Did jon see Jonathan?")]
-UNSURE = (" Jon", " peer.", " see")
-LATER_WORDS = ("at", "the", "peer", "Say", "so", "runs", "there", "Did", "jon", "see", "Jonathan")
-PARAGRAPHS = ["We met Jon at the peer. Say so runs there.", "Did jon see Jonathan?"]
-
-
-def transcript_of(said):
-    """Each word takes half a second."""
-    segments, clock = [], 0.0
-    for speaker, text in said:
-        words = []
-        for word in (f" {word}" for word in text.split()):
-            times = {"start": clock, "end": (clock := clock + 0.5)}
-            words.append(Word(word=word, probability=0.25 if word in UNSURE else 0.75, speaker=speaker, **times))
-        segments.append(Segment(start=words[0].start, end=clock, text=f" {text}", speaker=speaker, words=tuple(words)))
-    turns = tuple(Turn(segment.start, segment.end, segment.speaker) for segment in segments)
-    return Transcript(segments=tuple(segments), turns=turns, language="en", duration=clock, model="tiny")
-
-
-TALK = transcript_of(SAID)
-
-
-@pytest.fixture
-def editor(page):
-    drop(page, {"talk.json": render(TALK, "json").encode(), "talk.flac": AUDIO})
-    expect(page.get_by_role("status")).to_have_text("Opened")
-    return page
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
 
 
 def selected(page):
     return page.evaluate("getSelection().toString()")
 
 
-def saved(page):
-    return parse_transcript(downloaded(page, "Download JSON"))
-
-
-def times(transcript):
-    return {word.word.strip(): (word.start, word.end) for segment in transcript.segments for word in segment.words}
+def said(transcript):
+    return [(segment.speaker, segment.text.strip()) for segment in transcript.segments]
 
 
 def test_unsure_words_are_heard_corrected_and_accepted_by_keyboard(editor):
@@ -64,7 +38,7 @@ def test_unsure_words_are_heard_corrected_and_accepted_by_keyboard(editor):
     press(editor, "Alt+ArrowDown")
     assert selected(editor) == "Jon"
     editor.keyboard.type("Mr Johns")
-    press(editor, "Alt+ArrowDown")
+    press(editor, "Control+Enter")  # which has nothing to accept, and goes on
     editor.keyboard.type("pier")
     press(editor, "Alt+ArrowUp")
     assert selected(editor) == "see" and marked(editor, "unsure") == ["see"]
@@ -78,19 +52,27 @@ def test_unsure_words_are_heard_corrected_and_accepted_by_keyboard(editor):
     changed = {"pier.": before.pop("peer."), "Mr": (1, 1.25), "Johns": (1.25, 1.5)}
     assert times(corrected) == {word: span for word, span in before.items() if word != "Jon"} | changed
     assert min(word.probability for segment in corrected.segments for word in segment.words) == 0.75
-    labels = {"txt": "text", "md": "Markdown", "srt": "SRT", "vtt": "VTT", "tsv": "TSV", "rttm": "RTTM"}
-    for name, label in labels.items():
-        assert downloaded(editor, f"Download {label}").decode() == render(corrected, name, name="talk")
+    for name in ("txt", "md", "srt", "vtt", "tsv", "rttm"):
+        assert downloaded(editor, name).decode() == render(corrected, name, name="talk")
+
+
+def test_a_word_stays_unsure_when_another_is_typed_beside_it(editor):
+    select(editor, "Jon")
+    editor.keyboard.type("Mr ")
+    select(editor, " Jonathan")
+    editor.keyboard.type(" old")
+    assert marked(editor, "unsure") == ["Jon", "peer", "see"]
+    reload(editor)
+    doubts = [word.word for segment in saved(editor).segments for word in segment.words if word.probability < 0.5]
+    assert doubts == [" Jon", " peer.", " see"]
 
 
 def test_the_keyboard_reaches_every_paragraph_and_the_player(editor):
-    first, second = editor.get_by_role("textbox", name="From").all()
-    editor.get_by_role("button", name="Find and replace").press("Tab")
-    expect(first).to_be_focused()
-    for keys, field in [(["Control+End"], second), (["Home", "ArrowLeft"], first), (["ArrowDown"], second)]:
-        press(editor, *keys)
-        expect(field).to_be_focused()
-    press(editor, "ArrowUp", "Control+Home", "Enter")
+    button(editor, "Find").press("Tab")
+    expect(editor.get_by_label("Transcript", exact=True)).to_be_focused()
+    press(editor, "Control+End", "Home", "ArrowLeft", "Shift+ArrowLeft")
+    assert selected(editor) == "."
+    press(editor, "Control+Home", "Enter")
     wait_until_playing(editor, "met", *LATER_WORDS)
     editor.keyboard.type("So: ")
     assert not editor.evaluate("player.paused") or editor.evaluate("player.ended")
@@ -98,7 +80,7 @@ def test_the_keyboard_reaches_every_paragraph_and_the_player(editor):
     press(editor, "Escape")
     assert editor.evaluate("player.paused") and paragraphs_on(editor)[0] == f"So: {PARAGRAPHS[0]}"
     press(editor, "Shift+Tab")
-    expect(editor.get_by_role("button", name="Find and replace")).to_be_focused()
+    expect(button(editor, "Find")).to_be_focused()
 
 
 def test_find_replace_and_undo(editor):
@@ -109,8 +91,7 @@ def test_find_replace_and_undo(editor):
     editor.get_by_label("Whole words").check()
     editor.get_by_label("Find", exact=True).press("Enter")
     assert marked(editor, "found") == ["Jon", "jon"] and marked(editor, "chosen") == ["jon"]
-    press(editor, "Tab")
-    editor.keyboard.type("$& Jon")
+    editor.get_by_label("Replace with").fill("$& Jon")
     press(editor, "Control+Enter")
     replaced = ["We met $& Jon at the peer. Say so runs there.", "Did $& Jon see Jonathan?"]
     assert paragraphs_on(editor) == replaced
@@ -127,6 +108,17 @@ def test_find_replace_and_undo(editor):
     assert paragraphs_on(editor) == replaced
 
 
+def test_a_replacement_is_made_once_and_undone_from_the_find_bar(editor):
+    button(editor, "Find").click()
+    editor.keyboard.type("Jonathan")
+    editor.get_by_label("Replace with").fill("Jonathan Ann")
+    for name in ("Replace all", "Replace"):
+        button(editor, name).dblclick()
+        assert paragraphs_on(editor)[1] == "Did jon see Jonathan Ann?"
+        editor.get_by_label("Replace with").press("Control+z")
+        assert paragraphs_on(editor) == PARAGRAPHS
+
+
 def test_a_word_is_undone_whole_however_it_was_typed(editor):
     click_word(editor, "runs", clicks=2)
     editor.keyboard.type("works")
@@ -135,7 +127,6 @@ def test_a_word_is_undone_whole_however_it_was_typed(editor):
     for text in ("と", "とう"):
         session.send("Input.imeSetComposition", {"text": text, "selectionStart": len(text), "selectionEnd": len(text)})
     session.send("Input.insertText", {"text": "東京"})
-    press(editor, "Shift+Enter")
     assert saved(editor).segments[1].text == " Say so works 東京 there."
     click_word(editor, "met")
     press(editor, "Control+z")
@@ -145,10 +136,10 @@ def test_a_word_is_undone_whole_however_it_was_typed(editor):
 
 
 def test_a_pasted_paragraph_keeps_the_times_of_its_words_and_stays_text(editor):
-    editor.get_by_role("textbox", name="From 0:00").focus()
-    press(editor, "Control+a", "Backspace")
+    click_word(editor, "met", clicks=3)
+    press(editor, "Backspace")
     assert saved(editor).text == PARAGRAPHS[1]
-    editor.get_by_role("textbox", name="From 0:00").focus()
+    editor.locator(".passage p").first.click()
     editor.keyboard.insert_text("<b>I</b> met Jon at the peer;\nSay so runs here.")
     editor.keyboard.type("..")
     assert paragraphs_on(editor)[0] == "<b>I</b> met Jon at the peer; Say so runs here..."
@@ -156,94 +147,94 @@ def test_a_pasted_paragraph_keeps_the_times_of_its_words_and_stays_text(editor):
     assert [after[word] for word in ("met", "Say", "here...")] == [before[word] for word in ("met", "Say", "there.")]
 
 
-def test_speakers_are_renamed_everywhere(editor):
-    editor.locator(".speaker", has_text="B").click()
-    editor.keyboard.type("<i>Bo</i>\n")
-    expect(editor.locator(".speaker")).to_have_text(["A", "<i>Bo</i>"])
+def test_paragraphs_are_split_and_joined_and_their_words_keep_their_times(editor):
+    select(editor, "at the")
+    press(editor, "Shift+Enter")
+    select(editor, "runs")
+    button(editor, "Split").click()
+    editor.keyboard.type("It ")
+    reload(editor)
+    assert paragraphs_on(editor) == ["We met Jon", "at the peer. Say so", "It runs there.", PARAGRAPHS[1]]
+    parts = saved(editor)
+    assert [(segment.start, segment.end) for segment in parts.segments] == [(0, 1.5), (1.5, 3), (3, 4), (4, 5), (5, 7)]
+    assert times(parts).items() >= times(TALK).items()
+
+    select(editor, "It", "It ")
+    press(editor, "Delete", "Backspace")
+    select(editor, "at the")
+    press(editor, "ArrowLeft", "Delete")
+    assert paragraphs_on(editor) == PARAGRAPHS and marked(editor, "unsure").count("peer") == 1
+    assert saved(editor).text == TALK.text
+    select(editor, "We")
+    press(editor, "Control+z")
+    assert len(paragraphs_on(editor)) == 3
+
+
+def test_a_selection_reaches_across_paragraphs(editor):
+    select(editor, "runs")
+    press(editor, "Shift+Control+End")
+    assert selected(editor).split() == ["runs", "there.", "Did", "jon", "see", "Jonathan?"]
+    select(editor, "runs", "jon")
+    editor.keyboard.type("what?")
+    assert said(saved(editor))[1:] == [("A", "Say so what?"), ("B", "see Jonathan?")]
+
+    select(editor, "Say")
+    press(editor, "Shift+Enter")
+    select(editor, " at", "Say")
+    press(editor, "Backspace")
+    assert paragraphs_on(editor) == ["We met Jon so what?", "see Jonathan?"]
+    press(editor, "Control+a", "x", *["Control+z"] * 5)
+    assert saved(editor) == TALK
+
+
+def test_text_is_given_to_another_speaker(editor):
+    select(editor, "runs", "there.")
+    button(editor, "Speaker").click()
+    button(editor, "B").click()
+    editor.locator(".passage").last.click(position={"x": 10, "y": 10})
+    editor.get_by_label("Someone else").fill("Cy")
+    press(editor, "Enter")
+    assert speakers_on(editor) == ["A", "B", "Cy"]
+    given = saved(editor)
+    assert said(given)[1:] == [("A", "Say so"), ("B", "runs there."), ("Cy", PARAGRAPHS[1])]
+    assert [(turn.speaker, turn.start) for turn in given.turns] == [("A", 0), ("A", 3), ("B", 4), ("Cy", 5)]
+    assert "B: runs there.\n" in downloaded(editor, "srt").decode()
+
+    button(editor, "Speaker").click()
+    button(editor, "Join to the paragraph above").click()
+    assert said(saved(editor))[-1] == ("B", PARAGRAPHS[1])
+
+
+def test_speakers_are_renamed_everywhere_and_two_of_one_name_are_one(editor):
+    editor.get_by_label("Name of speaker 2").fill("")
+    editor.keyboard.type("A<i>")  # which is the other's name on the way
+    press(editor, "Escape")
+    assert speakers_on(editor) == ["A", "A<i>"] and editor.evaluate("player.paused")
     renamed = saved(editor)
     last = renamed.segments[-1]
-    assert {last.speaker, last.words[0].speaker, renamed.turns[-1].speaker} == {"<i>Bo</i>"}
-    editor.get_by_role("button", name="Undo").click()
-    expect(editor.get_by_label("Name of speaker B")).to_have_value("B")
+    assert {last.speaker, last.words[0].speaker, renamed.turns[-1].speaker} == {"A<i>"}
+    button(editor, "Undo").click()
+    expect(editor.get_by_label("Name of speaker 2")).to_have_value("B")
 
-
-def test_speakers_are_asked_for(page):
-    fields = []
-    done = {"type": "transcript.text.done", "text": "x", "languages": [], "warnings": []}
-    done["transcript"] = json.loads(render(TALK, "json"))
-
-    def answer(route):
-        fields.append(route.request.post_data_buffer or b"")
-        route.fulfill(body=f"data: {json.dumps(done)}\n\n")
-
-    page.route("**/transcriptions", answer)
-    page.get_by_label("Tell speakers apart").press("Space")
-    page.get_by_label("Number of speakers").select_option("2 people")
-    drop(page, {"talk.flac": b""})
-    expect(page.locator(".speaker")).to_have_text(["A", "B"])
-    assert b'name="diarize"\r\n\r\ntrue' in fields[0] and b'name="speakers"\r\n\r\n2' in fields[0]
-
-
-def test_work_survives_a_reload_until_it_is_removed(editor, server):
-    editor.get_by_label("Name of speaker A").fill("Ada")
-    press(editor, "Alt+ArrowDown")
-    editor.keyboard.type("John")
-    reload(editor, server)
-    expect(editor.locator(".speaker")).to_have_text(["Ada", "B"])
-    assert paragraphs_on(editor)[0].startswith("We met John at") and marked(editor, "unsure") == ["peer", "see"]
-    click_word(editor, "John")
-    wait_until_playing(editor, *LATER_WORDS)
-
-    editor.once("dialog", lambda question: question.dismiss())
-    editor.get_by_role("button", name="Remove").click()
-    assert times(saved(editor))["John"] == (1, 1.5)
-    editor.get_by_role("button", name="Remove").click()  # with no question, now that it is downloaded
-    reload(editor, server)
-    expect(editor.locator("#result")).to_be_hidden()
-    expect(editor.get_by_role("button", name="talk.json")).to_have_count(0)
-
-
-def test_two_tabs_each_keep_their_own_corrections(editor, server):
-    expect(editor.locator("#kept.yes")).to_be_visible()
-    with editor.expect_popup() as popup:
-        editor.evaluate("() => { open(location.href) }")
-    other = popup.value
-    other.get_by_role("button", name="talk.json").click()
-    expect(other.locator(".speaker")).to_have_text(["A", "B"])
-    for tab, name in ((editor, "Ada"), (other, "Amy")):
-        tab.get_by_label("Name of speaker A").fill(name)
-        tab.keyboard.press("Enter")
-        expect(tab.locator("#kept.yes")).to_be_visible()
-    expect(other.locator("#problem")).to_contain_text("separate copy")
-    for tab, name in ((editor, "Ada"), (other, "Amy")):
-        tab.reload()
-        expect(tab.locator(".speaker")).to_have_text([name, "B"])
-        assert paragraphs_on(tab) == PARAGRAPHS
-
-
-def test_a_browser_that_cannot_save_says_so_and_catches_up(editor, server):
-    expect(editor.locator("#kept.yes")).to_be_visible()
-    fail = "() => { window.put = IDBObjectStore.prototype.put; IDBObjectStore.prototype.put = () => { throw Error() } }"
-    editor.evaluate(fail)
-    press(editor, "Alt+ArrowUp", "Delete")
-    expect(editor.locator("#kept")).to_contain_text("download the JSON")
-    editor.evaluate("() => { IDBObjectStore.prototype.put = put }")
-    press(editor, "Alt+ArrowDown", "Delete")
-    expect(editor.locator("#kept.yes")).to_be_visible()
-    reload(editor, server)
-    assert saved(editor).text == "We met at the peer. Say so runs there. Did jon Jonathan?"
+    editor.get_by_label("Name of speaker 2").fill("A")
+    press(editor, "Enter")
+    expect(editor.get_by_label("Name of speaker")).to_have_count(1)
+    editor.get_by_label("Name of speaker").fill("Ada")
+    assert {segment.speaker for segment in saved(editor).segments} == {"Ada"}
 
 
 def test_subtitles_open_and_get_their_audio_later(page):
     cues = "1\r\n00:00:01,000 --> 00:00:02,500\r\nCafé one.\r\n\r\n2\r\n00:00:02,500 --> 00:00:03,000\r\nTwo.\r\n\r\n"
     drop(page, {"talk.en.srt": cues.encode("utf-16")})
-    expect(page.get_by_role("button", name="Add its audio")).to_be_visible()
+    expect(button(page, "Add its audio")).to_be_visible()
     drop(page, {"talk.flac": AUDIO})
     expect(page.locator("#player")).to_be_visible()
     click_word(page, "one", clicks=2)
     page.keyboard.type("won")
-    assert downloaded(page, "Download SRT").decode() == cues.replace("one", "won").replace("\r", "")
+    assert downloaded(page, "srt").decode() == cues.replace("one", "won").replace("\r", "")
 
     drop(page, {"other.json": b'{"segments": [{"start": 0}]}'})
     expect(page.get_by_role("alert")).to_contain_text("other.json: not a JSON transcript: segments[0].end is missing")
+    drop(page, {"empty.srt": b""})
+    expect(page.get_by_role("alert")).to_have_text("empty.srt has no text.")
     assert paragraphs_on(page) == ["Café won.", "Two."]

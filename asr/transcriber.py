@@ -78,7 +78,7 @@ class Transcriber(BaseTranscriber):
 
     def download_models(self) -> list[ModelError]:
         errors = []
-        for name in (name for name, model in self.models.items() if model.on_demand):
+        for name in (name for name, model in self.models.items() if model.on_demand and name != "best"):
             try:
                 self._runtime.wait(self._runtime.on_demand.download(name), is_interruptible=True)
             except ModelError as error:

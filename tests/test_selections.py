@@ -135,6 +135,12 @@ def test_members_are_listed_after_the_selections(auto):
     assert {"en", "zh", "yue"} <= {*auto.models["auto"].languages} and auto.download_models() == []
 
 
+def test_best_can_be_asked_for_beside_auto(folder):
+    with asr.Transcriber({"auto": folder / "auto"}) as transcriber:
+        assert list(transcriber.models)[:2] == ["auto", "best"] and transcriber.download_models() == []
+        assert models_of(transcriber.transcribe(PHRASE, model="best")) == ["parakeet+canary"]
+
+
 def test_the_third_model_votes_only_where_two_differ(auto):
     assert models_of(agreed := auto.transcribe(PHRASE, model="best", word_timestamps=True)) == ["parakeet+canary"]
     assert agreed.text == SENTENCES["phrase"] and len(agreed.segments[0].words) == 7

@@ -43,6 +43,7 @@ class Segment:
     words: tuple[Word, ...] = ()
     is_cue: bool = field(default=False, compare=False)  # read from subtitles, so it stays one cue
     look: CueLook | None = field(default=None, compare=False, repr=False)
+    starts_paragraph: bool | None = field(default=None, compare=False, repr=False)  # where a person has said so
     tokens: tuple[int, ...] = ()
     # Each text token's UTF-8 and log-probability. These are not saved with a transcript.
     token_logprobs: tuple[tuple[bytes, float], ...] = field(default=(), compare=False, repr=False)

@@ -55,12 +55,15 @@ def _by_sentence(segment: Segment) -> list[Segment]:
     parts = sentences([word for word in fit_words_to_text(segment).words if one_line(word.word)])
     if len(parts) < 2:
         return [segment]
-    return [
+    first, *rest = (
         replace(segment, start=own[0].start, end=own[-1].end, text=spelling(own), words=tuple(own)) for own in parts
-    ]
+    )
+    return [first, *(replace(part, starts_paragraph=None) for part in rest)]
 
 
 def _must_part(before: Segment, after: Segment) -> bool:
+    if after.starts_paragraph is not None:
+        return after.starts_paragraph or before.speaker != after.speaker
     longest_seconds = _PAUSE_SECONDS if ends_sentence(before.text, after.text) else _SILENCE_SECONDS
     return before.speaker != after.speaker or after.start - before.end >= longest_seconds
 
@@ -76,7 +79,7 @@ def _divide(passage: list[Segment]) -> Iterator[list[Segment]]:
             columns += widths[stop - 1]
             if (stops and columns > _FULL_COLUMNS) or columns_left - columns < _SHORTEST_COLUMNS:
                 break
-            if columns >= _SHORTEST_COLUMNS:
+            if columns >= _SHORTEST_COLUMNS and passage[stop].starts_paragraph is not False:
                 stops.append(stop)
         if not stops:
             break

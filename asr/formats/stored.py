@@ -104,6 +104,8 @@ def _segment_to_json(index: int, segment: Segment) -> dict[str, Any]:
         document["model"] = segment.model
     if segment.is_cue:
         document["is_cue"] = True
+    if segment.starts_paragraph is not None:
+        document["starts_paragraph"] = segment.starts_paragraph
     if look := segment.look:
         document["look"] = {"number": look.number} | {
             key: getattr(look, key) for key in _LOOK_KEYS if getattr(look, key)
@@ -227,6 +229,7 @@ def _read_segment(segment: _Object) -> Segment:
         words=tuple(_read_words(segment)),
         is_cue=segment.flag("is_cue"),
         look=_read_look(segment.child("look")) if segment.has("look") else None,
+        starts_paragraph=segment.flag("starts_paragraph") if segment.has("starts_paragraph") else None,
         tokens=segment.integers("tokens"),
         confidence=segment.number("confidence", math.exp(min(avg_logprob, 0.0))),
         temperature=segment.number("temperature", 0.0),

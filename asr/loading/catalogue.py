@@ -83,6 +83,7 @@ class Catalogue:
                     self._add(name, source, find_model(source))
                     if not self.beside and Path(source).expanduser().is_dir():
                         self.beside = Path(source).expanduser()
+            self._list_best()
             self._list_members()
             self.memory = plan_memory(list(self._by_folder.values()), self.settings)
             kernels = {loaded.model: loaded.kernels for loaded in self._by_folder.values()}
@@ -134,6 +135,17 @@ class Catalogue:
                     return name, folder
             raise
 
+    def _list_best(self) -> None:
+        """Let `best` be asked for beside `auto`, whose members it shares. A GPU would have to load one more."""
+        if "auto" in self.selections and "best" not in self.sources and self.settings.device != "cuda":
+            self._share_lead("best", "auto", replace(self.selections["auto"], voters=SELECTIONS["best"].voters))
+            self.infos["best"] = replace(self.infos["auto"], name="best", source="best", on_demand=True)
+
+    def _share_lead(self, name: str, owner: str, selection: Selection) -> None:
+        self.selections[name] = selection
+        for table in (self.families, self.detectors, self.scouts, self.aligners, self.word_timers):
+            table[name] = table[owner]  # type: ignore[assignment]
+
     def _list_members(self) -> None:
         """Let each member of a selection be asked for by its own name, unless another model has that."""
         for owner, selection in list(self.selections.items()):
@@ -142,9 +154,7 @@ class Catalogue:
                 if folder in self._by_folder:
                     self.permanent[name] = self._by_folder[folder].model
                 if name not in self.infos and name not in self.text_models:
-                    self.selections[name] = Selection((name,), (name,))
-                    for table in (self.families, self.detectors, self.scouts, self.aligners, self.word_timers):
-                        table[name] = table[owner]  # type: ignore[assignment]
+                    self._share_lead(name, owner, Selection((name,), (name,)))
                     revision, can = revision_of(folder) if folder else "", published_capabilities()[name]
                     self.infos[name] = replace(self._describe(name, short_names()[name], revision, can), on_demand=True)
 

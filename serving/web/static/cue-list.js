@@ -76,7 +76,10 @@ export class CueList {
     cues.forEach((cue, position) => Object.assign(cue, reading(cue, cues[position + 1])));
     if (this.#first >= cues.length) this.#first = 0;
     const page = cues.slice(this.#first, this.#first + PAGE_CUES);
-    arrange(ui["cue-rows"], page.map((cue, index) => this.#drawRow((this.#rows[index] ??= this.#newRow(index)), cue)));
+    arrange(
+      ui["cue-rows"],
+      page.map((cue, index) => this.#drawRow((this.#rows[index] ??= this.#newRow(index)), cue)),
+    );
     const faults = cues.filter(({ fault }) => fault).length;
     assign(ui["cue-count"], { textContent: `${counted(cues.length, "cue")}, ${faults || "none"} to check` });
     assign(ui["next-fault"], { hidden: !faults });

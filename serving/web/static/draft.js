@@ -40,7 +40,11 @@ export class Draft extends EventTarget {
   setTurn(turn) {
     const { start, text, tentative } = turn;
     const key = (turn.key ??= paragraph.newKey());
-    const own = { ...withSegment(null, { start, end: start, text: text + tentative }), key, tentative: tentative.length };
+    const own = {
+      ...withSegment(null, { start, end: start, text: text + tentative }),
+      key,
+      tentative: tentative.length,
+    };
     const paragraphs = [...this.paragraphs.filter((each) => each.key !== key), ...(textOf(own) ? [own] : [])];
     this.#become({ paragraphs: paragraphs.sort((one, other) => one.key - other.key) });
   }

@@ -9,7 +9,7 @@ import { serverReady } from "./server.js";
 
 const awaited = new Set(); // the takes whose lock this tab is in line for
 
-// Browsers have no locks over plain HTTP. There a second tab does the job too, into a copy.
+// Browsers have no locks over plain HTTP. There a page takes over only as it loads, at worst into a copy.
 const withLock = (take, work) => navigator.locks?.request(take.id, work) ?? work();
 
 /** Gives the take a job, and returns a promise of its end. */

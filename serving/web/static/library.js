@@ -79,7 +79,10 @@ class Library extends EventTarget {
     const take = this.#find(id);
     if (take) take.isStale = true;
     clearTimeout(this.#timers.get(id));
-    this.#timers.set(id, setTimeout(() => this.#follow(id), FOLLOW_MS));
+    this.#timers.set(
+      id,
+      setTimeout(() => this.#follow(id), FOLLOW_MS),
+    );
   }
 
   async #follow(id) {

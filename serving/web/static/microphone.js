@@ -1,8 +1,10 @@
 // The microphone as chunks of 16-bit samples, and those as a WAV file.
 
 const MAX_RATE = 48000;
+const START_MS = 10_000; // without a sound device, Firefox waits for ever
 const REFUSALS = {
-  NotAllowedError: "The microphone is blocked. Allow it in the browser's settings for this site, and press Record again.",
+  NotAllowedError:
+    "The microphone is blocked. Allow it in the browser's settings for this site, and press Record again.",
   NotFoundError: "No microphone was found. Plug one in, and press Record again.",
   NotReadableError: "The microphone is in use by another program, or has failed.",
 };
@@ -15,10 +17,15 @@ export class Microphone {
       throw new Error(REFUSALS[error.name] ?? `The microphone cannot be used: ${error.message}`);
     });
     const microphone = new Microphone(stream);
-    await microphone.context.audioWorklet.addModule(new URL("capture.js", import.meta.url)).catch(() => {
+    const { context } = microphone;
+    const refuse = (reason) => {
       microphone.close();
-      throw new Error("Recording cannot start, because the server cannot be reached. Check that it is running.");
-    });
+      throw new Error(`Recording cannot start, because ${reason}.`);
+    };
+    const worklet = new URL("capture.js", import.meta.url);
+    await context.audioWorklet.addModule(worklet).catch(() => refuse("the server cannot be reached"));
+    await Promise.race([context.resume(), new Promise((resolve) => setTimeout(resolve, START_MS))]);
+    if (context.state !== "running") refuse("the browser has no sound device");
     return microphone;
   }
 

@@ -25,7 +25,10 @@ export const fieldsForRetry = (take) => (!isTouched && take.fields) || chosenFie
 export function offerModels(served) {
   if (JSON.stringify(served) === JSON.stringify(models)) return;
   models = served;
-  fill(ui.model, models.map(({ id }) => [id, MODEL_NOTES[id] ?? id]));
+  fill(
+    ui.model,
+    models.map(({ id }) => [id, MODEL_NOTES[id] ?? id]),
+  );
   offerLanguages();
 }
 
@@ -55,7 +58,8 @@ function refresh() {
   ui["speaker-count"].hidden = !ui.diarize.checked;
 }
 
-for (let count = 2; count <= MAX_LISTED_SPEAKERS; count++) ui["speaker-count"].add(new Option(`${count} people`, count));
+for (let count = 2; count <= MAX_LISTED_SPEAKERS; count++)
+  ui["speaker-count"].add(new Option(`${count} people`, count));
 ui["show-options"].addEventListener("click", () => showAllOptions(!ui.source.matches(".open")));
 ui.model.addEventListener("change", offerLanguages);
 ui.options.addEventListener("change", () => {

@@ -93,10 +93,11 @@ addEventListener("beforeunload", (event) => {
 });
 library.addEventListener("change", () => {
   draw();
-  takeOverJobs();
+  if (navigator.locks) takeOverJobs();
   completeCuts(library.shown).catch(reportFailure);
 });
 
 draw();
 serverReady();
-library.restore().catch(() => {}); // a browser that has no storage starts empty, and each take says that it is not saved
+// A browser that has no storage starts empty, and each take says that it is not saved.
+library.restore().then(takeOverJobs, () => {});

@@ -25,6 +25,7 @@ export const oneLine = (text) => text.replace(/\r\n|[\t\n\r\u2028\u2029]/g, " ")
 export function continues(paragraph, segment) {
   const last = paragraph.segments.at(-1);
   if (!last.words?.length || !segment.words?.length || last.speaker !== segment.speaker) return false;
+  if (typeof segment.starts_paragraph === "boolean") return !segment.starts_paragraph;
   const endsSentence = /[.?!…。？！؟।]["”’»」]?$/.test(last.text);
   if (segment.start - last.end >= (endsSentence ? PAUSE_SECONDS : SILENCE_SECONDS)) return false;
   return textOf(paragraph).length < (endsSentence ? FULL_CHARACTERS : OVERFULL_CHARACTERS);
@@ -120,6 +121,7 @@ export function correctedSegments({ segments, pieces }) {
     .filter(({ text }) => text.trim())
     .map((each, index) => ({
       ...each,
+      ...(!index && { starts_paragraph: segments[0].starts_paragraph }),
       text: `${needsSpace && !index ? " " : ""}${each.text}`.replace(/\s+/g, " ").trimEnd(),
     }));
 }

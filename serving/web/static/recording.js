@@ -43,7 +43,7 @@ async function record() {
   const onChunk = (chunk) => {
     live.send(chunk);
     if (unsaved.push(...chunk) >= SAVE_SECONDS * rate) save();
-    ui["recorded"].textContent = clock((seconds += chunk.length / rate));
+    ui.recorded.textContent = clock((seconds += chunk.length / rate));
     ui.recorder.style.setProperty("--level", Math.sqrt(Math.max(0, ...chunk) / 32768));
   };
   microphone.start(onChunk, () => {

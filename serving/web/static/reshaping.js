@@ -26,6 +26,7 @@ export function split(paragraph, offset) {
     early[last] = { ...narrowed(early[last], before, last), end: before.at(-1).end };
     late[0] = { ...narrowed(segment, after, first), start: after[0].start, text: text.slice(offset) };
   }
+  late[0] = { ...late[0], starts_paragraph: true };
   after[0] = { ...after[0], text: after[0].text.trimStart(), isJoined: false };
   return [
     { key: paragraph.key, segments: early, pieces: renumbered(before, 0) },
@@ -56,7 +57,8 @@ export function joined(first, second) {
   const added = renumbered(pieces, isOneCue ? 0 : first.segments.length);
   added[0].text = space + added[0].text;
   const cue = { ...first.segments[0], end: Math.max(first.segments[0].end, segments[0].end) };
-  return { ...first, segments: isOneCue ? [cue] : [...first.segments, ...segments], pieces: [...first.pieces, ...added] };
+  const both = [...first.segments, ...segments.with(0, { ...segments[0], starts_paragraph: false })];
+  return { ...first, segments: isOneCue ? [cue] : both, pieces: [...first.pieces, ...added] };
 }
 
 /** Each segment remembers as `heardAs` whose turn it was in. */
@@ -74,7 +76,10 @@ export function withTurnOf(turns, { start, end, speaker, heardAs }) {
   if (heardAs === undefined || heardAs === speaker) return turns;
   const rest = turns.flatMap((turn) => {
     if (turn.speaker !== heardAs || turn.end <= start || end <= turn.start) return [turn];
-    return [{ ...turn, end: start }, { ...turn, start: end }].filter((part) => part.end - part.start > SLIVER_SECONDS);
+    return [
+      { ...turn, end: start },
+      { ...turn, start: end },
+    ].filter((part) => part.end - part.start > SLIVER_SECONDS);
   });
   return [...rest, ...(speaker ? [{ start, end, speaker }] : [])].sort((one, other) => one.start - other.start);
 }

@@ -20,6 +20,7 @@ const KEEPING = {
 const editor = new Editor();
 const noDraft = new Draft();
 const buttons = new WeakMap(); // by take
+let drawn = null; // the take whose button has been scrolled to
 
 const statusOf = (take) => (take.isActive && !take.job ? "Busy in another tab" : take.status);
 
@@ -30,6 +31,8 @@ export function draw() {
   assign(ui.recorder, { hidden: !isRecording });
   assign(ui.files, { hidden: takes.every((take) => take === shown) });
   arrange(ui.files, takes.map(buttonFor).reverse());
+  if (shown && shown !== drawn) ui.files.scrollTo(buttonFor(shown).offsetLeft - 24, buttonFor(shown).offsetTop - 4);
+  drawn = shown;
   assign(ui.result, { hidden: !shown });
   assign(ui.again, { hidden: !shown?.file || shown.isActive });
   editor.show(shown?.draft ?? noDraft);

@@ -84,18 +84,23 @@ export class Take extends EventTarget {
     draft.addEventListener("change", () => draft === this.draft && this.#save());
   }
 
+  /** Changes that could not be saved are never read over. */
+  get #hasLatest() {
+    return this.isLoaded && (!this.isStale || this.#text.hasFailed);
+  }
+
   /** Reads it from the browser, unless this tab has the latest. */
   async load() {
-    if (this.isLoaded && !this.isStale) return;
+    if (this.#hasLatest) return;
     const { id } = this;
     const [record, parts] = await Promise.all([store.readRecord(id), store.readParts(id)]);
-    if (id !== this.id || (this.isLoaded && !this.isStale)) return;
+    if (id !== this.id || this.#hasLatest) return;
     if (!record) return this.markRemoved();
     const { turns = [], ...known } = record;
     const draft = new Draft(store.draftIn(parts));
     for (const { start, text, tentative } of turns) draft.append({ start, end: start, text: text + tentative });
     const sound = [...parts].filter(([part]) => /^sound/.test(part)).map(([, samples]) => samples);
-    const file = parts.get("file") ?? (sound.length ? wavFile(sound, record.rate, record.name) : null);
+    const file = parts.get("file") ?? (sound.length ? wavFile(sound, record.rate, record.name) : this.file);
     this.#text = new Saved([...parts].filter((each) => !isAudioPart(each)));
     this.#audio = new Saved([...parts].filter(isAudioPart));
     this.report({ ...known, draft, file, isLoaded: true, isStale: false, isRemoved: false });

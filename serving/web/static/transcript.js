@@ -48,7 +48,10 @@ export class TranscriptView extends EventTarget {
       return row;
     });
     unused.forEach(unmark);
-    arrange(ui.transcript, this.rows.map(({ node }) => node));
+    arrange(
+      ui.transcript,
+      this.rows.map(({ node }) => node),
+    );
     if (followsLiveText && this.rows.length && hiddenPixels() > 0) scrollBy(0, hiddenPixels());
     this.dispatchEvent(new Event("update"));
   }
@@ -155,7 +158,8 @@ function newRow() {
 function draw(row, paragraph) {
   const { node, field } = row;
   const text = textOf(paragraph);
-  if (!text) field.replaceChildren(new Text(), element("br", {})); // which gives the caret a line
+  if (!text)
+    field.replaceChildren(new Text(), element("br", {})); // which gives the caret a line
   else if (field.childNodes.length !== 1 || field.firstChild.data !== text) field.replaceChildren(text);
   arrange(node, [field]);
   assign(node.dataset, { time: clock(paragraph.segments[0].start) });

@@ -23,17 +23,17 @@ export class Typing {
     const { draft, selected } = this.#view;
     const { inputType } = event;
     if (!selected) return event.preventDefault();
-    const { index, from, to, last } = selected;
+    const { index, from, to } = selected;
     const { length } = textOf(draft.paragraphs[index]);
     const text = event.data ?? event.dataTransfer?.getData("text/plain") ?? "";
-    const isCaret = index === last && from === to;
+    const { isCollapsed: isCaret, anchorNode, focusNode } = getSelection();
     const target = (isCaret && this.#view.placeOf(event.getTargetRanges()[0] ?? {})) || selected;
-    const isWithin = target.index === target.last && target.to - target.from < length && text === oneLine(text);
+    const isWithin = anchorNode === focusNode && target.index === target.last && target.to - target.from < length;
 
     if (/^insert(Paragraph|LineBreak)/.test(inputType)) this.#goTo(draft.split(selected));
     else if (isCaret && from === 0 && /^delete.*Backward/.test(inputType)) this.#goTo(draft.join(index));
     else if (isCaret && to === length && /^delete.*Forward/.test(inputType)) this.#goTo(draft.join(index + 1));
-    else if (isWithin && PLAIN_INPUT.test(inputType)) return;
+    else if (isWithin && PLAIN_INPUT.test(inputType) && text === oneLine(text)) return;
     else if (inputType.startsWith("delete") || (inputType.startsWith("insert") && text)) this.#replace(target, text);
     event.preventDefault();
   }

@@ -10,7 +10,7 @@ from tests.servers import Server
 from tests.serving.web.browsing import HeldJobs, enter_key, open_transcript
 from tests.serving.web.talk import TALK
 
-expect.set_options(timeout=int(__import__("os").environ.get("PW", 60_000)))
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="session")
@@ -37,7 +37,7 @@ def page(browser, server):
     """On a phone's screen, with the key typed in. It must raise no error and ask no other host."""
     with browser.new_context(viewport={"width": 390, "height": 664}) as context:
         errors, urls = [], []
-        context.set_default_timeout(int(__import__("os").environ.get("PW", 60_000)))
+        context.set_default_timeout(60_000)
         context.on("weberror", lambda error: errors.append(error.error.stack))
         context.on("request", lambda request: urls.append(request.url.removeprefix("blob:")))
         page = context.new_page()

@@ -13,8 +13,7 @@ from websockets.sync.client import connect
 
 from tests.servers import wait_for
 
-KEYS = {"Backspace": "\ue003", "Enter": "\ue006", "Shift": "\ue008", "Control": "\ue009", "Alt": "\ue00a"}
-KEYS |= {"End": "\ue010", "ArrowDown": "\ue015"}
+KEYS = {"Backspace": "\ue003", "Enter": "\ue006", "Shift": "\ue008", "Control": "\ue009", "End": "\ue010"}
 
 
 class Firefox:
@@ -77,15 +76,13 @@ class Firefox:
 
 @contextmanager
 def running_firefox(folder: Path) -> Iterator[Firefox]:
-    """Its profile and its downloads are in the folder, and its microphone gives a tone."""
+    """Its profile and its downloads are in the folder."""
     program = shutil.which("firefox-esr") or shutil.which("firefox")
     assert program, "firefox-esr or firefox must be on PATH"
     preferences = {
         "browser.download.folderList": 2,
         "browser.download.dir": str(folder),
         "browser.download.alwaysOpenPanel": False,
-        "media.navigator.streams.fake": True,
-        "media.navigator.permission.disabled": True,
     }
     profile, log = folder / "profile", folder / "log"
     profile.mkdir()

@@ -74,13 +74,18 @@ def test_cues_are_shown_moved_split_joined_and_corrected(page):
     button(page, "Cues").click()
     assert cues_on(page) == cues_in(page)
     button(cue(page, 2), "Join next").click()
-    assert cues_on(page) == cues_in(page) and [each[:2] for each in cues_on(page)[1:]] == [each[:2] for each in before[1:]]
+    assert cues_on(page) == cues_in(page) and [each[:2] for each in cues_on(page)[1:]] == [
+        each[:2] for each in before[1:]
+    ]
 
 
 def test_the_cues_of_subtitles_are_adjusted_too(page):
     timings = [f"00:{n // 30:02}:{2 * n % 60:02},000 --> 00:{n // 30:02}:{2 * n % 60 + 1:02},000" for n in range(60)]
     texts = ["<i>One two</i>", *["Words."] * 58, "Far too many words for anyone to read."]
-    drop(page, {"talk.srt": "".join(f"1\n{each}\n{text}\n\n" for each, text in zip(timings, texts, strict=True)).encode()})
+    drop(
+        page,
+        {"talk.srt": "".join(f"1\n{each}\n{text}\n\n" for each, text in zip(timings, texts, strict=True)).encode()},
+    )
     button(page, "Cues").click()
     split_before(page, 1, "two")
     cue(page, 2).get_by_label("End").press("ArrowUp")

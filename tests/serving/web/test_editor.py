@@ -1,5 +1,9 @@
 """The page as an editor. Saved transcripts give it known words and times."""
 
+from dataclasses import replace
+from io import BytesIO
+from zipfile import ZipFile
+
 import pytest
 from playwright.sync_api import expect
 
@@ -11,6 +15,7 @@ from tests.serving.web.browsing import (
     downloaded,
     drop,
     marked,
+    open_transcript,
     paragraphs_on,
     press,
     reload,
@@ -19,7 +24,7 @@ from tests.serving.web.browsing import (
     speakers_on,
     wait_until_playing,
 )
-from tests.serving.web.talk import LATER_WORDS, PARAGRAPHS, TALK, times
+from tests.serving.web.talk import LATER_WORDS, PARAGRAPHS, TALK, times, transcript_of
 
 pytestmark = pytest.mark.system
 
@@ -52,8 +57,9 @@ def test_unsure_words_are_heard_corrected_and_accepted_by_keyboard(editor):
     changed = {"pier.": before.pop("peer."), "Mr": (1, 1.25), "Johns": (1.25, 1.5)}
     assert times(corrected) == {word: span for word, span in before.items() if word != "Jon"} | changed
     assert min(word.probability for segment in corrected.segments for word in segment.words) == 0.75
-    for name in ("txt", "md", "srt", "vtt", "tsv", "rttm"):
+    for name in ("txt", "md", "srt", "vtt", "tsv", "rttm", "html"):
         assert downloaded(editor, name).decode() == render(corrected, name, name="talk")
+    assert PARAGRAPHS[1].encode() in ZipFile(BytesIO(downloaded(editor, "docx"))).read("word/document.xml")
 
 
 def test_a_word_stays_unsure_when_another_is_typed_beside_it(editor):
@@ -158,16 +164,26 @@ def test_paragraphs_are_split_and_joined_and_their_words_keep_their_times(editor
     parts = saved(editor)
     assert [(segment.start, segment.end) for segment in parts.segments] == [(0, 1.5), (1.5, 3), (3, 4), (4, 5), (5, 7)]
     assert times(parts).items() >= times(TALK).items()
+    assert [line.partition("** ")[2] for line in render(parts, "md").split("\n")[::2]] == paragraphs_on(editor)
 
     select(editor, "It", "It ")
     press(editor, "Delete", "Backspace")
     select(editor, "at the")
     press(editor, "ArrowLeft", "Delete")
     assert paragraphs_on(editor) == PARAGRAPHS and marked(editor, "unsure").count("peer") == 1
-    assert saved(editor).text == TALK.text
+    assert render(saved(editor), "md") == render(TALK, "md")
     select(editor, "We")
     press(editor, "Control+z")
     assert len(paragraphs_on(editor)) == 3
+
+
+def test_paragraphs_that_were_split_or_joined_open_so_again(page):
+    first, second, third = transcript_of([("A", "One.")] * 3).segments
+    late = replace(third, start=9, end=10, words=(replace(third.words[0], start=9, end=10),), starts_paragraph=False)
+    edited = replace(TALK, segments=(first, replace(second, starts_paragraph=True), late))
+    open_transcript(page, edited)
+    assert paragraphs_on(page) == ["One.", "One. One."]
+    assert downloaded(page, "md").decode().splitlines()[-1].endswith("** One. One.")
 
 
 def test_a_selection_reaches_across_paragraphs(editor):

@@ -80,6 +80,18 @@ def test_a_job_runs_in_one_tab_and_passes_to_another_when_that_closes(page, serv
     expect(statuses(page)).to_have_text(["Done"])
 
 
+def test_without_locks_a_job_still_survives_a_reload_and_a_second_tab_leaves_it(page, server, jobs):
+    page.context.add_init_script("delete Navigator.prototype.locks")  # as over plain HTTP
+    page.reload()
+    first = second_tab(page, server)
+    drop(first, {"a.wav": b""})
+    expect(statuses(page)).to_have_text(["Busy in another tab"])
+    jobs.fields(1)
+    reload(first)
+    jobs.finish(2, TALK)
+    expect(statuses(page)).to_have_text(["Done"])
+
+
 def test_a_recording_goes_on_beside_other_files_and_survives_a_reload(page, server):
     button(page, "Record").click()
     expect(page.get_by_role("status")).to_have_text("Listening…")

@@ -114,7 +114,11 @@ def test_recording_goes_on_without_the_socket_and_ends_with_the_microphone(page)
 
 def test_recording_without_the_server_is_refused_and_the_microphone_goes_off(page):
     page.evaluate(SPY)
-    page.context.set_offline(True)
+    fail_to_load = """() => {
+        const { addModule } = AudioWorklet.prototype;
+        AudioWorklet.prototype.addModule = function () { return addModule.call(this, "static/missing.js") };
+    }"""
+    page.evaluate(fail_to_load)  # since a worklet is fetched even when the page is set offline
     button(page, "Record").click()
     expect(page.get_by_role("alert")).to_contain_text("the server cannot be reached")
     assert page.evaluate("stream.getTracks()[0].readyState") == "ended"

@@ -25,7 +25,6 @@ _IS_UNCOVERED = """(node) => {
 def check(page, *in_view) -> None:
     for each in in_view:
         expect(each).to_be_visible()
-    __import__("os").environ.get("SHOTS") and page.screenshot(path=f"/tmp/shots/{len(__import__('os').listdir('/tmp/shots')):02}.png")
     assert not [each for each in in_view if not each.evaluate(_IS_UNCOVERED)]
     assert not page.evaluate(_SMALL_TARGETS, TARGET_PIXELS)
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
@@ -44,7 +43,13 @@ def test_the_result_any_error_and_the_main_control_are_in_view(page, jobs):
     button(page, "Options").click()
     check(page, button(page, "Choose a file"), page.get_by_label("Translate into"))
 
-    drop(page, {f"a long name for interview number {number}.flac": AUDIO[: 10**6 if number == 1 else 0] for number in range(1, 13)})
+    drop(
+        page,
+        {
+            f"a long name for interview number {number}.flac": AUDIO[: 10**6 if number == 1 else 0]
+            for number in range(1, 13)
+        },
+    )
     check(page, page.get_by_role("status"), button(page, "Cancel"))
     jobs.finish(1, transcript_of(SAID * 12))
     check(page, text, button(page, "Download"), page.locator("#player"))
@@ -78,5 +83,4 @@ def test_axe_finds_nothing_serious_on_a_desktop(editor):
     for scheme, name in (("light", "Find"), ("dark", "Cues")):
         editor.emulate_media(color_scheme=scheme)
         button(editor, name).click()
-        __import__("os").environ.get("SHOTS") and editor.screenshot(path=f"/tmp/shots/d-{scheme}.png")
         check_with_axe(editor)

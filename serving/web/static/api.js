@@ -51,9 +51,14 @@ class Api extends EventTarget {
   }
 
   /** Returns a blob of a JSON transcript or subtitles in another format, with times that fit its text. */
-  render(body, format, name) {
-    const query = new URLSearchParams({ format, name: name.slice(-MAX_NAME_CHARACTERS) });
+  render(body, format, name, options = {}) {
+    const query = new URLSearchParams({ format, name: name.slice(-MAX_NAME_CHARACTERS), ...options });
     return this.#read(`v1/render?${query}`, { method: "POST", body });
+  }
+
+  /** Returns the same as a parsed JSON transcript. */
+  async renderJson(body, name, options) {
+    return JSON.parse(await (await this.render(body, "json", name, options)).text());
   }
 
   /** Opens a realtime session, and returns the functions that send it 16-bit samples and close it. */

@@ -7,6 +7,8 @@ import { Draft } from "./draft.js";
 import { library } from "./library.js";
 import { serverReady } from "./server.js";
 
+export const REDACTED = "Text redacted: read it before you send it";
+
 const awaited = new Set(); // the takes whose lock this tab is in line for
 
 // Browsers have no locks over plain HTTP. There a page takes over only as it loads, at worst into a copy.
@@ -105,7 +107,7 @@ function outcome({ transcript, languages, warnings, text }, { redact }) {
     "Done",
     ...spoken.filter(Boolean).map(languageName),
     target && `Translated into ${languageName(target)}`,
-    redact && "Text redacted",
+    redact && REDACTED,
   ];
   const status = text ? facts.filter(Boolean).join(" · ") : "No speech was found";
   return { state: "done", status, draft: Draft.of({ ...transcript, warnings }) };

@@ -44,7 +44,7 @@ export async function openFiles(files) {
 
 async function openSaved(saved, audio) {
   const { name } = saved;
-  const draft = Draft.of(JSON.parse(await (await api.render(saved, "json", name)).text()));
+  const draft = Draft.of(await api.renderJson(saved, name));
   if (!draft.paragraphs.length) throw new Error(`${name} has no text.`);
   const namesakes = audio ? [] : await namesakesOf(name);
   const fitting = namesakes.find(({ seconds }) => fitsLength(draft, seconds))?.take;

@@ -4,7 +4,8 @@ import { api } from "./api.js";
 import { lacksCuts } from "./cues.js";
 import { complain, onClick, onFilesChosen, ui } from "./dom.js";
 import { download } from "./downloads.js";
-import { end, enqueue, takeOverJobs } from "./jobs.js";
+import { Draft } from "./draft.js";
+import { REDACTED, end, enqueue, takeOverJobs } from "./jobs.js";
 import { library } from "./library.js";
 import { openFiles } from "./opening.js";
 import { chosenFields, fieldsForRetry, showAllOptions } from "./options.js";
@@ -19,8 +20,7 @@ async function completeCuts(take) {
   const draft = take?.draft;
   if (!draft || askedForCuts.has(draft) || !askedForCuts.add(draft) || !lacksCuts(draft)) return;
   await serverReady();
-  const saved = await api.render(JSON.stringify(draft.toTranscript()), "json", take.name);
-  const { cuts, cut_with } = JSON.parse(await saved.text());
+  const { cuts, cut_with } = await api.renderJson(JSON.stringify(draft.toTranscript()), take.name);
   if (!take.isStale && !take.isRemoved) draft.complete({ cuts, cut_with });
 }
 
@@ -34,8 +34,34 @@ function transcribeAgain() {
   const { name, file, isRecording, state } = library.shown;
   const take = state === "done" ? library.add({ name, file, isRecording }) : library.shown;
   retry(take, chosenFields());
+  showNext(take);
+}
+
+/** The copy has the corrections, and the audio as it was, to check it by. */
+async function redactCopy() {
+  const { name, file, isRecording, draft } = library.shown;
+  const { redact, language } = chosenFields();
+  if (!redact) return complain("First tick what is to be redacted.");
+  const options = { redact, ...(language !== "auto" && { subtitle_language: language }) }; // subtitles may state none
+  ui["redact-copy"].disabled = true;
+  try {
+    const redacted = Draft.of(await api.renderJson(JSON.stringify(draft.toTranscript()), name, options));
+    await showNext(library.add({ name, file, isRecording, draft: redacted, state: "done", status: REDACTED }));
+  } finally {
+    ui["redact-copy"].disabled = false;
+  }
+}
+
+async function showNext(take) {
   showAllOptions(false);
-  library.show(take).then(() => ui.title.focus());
+  await library.show(take);
+  ui.title.focus();
+}
+
+function askForOptions(first) {
+  ui.more.hidePopover();
+  showAllOptions(true);
+  first.focus();
 }
 
 function removeShown() {
@@ -69,11 +95,9 @@ onClick(ui.cancel, () => {
   end(library.shown, { status: "Cancelled" });
   ui.retry.focus();
 });
-onClick(ui["ask-again"], () => {
-  ui.more.hidePopover();
-  showAllOptions(true);
-  ui.language.focus();
-});
+onClick(ui["ask-again"], () => askForOptions(ui.language));
+onClick(ui["ask-redact"], () => askForOptions(ui.redact.querySelector("input")));
+onClick(ui["redact-copy"], () => redactCopy().catch(reportFailure));
 onClick(ui.again, transcribeAgain);
 onClick(ui.remove, removeShown);
 onClick(ui.dismiss, () => complain(""));

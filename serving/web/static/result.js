@@ -35,6 +35,7 @@ export function draw() {
   drawn = shown;
   assign(ui.result, { hidden: !shown });
   assign(ui.again, { hidden: !shown?.file || shown.isActive });
+  assign(ui["redact-copy"], { hidden: shown?.state !== "done" });
   editor.show(shown?.draft ?? noDraft);
   showPlayer(shown);
   if (shown) drawCard(shown);
@@ -66,6 +67,7 @@ function drawCard(take) {
     "add-audio": !isActive && !file,
     "show-more": !isActive,
     "ask-again": file,
+    "ask-redact": state === "done",
     "replace-audio": file && !isRecording,
   };
   for (const [id, shows] of Object.entries(isShown)) assign(ui[id], { hidden: !shows });

@@ -23,6 +23,7 @@ from tests.serving.web.browsing import (
     press,
     record_a_phrase,
     reload,
+    select,
     show_file,
     speakers_on,
     text_on,
@@ -162,6 +163,25 @@ def test_the_options_are_sent_and_a_finished_file_is_done_again_with_others(page
     expect(page.locator("#title")).to_have_text("talk.flac (2)")
     show_file(page, "talk.flac")
     assert paragraphs_on(page) == PARAGRAPHS and speakers_on(page) == ["A", "B"]
+
+
+def test_a_copy_of_a_corrected_text_and_a_new_file_are_redacted(editor, jobs):
+    select(editor, "there")
+    editor.keyboard.type("on 555 0142 997 ")
+    from_menu(editor, "Redact")
+    button(editor, "Redact a copy of this text").click()
+    expect(editor.get_by_role("alert")).to_contain_text("First tick")
+    editor.get_by_label("Numbers", exact=True).check()
+    button(editor, "Redact a copy of this text").click()
+    expect(editor.get_by_role("status")).to_contain_text("Text redacted")
+    assert "runs on [NUMBER] there" in text_on(editor) and b"0142 997" not in downloaded(editor, "json")
+    show_file(editor, "talk.json")
+    assert "555 0142 997" in text_on(editor)
+
+    button(editor, "Options (1)").click()
+    editor.get_by_label("Names", exact=True).check()
+    drop(editor, {"a.wav": b""})
+    assert jobs.fields(1)["redact"] == "names,numbers"
 
 
 def test_a_transcript_gets_saved_audio_only_if_it_is_as_long(page, jobs):

@@ -43,7 +43,7 @@ def join(utterances: Sequence[Utterance]) -> Utterance:
 
 def spliced(clips: Sequence[Utterance]) -> list[Utterance]:
     """Long files made of short clips, each brought to one level."""
-    levelled = [Utterance(0.05 * _unit_level(clip.samples), clip.text) for clip in clips]
+    levelled = [Utterance(0.05 * unit_level(clip.samples), clip.text) for clip in clips]
     return [join(levelled[first : first + SPLICE_CLIPS]) for first in range(0, len(clips), SPLICE_CLIPS)]
 
 
@@ -66,25 +66,25 @@ def degraded(
 
     def excerpt(sources: Sequence[Utterance], length: int) -> np.ndarray:
         samples = sources[random.integers(len(sources))].samples
-        return _unit_level(np.resize(np.roll(samples, random.integers(len(samples))), length))
+        return unit_level(np.resize(np.roll(samples, random.integers(len(samples))), length))
 
     def under(sound: Callable[[int], np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
-        return lambda speech: speech + _unit_level(sound(len(speech))) * 10 ** (-random.uniform(0, 5) / 20)
+        return lambda speech: speech + unit_level(sound(len(speech))) * 10 ** (-random.uniform(0, 5) / 20)
 
     conditions = {
         "noise": under(lambda length: signal.lfilter([1], [1, -0.7], random.standard_normal(length))),
         "music": under(lambda length: excerpt(music, length)),
         "voices": under(lambda length: sum(excerpt(voices, length) for _ in range(BABBLE_VOICES))),
-        "telephone": _telephone,
-        "hall": lambda speech: _hall(speech, random),
+        "telephone": telephone,
+        "hall": lambda speech: hall(speech, random),
     }
     return {
-        name: [Utterance(0.05 * _unit_level(degrade(_unit_level(clip.samples))), clip.text) for clip in clips]
+        name: [Utterance(0.05 * unit_level(degrade(unit_level(clip.samples))), clip.text) for clip in clips]
         for name, degrade in conditions.items()
     }
 
 
-def _telephone(speech: np.ndarray) -> np.ndarray:
+def telephone(speech: np.ndarray) -> np.ndarray:
     """300 to 3400 Hz at 8 kHz, through 8-bit mu-law."""
     band = signal.sosfilt(signal.butter(4, [300, 3400], "bandpass", fs=SAMPLE_RATE, output="sos"), speech)
     narrow = signal.resample_poly(band, 1, 2)
@@ -93,7 +93,7 @@ def _telephone(speech: np.ndarray) -> np.ndarray:
     return signal.resample_poly(np.sign(codes) * (256 ** (np.abs(codes) / 127) - 1) / 255, 2, 1)
 
 
-def _hall(speech: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def hall(speech: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """The direct sound, and a reverberation of the same power."""
     decay = 10 ** (-3 * np.linspace(0, 1, int(HALL_DECAY_SECONDS * SAMPLE_RATE)))
     response = random.standard_normal(len(decay)) * decay
@@ -102,5 +102,5 @@ def _hall(speech: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return signal.fftconvolve(speech, response)[: len(speech) + SAMPLE_RATE // 2]
 
 
-def _unit_level(samples: np.ndarray) -> np.ndarray:
+def unit_level(samples: np.ndarray) -> np.ndarray:
     return samples / max(samples.std(), 1e-9)

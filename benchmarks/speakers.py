@@ -1,6 +1,6 @@
-"""Diarization: its error rate beside sherpa-onnx's, words' speakers, the time that it adds, and an hour's recording.
+"""Diarization: its error rate beside sherpa-onnx's, counts and words in hard conversations, and the time it adds.
 
-python -m benchmarks.speakers SPEECH_FOLDER --speaker-model CAMPPLUS.onnx --trials der words time hour
+python -m benchmarks.speakers SPEECH_FOLDER --speaker-model CAMPPLUS.onnx --trials der words time
 
 The peer needs `pip install sherpa-onnx`. `tests.speaker_weights.export` makes an export that both can read.
 """
@@ -8,28 +8,26 @@ The peer needs `pip install sherpa-onnx`. `tests.speaker_weights.export` makes a
 import asyncio
 import tempfile
 from collections import Counter
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import soundfile
 from scipy.optimize import linear_sum_assignment
 
 import asr
 from asr.audio import SAMPLE_RATE, Recording
 from asr.engine.requests import Priority
 from asr.loading.speaker_files import find_speaker_models
-from benchmarks import conversations
 from benchmarks.audio import samples_of
-from benchmarks.conversations import Conversation, Readers
+from benchmarks.conversations import Conversation, conversations
 from benchmarks.harness import run, timed
-from serving.cli.trial import run_trial
 from serving.evaluation import der
-from serving.manifest import Row, read_manifest
+from serving.manifest import read_manifest
 
-CONVERSATIONS = 9
-ABSENT_MINUTES = (5, 57)  # of the hour, for the speaker who returns
+CALL_SECONDS = 120
+TIMED_ROUNDS = 3
 
 
 def error_rates(speech: Path, settings: asr.Settings) -> None:
@@ -82,9 +80,9 @@ def _for_the_peer(segmentation: str, folder: str) -> str:
 
 
 def words_by_speaker(transcript: asr.Transcript, truth: Conversation) -> Counter[tuple[str, str]]:
-    """Count the words by who speaks in their last tenth of a second or so, and by the speaker whom they were given."""
+    """Count the words by who said them, and by the speaker whom they were given."""
     words = [word for segment in transcript.segments for word in segment.words]
-    return Counter((truth.speaker_at(max((w.start + w.end) / 2, w.end - 0.15)), w.speaker or "") for w in words)
+    return Counter((truth.speaker_of(word), word.speaker or "") for word in words)
 
 
 def right_words(counts: Counter[tuple[str, str]]) -> int:
@@ -93,81 +91,46 @@ def right_words(counts: Counter[tuple[str, str]]) -> int:
     return int(table[linear_sum_assignment(table, maximize=True)].sum())
 
 
-def word_speakers(readers: Readers, transcriber: asr.Transcriber) -> None:
-    for name, turns, quick in (("whole clips", 8, False), ("turns of 0.5 to 4 s", 24, True)):
-        right = total = right_counts = same_texts = 0
-        for seed in range(CONVERSATIONS):
-            truth = conversations.conversation(readers, speakers := 2 + seed % 3, turns, seed, quick)
-            transcript = transcriber.transcribe(truth.samples, language="en", diarize=True)
-            counts = words_by_speaker(transcript, truth)
-            right, total = right + right_words(counts), total + counts.total()
-            right_counts += len({segment.speaker for segment in transcript.segments}) == speakers
-            same_texts += transcript.text == transcriber.transcribe(truth.samples, language="en").text
-        print(f"{name}: {100 * right / total:.1f}% of {total} words right;", end=" ")
-        print(f"of {CONVERSATIONS}, {right_counts} have the right count and {same_texts} the same text as without")
+def word_speakers(talks: Iterable[Conversation], transcriber: asr.Transcriber) -> None:
+    right = total = 0
+    for truth in talks:
+        transcript = transcriber.transcribe(truth.samples, language="en", diarize=True)
+        counts = words_by_speaker(transcript, truth)
+        right, total = right + right_words(counts), total + counts.total()
+        found, people = (len({turn.speaker for turn in each.turns}) for each in (transcript, truth))
+        print(f"{found} speakers of {people}; {right_words(counts)} of {counts.total()} words right", flush=True)
+    print(f"{right / total:.1%} of {total} words right")
 
 
-def added_time(speech: Path, readers: Readers, transcriber: asr.Transcriber) -> None:
-    talk = conversations.conversation(readers, 4, 40, seed=0).samples
-    files = [row.audio for row in read_manifest(speech / "long.jsonl")]
-    transcriber.transcribe(talk[: 20 * SAMPLE_RATE], diarize=True)
-    for name, audios in (("long.jsonl", files), (f"a conversation of {len(talk) / SAMPLE_RATE:.0f} s", [talk])):
-        seconds = {False: 0.0, True: 0.0}
-        for audio in audios:
-            for diarize in seconds:
-                seconds[diarize] += timed(transcriber.transcribe, audio, language="en", diarize=diarize)[0]
-        plain, diarized = seconds.values()
-        print(f"{name}: {plain:.1f} s without, {diarized:.1f} s with: {diarized / plain - 1:+.0%}")
-
-
-def hour(readers: Readers, model: str, settings: asr.Settings) -> None:
-    """The readers' clips come round again and again, except that the one who returns says new ones."""
-    generator = np.random.default_rng(0)
-    returning, *others = sorted(readers, key=lambda name: -len(readers[name]))[:5]
-    spoken, seconds = [], 0.0
-    while seconds < 3600:
-        is_away = ABSENT_MINUTES[0] < seconds / 60 < ABSENT_MINUTES[1]
-        name = str(generator.choice(others if is_away else [returning, *others]))
-        clips = readers[name][seconds > 1800 :: 2] if name == returning else readers[name]
-        spoken.append((name, clips[generator.integers(len(clips))]))
-        seconds += len(spoken[-1][1]) / SAMPLE_RATE + 0.275
-    truth = conversations.splice(spoken, generator)
-    with tempfile.TemporaryDirectory() as folder:
-        soundfile.write(path := Path(folder) / "hour.flac", truth.samples, SAMPLE_RATE)
-        for end in (600, None):
-            trial = run_trial(model, settings, [Row(1, path, {})], [asr.Options(language="en", diarize=True, end=end)])
-            [transcript] = trial.outcomes
-            print(f"{transcript.duration / 60:.0f} min: {trial.seconds:.0f} s, peak {trial.peak_bytes / 1e6:.0f} MB")
-    counts = words_by_speaker(transcript, truth)
-    found = {turn.speaker for turn in transcript.turns}
-    print(f"{len(found)} speakers of 5; {right_words(counts) / counts.total():.1%} of words right")
-    for name, is_late in (("at first", False), ("on returning", True)):
-        segments = [each for each in transcript.segments if (each.start > 1800) == is_late]
-        labels = Counter(
-            each.speaker for each in segments if truth.speaker_at((each.start + each.end) / 2) == returning
-        )
-        print(f"the labels of the one who returns, {name}: {dict(labels)}")
+def added_time(talk: Conversation, transcriber: asr.Transcriber) -> None:
+    call = talk.samples[: CALL_SECONDS * SAMPLE_RATE]
+    transcriber.transcribe(call[: 20 * SAMPLE_RATE], language="en", diarize=True)
+    rounds = [
+        [timed(transcriber.transcribe, call, language="en", diarize=diarize)[0] for diarize in (False, True)]
+        for _ in range(TIMED_ROUNDS)
+    ]
+    plain, diarized = np.median(rounds, axis=0)
+    print(f"a call of {CALL_SECONDS} s: {plain:.2f} s without, {diarized:.2f} s with: {diarized / plain - 1:+.0%}")
 
 
 def main(
     speech: Path,
     *,
     speaker_model: str | None = None,
-    model: str = "small",
-    trials: tuple[Literal["der", "words", "time", "hour"], ...] = ("der", "words", "time"),
+    model: str = "parakeet",
+    trials: tuple[Literal["der", "words", "time"], ...] = ("der", "words", "time"),
+    voices: Literal["tuning", "held-out"] = "held-out",
+    count: int = 10,
 ) -> None:
     settings = asr.Settings(speaker_model=speaker_model)
     if "der" in trials:
         error_rates(speech, settings)
-    readers = conversations.read_readers(speech / "short.jsonl")
-    if "hour" in trials:
-        hour(readers, model, settings)
     if {*trials} & {"words", "time"}:
         with asr.Transcriber(model, settings) as transcriber:
             if "words" in trials:
-                word_speakers(readers, transcriber)
+                word_speakers(conversations(speech, voices, count), transcriber)
             if "time" in trials:
-                added_time(speech, readers, transcriber)
+                added_time(next(conversations(speech, voices, 1)), transcriber)
 
 
 if __name__ == "__main__":

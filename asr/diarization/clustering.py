@@ -1,8 +1,7 @@
 """Finding the speakers among embedded pieces of speech, and each piece's speaker. Thresholds are those of CAM++."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import combinations, compress, pairwise
 from typing import NamedTuple
 
@@ -12,18 +11,23 @@ from asr.diarization.models import unit
 from asr.diarization.segmentation import FRAME_SECONDS
 
 # A short piece's embedding is mostly noise. At this length, half of it is.
-HALF_NOISE_SECONDS = 0.7
-SAME_SPEAKER = 0.36  # the mean cosine between two clusters' pieces, corrected for their noise
-NARROWBAND_LIKENESS = 0.26  # what a telephone line adds to it
+HALF_NOISE_SECONDS = 0.9
+SAME_SPEAKER = 0.4  # the mean cosine between two clusters' pieces, corrected for their noise
+NARROWBAND_LIKENESS = 0.24  # what a telephone line adds to it
 HEARD_APART = 0.3  # what is taken off it if the segmentation always tells the two apart
 SEED_SECONDS = 0.6  # shorter pieces found no speaker
-FEWEST_SECONDS = (1.5, 6.0)  # of a speaker, in a short recording and in a long one, where more odd sounds add up
-FEWEST_SHARE = 0.005
+FEWEST_SECONDS = 1.5  # of a speaker
+# Laughter, noises and words such as "yes" make small clusters. One of this size is a speaker with no further proof.
+LARGE_SHARE = 0.15
+LARGE_SECONDS = 40.0
+SENTENCE_SECONDS = 3.0  # a smaller one must once speak this long
+SENTENCE_PAUSE_FRAMES = 60
+ANSWERS_SECONDS = 6.0  # or have half that size, and say this much in all
+SAME_CENTROID = (0.33, 0.53)  # the cosine at which the smallest cluster, and a large one, is part of a larger
 BLOCK_CLUSTERS = 400  # clustered at once, which keeps time and memory linear
 CONCENTRATION = 20.0  # from cosines to log-likelihoods
 CHANGE_COST = 2.0  # in log-likelihood, of a change of speaker where the segmentation hears none
-TRACE_OF_ANOTHER = 0.12  # a piece's cosine with another speaker, beyond what its own explains
-TOUCHING_FRAMES = 12
+TRACE_OF_ANOTHER = 0.2  # a piece's cosine with another speaker, beyond what its own explains
 
 
 @dataclass(frozen=True)
@@ -42,8 +46,7 @@ class Piece:
 
     @property
     def reliability(self) -> float:
-        """The expected cosine between its embedding and that of a long recording of its speaker."""
-        return (self.seconds / (self.seconds + HALF_NOISE_SECONDS)) ** 0.5
+        return _reliability(self.seconds)
 
 
 class _Level(NamedTuple):
@@ -74,15 +77,19 @@ class Voice:
 
 def find_speakers(pieces: Sequence[Piece], fewest: int, most: int) -> np.ndarray:
     """Return the centroids of from `fewest` to `most` speakers, as far as there are pieces: [speakers, dimensions]."""
-    seeds = [piece for piece in pieces if piece.seconds >= SEED_SECONDS]
-    clusters = [[piece] for piece in (seeds if len(seeds) >= fewest else pieces) if piece.embedding.any()]
+    embedded = _embedded(pieces)
+    seeds = [piece for piece in embedded if piece.seconds >= SEED_SECONDS]
+    clusters = [[piece] for piece in (seeds if len(seeds) >= fewest else embedded)]
     while len(clusters) > BLOCK_CLUSTERS:
         blocks = [clusters[first : first + BLOCK_CLUSTERS] for first in range(0, len(clusters), BLOCK_CLUSTERS)]
         clusters = [cluster for block in blocks for cluster in _agglomerate(block)[len(block) // 2].clusters]
-    least_seconds = float(np.clip(FEWEST_SHARE * _seconds(pieces), *FEWEST_SECONDS))
-    speakers = _choose(_agglomerate(clusters), fewest, most, least_seconds)
+    levels = _agglomerate(clusters)
+    natural = next(index for index, level in enumerate(levels) if level.likeness < SAME_SPEAKER)
+    speakers = _distinct(pieces, levels[natural].clusters)
+    if not fewest <= len(speakers) <= most:
+        speakers = _choose(levels, natural, speakers, min(max(len(speakers), fewest), most))
     labels = assign(pieces, _centroids(speakers))
-    return _centroids([list(compress(pieces, labels == label)) or own for label, own in enumerate(speakers)])
+    return _centroids([_embedded(compress(pieces, labels == label)) or own for label, own in enumerate(speakers)])
 
 
 def assign(pieces: Sequence[Piece], centroids: np.ndarray) -> np.ndarray:
@@ -94,15 +101,11 @@ def assign(pieces: Sequence[Piece], centroids: np.ndarray) -> np.ndarray:
 
 
 def may_be_mixed(pieces: Sequence[Piece], centroids: np.ndarray) -> list[Piece]:
-    """Return the pieces that may hold a change of speaker: those with a trace of another voice, or that touch one."""
+    """Return the pieces that may hold a change of speaker: those with a trace of another voice."""
     labels = assign(pieces, centroids)
     cosines = np.array([piece.embedding / piece.reliability for piece in pieces]) @ centroids.T  # [pieces, speakers]
     explained = np.take_along_axis(cosines, labels[:, None], 1) * (centroids @ centroids.T)[labels]
-    is_mixed = (cosines - explained).max(1) > TRACE_OF_ANOTHER
-    for index, (piece, following) in enumerate(pairwise(pieces)):
-        if labels[index] != labels[index + 1] and following.first - piece.stop < TOUCHING_FRAMES:
-            is_mixed[index : index + 2] = True
-    return list(compress(pieces, is_mixed))
+    return list(compress(pieces, (cosines - explained).max(1) > TRACE_OF_ANOTHER))
 
 
 def viterbi(scores: np.ndarray, change_costs: Sequence[float]) -> np.ndarray:
@@ -117,18 +120,52 @@ def viterbi(scores: np.ndarray, change_costs: Sequence[float]) -> np.ndarray:
     return labels
 
 
-def _choose(levels: list[_Level], fewest: int, most: int, least_seconds: float) -> list[list[Piece]]:
-    """Return the large clusters at the threshold, or else at the nearest level that has an allowed number of them."""
-    natural = next(index for index, level in enumerate(levels) if level.likeness < SAME_SPEAKER)
-    counts = [sum(seconds >= least_seconds for seconds in level.seconds) for level in levels]
-    count = min(max(counts[natural], fewest), most)
+def _distinct(pieces: Sequence[Piece], clusters: list[list[Piece]]) -> list[list[Piece]]:
+    """Return the clusters that are speakers, largest first. The smaller one is, the more it must differ from those."""
+    largest, *others = sorted(clusters, key=_seconds, reverse=True)
+    candidates = [largest, *(cluster for cluster in others if _seconds(cluster) >= FEWEST_SECONDS)]
+    labels = assign(pieces, _centroids(candidates))
+    # Among many speakers none has a large share, so half of the largest is large too.
+    large_seconds = min(LARGE_SECONDS, LARGE_SHARE * _seconds(pieces), _seconds(largest) / 2)
+    speakers = [largest]
+    for label, cluster in enumerate(candidates[1:], 1):
+        own = list(compress(pieces, labels == label))
+        size = _seconds(own) / large_seconds
+        gives_answers = size >= 0.5 and _seconds(own) >= ANSWERS_SECONDS
+        is_distinct = max(_cosine(cluster, speaker) for speaker in speakers) < np.interp(size, (0, 1), SAME_CENTROID)
+        if is_distinct and (size >= 1 or gives_answers or _longest_speech_seconds(own) >= SENTENCE_SECONDS):
+            speakers.append(cluster)
+    return speakers
+
+
+def _cosine(one: Sequence[Piece], other: Sequence[Piece]) -> float:
+    """Return the cosine between two clusters' centroids, corrected for their noise and for a telephone line."""
+    cosine = np.dot(*_centroids([one, other])) / (_reliability(_seconds(one)) * _reliability(_seconds(other)))
+    line = NARROWBAND_LIKENESS * Voice.of(one).narrowband_share * Voice.of(other).narrowband_share
+    return float(cosine - line)
+
+
+def _longest_speech_seconds(pieces: Sequence[Piece]) -> float:
+    """Return the most that the pieces say with no long pause."""
+    longest = seconds = 0.0
+    stop = 0
+    for piece in pieces:
+        seconds = piece.seconds + (seconds if piece.first - stop < SENTENCE_PAUSE_FRAMES else 0)
+        longest, stop = max(longest, seconds), piece.stop
+    return longest
+
+
+def _choose(levels: list[_Level], natural: int, found: list[list[Piece]], count: int) -> list[list[Piece]]:
+    """Return `count` clusters, though another number was `found`: the largest of whichever level fits best."""
+    counts = [sum(seconds >= FEWEST_SECONDS for seconds in level.seconds) for level in levels]
     fitting = [index for index in range(len(levels)) if counts[index] == count]
     enough_clusters = min(natural, max(0, len(levels) - count))
-    chosen = min(fitting, key=lambda index: abs(index - natural), default=enough_clusters)
-    # With too many, going on to merge can join two people and spare a splinter. The largest may then fit better.
-    rivals = [chosen, natural] if count < counts[natural] else [chosen]
-    largest = [sorted(levels[index].clusters, key=_seconds, reverse=True)[:count] for index in rivals]
-    return max(largest, key=partial(_fit, levels[-1].clusters[0]))
+    nearest = min(fitting, key=lambda index: abs(index - natural), default=enough_clusters)
+    # Going on to merge can join two people and spare a splinter, so the nearest level is not always the best.
+    rivals = [
+        sorted(levels[index].clusters, key=_seconds, reverse=True)[:count] for index in (nearest, enough_clusters)
+    ]
+    return max([*rivals, found[:count]], key=lambda rival: (len(rival), _fit(levels[-1].clusters[0], rival)))
 
 
 def _fit(pieces: Sequence[Piece], clusters: Sequence[Sequence[Piece]]) -> float:
@@ -147,7 +184,16 @@ def _agreement(one: Piece, other: Piece) -> float:
     return sum(one.local_speakers[window] == other.local_speakers[window] for window in windows) / max(1, len(windows))
 
 
-def _seconds(pieces: Sequence[Piece]) -> float:
+def _reliability(seconds: float) -> float:
+    """Return the expected cosine between the embedding of so much speech and that of a long recording."""
+    return (seconds / (seconds + HALF_NOISE_SECONDS)) ** 0.5
+
+
+def _embedded(pieces: Iterable[Piece]) -> list[Piece]:
+    return [piece for piece in pieces if piece.embedding.any()]
+
+
+def _seconds(pieces: Iterable[Piece]) -> float:
     return sum(piece.seconds for piece in pieces)
 
 

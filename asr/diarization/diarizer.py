@@ -1,4 +1,4 @@
-"""Who speaks when in one channel: segment it, embed its pieces, cluster them, and look again where speakers change."""
+"""Who speaks when in one channel: segment it, embed its pieces, cluster them, and look again at mixed ones."""
 
 import asyncio
 import base64

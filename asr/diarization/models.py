@@ -13,6 +13,8 @@ from asr.features.kaldi import FilterBank
 
 MEL_BINS = 80
 DIMENSIONS = 192
+EMBEDDED_SHARE = 0.7  # of a clip's frames
+FEWEST_EMBEDDED_FRAMES = 48
 PEAK_LEVEL = 0.5  # of a clip, so that a quiet one stays above the filter bank's floor
 # The segmentation model's classes: silence, each of three local speakers alone, and each pair of them.
 POWERSET = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1]], np.float32)
@@ -35,7 +37,15 @@ class SpeakerModels(SpeakerNetworks):
     def embed(self, clips: np.ndarray) -> np.ndarray:
         levelled = [torch.from_numpy(clip * (PEAK_LEVEL / max(np.abs(clip).max(), 1e-9))).float() for clip in clips]
         features = torch.stack([self._filter_bank(clip) for clip in levelled])  # [clips, frames, bins]
+        features = loudest_frames(features)
         return unit(self._embed((features - features.mean(1, keepdim=True)).numpy()))
+
+
+def loudest_frames(features: torch.Tensor) -> torch.Tensor:
+    """Return [clips, frames, bins] less each clip's quietest frames, which cost as much and say little of the voice."""
+    frames = features.shape[1]
+    kept = max(round(EMBEDDED_SHARE * frames), min(frames, FEWEST_EMBEDDED_FRAMES))
+    return features.take_along_dim(features.mean(2).topk(kept).indices.sort().values[..., None], dim=1)
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

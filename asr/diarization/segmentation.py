@@ -14,12 +14,13 @@ WINDOW_FRAMES = 589
 FRAME_SAMPLES = 270
 FRAME_SECONDS = FRAME_SAMPLES / SAMPLE_RATE
 FIRST_FRAME_SAMPLE = 360  # a frame hears 991 samples, and stands for the middle ones
-STEP_FRAMES = 295
+STEP_FRAMES = 495  # windows share 1.6 s
 STEP_SAMPLES = STEP_FRAMES * FRAME_SAMPLES
 LOCAL_SPEAKERS = 3
 
 PIECE_FRAMES = (45, 150)  # up to 2.5 s. The model misses some changes of speaker, so embeddings must find them
 QUIET_FRAMES = 7
+HEARD_FRAMES = 15  # of a piece, for a window to say who speaks in it
 SAME_CHANGE_FRAMES = 12  # two windows place one change this far apart
 
 # The model hears least context at a window's edges.
@@ -33,12 +34,14 @@ class Segmentation:
     power: np.ndarray  # [frames]
 
     def local_speakers(self, first: int, stop: int) -> dict[int, int]:
-        """Return who speaks most in these frames, by each window that holds their middle."""
-        middle, speakers = (first + stop) // 2, {}
-        for window in range(max(0, (middle - WINDOW_FRAMES) // STEP_FRAMES + 1), middle // STEP_FRAMES + 1):
+        """Return who speaks most in these frames, by each window that hears enough of them."""
+        speakers = {}
+        for window in range(max(0, (first - WINDOW_FRAMES) // STEP_FRAMES + 1), (stop - 1) // STEP_FRAMES + 1):
             if window < len(self.activity):
                 offset = frames_of(window).start
-                speakers[window] = int(self.activity[window, max(0, first - offset) : stop - offset].sum(0).argmax())
+                frames = self.activity[window, max(0, first - offset) : stop - offset].sum(0, np.float32)
+                if frames.max() >= min(HEARD_FRAMES, (stop - first) / 4):
+                    speakers[window] = int(frames.argmax())
         return speakers
 
 

@@ -9,11 +9,13 @@ from asr.core.results import Turn
 from asr.diarization.clustering import viterbi
 from asr.diarization.segmentation import runs_of
 from asr.pipeline.segments import Draft
+from asr.pipeline.words import TokenWord
 
 # Word times err by a tenth of a second or two, so a change of speaker must earn its place, in seconds of overlap.
-# It comes easily after a sentence.
+# It comes easily after a sentence or a pause.
 CHANGE_SECONDS = dict.fromkeys(".?!…。？！", 0.01) | dict.fromkeys(",;:—，、；", 0.06)
-MID_PHRASE_CHANGE_SECONDS = 0.25
+MID_PHRASE_CHANGE_SECONDS = 0.6
+PAUSE_SECONDS = 0.5  # after which a change costs least
 LONGEST_WORD_SECONDS = 0.6  # a longer word has been stretched back over a pause, or over the speaker before
 DISTANCE_WEIGHT = 0.05  # a word in nobody's turn goes to the nearest
 
@@ -35,11 +37,16 @@ class SpeakerTimeline:
         times = _word_times(draft)  # [words, 2]
         starts, ends = np.maximum(times[:, 0], times[:, 1] - LONGEST_WORD_SECONDS), times[:, 1]
         scores = np.array([_overlaps(starts, ends, bounds) for bounds in self._bounds]).T  # [words, speakers]
-        endings = [word.text.rstrip("\"'”’»)")[-1:] for word in draft.words[:-1]]
-        labels = viterbi(scores, [CHANGE_SECONDS.get(ending, MID_PHRASE_CHANGE_SECONDS) for ending in endings])
+        labels = viterbi(scores, list(map(_change_seconds, draft.words, starts[1:] - ends[:-1])))
         for first, stop in runs_of(labels):
             start, end = float(times[first, 0]), float(times[stop - 1, 1])
             yield replace(draft, words=draft.words[first:stop], start=start, end=end), self._speakers[labels[first]]
+
+
+def _change_seconds(word: TokenWord, pause_seconds: float) -> float:
+    """Return what a change of speaker costs after a word and a pause."""
+    with_no_pause = CHANGE_SECONDS.get(word.text.rstrip("\"'”’»)")[-1:], MID_PHRASE_CHANGE_SECONDS)
+    return float(np.interp(pause_seconds, (0, PAUSE_SECONDS), (with_no_pause, CHANGE_SECONDS["."])))
 
 
 def _word_times(draft: Draft) -> np.ndarray:

@@ -59,6 +59,25 @@ def test_a_given_count_absorbs_a_splinter_and_keeps_two_similar_people_apart(mon
     assert found(pieces, 2, 2)[:16] == [0, 1] * 8
 
 
+def test_scattered_laughs_are_nobody_but_one_sentence_is_somebody():
+    talk = [0, 0, 0, 1, 1, 1] * 3
+    assert len(set(found(pieces_of([*talk, 2] * 8)))) == 2
+    assert found(pieces_of(talk * 8 + [2] * 3)) == talk * 8 + [2] * 3
+
+
+def test_someone_who_only_gives_short_answers_is_a_speaker():
+    interview = ([0] * 5 + [1]) * 8
+    assert found(pieces_of(interview)) == interview
+
+
+@pytest.mark.parametrize(("pieces", "count"), [(2, 2), (40, 3)])
+def test_a_voice_like_another_is_a_speaker_only_if_it_says_much(pieces, count, monkeypatch):
+    one, other, third = np.eye(3, 192)
+    monkeypatch.setitem(globals(), "VOICES", unit(np.array([one, other, third + 0.5 * one])))
+    labels = found(pieces_of([0] * 50 + [1] * 50 + [2] * pieces, frames=140))
+    assert len(set(labels)) == count and labels[-1] == (0 if count == 2 else 2)
+
+
 def test_a_moment_of_speech_has_a_speaker():
     assert found(pieces_of([3], frames=15)) == [0]
 
@@ -99,6 +118,12 @@ def test_a_one_word_answer_goes_to_who_said_it():
 def test_a_word_that_is_timed_a_little_early_stays_with_its_sentence():
     words = (" Fine.", (0, 0.8)), (" I", (0.8, 1.0)), (" agree.", (1.0, 1.8))
     assert split([(0, 0.95, "A"), (1.0, 2, "B")], *words) == [("A", " Fine."), ("B", " I agree.")]
+
+
+@pytest.mark.parametrize(("pause", "speakers"), [(0, ["A"]), (0.5, ["A", "B"])])
+def test_a_short_change_within_a_sentence_needs_a_pause(pause, speakers):
+    words = (" That", (0, 0.5)), (" is", (0.5, 1.0)), (" right", (1.0 + pause, 1.4 + pause))
+    assert [speaker for speaker, _ in split([(0, 1, "A"), (1 + pause, 3, "B")], *words)] == speakers
 
 
 def test_words_outside_every_turn_or_with_no_times_have_speakers():

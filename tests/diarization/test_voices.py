@@ -45,12 +45,13 @@ def speakers_of(segments):
 
 @torch.no_grad()
 def test_both_kinds_of_file_embed_as_the_makers_network_does(exported):
-    clip = recordings.speech("garden")[:80_000]
+    clip = recordings.speech("garden")[:80_240]  # 500 frames, of which the loudest 350 are embedded
     settings = kaldi.FbankOptions()
     settings.frame_opts.dither, settings.mel_opts.num_bins = 0, 80
     bank = kaldi.OnlineFbank(settings)
     bank.accept_waveform(16_000, clip * 0.5 / np.abs(clip).max())
     features = torch.tensor(np.array([bank.get_frame(index) for index in range(bank.num_frames_ready)]))
+    features = features[features.mean(1) >= features.mean(1).quantile(0.3)]
     expected = torch.nn.functional.normalize(speaker_weights.oracle()((features - features.mean(0))[None]))
     for path in (exported, str(speaker_weights.checkpoint().parent)):
         models = SpeakerModels(*find_speaker_models(asr.Settings(speaker_model=path)))

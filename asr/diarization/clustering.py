@@ -127,15 +127,19 @@ def _distinct(pieces: Sequence[Piece], clusters: list[list[Piece]]) -> list[list
     labels = assign(pieces, _centroids(candidates))
     # Among many speakers none has a large share, so half of the largest is large too.
     large_seconds = min(LARGE_SECONDS, LARGE_SHARE * _seconds(pieces), _seconds(largest) / 2)
-    speakers = [largest]
+    # The segmentation tells similar voices apart, but also one voice that changes, so it counts for half.
+    together, apart = _shared_windows(candidates)
+    large_limits = SAME_CENTROID[1] + HEARD_APART / 2 * apart / (together + 1)
+    speakers = {0: largest}
     for label, cluster in enumerate(candidates[1:], 1):
         own = list(compress(pieces, labels == label))
         size = _seconds(own) / large_seconds
         gives_answers = size >= 0.5 and _seconds(own) >= ANSWERS_SECONDS
-        is_distinct = max(_cosine(cluster, speaker) for speaker in speakers) < np.interp(size, (0, 1), SAME_CENTROID)
+        limits = SAME_CENTROID[0] + min(size, 1) * (large_limits[label] - SAME_CENTROID[0])
+        is_distinct = all(_cosine(cluster, speaker) < limits[other] for other, speaker in speakers.items())
         if is_distinct and (size >= 1 or gives_answers or _longest_speech_seconds(own) >= SENTENCE_SECONDS):
-            speakers.append(cluster)
-    return speakers
+            speakers[label] = cluster
+    return list(speakers.values())
 
 
 def _cosine(one: Sequence[Piece], other: Sequence[Piece]) -> float:

@@ -14,7 +14,7 @@ WINDOW_FRAMES = 589
 FRAME_SAMPLES = 270
 FRAME_SECONDS = FRAME_SAMPLES / SAMPLE_RATE
 FIRST_FRAME_SAMPLE = 360  # a frame hears 991 samples, and stands for the middle ones
-STEP_FRAMES = 495  # windows share 1.6 s
+STEP_FRAMES = 295  # half a window. With 495, DER was about 2 points worse in quick talk
 STEP_SAMPLES = STEP_FRAMES * FRAME_SAMPLES
 LOCAL_SPEAKERS = 3
 

@@ -121,13 +121,17 @@ def _outcomes(
 ) -> Iterator[tuple[str, str]]:
     """Yield what became of each name, number and other word, with the details of a fault."""
     left = {(word.start, _bare(REDACTION_MARK.sub("", word.word))) for word in redacted}
-    for (text, kind), words in zip(script, _written_for(script, plain), strict=True):
+    for index, ((text, kind), words) in enumerate(zip(script, _written_for(script, plain), strict=True)):
+        if kind:  # a model may write the words beside it twice
+            beside = {letters_of(each) for each, other in script[max(0, index - 1) : index + 2] if not other}
+            words = [each for each in words if not (_bare(each.word) in beside or _is_stray_figure(kind, each.word))]
         stay = [
             any(start == word.start and rest and rest in _bare(word.word) for start, rest in left) for word in words
         ]
         written = "".join(word.word for word in words)
         if not kind:
             yield from (("other kept", "") if each else ("other lost", f"{text} as{written}") for each in stay)
+            yield from (("other heard again", "") for word in words if _is_among(word, again))
         elif not words:
             yield "never written", text
         elif any(stay):
@@ -138,6 +142,14 @@ def _outcomes(
             near = [word for word in again if word.end > start and word.start < end]
             if _gives_away(near, text, words):
                 yield "came back", f"{text} in{''.join(word.word for word in near)}"
+
+
+def _is_stray_figure(kind: str, word: str) -> bool:
+    return kind == "name" and _bare(word).isdigit()
+
+
+def _is_among(word: asr.Word, words: Sequence[asr.Word]) -> bool:
+    return any(_bare(each.word) == _bare(word.word) and abs(each.start - word.start) < NEAR_SECONDS for each in words)
 
 
 def _bare(word: str) -> str:

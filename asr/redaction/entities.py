@@ -27,6 +27,8 @@ LEAST_SECOND_PROBABILITY = 0.5
 _WORD = re.compile(r"[^\W_]+|\S")  # as BERT parts them
 _TITLE = re.compile(r"Mrs?|Ms|Dr|Prof|Miss|Mister|Missus|Doctor|Professor", re.IGNORECASE)
 _INTRODUCED = re.compile(rf"\b(?:(?:Mrs?|Ms|Dr|Prof)\.|{_TITLE.pattern}|name is|name's)\s+\Z", re.IGNORECASE)
+# A model may capitalise these anywhere. Taken for a name once, one would be lost from the whole recording.
+_OPENER = re.compile(r"I|An?|And|But|So|Or|If|The|This|That|It|We|You|Hi|Hey|Hello|Oh|Okay|OK|Yes|Yeah|No|Well|Thanks?")
 _SPELLED_OUT = re.compile(r"\b[A-Z](?:-[A-Z]){2,}\b|\b[A-Z](?:[,.]? [A-Z]\b){3,}")
 
 Word = re.Match[str]
@@ -70,7 +72,7 @@ class Classifier:
         }
         is_doubtful = np.zeros(len(words), bool)
         for index, word in enumerate(words):
-            if word[0][0].isupper() and word[0] != "I":
+            if word[0][0].isupper() and not _OPENER.fullmatch(word[0]):
                 before = word.string[max(0, word.start() - 12) : word.start()]
                 goes_on = index and likely["names"][index - 1] and _are_joined(words[index - 1], word)
                 likely["names"][index] |= bool(goes_on or _INTRODUCED.search(before))
@@ -99,7 +101,7 @@ class Classifier:
             yield from (Find(*stretch, MARKS[kind]) for stretch in stretches)
             names = {text[start:stop] for start, stop in stretches}
             names |= {part for name in names for part in name.split() if kind == "names" and part[0].isupper()}
-            for name in (name for name in names if len(name) > 1):
+            for name in (name for name in names if len(name) > 1 and not _OPENER.fullmatch(name)):
                 needs_capital = self._is_ordinary(name)  # as Will and Rose do
                 own = (each for each in mentions.of(name) if text[each[0]].isupper() or not needs_capital)
                 yield from (Find(*stretch, MARKS[kind]) for stretch in own)

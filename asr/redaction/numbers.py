@@ -48,7 +48,9 @@ _LOCAL = rf"\b(?:\w[ ,-]{{1,2}}){{0,20}}[\w']{{1,40}}(?:{_JOINER}[\w']{{1,40}}| 
 _ENDING = r"(?:com|org|net|edu|gov|io|co|info|biz|me|ai|uk|us|ca|au|in|de|fr)\b"
 _DOMAIN = rf"[\w-]{{1,40}}(?: [\w-]{{1,20}})??(?:{_DOT}[\w-]{{1,40}}){{0,3}}(?:{_DOT}|\. (?=com\b|org\b)){_ENDING}"
 _ADDRESS = re.compile(
-    rf"{_LOCAL} ?@ ?[\w-]{{1,40}}(?:{_DOT}[\w-]{{1,40}}){{0,4}}|(?P<local>{_LOCAL})[,.]? at,? {_DOMAIN}", re.IGNORECASE
+    rf"{_LOCAL} ?@ ?[\w-]{{1,40}}(?:{_DOT}[\w-]{{1,40}}){{0,4}}|(?P<local>{_LOCAL})[,.]? at,? {_DOMAIN}"
+    rf"|\b\w{{1,40}} (?:dot|underscore) \w{{1,40}} at \w{{1,40}}(?:{_DOT}\w{{1,40}}){{0,3}}",  # whose ending was misheard
+    re.IGNORECASE,
 )
 _BEFORE_A_WEB_ADDRESS = {"us", "it", "them", "online", "available", "website", "site", "look", "more", "found", "is"}
 # Between these and the domain, all is the address, in however many words a model wrote it.

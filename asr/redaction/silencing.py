@@ -14,11 +14,13 @@ from asr.audio.media import MediaFile
 from asr.audio.resampler import resample
 from asr.core.errors import InputError, OptionError
 from asr.core.results import Transcript
+from asr.text.letters import spoken_letters
 from asr.text.marks import REDACTION_MARK
 
 CODECS = {".flac": "flac", ".wav": "pcm_s16le"}
 MARGIN_SECONDS = 0.1  # words' times are seldom further off
 REACH_SECONDS = 1.0  # into a gap beside a mark, where a model may have left out a digit or a syllable
+SECONDS_A_LETTER = 0.08
 BLOCK_SAMPLES = 2**16
 # Speech that has no text here has not been searched.
 _UNSEARCHED = ("missing_text", "hallucination", "guessed_ending", "token_limit", "repetition", "unwritten_speech")
@@ -56,15 +58,17 @@ def write_redacted_audio(
 def silent_stretches(transcript: Transcript) -> Iterator[tuple[float, float]]:
     """Yield starts and ends in seconds, in any order. A segment without word times is silenced whole."""
     timed = sorted(
-        (start, end, bool(REDACTION_MARK.search(text)))
+        each
         for segment in transcript.segments
-        for start, end, text in [(word.start, word.end, word.word) for word in segment.words]
+        for each in [(word.start, word.end, word.word) for word in segment.words]
         or [(segment.start, segment.end, segment.text)]
     )
-    for index, (start, end, is_marked) in enumerate(timed):
-        if is_marked:
-            before = timed[index - 1][1] if index else -math.inf
-            after = timed[index + 1][0] if index + 1 < len(timed) else math.inf
+    # A word that lasts longer than it takes to say may hold the end or the start of the one beside it.
+    sure_seconds = [min(end - start, SECONDS_A_LETTER * len(spoken_letters(text))) for start, end, text in timed]
+    for index, (start, end, text) in enumerate(timed):
+        if REDACTION_MARK.search(text):
+            before = timed[index - 1][0] + sure_seconds[index - 1] if index else -math.inf
+            after = timed[index + 1][1] - sure_seconds[index + 1] if index + 1 < len(timed) else math.inf
             start, end = max(min(before, start), start - REACH_SECONDS), min(max(after, end), end + REACH_SECONDS)
             yield start - MARGIN_SECONDS, end + MARGIN_SECONDS
     # Only a part of the recording may have been transcribed.

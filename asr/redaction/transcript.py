@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import accumulate, groupby, pairwise
 from typing import Protocol
 
-from asr.core.errors import OptionError, SpokenLanguageError
+from asr.core.errors import InputError, OptionError, SpokenLanguageError
 from asr.core.languages import english_name
 from asr.core.options import Options
 from asr.core.results import Notice, Segment, Transcript, Word
@@ -18,6 +18,7 @@ from asr.redaction.numbers import find_numbers
 from asr.text.marks import MARKS, PERSONS_SENTENCE, PHRASE_MARK, REDACTION_MARK, Find
 
 LANGUAGE = "en"  # of the classifier, and of the rules for numbers
+MAX_CHARACTERS = 3_000_000  # over two days of speech
 MOST_UNCASED_WORDS = 20  # a longer text in one case is of a model that writes no capitals
 _QUOTATION = re.compile(r"(?:[:,]|, such as)? ['\"].*", re.DOTALL)
 
@@ -59,11 +60,12 @@ class Redaction:
 
     def __init__(self, transcript: Transcript, options: Options) -> None:
         self._transcript, self._options = transcript, options
+        if len(said := transcript.text) > MAX_CHARACTERS:
+            raise InputError(f"a text to redact may have at most {MAX_CHARACTERS:,} characters, not {len(said):,}")
         self._segments = [fit_words_to_text(segment) for segment in transcript.segments if segment.text.strip()]
         for segment in self._segments:
             spoken = segment.language or transcript.language or language_code(options.language)
             check_language(transcript.translated_into or spoken, options)
-        said = transcript.text
         if options.redacts_entities and len(said.split()) > MOST_UNCASED_WORDS and (said.islower() or said.isupper()):
             raise SpokenLanguageError("names are found by their capitals, and this text is all in one case", "redact")
         self._speakers = [speaker for speaker in speakers_of(transcript) if len(speaker) > 1]

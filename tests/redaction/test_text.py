@@ -10,6 +10,7 @@ import soundfile
 import asr
 from asr import Notice, Options, Segment, Span, Transcript, Turn, Word
 from asr.redaction.mentions import Mentions
+from asr.redaction.silencing import silent_stretches
 from asr.text.marks import Find
 from serving.options import for_request
 from tests import recordings
@@ -56,6 +57,7 @@ class Knows:
         ("Write to ann.lee@example.com.", "Write to [EMAIL]."),
         ("Write to ann underscore lee at example dot co dot uk today.", "Write to [EMAIL] today."),
         ("Write to Ann Lee at example.org, please.", "Write to [EMAIL], please."),
+        ("Write to annleeatexample.com, or ann dot lee at example.", "Write to [EMAIL], or [EMAIL]."),
         ("My email is ann lee 77 at example.net.", "My email is [EMAIL]."),
     ],
 )
@@ -183,6 +185,19 @@ def test_the_copy_is_silent_at_the_marks_and_otherwise_the_same(tmp_path, suffix
         assert not samples[round(start * rate) : round(end * rate)].any()
     for start, end in [(0, 0.7), (2.3, 2.9), (3.6, 4.4)]:
         assert (samples == noise)[round(start * rate) : round(end * rate)].all()
+
+
+def test_silence_reaches_into_a_neighbour_that_lasts_too_long_to_be_one_word():
+    words = [(" Ask", 2.0, 2.2), (" [NAME]", 2.2, 2.6), (" to", 2.6, 3.4)]
+    words = tuple(Word(word=text, start=start, end=end, probability=1) for text, start, end in words)
+    segment = Segment(start=2, end=3.4, text=" Ask [NAME] to", words=words)
+    start, end = next(silent_stretches(Transcript(segments=(segment,), language="en", duration=4)))
+    assert 2 < start < 2.2 and 3.2 < end < 3.4
+
+
+def test_too_long_a_text_is_refused():
+    with pytest.raises(asr.InputError, match="at most 3,000,000"):
+        asr.redact(said("a" * 3_000_001), NUMBERS)
 
 
 def test_no_copy_is_made_of_another_recording_or_over_this_one(tmp_path):

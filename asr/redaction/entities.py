@@ -29,6 +29,7 @@ _TITLE = re.compile(r"Mrs?|Ms|Dr|Prof|Miss|Mister|Missus|Doctor|Professor", re.I
 _INTRODUCED = re.compile(rf"\b(?:(?:Mrs?|Ms|Dr|Prof)\.|{_TITLE.pattern}|name is|name's)\s+\Z", re.IGNORECASE)
 # A model may capitalise these anywhere. Taken for a name once, one would be lost from the whole recording.
 _OPENER = re.compile(r"I|An?|And|But|So|Or|If|The|This|That|It|We|You|Hi|Hey|Hello|Oh|Okay|OK|Yes|Yeah|No|Well|Thanks?")
+_ADDRESSED = re.compile(r"\b(?:I'm|(?:Hi|Hello|Sorry|Thanks|Thank you),?) \Z")
 _SPELLED_OUT = re.compile(r"\b[A-Z](?:-[A-Z]){2,}\b|\b[A-Z](?:[,.]? [A-Z]\b){3,}")
 
 Word = re.Match[str]
@@ -75,7 +76,7 @@ class Classifier:
             if word[0][0].isupper() and not _OPENER.fullmatch(word[0]):
                 before = word.string[max(0, word.start() - 12) : word.start()]
                 goes_on = index and likely["names"][index - 1] and _are_joined(words[index - 1], word)
-                likely["names"][index] |= bool(goes_on or _INTRODUCED.search(before))
+                likely["names"][index] |= bool(goes_on or _INTRODUCED.search(before) or _is_addressed(word, before))
                 is_opening = not word.start() or ends_sentence(before)
                 is_doubtful[index] = not (likely["names"][index] or (is_opening and self._is_ordinary(word[0])))
         return {kind: _stretches(words, each) for kind, each in likely.items()}, _stretches(words, is_doubtful)
@@ -120,6 +121,11 @@ class Classifier:
             if len(passages[-1]) >= MAX_PASSAGE_TOKENS or (after[:1].isspace() and ends_sentence(before, after)):
                 passages.append([])
         return words, np.cumsum([0, *map(len, pieces[:-1])]), list(filter(None, passages))
+
+
+def _is_addressed(word: Word, before: str) -> bool:
+    """Whether it stands as "May" does in "Sorry, May, it failed", where the classifier sees a month."""
+    return bool(_ADDRESSED.search(before)) and word.string[word.end() : word.end() + 1] in (",", ".", "!")
 
 
 def _are_joined(word: Word, following: Word) -> bool:

@@ -23,7 +23,7 @@ _PART = (
 )
 # "to" and "for" are also how a model may write a lone 2 or 4.
 _LINK = "dash|hyphen|slash|uh|um|to|too|for|(?<=hundred )and|(?-i:[B-HJ-Z]|[A-Z]{3,4})"
-_BETWEEN = rf"[\s,.()/–-]{{1,4}}(?:(?:{_LINK})[\s,.-]{{1,3}})?"
+_BETWEEN = rf"[\s,.?!()/–-]{{1,4}}(?:(?:{_LINK})[\s,.-]{{1,3}})?"
 _RUN = re.compile(rf"(?:[+(]|\b(?-i:[B-HJ-Z]{{1,4}})[ -])?{_PART}(?:{_BETWEEN}{_PART}){{0,60}}", re.IGNORECASE)
 
 _FIGURE = r"\d{1,3}(?:,\d{3}){1,4}(?:\.\d{1,4})?|\d{1,9}(?:\.\d{1,4})?"
@@ -49,7 +49,8 @@ _ENDING = r"(?:com|org|net|edu|gov|io|co|info|biz|me|ai|uk|us|ca|au|in|de|fr)\b"
 _DOMAIN = rf"[\w-]{{1,40}}(?: [\w-]{{1,20}})??(?:{_DOT}[\w-]{{1,40}}){{0,3}}(?:{_DOT}|\. (?=com\b|org\b)){_ENDING}"
 _ADDRESS = re.compile(
     rf"{_LOCAL} ?@ ?[\w-]{{1,40}}(?:{_DOT}[\w-]{{1,40}}){{0,4}}|(?P<local>{_LOCAL})[,.]? at,? {_DOMAIN}"
-    rf"|\b\w{{1,40}} (?:dot|underscore) \w{{1,40}} at \w{{1,40}}(?:{_DOT}\w{{1,40}}){{0,3}}",  # whose ending was misheard
+    # One whose ending was misheard is known by its first part.
+    rf"|\b[a-z]{{2,40}}(?:[._]| dot | underscore )[a-z]{{2,40}} at \w{{1,40}}(?:{_DOT}\w{{1,40}}){{0,3}}",
     re.IGNORECASE,
 )
 _BEFORE_A_WEB_ADDRESS = {"us", "it", "them", "online", "available", "website", "site", "look", "more", "found", "is"}
@@ -60,8 +61,9 @@ _ANNOUNCED_ADDRESS = re.compile(
 )
 # A model may also run an address into one word, with the "at" inside it or as a dot.
 _RUN_TOGETHER = re.compile(
-    rf"(?<![\w.-])(?!www\.)[\w-]{{2,40}}(?:at|\.[\w-]{{2,40}}(?:at|\.))[\w-]{{3,40}}\.{_ENDING}", re.IGNORECASE
+    rf"(?<![\w.-])(?!www\.)[\w-]{{2,40}}(?:at|\.[\w-]{{2,40}}\.|\.)[\w-]{{3,40}}\.{_ENDING}", re.IGNORECASE
 )
+_SAID_AGAIN = re.compile(rf"[,.]? (?:at )?[\w-]{{1,40}}{_DOT}{_ENDING}", re.IGNORECASE)  # the domain
 _CAPITALISED_BEFORE = re.compile(r"(?<=[a-z,] )(?:[A-Z][\w']{1,30} ){1,2}\Z")
 
 
@@ -74,7 +76,8 @@ def find_numbers(text: str) -> Iterator[Find]:
     for run, figures in runs:
         if run in private or (len(_digits(figures)) > LEAST_ANNOUNCED_DIGITS and _is_read_back(figures, known)):
             yield Find(run.start() + (run[0][0] == "(" and ")" not in run[0]), run.end(), MARKS["numbers"])
-    yield from (Find(start, stop, EMAIL_MARK) for start, stop in _addresses(text))
+    for start, stop in _addresses(text):
+        yield Find(start, again.end() if (again := _SAID_AGAIN.match(text, stop)) else stop, EMAIL_MARK)
 
 
 def _in_figures(run: str) -> str:

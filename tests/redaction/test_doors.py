@@ -69,9 +69,10 @@ def test_a_name_that_is_found_once_goes_everywhere_and_each_kind_only_when_asked
     assert others.text == "I met Will Okonkwo of [ORGANISATION] in [PLACE]."
 
 
-def test_a_rare_name_is_not_left_for_a_firm(classifier):
-    text = "Elser Jovanovic sold 25,000 units in 2019. And Siemens sold none."
-    assert asr.redact(said(text), Options(redact="names"), classifier).text == text.replace("Elser Jovanovic", "[NAME]")
+def test_a_rare_name_is_not_left_for_a_firm_or_a_month(classifier):
+    text = "{} sold 25,000 units in 2019. Sorry, {}, Siemens sold none."
+    redacted = asr.redact(said(text.format("Elser Jovanovic", "May")), Options(redact="names"), classifier)
+    assert redacted.text == text.format("[NAME]", "[NAME]")
 
 
 def test_a_sentence_longer_than_the_classifiers_limit_is_read_to_its_end(classifier):

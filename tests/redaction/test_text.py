@@ -58,6 +58,8 @@ class Knows:
         ("Write to ann underscore lee at example dot co dot uk today.", "Write to [EMAIL] today."),
         ("Write to Ann Lee at example.org, please.", "Write to [EMAIL], please."),
         ("Write to annleeatexample.com, or ann dot lee at example.", "Write to [EMAIL], or [EMAIL]."),
+        ("Is it 415? 555?", "Is it [NUMBER]?"),
+        ("It is ann at example dot com, example.com. Bye.", "It is [EMAIL]. Bye."),
         ("My email is ann lee 77 at example.net.", "My email is [EMAIL]."),
     ],
 )

@@ -1,7 +1,7 @@
 """What `--redact names,numbers` removes and loses on synthesised speech, and what the silenced audio gives back.
 
     python -m benchmarks.redaction speak /tmp/said              # needs piper-tts, which is not a dependency
-    python -m benchmarks.redaction score /tmp/said --model base
+    python -m benchmarks.redaction score /tmp/said --model auto
 
 The labels come from the script. A name or number counts as removed only if every word that the model wrote for it is
 gone, however it was spelled.

@@ -1,0 +1,89 @@
+"""Seconds for each feature through Python, HTTP and the command, on English recordings.
+
+python -m benchmarks.features CLIP LONG_FILE
+
+Python and the server are warm, and cannot hit their encoder cache. The command is a whole process, with its loading.
+"""
+
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import asr
+from asr.loading import disk_cache
+from benchmarks.harness import run, timed
+from tests.servers import Server
+
+FEATURES: dict[str, dict[str, Any]] = {
+    "plain": {},
+    "words": {"word_timestamps": True},
+    "hotwords": {"hotwords": ["Kubernetes", "Okonkwo", "metoprolol"]},
+    "diarize": {"diarize": True},
+    "redact": {"redact": ["names", "numbers"]},
+    "align": {},
+    "translate": {"to_language": "de"},
+    "best": {"model": "best"},
+}
+
+Interface = Callable[[Path, dict[str, Any]], object]  # given a recording and options, of which `text` is a file
+
+
+@contextmanager
+def python() -> Iterator[Interface]:
+    with asr.Transcriber(["auto", "best"], encoder_cache=0) as transcriber:
+        yield lambda audio, options: transcriber.transcribe(audio, **options)
+
+
+@contextmanager
+def http() -> Iterator[Interface]:
+    def post(audio: Path, options: dict[str, Any]) -> object:
+        fields = options | ({"text": options["text"].read_text()} if "text" in options else {})
+        route = "alignments" if "text" in options else "transcriptions"
+        reply = server.http.post(f"/v1/audio/{route}", data=fields, files={"file": audio.read_bytes()}, timeout=None)
+        return reply.raise_for_status()
+
+    cache = {"TRANSCRIBE_CACHE_DIR": str(disk_cache.folder())}
+    with Server("--model", "auto", "--model", "best", "--encoder-cache", "0", environment=cache) as server:
+        yield post
+
+
+def _command(audio: Path, options: dict[str, Any]) -> object:
+    arguments = ["align", audio, options["text"]] if "text" in options else [audio]
+    for name, value in options.items():
+        flag = f"--{name.replace('_', '-')}"
+        if name != "text":
+            arguments += [flag] if value is True else [flag, value if isinstance(value, str) else ",".join(value)]
+    return subprocess.run([sys.executable, "-m", "serving.cli", *arguments], check=True, capture_output=True)
+
+
+@contextmanager
+def command() -> Iterator[Interface]:
+    yield _command
+
+
+def main(*recordings: Path, features: tuple[str, ...] = tuple(FEATURES)) -> None:
+    """The first recording also warms each feature up, so it should be the shortest."""
+    with TemporaryDirectory() as folder:
+        texts = {audio: Path(folder, f"{index}.txt") for index, audio in enumerate(recordings)}
+        with python() as transcribe:
+            for audio, path in texts.items():
+                path.write_text(transcribe(audio, {}).text)
+
+        def options(feature: str, audio: Path) -> dict[str, Any]:
+            return {"text": texts[audio]} if feature == "align" else FEATURES[feature]
+
+        for interface in (python, http, command):
+            with interface() as call:
+                for feature in features:
+                    if interface is not command:
+                        call(recordings[0], options(feature, recordings[0]))
+                    seconds = [timed(call, audio, options(feature, audio))[0] for audio in recordings]
+                    print(f"{interface.__name__:<9}{feature:<11}", *(f"{each:7.2f}" for each in seconds), flush=True)
+
+
+if __name__ == "__main__":
+    run(main)

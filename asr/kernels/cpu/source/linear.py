@@ -98,8 +98,8 @@ def linear(
     out: Floats,  # [row_count, outputs]
 ) -> None:
     blocks, depth = (row_count + TASK_ROWS - 1) // TASK_ROWS, padded(inputs)
-    arguments = ((rows, row_stride, row_count, inputs), (gain, shift, epsilon), quantised)
-    parallel_for(thread_pool, _quantise_block, (row_count + QUANTISE_TASK_ROWS - 1) // QUANTISE_TASK_ROWS, arguments)
+    source = ((rows, row_stride, row_count, inputs), (gain, shift, epsilon), quantised)
+    parallel_for(thread_pool, _quantise_block, (row_count + QUANTISE_TASK_ROWS - 1) // QUANTISE_TASK_ROWS, source)
     task_columns = padded(TASK_WEIGHT_BYTES // depth)
     tasks_per_block = (outputs + task_columns - 1) // task_columns
     tasks, matrix = (tasks_per_block, task_columns), (tiles, columns, outputs)

@@ -5,6 +5,7 @@ later one supplies that word's punctuation and everything after it.
 """
 
 import logging
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,6 +14,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from asr.audio.window import MAYBE_SPEECH, Window
+from asr.pipeline.attempt import Attempt
 from asr.pipeline.plan import Plan
 from asr.pipeline.segments import Draft
 from asr.pipeline.word_times import time_words
@@ -28,6 +30,7 @@ SHORTEST_MATCH_LETTERS = 4
 LEAST_RESEMBLANCE = 0.6  # the share of letters in common
 DOUBTFUL_LOGPROB = -1.0
 FASTEST_WORDS_PER_SECOND = 6.0
+SLACK_SECONDS = 0.3  # between two windows' times for one token
 
 _TRAILING_PUNCTUATION = re.compile(r"\W*$")
 
@@ -58,7 +61,12 @@ async def find_seam(plan: Plan, open_end: Sequence[Draft], drafts: Sequence[Draf
     else:
         count, method = await _count_lead_in_words(plan, drafts), "time"
         near = [match for match in matches if abs(match.repeated_words + match.replaced_words - count) <= 1]
-        seam = near[0] if len(near) == 1 else _seam_without_match(ending, opening[:count])
+        if len(near) == 1:
+            seam = near[0]
+        elif all(draft.attempt.hypothesis.times for draft in (*open_end, *drafts)):
+            seam = _seam_by_token_times(open_end, drafts, count)
+        else:
+            seam = _seam_without_match(ending, opening[:count])
     cut = window.start + window.lead_in_seconds
     log.debug(
         "%.1f s: joined by %s; %d words repeated, %d replaced", cut, method, seam.repeated_words, seam.replaced_words
@@ -99,6 +107,27 @@ def _matches(ending: Sequence[TokenWord], opening: Sequence[TokenWord]) -> list[
             if is_telling:
                 by_offset.setdefault(index + replaced, Seam(replaced, index + 1, opening[index]))
     return list(by_offset.values())
+
+
+def _seam_by_token_times(open_end: Sequence[Draft], drafts: Sequence[Draft], lead_in_words: int) -> Seam:
+    """Keep one window's words for each moment, since the two may spell it differently: "397" and "three nine seven".
+
+    A transducer writes a token where it hears it, so its times need no second sign.
+    """
+    earlier, later = _word_times(open_end), _word_times(drafts)
+    heard_until = earlier[-1][1]
+    repeated = sum(start < heard_until and end < heard_until + SLACK_SECONDS for start, end in later[:lead_in_words])
+    resumes_at = later[repeated][0] if repeated < len(later) else math.inf
+    replaced = sum(start > resumes_at - SLACK_SECONDS and fmean((start, end)) > resumes_at for start, end in earlier)
+    return Seam(replaced, repeated)
+
+
+def _word_times(drafts: Sequence[Draft]) -> list[tuple[float, float]]:
+    def of_tokens(word: TokenWord, attempt: Attempt) -> tuple[float, float]:
+        first, last = (attempt.hypothesis.times[word.spoken[index].position] for index in (0, -1))
+        return attempt.window.start + first[0], attempt.window.start + last[1]
+
+    return [word.times or of_tokens(word, draft.attempt) for draft in drafts for word in draft.words]
 
 
 def _seam_without_match(ending: Sequence[TokenWord], timed_in_lead_in: Sequence[TokenWord]) -> Seam:

@@ -1,10 +1,13 @@
 """Joining two windows that overlap."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import asr
-from asr.pipeline import word_times
+from asr.pipeline import seams, word_times
+from asr.pipeline.words import TokenWord
 from tests import recordings
 from tests.pipeline.expectations import normalise, words_of
 from tests.recordings import RATE, join, silence, speech, text
@@ -51,6 +54,30 @@ def test_the_later_window_decides_what_follows_the_cut(
     assert transcript.text.replace(FILLER, "").replace(FILLER.strip(), "") == joined
     logprobs = [piece for segment in transcript.segments for piece, _ in segment.token_logprobs]
     assert b"".join(logprobs).decode().strip() == transcript.text
+
+
+def timed_draft(text, times):
+    return SimpleNamespace(words=[TokenWord(word, times=own) for word, own in zip(text.split(), times, strict=True)])
+
+
+@pytest.mark.parametrize(
+    ("opening", "times", "lead_in_words", "joined"),
+    [
+        ("397 today", [(1.1, 2.1), (2.3, 2.7)], 1, "call three nine seven today"),
+        ("3971234 today", [(1.1, 3.5), (3.6, 4)], 0, "call 3971234 today"),
+        ("3971 today", [(1.1, 2.6), (2.7, 3)], 1, "call 3971 today"),
+        ("today", [(2.3, 2.7)], 0, "call three nine seven today"),
+        ("97 a", [(1.4, 2), (2.05, 2.15)], 2, "call three nine seven a"),
+    ],
+    ids=["in figures", "a figure goes on", "by one digit", "lead-in skipped", "a word that the earlier lacks"],
+)
+def test_a_transducer_writes_a_number_once_though_two_windows_spell_it_differently(
+    opening, times, lead_in_words, joined
+):
+    ending = timed_draft("call three nine seven", [(0.6, 1), (1, 1.3), (1.3, 1.6), (1.6, 2)])
+    seam = seams._seam_by_token_times([ending], [timed_draft(opening, times)], lead_in_words)
+    kept = [word.text for word in ending.words[: len(ending.words) - seam.replaced_words]]
+    assert " ".join(kept + opening.split()[seam.repeated_words :]) == joined
 
 
 @pytest.fixture(scope="module")

@@ -60,6 +60,7 @@ export class CueList {
     ui.cues.hidden = !isOpen;
     ui.transcript.hidden = isOpen;
     ui["show-cues"].ariaPressed = isOpen;
+    ui.tools.classList.toggle("for-cues", isOpen);
   }
 
   #goTo(position) {

@@ -1,9 +1,7 @@
 // Find and replace. What is looked for is plain text, never a pattern.
 
-import { counted, ui } from "./dom.js";
+import { assign, counted, ui } from "./dom.js";
 import { LETTER, asPattern, textOf } from "./paragraphs.js";
-
-const MAX_MARKS = 1000; // around the chosen match. More would slow typing, and they are all still replaced
 
 export const isBefore = (one, other) => (one.index - other.index || one.from - other.from) < 0;
 
@@ -77,10 +75,10 @@ export class Finder {
       })),
     );
     const position = this.#matches.indexOf(this.#chosen);
-    const firstMarked = Math.max(0, position - MAX_MARKS / 2);
-    this.#view.mark("found", this.#matches.slice(firstMarked, firstMarked + MAX_MARKS));
+    this.#view.mark("found", this.#matches);
     this.#view.mark("chosen", position < 0 ? [] : [this.#chosen]);
-    ui.matches.textContent = position >= 0 ? `${position + 1} of ${this.#matches.length}` : query ? "Not found" : "";
+    const textContent = position >= 0 ? `${position + 1} of ${this.#matches.length}` : query ? "Not found" : "";
+    assign(ui.matches, { textContent });
   }
 
   #go(anchor) {

@@ -25,10 +25,7 @@ export class Listening {
     for (const type of ["play", "seeked", "timeupdate"]) ui.player.addEventListener(type, follow);
     ui.player.addEventListener("pause", () => ui.player.paused && (this.#stopAt = Infinity));
     ui.transcript.addEventListener("keydown", ({ timeStamp }) => (this.#lastKeyMs = timeStamp));
-    view.addEventListener("update", () => {
-      this.#heard = null;
-      view.mark("playing", []);
-    });
+    view.addEventListener("update", () => (this.#heard = null));
   }
 
   playFrom(seconds, stopAt = Infinity) {

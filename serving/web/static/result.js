@@ -34,6 +34,7 @@ export function draw() {
   if (shown && shown !== drawn) ui.files.scrollTo(buttonFor(shown).offsetLeft - 24, buttonFor(shown).offsetTop - 4);
   drawn = shown;
   assign(ui.result, { hidden: !shown });
+  document.body.classList.toggle("with-result", Boolean(shown));
   assign(ui.again, { hidden: !shown?.file || shown.isActive });
   assign(ui["redact-copy"], { hidden: shown?.state !== "done" });
   editor.show(shown?.draft ?? noDraft);

@@ -13,7 +13,10 @@ export const colourOf = (position) => `speaker-${position % SPEAKER_COLOURS}`;
 /** Sends "update" after it has drawn a change. */
 export class TranscriptView extends EventTarget {
   draft = null;
-  rows = []; // { node, field, paragraph, marks }
+  rows = []; // { node, field, paragraph, unsure }
+  #marked = new Map(); // places, by the name of their mark
+  #distant = new WeakSet(); // the nodes that are over a screen away
+  #observer = new IntersectionObserver((entries) => this.#onScroll(entries), { rootMargin: "100%" });
   #watching = new AbortController();
 
   constructor() {
@@ -24,7 +27,7 @@ export class TranscriptView extends EventTarget {
   show(draft) {
     this.#watching.abort();
     this.#watching = new AbortController();
-    for (const name of MARKS) CSS.highlights.get(name).clear();
+    this.#observer.disconnect();
     Object.assign(this, { draft, rows: [] });
     Object.assign(ui.transcript, { contentEditable: Boolean(draft.head), ariaReadOnly: !draft.head });
     draft.addEventListener("change", () => this.#update(), { signal: this.#watching.signal });
@@ -38,7 +41,7 @@ export class TranscriptView extends EventTarget {
     const people = [...draft.people.keys()];
     let previousName = null;
     this.rows = draft.paragraphs.map((paragraph) => {
-      const row = unused.get(paragraph.key) ?? newRow();
+      const row = unused.get(paragraph.key) ?? this.#newRow();
       unused.delete(paragraph.key);
       if (row.paragraph !== paragraph) draw(row, paragraph);
       const name = draft.nameOf(speakerOf(paragraph)) ?? "";
@@ -47,13 +50,21 @@ export class TranscriptView extends EventTarget {
       previousName = name;
       return row;
     });
-    unused.forEach(unmark);
+    unused.forEach(({ node }) => this.#observer.unobserve(node));
     arrange(
       ui.transcript,
       this.rows.map(({ node }) => node),
     );
     if (followsLiveText && this.rows.length && hiddenPixels() > 0) scrollBy(0, hiddenPixels());
+    this.#marked.clear(); // their places may have moved, so the listeners mark them again
+    this.#drawMarks();
     this.dispatchEvent(new Event("update"));
+  }
+
+  #newRow() {
+    const node = element("div", {});
+    this.#observer.observe(node);
+    return { node, field: element("p", { dir: "auto" }) };
   }
 
   /** Undoes whatever the browser has done to the page that the draft does not have. */
@@ -74,14 +85,33 @@ export class TranscriptView extends EventTarget {
   }
 
   unsureIn(index) {
-    const marks = this.rows[index]?.marks.filter(({ name }) => name === "unsure") ?? [];
-    return marks.map(({ from, to, piece }) => ({ index, from, to, piece }));
+    return this.rows[index]?.unsure.map((word) => ({ index, ...word })) ?? [];
   }
 
   mark(name, places) {
-    const highlight = CSS.highlights.get(name);
-    highlight.clear();
-    for (const place of places) highlight.add(rangeIn(this.rows[place.index], place));
+    this.#marked.set(name, places);
+    this.#drawMarks([name]);
+  }
+
+  #onScroll(entries) {
+    for (const { target, isIntersecting } of entries) this.#distant[isIntersecting ? "delete" : "add"](target);
+    this.#drawMarks();
+  }
+
+  /** Only those near the screen, since the browser goes through every highlight at each key. */
+  #drawMarks(names = MARKS) {
+    const isNear = ({ node }) => !this.#distant.has(node);
+    const own = { unsure: (row) => row.unsure, tentative: tentativeIn };
+    for (const name of names) {
+      const ranges = own[name]
+        ? this.rows.filter(isNear).flatMap((row) => own[name](row).map((stretch) => rangeIn(row, stretch)))
+        : (this.#marked.get(name) ?? [])
+            .filter(({ index }) => isNear(this.rows[index]))
+            .map((place) => rangeIn(this.rows[place.index], place));
+      const highlight = CSS.highlights.get(name);
+      highlight.clear();
+      for (const range of ranges) highlight.add(range);
+    }
   }
 
   /** The place that is selected, or null if the selection is elsewhere. */
@@ -150,10 +180,6 @@ export class TranscriptView extends EventTarget {
 /** How far the end of the text is below the screen. */
 const hiddenPixels = () => ui.transcript.getBoundingClientRect().bottom + ui.dock.offsetHeight + 24 - innerHeight;
 
-function newRow() {
-  return { node: element("div", {}), field: element("p", { dir: "auto" }), marks: [] };
-}
-
 /** Leaves a text node that is already right as it is, and with it the caret. */
 function draw(row, paragraph) {
   const { node, field } = row;
@@ -163,17 +189,14 @@ function draw(row, paragraph) {
   else if (field.childNodes.length !== 1 || field.firstChild.data !== text) field.replaceChildren(text);
   arrange(node, [field]);
   assign(node.dataset, { time: clock(paragraph.segments[0].start) });
-  unmark(row);
   const unsure = [...placesOf(paragraph)].filter(({ piece }) => isUnsure(piece));
-  row.marks = unsure.map((found) => ({ name: "unsure", piece: found.piece, ...lettersOf(found) }));
-  if (paragraph.tentative)
-    row.marks.push({ name: "tentative", from: Math.max(0, text.length - paragraph.tentative), to: text.length });
-  for (const mark of row.marks) CSS.highlights.get(mark.name).add((mark.range = rangeIn(row, mark)));
+  row.unsure = unsure.map((found) => ({ piece: found.piece, ...lettersOf(found) }));
   row.paragraph = paragraph;
 }
 
-function unmark({ marks }) {
-  for (const { name, range } of marks) CSS.highlights.get(name).delete(range);
+function tentativeIn({ paragraph: { tentative }, field }) {
+  const { length } = field.firstChild;
+  return tentative ? [{ from: Math.max(0, length - tentative), to: length }] : [];
 }
 
 function rangeIn({ field: { firstChild: text } }, { from, to }) {

@@ -7,7 +7,7 @@ import { oneLine } from "./paragraphs.js";
 import { toMilliseconds } from "./reshaping.js";
 import { difference } from "./typing.js";
 
-const PAGE_CUES = 50;
+const PAGE_CUES = 25;
 const NUDGES = { ArrowUp: 0.1, ArrowDown: -0.1 }; // in seconds
 
 const exactClock = (seconds) => `${clock(Math.floor(seconds))}.${seconds.toFixed(3).slice(-3)}`;
@@ -73,8 +73,13 @@ export class CueList {
   }
 
   #draw() {
-    const cues = (this.#cues = cuesOf(this.#draft));
-    cues.forEach((cue, position) => Object.assign(cue, reading(cue, cues[position + 1])));
+    const [earlier, cues] = [this.#cues, (this.#cues = cuesOf(this.#draft))];
+    for (const [position, cue] of cues.entries()) {
+      // Reading thousands of cues again would slow each key.
+      const isSame = ["text", "name", "start", "end"].every((key) => cue[key] === earlier[position]?.[key]);
+      cue.reading = isSame ? earlier[position].reading : reading(cue);
+      cue.fault = cue.reading.fault ?? (cues[position + 1]?.start < cue.end ? "overlaps the next" : null);
+    }
     if (this.#first >= cues.length) this.#first = 0;
     const page = cues.slice(this.#first, this.#first + PAGE_CUES);
     arrange(
@@ -90,7 +95,7 @@ export class CueList {
 
   #drawRow(row, cue) {
     const number = this.#first + this.#rows.indexOf(row) + 1;
-    const speed = `${cue.speed.toFixed(0)} characters/s`;
+    const speed = `${cue.reading.speed.toFixed(0)} characters/s`;
     assign(row.node, { ariaLabel: `Cue ${number}`, className: cue.fault ? "cue faulty" : "cue" });
     assign(row.play, { textContent: `▶ ${number}`, ariaLabel: `Play cue ${number}` });
     assign(row.start, { value: exactClock(cue.start) });
@@ -131,7 +136,7 @@ export class CueList {
     const { from, to, text } = difference(cue.text, oneLine(field.value), caret);
     if (from < to || text) this.#draft.type(placeIn(cue, from, to), text);
     else this.#draw();
-    field.setSelectionRange(caret, caret);
+    if (field.selectionEnd !== caret) field.setSelectionRange(caret, caret);
   }
 
   #retime(cue, edge, seconds) {

@@ -70,7 +70,7 @@ export function placeIn({ parts }, from, to) {
 }
 
 /** Returns the characters that it shows a second, and what is wrong with it, if anything. */
-export function reading({ start, end, name, text }, next) {
+export function reading({ start, end, name, text }) {
   const shown = text.trim() && `${name ? `${name}: ` : ""}${text.trim()}`;
   const characters = [...shown].length;
   const width = characters + (shown.match(WIDE)?.length ?? 0);
@@ -80,7 +80,6 @@ export function reading({ start, end, name, text }, next) {
     "too fast": columns / COLUMNS_PER_SECOND > seconds + NUDGE_SECONDS,
     "too short": seconds < MIN_SECONDS - NUDGE_SECONDS,
     "over two lines": columns > 2 * LINE_COLUMNS,
-    "overlaps the next": next?.start < end,
   };
   const fault = shown ? Object.keys(faults).find((each) => faults[each]) : null;
   return { speed: (characters - lineBreaks) / seconds, fault };

@@ -117,7 +117,7 @@ export class TranscriptView extends EventTarget {
   /** The place that is selected, or null if the selection is elsewhere. */
   get selected() {
     const selection = getSelection();
-    return selection.rangeCount ? this.placeOf(selection.getRangeAt(0)) : null;
+    return !ui.transcript.hidden && selection.rangeCount ? this.placeOf(selection.getRangeAt(0)) : null;
   }
 
   placeOf({ startContainer, startOffset, endContainer, endOffset }) {

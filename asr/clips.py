@@ -40,14 +40,16 @@ def cut_clips(transcript: Transcript, audio: str | os.PathLike[str]) -> Iterator
     sentences = [each for each in cut_sentences(transcript.segments) if each[-1].end > max(0, each[0].start)]
     sentences.sort(key=lambda sentence: sentence[0].start)
     spans = list(_with_margins([(each[0].start, each[-1].end) for each in sentences]))
+    # A clip would say what a mark hides, even one of another speaker who talks at the same time.
+    hidden = [(each[0].start, each[-1].end) for each in sentences if REDACTION_MARK.search(text_of(each))]
     with closing(_blocks(Path(audio))) as blocks:
         for sentence, (start, end), samples in zip(sentences, spans, _excerpts(blocks, spans), strict=True):
             seconds, first = len(samples) / SAMPLE_RATE, sentence[0]
             if not seconds or start + seconds < end - OVERRUN_SECONDS:
                 raise InputError(f"{audio}: it ends before the text at {first.start:.1f} s; is it the right recording?")
             language, end = first.language or transcript.language, round(start + seconds, 3)
-            if not REDACTION_MARK.search(text := text_of(sentence)):  # the audio would say what the text hides
-                yield Clip(_wav(samples), text, _confidence(sentence), first.speaker, language, start, end)
+            if not any(start < hidden_end and hidden_start < end for hidden_start, hidden_end in hidden):
+                yield Clip(_wav(samples), text_of(sentence), _confidence(sentence), first.speaker, language, start, end)
 
 
 def _with_margins(spans: Sequence[tuple[float, float]]) -> Iterator[tuple[float, float]]:

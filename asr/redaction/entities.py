@@ -29,6 +29,7 @@ _TITLE = re.compile(r"Mrs?|Ms|Dr|Prof|Miss|Mister|Missus|Doctor|Professor", re.I
 _INTRODUCED = re.compile(rf"\b(?:(?:Mrs?|Ms|Dr|Prof)\.|{_TITLE.pattern}|name is|name's)\s+\Z", re.IGNORECASE)
 # A model may capitalise these anywhere. Taken for a name once, one would be lost from the whole recording.
 _OPENER = re.compile(r"I|An?|And|But|So|Or|If|The|This|That|It|We|You|Hi|Hey|Hello|Oh|Okay|OK|Yes|Yeah|No|Well|Thanks?")
+_BEFORE_A_SENTENCE = ' \n-–—"“('
 _ADDRESSED = re.compile(r"\b(?:I'm|(?:Hi|Hello|Sorry|Thanks|Thank you),?) \Z")
 _SPELLED_OUT = re.compile(r"\b[A-Z](?:-[A-Z]){2,}\b|\b[A-Z](?:[,.]? [A-Z]\b){3,}")
 
@@ -77,7 +78,8 @@ class Classifier:
                 before = word.string[max(0, word.start() - 12) : word.start()]
                 goes_on = index and likely["names"][index - 1] and _are_joined(words[index - 1], word)
                 likely["names"][index] |= bool(goes_on or _INTRODUCED.search(before) or _is_addressed(word, before))
-                is_opening = not word.start() or ends_sentence(before)
+                earlier = before.rstrip(_BEFORE_A_SENTENCE)
+                is_opening = not earlier or ends_sentence(earlier)
                 is_doubtful[index] = not (likely["names"][index] or (is_opening and self._is_ordinary(word[0])))
         return {kind: _stretches(words, each) for kind, each in likely.items()}, _stretches(words, is_doubtful)
 

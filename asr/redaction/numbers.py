@@ -23,7 +23,7 @@ _PART = (
 )
 # "to" and "for" are also how a model may write a lone 2 or 4.
 _LINK = "dash|hyphen|slash|uh|um|to|too|for|(?<=hundred )and|(?-i:[B-HJ-Z]|[A-Z]{3,4})"
-_BETWEEN = rf"[\s,.?!()/–-]{{1,4}}(?:(?:{_LINK})[\s,.-]{{1,3}})?"
+_BETWEEN = rf"[\s,.?!()/\u2010-\u2014-]{{1,4}}(?:(?:{_LINK})[\s,.-]{{1,3}})?"
 _RUN = re.compile(rf"(?:[+(]|\b(?-i:[B-HJ-Z]{{1,4}})[ -])?{_PART}(?:{_BETWEEN}{_PART}){{0,60}}", re.IGNORECASE)
 
 _FIGURE = r"\d{1,3}(?:,\d{3}){1,4}(?:\.\d{1,4})?|\d{1,9}(?:\.\d{1,4})?"

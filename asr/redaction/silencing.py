@@ -14,6 +14,7 @@ from asr.audio.media import MediaFile
 from asr.audio.resampler import resample
 from asr.core.errors import InputError, OptionError
 from asr.core.results import Transcript
+from asr.formats.edits import fit_words_to_text
 from asr.text.letters import spoken_letters
 from asr.text.marks import REDACTION_MARK
 
@@ -59,7 +60,7 @@ def silent_stretches(transcript: Transcript) -> Iterator[tuple[float, float]]:
     """Yield starts and ends in seconds, in any order. A segment without word times is silenced whole."""
     timed = sorted(
         each
-        for segment in transcript.segments
+        for segment in map(fit_words_to_text, transcript.segments)
         for each in [(word.start, word.end, word.word) for word in segment.words]
         or [(segment.start, segment.end, segment.text)]
     )

@@ -1,6 +1,7 @@
 """Replacing what is found in a transcript with marks, and dropping all else that could spell it."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, groupby, pairwise
@@ -21,6 +22,12 @@ LANGUAGE = "en"  # of the classifier, and of the rules for numbers
 MAX_CHARACTERS = 3_000_000  # over two days of speech
 MOST_UNCASED_WORDS = 20  # a longer text in one case is of a model that writes no capitals
 _QUOTATION = re.compile(r"(?:[:,]|, such as)? ['\"].*", re.DOTALL)
+# Any other label counts as a name. The classifier cannot tell: it takes "Customer" for one, and misses "tom".
+_ROLE = re.compile(
+    r"[A-Z]?|(?i:speaker|channel|left|right|agent|customer|client|caller|operator|host|guest|moderator|narrator"
+    r"|interviewer|interviewee|doctor|patient|teacher|student)"
+)
+_NUMBERING = re.compile(r"[ _]?\d{1,2}\Z|[ _][A-Z]\Z")
 
 
 class FindsEntities(Protocol):
@@ -56,7 +63,7 @@ def without_quotation(notice: Notice) -> Notice:
 
 
 class Redaction:
-    """One transcript as one `text`: its segments, and then a sentence with each speaker's label."""
+    """One transcript as one `text`: its segments, and then a sentence with each speaker's label that is no role."""
 
     def __init__(self, transcript: Transcript, options: Options) -> None:
         self._transcript, self._options = transcript, options
@@ -66,9 +73,11 @@ class Redaction:
         for segment in self._segments:
             spoken = segment.language or transcript.language or language_code(options.language)
             check_language(transcript.translated_into or spoken, options)
+        if options.redact and any(notice.code == "untranslated" for notice in transcript.warnings):
+            raise SpokenLanguageError("redact knows only English, and a passage was left untranslated", "redact")
         if options.redacts_entities and len(said.split()) > MOST_UNCASED_WORDS and (said.islower() or said.isupper()):
             raise SpokenLanguageError("names are found by their capitals, and this text is all in one case", "redact")
-        self._speakers = [speaker for speaker in speakers_of(transcript) if len(speaker) > 1]
+        self._speakers = [each for each in speakers_of(transcript) if not _ROLE.fullmatch(_NUMBERING.sub("", each))]
         lines = [_spelled(segment) for segment in self._segments]
         lines = [line if after[:1].isspace() else f"{line} " for line, after in pairwise([*lines, ""])]
         lines += [f"{PERSONS_SENTENCE.format(speaker)} " for speaker in self._speakers]
@@ -89,7 +98,7 @@ class Redaction:
         opening, closing = PERSONS_SENTENCE.split("{}")
         label = slice(len(opening), -len(closing) - 1)
         named = {speaker for speaker, own in zip(self._speakers, lines[count:], strict=True) if any(own[label])}
-        return _with_numbered_speakers(transcript, named)
+        return _with_numbered_speakers(transcript, {*self._speakers} if "names" in self._options.redact else named)
 
     def _marks(self, entities: Iterable[Find]) -> list[str]:
         """Return each character's mark, which is empty if it stays. Later finds win."""
@@ -110,12 +119,10 @@ class Redaction:
 
     def _readings(self) -> Iterator[Sequence[int]]:
         """Yield the text's places in order, and those of each speaker: a number goes on after another's "uh-huh"."""
-        speakers = [segment.speaker for segment in self._segments]
-        own_lines = [
-            [line for line, each in zip(self._lines, speakers, strict=False) if each == speaker]
-            for speaker in dict.fromkeys(speakers)
-        ]
-        for lines in [self._lines, *(own_lines if len(own_lines) > 1 else ())]:
+        by_speaker = defaultdict(list)
+        for segment, line in zip(self._segments, self._lines, strict=False):
+            by_speaker[segment.speaker].append(line)
+        for lines in [self._lines, *(by_speaker.values() if len(by_speaker) > 1 else ())]:
             yield [place for line in lines for place in line]
 
 

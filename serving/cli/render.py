@@ -9,7 +9,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import asr
-from asr.utils import LANGUAGE_NAMES
+from asr.utils import LANGUAGE_NAMES, REDACTION_MARK
 from serving.cli.destination import Destination, OutputDir, OutputFormat, Overwrite, RedactedAudio, SavedFormats
 from serving.cli.redacting import redacting
 from serving.cli.shared import StyleFlags, report
@@ -69,6 +69,10 @@ def render(
     options = asr.Options(redact=redact, redact_phrases=redact_phrases, language=language)
     if redacted_audio and (not output_dir or any(path.is_dir() for path in files)):
         raise asr.OptionError("--redacted-audio needs --output-dir, and transcripts as files", "redacted_audio")
+    if redacted_audio and (shift or frame_rate_from):
+        raise asr.OptionError("--redacted-audio would silence the wrong words; change the times in a run of their own")
+    if options.redacts and output_dir and output_dir.resolve() in map(Path.resolve, files):
+        raise asr.OptionError(f"the JSON files in {output_dir} would stay unredacted; give another --output-dir")
     recordings = find_recordings(files, audio) if redacted_audio else {}
 
     def read(path: Path) -> asr.Transcript:
@@ -93,6 +97,8 @@ def render(
         for path, stem in zip(files, output_stems(files), strict=True):
             try:
                 transcript = read(path)
+                if redacted_audio and not (options.redacts or REDACTION_MARK.search(transcript.text)):
+                    raise asr.OptionError("nothing is marked for silence; give --redact or --redact-phrases")
                 transcripts += [transcript] if embed else []
                 if output_format or not embed:
                     destination.write(transcript, stem)
@@ -148,6 +154,9 @@ def _write_clips(
                 count += folder.add(transcript, path, _recording_of(path, recordings))
             except (asr.InputError, ProtectedFileError) as error:
                 report(f"error: {error}")
+                status = 1
+            except asr.OptionError as error:
+                report(f"error: {path}: {error}")  # the other files may be in a language that can be redacted
                 status = 1
     report(f"{count:,} clips written in {folder.path}")
     return status

@@ -75,6 +75,11 @@ def test_a_rare_name_is_not_left_for_a_firm_or_a_month(classifier):
     assert redacted.text == text.format("[NAME]", "[NAME]")
 
 
+def test_a_first_word_or_a_role_is_not_taken_for_a_name(classifier):
+    plain = said(("Customer", "Good day. - Call me. Customer first."), ("Agent", 'Good. "Ask them."'))
+    assert asr.redact(plain, Options(redact="names"), classifier) == plain
+
+
 def test_a_sentence_longer_than_the_classifiers_limit_is_read_to_its_end(classifier):
     text = "and so on, " * 130 + "said Margaret Thatcher"
     assert asr.redact(said(text), Options(redact="names"), classifier).text.endswith("on, said [NAME]")

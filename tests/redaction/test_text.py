@@ -45,6 +45,7 @@ class Knows:
     ("text", "expected"),
     [
         ("Try (415) 555-0134 today.", "Try [NUMBER] today."),
+        ("Try 555\u20110134, or 415—555—0199.", "Try [NUMBER], or [NUMBER]."),
         ("It's +44 20 7946 0958.", "It's [NUMBER]."),
         ("Use 4111 1111 1111 1111, please.", "Use [NUMBER], please."),
         ("It's five five five, oh one double three.", "It's [NUMBER]."),
@@ -136,6 +137,12 @@ def test_nothing_else_in_a_transcript_spells_what_was_removed():
     assert redacted.warnings[0].message == "this text was left out"
 
 
+def test_every_label_but_a_role_counts_as_a_name():
+    roles, names = ["A", "Customer", "agent 2", "SPEAKER_00", "Speaker 1"], ["tom", "priya.patel", "王"]
+    redacted = asr.redact(said(*((each, "Yes.") for each in roles + names)), Options(redact="names"), Knows())
+    assert [each.speaker for each in redacted.segments] == [*roles, "Speaker 2", "Speaker 3", "Speaker 4"]
+
+
 def test_subtitles_lose_their_markup_and_comments():
     cues = "WEBVTT\n\nNOTE Okonkwo's call\n\nOkonkwo-1\n00:01.000 --> 00:03.000\nAsk <i>Okonkwo</i> now.\n"
     redacted = asr.redact(asr.parse_transcript(cues.encode()), Options(redact_phrases="okonkwo"))
@@ -150,6 +157,7 @@ def test_subtitles_lose_their_markup_and_comments():
         (said("Hallo Anna.", language="de"), "in German"),
         (said("Hello Ann.", language=None), "not known"),
         (replace(said("Hallo Anna."), translated_into="de"), "in German"),
+        (replace(said("Hallo Anna."), translated_into="en", warnings=(Notice("untranslated", ""),)), "untranslated"),
         (said("hello ann " * 20), "capitals"),
     ],
 )
@@ -197,6 +205,14 @@ def test_silence_reaches_into_a_neighbour_that_lasts_too_long_to_be_one_word():
     assert 2 < start < 2.2 and 3.2 < end < 3.4
 
 
+def test_a_mark_that_is_only_in_a_segments_text_is_silenced():
+    [segment] = said("Please call Ann after lunch.").segments
+    edited = Transcript(
+        segments=(replace(segment, text=" Please call [NAME] after lunch."),), language="en", duration=3
+    )
+    assert any(start < 1 and 1.5 < end < 2 for start, end in silent_stretches(edited))
+
+
 def test_too_long_a_text_is_refused():
     with pytest.raises(asr.InputError, match="at most 3,000,000"):
         asr.redact(said("a" * 3_000_001), NUMBERS)
@@ -213,4 +229,11 @@ def test_no_copy_is_made_of_another_recording_or_over_this_one(tmp_path):
 
 def test_a_redacted_sentence_is_no_clip():
     transcript = asr.redact(said("Call 555 0134.", "Thank you."), NUMBERS)
+    assert [clip.text for clip in asr.cut_clips(transcript, recordings.SAMPLES / "garden.flac")] == ["Thank you."]
+
+
+def test_nor_is_what_another_speaker_says_meanwhile():
+    transcript = asr.redact(said(("A", "Call 555 0134."), ("A", "Thank you.")), NUMBERS)
+    answer = Segment(start=0.6, end=1.5, text=" Okay.", speaker="B")
+    transcript = replace(transcript, segments=(*transcript.segments, answer))
     assert [clip.text for clip in asr.cut_clips(transcript, recordings.SAMPLES / "garden.flac")] == ["Thank you."]

@@ -89,3 +89,11 @@ def test_a_wrong_recording_and_edited_metadata_lose_nothing(command, tmp_path):
 
     (metadata := tmp_path / "set/train/metadata.jsonl").write_text("corrected")
     assert "has changed" in command(*arguments).err and metadata.read_text() == "corrected"
+
+
+def test_a_transcript_that_cannot_be_redacted_is_named_and_stops_no_other(command, tmp_path):
+    record(tmp_path / "in", "a", segments=(replace(said(1, "Hallo."), language="de"),))
+    record(tmp_path / "in", "b")
+    outcome = command("render", tmp_path / "in", "--clips", tmp_path / "set", "--redact", "numbers")
+    assert outcome.status == 1 and "a.json: redact knows only English" in outcome.err
+    assert {row["recording"] for row in rows_in(tmp_path / "set")} == {"b.wav"}

@@ -7,6 +7,7 @@ import pytest
 import asr
 from tests.formats.test_documents import opened, texts
 from tests.formats.test_editors_formats import make_video
+from tests.recordings import SAMPLES
 
 CALL = "1\r\n00:00:01,000 --> 00:00:02,000\r\nA: Ready?\r\n\r\n2\r\n00:00:03,000 --> 00:00:04,000\r\nB: Yes.\r\n"
 
@@ -88,3 +89,18 @@ def test_a_document_is_titled_and_dated_by_its_file(command, call, tmp_path, for
 def test_a_word_file_is_not_printed(command, call):
     outcome = command("render", call, "-f", "docx")
     assert (outcome.status, outcome.out) == (2, "") and "--output-dir" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"), [([], "nothing is marked"), (["--redact-phrases", "hello", "--shift", "1"], "wrong words")]
+)
+def test_no_copy_is_called_redacted_that_would_not_be(command, talk, tmp_path, flags, cause):
+    audio = SAMPLES / "garden.flac"
+    outcome = command("render", talk, "-o", tmp_path / "out", "--redacted-audio", "--audio", audio, *flags)
+    assert outcome.status == 2 and cause in outcome.err and not list(tmp_path.glob("out/talk*"))
+
+
+def test_a_folder_is_not_redacted_into_itself(command, talk, tmp_path):
+    assert command("render", talk, "-o", tmp_path / "out", "-f", "json").status == 0
+    outcome = command("render", tmp_path / "out", "-o", tmp_path / "out", "--redact-phrases", "hello")
+    assert outcome.status == 2 and "would stay unredacted" in outcome.err

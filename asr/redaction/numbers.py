@@ -18,9 +18,8 @@ _UNIT = "zero|oh|o|nought|one|two|three|four|five|six|seven|eight|nine"
 _TEENS_AND_TENS = (
     "ten|eleven|twelve|(?:thir|four|fif|six|seven|eigh|nine)teen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
 )
-_PART = (
-    rf"(?:\b[a-z]{{0,4}}\d[a-z\d]{{0,40}}\b|\b(?:{_UNIT}|{_TEENS_AND_TENS}|hundred|thousand|double|triple)\b(?!['’]))"
-)
+_WITH_A_DIGIT = r"(?:double|triple|[a-z]{0,4})\d[a-z\d]{0,40}"
+_PART = rf"(?:\b{_WITH_A_DIGIT}\b|\b(?:{_UNIT}|{_TEENS_AND_TENS}|hundred|thousand|double|triple)\b(?!['’]))"
 # "to" and "for" are also how a model may write a lone 2 or 4.
 _LINK = "dash|hyphen|slash|uh|um|to|too|for|(?<=hundred )and|(?-i:[B-HJ-Z]|[A-Z]{3,4})"
 _BETWEEN = rf"[\s,.?!()/\u2010-\u2014-]{{1,4}}(?:(?:{_LINK})[\s,.-]{{1,3}})?"
@@ -82,7 +81,7 @@ def find_numbers(text: str) -> Iterator[Find]:
 
 def _in_figures(run: str) -> str:
     run = re.sub(r"\b(?:oh?|nought)\b", "zero", re.sub(r"(?<=\D)-", " ", run.lower()))
-    run = re.sub(r"\b(double|triple)\W+(\w+)", lambda match: f"{match[2]} " * (2 + (match[1] == "triple")), run)
+    run = re.sub(r"\b(double|triple)\W*(\d|\w+)", lambda match: f"{match[2]} " * (2 + (match[1] == "triple")), run)
     return alpha2digit(run, "en", 0).strip("( ")
 
 

@@ -49,6 +49,7 @@ class Knows:
         ("It's +44 20 7946 0958.", "It's [NUMBER]."),
         ("Use 4111 1111 1111 1111, please.", "Use [NUMBER], please."),
         ("It's five five five, oh one double three.", "It's [NUMBER]."),
+        ("It's 155-Double95-6453.", "It's [NUMBER]."),
         ("That's forty-one eleven, twenty two 96.", "That's [NUMBER]."),
         ("It is one eight hundred five five five to one one.", "It is [NUMBER]."),
         ("The card ends in 2019.", "The card ends in [NUMBER]."),

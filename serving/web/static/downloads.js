@@ -17,22 +17,30 @@ export function showDownloads({ draft, isRecording, file }) {
 
 export async function download(take, format) {
   const stem = stemOf(take.name);
-  const content = format === "wav" ? take.file : await contentOf(take.draft, format, stem);
+  const content = format === "wav" ? take.file : await contentOf(take, format, stem);
+  const needsMark = take.isRedacted && format !== "wav" && !stem.endsWith(".redacted");
   const href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" })); // or it gets a suffix
-  element("a", { href, download: `${stem}.${format}` }).click();
+  element("a", { href, download: `${stem}${needsMark ? ".redacted" : ""}.${format}` }).click();
   setTimeout(() => URL.revokeObjectURL(href), URL_LIFETIME_MS);
 }
 
-async function contentOf(draft, format, stem) {
+async function contentOf({ draft, isRedacted }, format, stem) {
   const txt = `${draft.text}\n`;
   if (!draft.head) return txt;
-  const json = JSON.stringify(draft.toTranscript());
+  const transcript = draft.toTranscript();
   try {
-    return await api.render(json, format, stem);
+    return await api.render(JSON.stringify(transcript), format, stem);
   } catch (error) {
-    const withoutServer = { txt, json }[format];
+    if (isRedacted) transcript.segments = transcript.segments.map(withoutReplacedWords);
+    const withoutServer = { txt, json: JSON.stringify(transcript) }[format];
     if (withoutServer) return withoutServer;
     error.message += " Text and JSON can be downloaded without the server.";
     throw error;
   }
+}
+
+/** Until the server has fitted them to its text, a corrected segment's words still spell what was taken out. */
+function withoutReplacedWords(segment) {
+  const spelling = segment.words.map(({ word }) => word).join("");
+  return spelling.trim() === segment.text.trim() ? segment : { ...segment, words: [] };
 }

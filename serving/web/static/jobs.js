@@ -10,6 +10,7 @@ import { serverReady } from "./server.js";
 export const REDACTED = "Text redacted: read it before you send it";
 
 const awaited = new Set(); // the takes whose lock this tab is in line for
+let loading = null; // of the last take that was taken over
 
 // Browsers have no locks over plain HTTP. There a page takes over only as it loads, at worst into a copy.
 const withLock = (take, work) => navigator.locks?.request(take.id, work) ?? work();
@@ -51,7 +52,7 @@ export function takeOverJobs() {
 
 async function takeOver(take) {
   take.isStale = true;
-  await take.load();
+  await (loading = Promise.allSettled([loading]).then(() => take.load())); // in turn, so that the queue keeps its order
   if (take.isRemoved) take.report({ state: "stopped" });
   if (!take.isActive || take.job) return;
   const ended = begin(take);

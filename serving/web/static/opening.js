@@ -12,9 +12,9 @@ import { stemOf } from "./takes.js";
 
 const isTranscript = ({ name }) => /\.(json|srt|vtt|ass|ssa|ttml|dfxp)$/i.test(name);
 
-/** As talk.mp3 is of talk.json, talk.mp3.json and talk.en.srt. */
+/** As talk.mp3 is of talk.json, talk.mp3.json, talk.en.srt and talk.redacted.json. */
 function isAudioOf(audioName, savedName) {
-  const stem = stemOf(savedName);
+  const stem = stemOf(savedName).replace(/\.redacted$/, "");
   return audioName === stem || [stem, stem.replace(/\.[a-z]{2}(-\w+)?$/, "")].includes(stemOf(audioName));
 }
 

@@ -46,7 +46,8 @@ async function redactCopy() {
   ui["redact-copy"].disabled = true;
   try {
     const redacted = Draft.of(await api.renderJson(JSON.stringify(draft.toTranscript()), name, options));
-    await showNext(library.add({ name, file, isRecording, draft: redacted, state: "done", status: REDACTED }));
+    const outcome = { draft: redacted, fields: { redact }, state: "done", status: REDACTED };
+    await showNext(library.add({ name, file, isRecording, ...outcome }));
   } finally {
     ui["redact-copy"].disabled = false;
   }

@@ -93,10 +93,10 @@ function upgradedRecord(record) {
   return { state: record.status === "Not transcribed yet" ? "stopped" : "done", ...record };
 }
 
-/** Returns what a draft is made of. */
+/** Returns what a draft is made of. Storage that was nearly full may have taken the order, but not each paragraph. */
 export function draftIn(parts) {
   const keys = parts.get("order")?.match(/\d+/g)?.map(Number) ?? [...parts.keys()].filter(Number.isInteger);
-  const paragraphs = keys.map((key) => Object.assign(parts.get(key), { key }));
+  const paragraphs = keys.filter((key) => parts.has(key)).map((key) => Object.assign(parts.get(key), { key }));
   return { head: parts.get("head"), names: parts.get("names"), ...parts.get("draft"), paragraphs };
 }
 

@@ -48,6 +48,10 @@ export class Take extends EventTarget {
     return ["recording", "waiting", "running"].includes(this.state);
   }
 
+  get isRedacted() {
+    return this.state === "done" && Boolean(this.fields?.redact);
+  }
+
   /** How much of it the browser has. */
   get keeping() {
     if (this.isRemoved) return "removed";
@@ -115,7 +119,11 @@ export class Take extends EventTarget {
     if (this.file && !this.#isTooLarge) audio.set("file", this.file);
     if (this.#text.hasFailed) this.#text.forget();
     const writes = [this.#text.write(record, store.partsOfDraft(this.draft))];
-    if (!this.#audio.has(audio)) writes.push(this.#audio.write(record, audio));
+    if (!this.#audio.has(audio)) {
+      // Audio that is replaced goes first, or it would come back if the new one does not fit.
+      if (!this.isRecording) writes.push(this.#audio.write(record, new Map()));
+      writes.push(this.#audio.write(record, audio));
+    }
     this.saving = Promise.all(writes).then(() => this.report());
     this.report();
   }
@@ -164,7 +172,7 @@ class Saved {
     this.writes++;
     try {
       await store.write(record, before, parts);
-      if (isWhole) this.hasFailed = false;
+      if (isWhole && parts === this.#parts) this.hasFailed = false; // a later write may have failed already
     } catch {
       this.hasFailed = true;
     }

@@ -69,6 +69,22 @@ def test_a_queue_runs_by_itself_whatever_is_shown_and_survives_a_reload(page, jo
     assert paragraphs_on(page) == PARAGRAPHS and len(jobs.routes) == 4
 
 
+def test_the_queue_keeps_its_order_through_a_reload_however_slowly_a_file_is_read(page, jobs):
+    drop(page, {"a.wav": b"", "b.wav": b""})
+    show_file(page, "b.wav")
+    jobs.fields(1)
+    read_slowly = """const { get } = IDBObjectStore.prototype;
+        IDBObjectStore.prototype.get = function (id) {
+            const request = get.call(this, id);
+            const set = (done) =>
+                request.addEventListener("success", () => setTimeout(done, request.result.name === "a.wav" ? 500 : 0));
+            return Object.defineProperty(request, "onsuccess", { set });
+        };"""
+    page.add_init_script(read_slowly)
+    reload(page)
+    assert jobs.fields(2)["file"] == "a.wav"
+
+
 def test_a_job_runs_in_one_tab_and_passes_to_another_when_that_closes(page, server, jobs):
     first = second_tab(page, server)
     drop(first, {"a.wav": b""})
@@ -227,6 +243,46 @@ def test_a_browser_that_cannot_save_says_so_and_catches_up(editor):
     press(editor, "Alt+ArrowDown", "Delete")
     reload(editor)
     assert saved(editor).text == "We met at the peer. Say so runs there. Did jon Jonathan?"
+
+
+def refuse_to_save(page, condition: str) -> None:
+    """Fails each write of a `value` that meets the condition, as nearly full storage fails some and takes others."""
+    script = f"""() => {{
+        const {{ put }} = IDBObjectStore.prototype;
+        IDBObjectStore.prototype.put = function (value, key) {{
+            if ({condition}) throw Error();
+            return put.call(this, value, key);
+        }};
+    }}"""
+    page.evaluate(script)
+
+
+def test_a_paragraph_that_could_not_be_saved_does_not_cost_the_others(page, jobs):
+    drop(page, {"a.wav": b""})
+    refuse_to_save(page, "value?.pieces?.[0].text === 'Two.'")
+    jobs.send(1, delta("One.", 0), delta(" Two.", 2), delta(" Three.", 4))
+    expect(page.locator("#kept.failed")).to_be_visible()
+    order = """async () => {
+        const store = await import("./static/store.js");
+        const [record] = await store.readRecords();
+        const parts = await store.readParts(record.id);
+        await store.write(record, new Map(), new Map([["order", `${parts.get("order")},1`]]));
+    }"""
+    page.evaluate(order)  # as a later write leaves it, when it was on its way as the first one failed
+    page.reload()
+    expect(page.locator(".passage p").first).to_have_text("One.")
+
+
+def test_audio_that_was_replaced_does_not_come_back_when_the_new_one_does_not_fit(editor):
+    expect(editor.locator("#kept.yes")).to_be_visible()
+    refuse_to_save(editor, "value instanceof File")
+    with editor.expect_file_chooser() as chooser:
+        from_menu(editor, "Replace the audio")
+    chooser.value.set_files({"name": "right.flac", "mimeType": "audio/flac", "buffer": AUDIO})
+    expect(editor.locator("#kept")).to_contain_text("but not its audio")
+    editor.reload()
+    expect(editor.locator("#title")).to_be_visible()
+    assert button(editor, "Add its audio").is_visible() and paragraphs_on(editor) == PARAGRAPHS
 
 
 def test_what_release_0_2_0_kept_opens_whole(page):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect
 
-from asr import render
+from asr import parse_transcript, render
 from tests import recordings
 from tests.serving.http.calls import post, says
 from tests.serving.web.browsing import (
@@ -182,6 +182,27 @@ def test_a_copy_of_a_corrected_text_and_a_new_file_are_redacted(editor, jobs):
     editor.get_by_label("Names", exact=True).check()
     drop(editor, {"a.wav": b""})
     assert jobs.fields(1)["redact"] == "names,numbers"
+
+
+def test_a_redacted_download_is_named_so_and_lacks_what_was_then_taken_out_by_hand(editor):
+    from_menu(editor, "Redact")
+    editor.get_by_label("Numbers", exact=True).check()
+    button(editor, "Redact a copy of this text").click()
+    expect(editor.get_by_role("status")).to_contain_text("Text redacted")
+    reload(editor)
+    select(editor, "Jonathan", "Jonathan")
+    editor.keyboard.type("him")
+    for is_offline in (False, True):
+        editor.context.set_offline(is_offline)
+        with editor.expect_download() as download:
+            content = downloaded(editor, "json")
+        assert b"Jonathan" not in content and parse_transcript(content).text.endswith("Did jon see him?")
+        assert download.value.suggested_filename == "talk.redacted.json"
+
+    editor.context.set_offline(False)
+    drop(editor, {"talk.redacted.json": content, "talk.flac": AUDIO, "empty.srt": b""})
+    expect(editor.get_by_role("alert")).to_contain_text("has no text")
+    expect(editor.locator("#player")).to_be_visible()
 
 
 def test_a_transcript_gets_saved_audio_only_if_it_is_as_long(page, jobs):

@@ -67,7 +67,7 @@ def _clip_name(name: str, number: int) -> str:
     return f"{name}-{number:05}.wav"
 
 
-def _row(file_name: str, clip: asr.Clip, recording: Path) -> dict[str, Any]:
+def _row(file_name: str, clip: "asr.Clip", recording: Path) -> dict[str, Any]:
     """`datasets` takes a column's type from its first rows, so missing text is empty and not null."""
     return {
         "file_name": file_name,

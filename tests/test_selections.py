@@ -126,7 +126,7 @@ def test_what_no_member_can_do_is_refused_and_what_only_another_can_is_reported(
     with pytest.raises(asr.OptionError, match="parakeet does not know Chinese"):
         auto.stream(MANDARIN, model="parakeet", language="zh")
     transcript = auto.transcribe(MANDARIN, itn=False)
-    assert "北京" in transcript.text and "writes figures itself" in transcript.warnings[0].message
+    assert "朋友" in transcript.text and "writes figures itself" in transcript.warnings[0].message
 
 
 def test_members_are_listed_after_the_selections(auto):
@@ -266,7 +266,7 @@ def test_others_go_on_while_a_model_loads(folder, monkeypatch):
         waiting = pool.submit(transcriber.transcribe, MANDARIN)
         assert is_loading.wait(60) and transcriber.transcribe(sample("word")).text and not waiting.done()
         may_load.set()
-        assert "北京" in waiting.result().text
+        assert "朋友" in waiting.result().text
 
 
 def test_a_batch_keeps_the_default_that_it_began_with(tmp_path, folder, monkeypatch, capsys):

@@ -6,12 +6,12 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from asr.audio.window import Window, frames
+from asr.audio.window import SPEECH, Window, frames
 from asr.contract.family import Instruction
 from asr.engine.requests import Clip, Priority
 from asr.pipeline.attempt import Attempt
 from asr.pipeline.detection import probe_no_speech
-from asr.pipeline.diagnosis import Diagnosis, Fault, cost_beside, extra_tokens
+from asr.pipeline.diagnosis import Diagnosis, Fault, Stretch, cost_beside, extra_tokens
 from asr.pipeline.parts import split_around
 from asr.pipeline.plan import Plan
 from asr.pipeline.word_times import with_overlong_words, without_guessed_ending, without_trailing_loop
@@ -118,6 +118,8 @@ class WindowDecoder:
         cut = attempt.window.pause_near(part.best.resume_seconds or 0, RESUME_SEARCH_FRAMES)
         if not attempt.window.lead_in_frames < cut < len(attempt.window.voice):
             return []
+        if part.best.thin_phrases and attempt.window.voice[cut] >= SPEECH:  # it has lost its place, mid-sentence
+            return await self._each_alone(attempt.window, [(0.0, attempt.window.seconds)])
         done, rest = attempt.window.split([cut])
         head = Diagnosis(replace(attempt.before(part.best.phrases[-1].stop), window=done, guessed_ending=""))
         [tail] = await self._in_order([rest], [*before, head])
@@ -137,9 +139,7 @@ class WindowDecoder:
             remeasured = await asyncio.to_thread(part.best.attempt.window.remeasured)
             part.best = Diagnosis(replace(part.best.attempt, window=remeasured))
         best, window = part.best, part.best.attempt.window
-        doubtful = [(0.0, window.seconds)] if repeats else best.gaps or best.thin_phrases
-        pieces = split_around(window, doubtful, at_every_pause=True)
-        return await asyncio.gather(*(self._attempt(piece, self._open(piece), self._instruction) for piece in pieces))
+        return await self._each_alone(window, [(0.0, window.seconds)] if repeats else best.gaps or best.thin_phrases)
 
     async def widen_search(self, part: _Part, before: Sequence[Diagnosis]) -> Retry:
         """Search with beams, unless the user has chosen how to search."""
@@ -175,6 +175,11 @@ class WindowDecoder:
         attempt = await without_guessed_ending(self.plan, attempt)
         attempt = await without_trailing_loop(self.plan, attempt)
         return Diagnosis(await with_overlong_words(self.plan, attempt))
+
+    async def _each_alone(self, window: Window, doubtful: Sequence[Stretch]) -> Retry:
+        """Decode each utterance of the doubtful stretches, and what lies between those, with no text before it."""
+        pieces = split_around(window, doubtful, at_every_pause=True)
+        return await asyncio.gather(*(self._attempt(piece, self._open(piece), self._instruction) for piece in pieces))
 
     async def _in_order(self, pieces: Sequence[Window], before: Sequence[Diagnosis]) -> Retry:
         """Decode each piece after the text before it."""

@@ -5,10 +5,12 @@ python -m benchmarks.features CLIP LONG_FILE
 Python and the server are warm, and cannot hit their encoder cache. The command is a whole process, with its loading.
 """
 
+import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -32,44 +34,55 @@ FEATURES: dict[str, dict[str, Any]] = {
 Interface = Callable[[Path, dict[str, Any]], object]  # given a recording and options, of which `text` is a file
 
 
+def _variables(speaker_model: str | None) -> dict[str, str]:
+    named = {"TRANSCRIBE_SPEAKER_MODEL": speaker_model} if speaker_model else {}
+    return {"TRANSCRIBE_CACHE_DIR": str(disk_cache.folder()), **named}
+
+
 @contextmanager
-def python() -> Iterator[Interface]:
-    with asr.Transcriber(["auto", "best"], encoder_cache=0) as transcriber:
+def python(speaker_model: str | None) -> Iterator[Interface]:
+    with asr.Transcriber(["auto", "best"], encoder_cache=0, speaker_model=speaker_model) as transcriber:
         yield lambda audio, options: transcriber.transcribe(audio, **options)
 
 
 @contextmanager
-def http() -> Iterator[Interface]:
+def http(speaker_model: str | None) -> Iterator[Interface]:
     def post(audio: Path, options: dict[str, Any]) -> object:
         fields = options | ({"text": options["text"].read_text()} if "text" in options else {})
         route = "alignments" if "text" in options else "transcriptions"
         reply = server.http.post(f"/v1/audio/{route}", data=fields, files={"file": audio.read_bytes()}, timeout=None)
         return reply.raise_for_status()
 
-    cache = {"TRANSCRIBE_CACHE_DIR": str(disk_cache.folder())}
-    with Server("--model", "auto", "--model", "best", "--encoder-cache", "0", environment=cache) as server:
+    with Server(
+        "--model", "auto", "--model", "best", "--encoder-cache", "0", environment=_variables(speaker_model)
+    ) as server:
         yield post
 
 
-def _command(audio: Path, options: dict[str, Any]) -> object:
+def _listed(value: str | list[str]) -> list[str]:
+    return [value] if isinstance(value, str) else value
+
+
+def _command(variables: dict[str, str], audio: Path, options: dict[str, Any]) -> object:
     arguments = ["align", audio, options["text"]] if "text" in options else [audio]
     for name, value in options.items():
         flag = f"--{name.replace('_', '-')}"
         if name != "text":
-            arguments += [flag] if value is True else [flag, value if isinstance(value, str) else ",".join(value)]
-    return subprocess.run([sys.executable, "-m", "serving.cli", *arguments], check=True, capture_output=True)
+            arguments += [flag] if value is True else [f"{flag}={each}" for each in _listed(value)]
+    program = [sys.executable, "-m", "serving.cli"]
+    return subprocess.run([*program, *arguments], check=True, capture_output=True, env=variables)
 
 
 @contextmanager
-def command() -> Iterator[Interface]:
-    yield _command
+def command(speaker_model: str | None) -> Iterator[Interface]:
+    yield partial(_command, os.environ | _variables(speaker_model))
 
 
-def main(*recordings: Path, features: tuple[str, ...] = tuple(FEATURES)) -> None:
+def main(*recordings: Path, features: tuple[str, ...] = tuple(FEATURES), speaker_model: str | None = None) -> None:
     """The first recording also warms each feature up, so it should be the shortest."""
     with TemporaryDirectory() as folder:
         texts = {audio: Path(folder, f"{index}.txt") for index, audio in enumerate(recordings)}
-        with python() as transcribe:
+        with python(speaker_model) as transcribe:
             for audio, path in texts.items():
                 path.write_text(transcribe(audio, {}).text)
 
@@ -77,7 +90,7 @@ def main(*recordings: Path, features: tuple[str, ...] = tuple(FEATURES)) -> None
             return {"text": texts[audio]} if feature == "align" else FEATURES[feature]
 
         for interface in (python, http, command):
-            with interface() as call:
+            with interface(speaker_model) as call:
                 for feature in features:
                     if interface is not command:
                         call(recordings[0], options(feature, recordings[0]))

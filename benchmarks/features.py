@@ -41,7 +41,7 @@ def _variables(speaker_model: str | None) -> dict[str, str]:
 
 @contextmanager
 def python(speaker_model: str | None) -> Iterator[Interface]:
-    with asr.Transcriber(["auto", "best"], encoder_cache=0, speaker_model=speaker_model) as transcriber:
+    with asr.Transcriber(encoder_cache=0, speaker_model=speaker_model) as transcriber:
         yield lambda audio, options: transcriber.transcribe(audio, **options)
 
 

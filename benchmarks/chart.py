@@ -1,4 +1,4 @@
-"""Draws docs/images/speed.png from the first table of docs/performance.md.
+"""Draws docs/images/speed.png from the speed table of docs/performance.md.
 
 python -m benchmarks.chart
 """
@@ -13,7 +13,8 @@ BARS = ("Sayso", 2, -0.29, "#1f6f8b"), ("faster-whisper", 3, 0, "#b9c0c6"), ("Op
 
 
 def main() -> None:
-    lines = dropwhile(lambda line: not line.startswith("|"), (DOCS / "performance.md").read_text().splitlines())
+    page = (DOCS / "performance.md").read_text()
+    lines = dropwhile(lambda line: not line.startswith("| Model"), page.splitlines())
     rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in takewhile(bool, lines)][2:]
     labels = [f"{model}: {work}" for model, work, *_ in rows]
     figure, axes = plt.subplots(figsize=(8, 4.8), layout="constrained")

@@ -277,6 +277,18 @@ def cost_beside(parts: list[Diagnosis], rivals: list[Diagnosis]) -> float:
     return cost
 
 
+def has_skipped_words(retry: list[Diagnosis], best: Diagnosis) -> bool:
+    """Whether a retry's sound parts have words that an attempt lacks, though a gap in another hides the gain."""
+    written = set("".join(best._bare_texts).split())
+
+    def is_new(part: Diagnosis) -> bool:
+        words = "".join(part._bare_texts).split()
+        return not part.faults and 2 * sum(word in written for word in words) < len(words)
+
+    found = sum(part.spoken_tokens for part in retry if is_new(part))
+    return any(part.gaps for part in retry) and found >= best._thresholds.found_tokens
+
+
 def extra_tokens(retry: list[Diagnosis], than: list[Diagnosis]) -> float:
     """Return how many more spoken tokens a retry has than other attempts, less those that its own cuts explain."""
     cuts_in_speech = sum(part.attempt.window.voice[0] >= SPEECH for part in retry[1:])

@@ -11,7 +11,7 @@ from asr.contract.family import Instruction
 from asr.engine.requests import Clip, Priority
 from asr.pipeline.attempt import Attempt
 from asr.pipeline.detection import probe_no_speech
-from asr.pipeline.diagnosis import Diagnosis, Fault, Stretch, cost_beside, extra_tokens
+from asr.pipeline.diagnosis import Diagnosis, Fault, Stretch, cost_beside, extra_tokens, has_skipped_words
 from asr.pipeline.parts import split_around
 from asr.pipeline.plan import Plan
 from asr.pipeline.word_times import with_overlong_words, without_guessed_ending, without_trailing_loop
@@ -236,8 +236,8 @@ def _wins(retry: Retry, best: Diagnosis, fault: Fault, remedy: Remedy) -> bool:
     cost, cost_so_far = cost_beside(retry, [best]), cost_beside([best], retry)
     # If nothing was skipped, the speaker is just slow, and the attempt that heard the most at once is the best.
     finds_no_words = fault is Fault.FEW_TOKENS and extra_tokens(retry, than=[best]) <= 0
-    wins = cost < cost_so_far and not finds_no_words
-    outcome = "finds no more words" if finds_no_words else "wins" if wins else "loses"
+    wins = (cost < cost_so_far and not finds_no_words) or (fault is Fault.FEW_TOKENS and has_skipped_words(retry, best))
+    outcome = "wins" if wins else "finds no more words" if finds_no_words else "loses"
     name, faults = remedy.__name__.replace("_", " "), ", ".join(best.faults)
     log.debug("%s: %s; retry (%s) %s, %.1f to %.1f", best.attempt, faults, name, outcome, cost, cost_so_far)
     return wins

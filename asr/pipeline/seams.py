@@ -14,7 +14,6 @@ from statistics import fmean
 from typing import NamedTuple
 
 from asr.audio.window import MAYBE_SPEECH, Window
-from asr.pipeline.attempt import Attempt
 from asr.pipeline.plan import Plan
 from asr.pipeline.segments import Draft
 from asr.pipeline.word_times import time_words
@@ -33,6 +32,8 @@ FASTEST_WORDS_PER_SECOND = 6.0
 SLACK_SECONDS = 0.3  # between two windows' times for one token
 
 _TRAILING_PUNCTUATION = re.compile(r"\W*$")
+
+Times = tuple[float, float]  # a word's start and end, on the recording's clock
 
 
 class Seam(NamedTuple):
@@ -64,7 +65,7 @@ async def find_seam(plan: Plan, open_end: Sequence[Draft], drafts: Sequence[Draf
         if len(near) == 1:
             seam = near[0]
         elif all(draft.attempt.hypothesis.times for draft in (*open_end, *drafts)):
-            seam = _seam_by_token_times(open_end, drafts, count)
+            seam = _seam_by_token_times(await _word_times(plan, open_end), await _word_times(plan, drafts), count)
         else:
             seam = _seam_without_match(ending, opening[:count])
     cut = window.start + window.lead_in_seconds
@@ -109,12 +110,11 @@ def _matches(ending: Sequence[TokenWord], opening: Sequence[TokenWord]) -> list[
     return list(by_offset.values())
 
 
-def _seam_by_token_times(open_end: Sequence[Draft], drafts: Sequence[Draft], lead_in_words: int) -> Seam:
+def _seam_by_token_times(earlier: Sequence[Times], later: Sequence[Times], lead_in_words: int) -> Seam:
     """Keep one window's words for each moment, since the two may spell it differently: "397" and "three nine seven".
 
     A transducer writes a token where it hears it, so its times need no second sign.
     """
-    earlier, later = _word_times(open_end), _word_times(drafts)
     heard_until = earlier[-1][1]
     repeated = sum(start < heard_until and end < heard_until + SLACK_SECONDS for start, end in later[:lead_in_words])
     resumes_at = later[repeated][0] if repeated < len(later) else math.inf
@@ -122,12 +122,14 @@ def _seam_by_token_times(open_end: Sequence[Draft], drafts: Sequence[Draft], lea
     return Seam(replaced, repeated)
 
 
-def _word_times(drafts: Sequence[Draft]) -> list[tuple[float, float]]:
-    def of_tokens(word: TokenWord, attempt: Attempt) -> tuple[float, float]:
-        first, last = (attempt.hypothesis.times[word.spoken[index].position] for index in (0, -1))
-        return attempt.window.start + first[0], attempt.window.start + last[1]
-
-    return [word.times or of_tokens(word, draft.attempt) for draft in drafts for word in draft.words]
+async def _word_times(plan: Plan, drafts: Sequence[Draft]) -> list[Times]:
+    """Return the times of a transducer's words on the recording's clock, whether or not they have been aligned."""
+    times: list[Times] = []
+    for draft in drafts:
+        aligned, offset = [word.times for word in draft.words if word.times], draft.attempt.window.start
+        own = None if aligned else await time_words(plan, draft.attempt, draft.words)
+        times += aligned or [(offset + start, offset + end) for start, end in own or ()]
+    return times
 
 
 def _seam_without_match(ending: Sequence[TokenWord], timed_in_lead_in: Sequence[TokenWord]) -> Seam:

@@ -1,13 +1,10 @@
 """Joining two windows that overlap."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 import asr
 from asr.pipeline import seams, word_times
-from asr.pipeline.words import TokenWord
 from tests import recordings
 from tests.pipeline.expectations import normalise, words_of
 from tests.recordings import RATE, join, silence, speech, text
@@ -56,10 +53,6 @@ def test_the_later_window_decides_what_follows_the_cut(
     assert b"".join(logprobs).decode().strip() == transcript.text
 
 
-def timed_draft(text, times):
-    return SimpleNamespace(words=[TokenWord(word, times=own) for word, own in zip(text.split(), times, strict=True)])
-
-
 @pytest.mark.parametrize(
     ("opening", "times", "lead_in_words", "joined"),
     [
@@ -74,9 +67,9 @@ def timed_draft(text, times):
 def test_a_transducer_writes_a_number_once_though_two_windows_spell_it_differently(
     opening, times, lead_in_words, joined
 ):
-    ending = timed_draft("call three nine seven", [(0.6, 1), (1, 1.3), (1.3, 1.6), (1.6, 2)])
-    seam = seams._seam_by_token_times([ending], [timed_draft(opening, times)], lead_in_words)
-    kept = [word.text for word in ending.words[: len(ending.words) - seam.replaced_words]]
+    ending = ["call", "three", "nine", "seven"]
+    seam = seams._seam_by_token_times([(0.6, 1), (1, 1.3), (1.3, 1.6), (1.6, 2)], times, lead_in_words)
+    kept = ending[: len(ending) - seam.replaced_words]
     assert " ".join(kept + opening.split()[seam.repeated_words :]) == joined
 
 

@@ -25,4 +25,5 @@ def mel_filters(bins: int, fft_samples: int, sample_rate: int) -> Tensor:
 def mel_power(samples: Tensor, window: Tensor, hop_samples: int, filters: Tensor, edges: str = "reflect") -> Tensor:
     """[..., samples] -> [..., 1 + samples // hop_samples, bins]. Frames are centred; "constant" pads with zeros."""
     spectrum = torch.stft(samples, len(window), hop_samples, window=window, pad_mode=edges, return_complex=True).mT
-    return (spectrum.real.square() + spectrum.imag.square()) @ filters
+    real, imaginary = torch.view_as_real(spectrum).square_().unbind(-1)
+    return (real + imaginary) @ filters

@@ -211,6 +211,12 @@ class Kernels:
         maps = halve(maps, *first)
         return halve(ACTIVATIONS[activation](maps), *second) if activation and second else maps
 
+    def step_lstm(self, gates: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
+        """Return an LSTM's next hidden states and cells, from gates [sequences, 4 * size] in torch's order."""
+        admit, forget, candidate, emit = gates.chunk(4, dim=1)
+        cells = forget.sigmoid() * cells + admit.sigmoid() * candidate.tanh()
+        return emit.sigmoid() * cells.tanh(), cells
+
     def decoder_layers(self, layers: Sequence[DecoderLayerWeights], heads: int) -> DecoderLayers:
         """Return a call that runs all of these layers. The caller keeps their weights alive."""
 

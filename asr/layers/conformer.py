@@ -88,9 +88,9 @@ class RelativeAttention:
 
     def __call__(self, rows: Tensor, padding: Padding) -> Tensor:
         shape = self.content_bias.shape
-        projected = [part for layer in self.projections for part in layer(rows).split(shape.numel(), dim=1)]
-        queries, keys, values = (padding.by_clip(each).unflatten(-1, shape) for each in projected)
-        distances = self.distances(padding.rows).unflatten(-1, shape)
+        projected = (layer(rows).view(padding.clips, padding.rows, -1, *shape) for layer in self.projections)
+        queries, keys, values = (part for each in projected for part in each.unbind(2))
+        distances = self.distances(padding.rows).view(-1, *shape)
         positions = RelativePositions(distances, self.content_bias, self.distance_bias)
         attended = padding.kernels.attend_relative(queries, keys, values, positions, padding.is_padding)
         return self.out(attended, residual=rows)

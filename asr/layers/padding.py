@@ -35,7 +35,7 @@ class Padding:
 
     def by_clip(self, rows: Tensor) -> Tensor:
         """[clips * rows, ...] -> [clips, rows, ...]."""
-        return rows.unflatten(0, (self.clips, self.rows))
+        return rows.view(self.clips, self.rows, *rows.shape[1:])
 
     def zeroed(self, rows: Tensor) -> Tensor:
         """Return [clips, rows, width] with zeros for the padding, as a convolution finds beyond a lone clip's end."""

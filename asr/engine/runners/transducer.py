@@ -1,5 +1,6 @@
 """Running a transducer by label looping: each turn takes every request past its blanks, to its next token."""
 
+import math
 from functools import cached_property
 
 import torch
@@ -91,12 +92,12 @@ class TransducerRunner(SpeechRunner):
         transducer = self.model.decoder
         best_logprobs, tokens = (each[:, 0] for each in self.kernels.top_logprobs(logprobs, masks, 1))
         duration_indices = duration_logits.argmax(1) if duration_logits.numel() else torch.zeros_like(tokens)
-        picked = torch.stack([tokens, best_logprobs, duration_indices, logprobs[:, transducer.blank]], dim=1).cpu()
-        if picked.isnan().any():
+        picked = torch.stack([tokens, best_logprobs, duration_indices, logprobs[:, transducer.blank]], dim=1).tolist()
+        if any(math.isnan(logprob) for _, logprob, _, _ in picked):
             raise ModelError("the model's logits are not finite, or allow no token")
         choices = [
             Choice(int(token), logprob, transducer.durations[int(duration_index)], blank_logprob)
-            for token, logprob, duration_index, blank_logprob in picked.tolist()
+            for token, logprob, duration_index, blank_logprob in picked
         ]
         return [choices[first : first + LOOKAHEAD_ROWS] for first in range(0, len(choices), LOOKAHEAD_ROWS)]
 
@@ -126,4 +127,4 @@ class TransducerRunner(SpeechRunner):
     def _next_rows(self, clip: Clip, row: int) -> Tensor:
         """Return [LOOKAHEAD_ROWS, hidden_size], with zeros past the clip's end."""
         rows = self.encoder_output(clip, row, min(row + LOOKAHEAD_ROWS, clip.rows))
-        return F.pad(rows, (0, 0, 0, LOOKAHEAD_ROWS - len(rows)))
+        return rows if row + LOOKAHEAD_ROWS <= clip.rows else F.pad(rows, (0, 0, 0, row + LOOKAHEAD_ROWS - clip.rows))

@@ -218,6 +218,14 @@ class Int8Kernels(FloatKernels):
         self._native["normalise"](*arguments.of_rows(rows), *rows.shape, *parameters, out.data_ptr())
         return out
 
+    def step_lstm(self, gates: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
+        sequences, size = cells.shape
+        assert gates.is_contiguous() and gates.shape == (sequences, 4 * size)
+        hidden, next_cells = torch.empty(sequences, size), torch.empty(sequences, size)
+        source = gates.data_ptr(), *arguments.of_rows(cells), sequences, size
+        self._native["step_lstm"](*source, hidden.data_ptr(), next_cells.data_ptr())
+        return hidden, next_cells
+
     def _scratch_for(self, rows: int, depth: int) -> int:
         """Return the address of room for this many quantised rows."""
         scratch_bytes = (rows + TILE_ROWS) * (depth + ROW_SCALE_BYTES)

@@ -67,6 +67,12 @@ def layer_norm(kernels: Kernels) -> Tensor:
     return kernels.normalise(torch.randn(9, 300)[:, :203] + 3, Norm(torch.rand(203) + 0.5, torch.randn(203), 1e-5))
 
 
+@case(int8_tolerance=1e-4)
+def lstm_cells(kernels: Kernels) -> Tensor:
+    gates = torch.randn(3, 4 * 203) * torch.tensor([[0.1], [3], [200]])  # the last row saturates
+    return torch.cat(kernels.step_lstm(gates, torch.randn(3, 300)[:, :203]))
+
+
 @case(int8_tolerance=0.01)
 def largest_products(kernels: Kernels) -> Tensor:
     """Sums that are too narrow saturate or wrap around here."""

@@ -35,11 +35,9 @@ class LstmTransducer(Transducer):
 
     def predict(self, embeddings: Tensor, states: Tensor) -> tuple[Tensor, Tensor]:
         hidden, next_states = embeddings, []
-        for gates, state in zip(self.gates, states.chunk(len(self.gates), dim=1), strict=True):
-            earlier_hidden, cell = state.chunk(2, dim=1)  # each [sequences, size]
-            admit, forget, candidate, emit = gates(torch.cat([hidden, earlier_hidden], dim=1)).chunk(4, dim=1)
-            cell = forget.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
-            hidden = emit.sigmoid() * cell.tanh()
+        parts = states.chunk(2 * len(self.gates), dim=1)  # each [sequences, size]
+        for gates, earlier_hidden, cell in zip(self.gates, parts[::2], parts[1::2], strict=True):
+            hidden, cell = gates.kernels.step_lstm(gates(torch.cat([hidden, earlier_hidden], dim=1)), cell)
             next_states += [hidden, cell]
         return self.projector(hidden), torch.cat(next_states, dim=1)
 

@@ -20,7 +20,7 @@ def main() -> None:
     from asr.kernels.cpu.source.intrinsics import EXPORTS
 
     in_float = ("float_linear", "float_pages", "relative_attention", "convolution", "sampling")
-    for name in (*in_float, *(("decoder",) if target.max_activation else ())):
+    for name in (*in_float, *(("decoder", "lstm") if target.max_activation else ())):
         importlib.import_module(f"{__package__}.{name}")
 
     program = llvm.parse_assembly("")

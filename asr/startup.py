@@ -2,16 +2,20 @@
 
 import atexit
 import gc
+import importlib
 import logging
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from types import ModuleType
 from typing import NoReturn
 
 from asr.core.settings import Settings
 from asr.core.threads import DOWNLOAD_THREAD
+
+META_KERNELS = "torch._meta_registrations"
 
 
 @contextmanager
@@ -43,6 +47,21 @@ def reading_weights_ahead(models: object, settings: Settings | None, on_demand: 
     key = models, settings.dtype, settings.exact, settings.detector, settings.aligner, on_demand
     with reading_ahead(key, most=1 if on_demand else None):
         yield
+
+
+def defer_meta_kernels() -> None:
+    """Put off a fifth of torch's import, the shape rules for its compiler, until something imports that compiler."""
+
+    class Finder:
+        def find_spec(self, name: str, *_: object) -> None:
+            if name == "torch._dynamo":
+                sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
+                del sys.modules[META_KERNELS]
+                importlib.import_module(META_KERNELS)
+
+    if META_KERNELS not in sys.modules:
+        sys.modules[META_KERNELS] = ModuleType(META_KERNELS)
+        sys.meta_path.insert(0, Finder())
 
 
 def run_and_exit(command: Callable[[], int]) -> NoReturn:

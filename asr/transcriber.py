@@ -22,6 +22,7 @@ from asr.live.interface import LiveSettings
 from asr.live.stream import LiveStream
 from asr.loading.catalogue import Catalogue, Source
 from asr.loading.device import with_device
+from asr.loading.selections import SELECTIONS
 from asr.modes.align import align, align_with_a_larger_whisper
 from asr.modes.diarize import diarize
 from asr.modes.live import transcribe_turn
@@ -78,7 +79,7 @@ class Transcriber(BaseTranscriber):
 
     def download_models(self) -> list[ModelError]:
         errors = []
-        for name in (name for name, model in self.models.items() if model.on_demand and name != "best"):
+        for name in (name for name, model in self.models.items() if model.on_demand and name not in SELECTIONS):
             try:
                 self._runtime.wait(self._runtime.on_demand.download(name), is_interruptible=True)
             except ModelError as error:

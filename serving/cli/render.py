@@ -1,8 +1,9 @@
 """`transcribe render`"""
 
 import datetime
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -93,9 +94,9 @@ def render(
                 raise asr.OptionError("a folder is rendered alone, and needs --output-dir, which may be that folder")
             return _render_folder(files[0], output_dir, SavedFormats(output_format, style, overwrite, read, date))
         destination = Destination(files, output_dir, output_format, style, overwrite, embed is not None, date)
-        status, transcripts = 0, []
+        failures, transcripts = _Failures(len(files)), []
         for path, stem in zip(files, output_stems(files), strict=True):
-            try:
+            with failures.noting(path):
                 transcript = read(path)
                 if redacted_audio and not (options.redacts or REDACTION_MARK.search(transcript.text)):
                     raise asr.OptionError("nothing is marked for silence; give --redact or --redact-phrases")
@@ -104,17 +105,30 @@ def render(
                     destination.write(transcript, stem)
                 if redacted_audio:
                     destination.silence(transcript, stem, _recording_of(path, recordings))
-            except (asr.InputError, ProtectedFileError) as error:
-                report(f"error: {error}")
-                status = 1
-            except asr.OptionError as error:
-                if len(files) == 1:
-                    raise
-                report(f"error: {path}: {error}")  # the other files may have the speakers or word times that it lacks
-                status = 1
-        if embed and not status:
+        if embed and not failures.status:
             destination.embed(transcripts, embed.stem, embed, files)
-        return status
+        return failures.status
+
+
+@dataclass
+class _Failures:
+    """Reports each file's error, and lets the other files go on."""
+
+    files: int
+    status: int = 0
+
+    @contextmanager
+    def noting(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except (asr.InputError, ProtectedFileError) as error:
+            report(f"error: {error}")
+            self.status = 1
+        except asr.OptionError as error:
+            if self.files == 1:
+                raise
+            report(f"error: {path}: {error}")  # the others may have the speakers, times or language that it lacks
+            self.status = 1
 
 
 def _language_in_name(path: Path) -> str | None:
@@ -146,20 +160,13 @@ def _write_clips(
     files = [each for path in files for each in (json_files(path) if path.is_dir() else [path])]
     if not files:
         raise asr.InputError("the folder has no JSON transcripts")
-    recordings, status, count = find_recordings(files, audio), 0, 0
+    recordings, failures, count = find_recordings(files, audio), _Failures(len(files)), 0
     with folder:
         for path in files:
-            try:
-                transcript = read(path)
-                count += folder.add(transcript, path, _recording_of(path, recordings))
-            except (asr.InputError, ProtectedFileError) as error:
-                report(f"error: {error}")
-                status = 1
-            except asr.OptionError as error:
-                report(f"error: {path}: {error}")  # the other files may be in a language that can be redacted
-                status = 1
+            with failures.noting(path):
+                count += folder.add(read(path), path, _recording_of(path, recordings))
     report(f"{count:,} clips written in {folder.path}")
-    return status
+    return failures.status
 
 
 def _recording_of(path: Path, recordings: dict[Path, Path]) -> Path:

@@ -8,10 +8,13 @@ Python and the server are warm, and cannot hit their encoder cache. The command 
 import os
 import subprocess
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import product
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -78,8 +81,10 @@ def command(speaker_model: str | None) -> Iterator[Interface]:
     yield partial(_command, os.environ | _variables(speaker_model))
 
 
-def main(*recordings: Path, features: tuple[str, ...] = tuple(FEATURES), speaker_model: str | None = None) -> None:
-    """The first recording also warms each feature up, so it should be the shortest."""
+def main(
+    *recordings: Path, features: tuple[str, ...] = tuple(FEATURES), rounds: int = 1, speaker_model: str | None = None
+) -> None:
+    """The first recording warms each feature up, so it should be the shortest. Features take turns in each round."""
     with TemporaryDirectory() as folder:
         texts = {audio: Path(folder, f"{index}.txt") for index, audio in enumerate(recordings)}
         with python(speaker_model) as transcribe:
@@ -92,10 +97,13 @@ def main(*recordings: Path, features: tuple[str, ...] = tuple(FEATURES), speaker
         for interface in (python, http, command):
             with interface(speaker_model) as call:
                 for feature in features:
-                    if interface is not command:
-                        call(recordings[0], options(feature, recordings[0]))
-                    seconds = [timed(call, audio, options(feature, audio))[0] for audio in recordings]
-                    print(f"{interface.__name__:<9}{feature:<11}", *(f"{each:7.2f}" for each in seconds), flush=True)
+                    call(recordings[0], options(feature, recordings[0]))
+                seconds = defaultdict(list)
+                for _, audio, feature in product(range(rounds), recordings, features):
+                    seconds[feature, audio].append(timed(call, audio, options(feature, audio))[0])
+            for feature in features:
+                medians = (f"{median(seconds[feature, audio]):7.2f}" for audio in recordings)
+                print(f"{interface.__name__:<9}{feature:<11}", *medians, flush=True)
 
 
 if __name__ == "__main__":

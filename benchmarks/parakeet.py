@@ -1,6 +1,7 @@
 """Parakeet beside transformers, onnx-asr, sherpa-onnx and Whisper small: error rate and speed, one file at a time.
 
 python -m benchmarks.parakeet compare MANIFEST --against transformers small onnx-float onnx-int8 sherpa-onnx
+python -m benchmarks.parakeet memory MANIFEST onnx-int8
 python -m benchmarks.parakeet tokens MANIFEST
 
 All are loaded and warm, and take each file in turn. The peers have no way with long files of their own, so they get
@@ -16,12 +17,14 @@ import asr
 
 # isort: split
 import numpy as np
+import psutil
 
 from asr.audio import SAMPLE_RATE, Recording, as_samples
 from asr.audio.window import frames
 from asr.core.settings import usable_cores
 from asr.model_store import published_models
 from asr.pipeline.cutter import CutRules, cut_windows
+from asr.utils import PeakMemory
 from benchmarks.audio import samples_of
 from benchmarks.harness import run, timed
 from benchmarks.parakeet_peers import Recogniser, Transformers, onnx_asr_recogniser, sherpa_onnx_recogniser
@@ -80,6 +83,18 @@ def compare(manifest: Path, *, against: tuple[str, ...] = (), every: int = 1) ->
         print(f"  {name:<14}{accuracy}   {speed}   parakeet is {seconds[name] / seconds['parakeet']:.2f} times as fast")
 
 
+def memory(manifest: Path, name: str, *, every: int = 1) -> None:
+    """The peak memory that one contestant adds to this process, which has imported torch and transformers."""
+    rows = list(read_manifest(manifest))[::every]
+    clips = [samples_of(row.audio) for row in rows]
+    before = psutil.Process().memory_info().rss
+    with PeakMemory(every_seconds=0.02) as peak, ExitStack() as stack:
+        contestant = _open(name, stack)
+        for row, samples in zip(rows, clips, strict=True):
+            contestant(samples, row.fields["language"])
+    print(f"{name}: {(peak.bytes - before) / 1e6:.0f} MB")
+
+
 def tokens(manifest: Path, *, every: int = 1) -> None:
     """--exact against transformers, with no audio skipped. Also the WER of transformers."""
     oracle, rows, equal = Transformers(), list(read_manifest(manifest))[::every], 0
@@ -99,4 +114,4 @@ def tokens(manifest: Path, *, every: int = 1) -> None:
 
 
 if __name__ == "__main__":
-    run(compare, tokens)
+    run(compare, memory, tokens)

@@ -7,8 +7,9 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import NoReturn
 
@@ -50,18 +51,22 @@ def reading_weights_ahead(models: object, settings: Settings | None, on_demand: 
 
 
 def defer_meta_kernels() -> None:
-    """Put off a fifth of torch's import, the shape rules for its compiler, until something imports that compiler."""
-
-    class Finder:
-        def find_spec(self, name: str, *_: object) -> None:
-            if name == "torch._dynamo":
-                sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
-                del sys.modules[META_KERNELS]
-                importlib.import_module(META_KERNELS)
-
+    """Put off a fifth of torch's import, its kernels for tensors with no data, until its compiler is imported."""
     if META_KERNELS not in sys.modules:
         sys.modules[META_KERNELS] = ModuleType(META_KERNELS)
-        sys.meta_path.insert(0, Finder())
+        sys.meta_path.insert(0, _CompilerFinder())
+
+
+class _CompilerFinder:
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name == "torch._dynamo" else None
+        if spec and spec.loader:  # an import from here would hold the global import lock, and could deadlock
+            spec.loader.create_module = self._import_meta_kernels  # type: ignore[method-assign]
+        return spec
+
+    def _import_meta_kernels(self, spec: ModuleSpec) -> None:
+        del sys.modules[META_KERNELS]
+        importlib.import_module(META_KERNELS)
 
 
 def run_and_exit(command: Callable[[], int]) -> NoReturn:

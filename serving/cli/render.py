@@ -94,7 +94,7 @@ def render(
                 raise asr.OptionError("a folder is rendered alone, and needs --output-dir, which may be that folder")
             return _render_folder(files[0], output_dir, SavedFormats(output_format, style, overwrite, read, date))
         destination = Destination(files, output_dir, output_format, style, overwrite, embed is not None, date)
-        failures, transcripts = _Failures(len(files)), []
+        failures, transcripts = _Failures(is_lone_file=len(files) == 1), []
         for path, stem in zip(files, output_stems(files), strict=True):
             with failures.noting(path):
                 transcript = read(path)
@@ -114,7 +114,7 @@ def render(
 class _Failures:
     """Reports each file's error, and lets the other files go on."""
 
-    files: int
+    is_lone_file: bool = False  # then an option that does not suit it is wrong usage
     status: int = 0
 
     @contextmanager
@@ -125,7 +125,7 @@ class _Failures:
             report(f"error: {error}")
             self.status = 1
         except asr.OptionError as error:
-            if self.files == 1:
+            if self.is_lone_file:
                 raise
             report(f"error: {path}: {error}")  # the others may have the speakers, times or language that it lacks
             self.status = 1
@@ -160,7 +160,7 @@ def _write_clips(
     files = [each for path in files for each in (json_files(path) if path.is_dir() else [path])]
     if not files:
         raise asr.InputError("the folder has no JSON transcripts")
-    recordings, failures, count = find_recordings(files, audio), _Failures(len(files)), 0
+    recordings, failures, count = find_recordings(files, audio), _Failures(), 0
     with folder:
         for path in files:
             with failures.noting(path):

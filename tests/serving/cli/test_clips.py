@@ -91,6 +91,12 @@ def test_a_wrong_recording_and_edited_metadata_lose_nothing(command, tmp_path):
     assert "has changed" in command(*arguments).err and metadata.read_text() == "corrected"
 
 
+def test_a_lone_transcript_fails_as_one_of_many_does(command, tmp_path):
+    record(tmp_path / "in", "call")
+    outcome = command("render", tmp_path / "in", "--clips", tmp_path / "set", "--rename", "Nobody=Ada")
+    assert outcome.status == 1 and "call.json: " in outcome.err and "0 clips written" in outcome.err
+
+
 def test_a_transcript_that_cannot_be_redacted_is_named_and_stops_no_other(command, tmp_path):
     record(tmp_path / "in", "a", segments=(replace(said(1, "Hallo."), language="de"),))
     record(tmp_path / "in", "b")

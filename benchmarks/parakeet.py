@@ -29,7 +29,7 @@ from benchmarks.audio import samples_of
 from benchmarks.harness import run, timed
 from benchmarks.parakeet_peers import Recogniser, Transformers, onnx_asr_recogniser, sherpa_onnx_recogniser
 from serving.evaluation.wer import count_errors, error_rate
-from serving.manifest import read_manifest
+from serving.manifest import Row, read_manifest
 
 WINDOW_SECONDS = 30
 
@@ -58,10 +58,14 @@ def _open(name: str, stack: ExitStack) -> Contestant:
     return lambda samples, language: transcriber.transcribe(samples, language=language).text
 
 
+def _known_rows(manifest: Path) -> list[Row]:
+    known = next(model.languages for model in published_models() if model.name == "parakeet")
+    return [row for row in read_manifest(manifest, ["text"]) if row.fields["language"] in known]
+
+
 def compare(manifest: Path, *, against: tuple[str, ...] = (), every: int = 1) -> None:
     """Files in a language that Parakeet lacks are left out."""
-    known = next(model.languages for model in published_models() if model.name == "parakeet")
-    rows = [row for row in read_manifest(manifest, ["text"]) if row.fields["language"] in known][::every]
+    rows = _known_rows(manifest)[::every]
     clips = [samples_of(row.audio) for row in rows]
     names = ["parakeet", *against]
     seconds, errors = dict.fromkeys(names, 0.0), {name: [] for name in names}
@@ -85,7 +89,7 @@ def compare(manifest: Path, *, against: tuple[str, ...] = (), every: int = 1) ->
 
 def memory(manifest: Path, name: str, *, every: int = 1) -> None:
     """The peak memory that one contestant adds to this process, which has imported torch and transformers."""
-    rows = list(read_manifest(manifest))[::every]
+    rows = _known_rows(manifest)[::every]
     clips = [samples_of(row.audio) for row in rows]
     before = psutil.Process().memory_info().rss
     with PeakMemory(every_seconds=0.02) as peak, ExitStack() as stack:

@@ -2,21 +2,16 @@
 
 import atexit
 import gc
-import importlib
 import logging
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from importlib.machinery import ModuleSpec, PathFinder
-from types import ModuleType
 from typing import NoReturn
 
 from asr.core.settings import Settings
 from asr.core.threads import DOWNLOAD_THREAD
-
-META_KERNELS = "torch._meta_registrations"
 
 
 @contextmanager
@@ -48,25 +43,6 @@ def reading_weights_ahead(models: object, settings: Settings | None, on_demand: 
     key = models, settings.dtype, settings.exact, settings.detector, settings.aligner, on_demand
     with reading_ahead(key, most=1 if on_demand else None):
         yield
-
-
-def defer_meta_kernels() -> None:
-    """Put off a fifth of torch's import, its kernels for tensors with no data, until its compiler is imported."""
-    if META_KERNELS not in sys.modules:
-        sys.modules[META_KERNELS] = ModuleType(META_KERNELS)
-        sys.meta_path.insert(0, _CompilerFinder())
-
-
-class _CompilerFinder:
-    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name == "torch._dynamo" else None
-        if spec and spec.loader:  # an import from here would hold the global import lock, and could deadlock
-            spec.loader.create_module = self._import_meta_kernels  # type: ignore[method-assign]
-        return spec
-
-    def _import_meta_kernels(self, spec: ModuleSpec) -> None:
-        del sys.modules[META_KERNELS]
-        importlib.import_module(META_KERNELS)
 
 
 def run_and_exit(command: Callable[[], int]) -> NoReturn:

@@ -23,12 +23,6 @@ gc.callbacks.append(lambda phase, info: info["generation"] == 2 and full_collect
 serving.cli.main(sys.argv[1:])
 print(max(full_collections, default=0), gc.get_freeze_count(), *sys.modules)
 """
-COMPILING = """
-from asr.startup import defer_meta_kernels
-defer_meta_kernels()
-import torch
-print(torch.compile(lambda rows: rows.cumsum(1)[:, -1].int(), backend="eager")(torch.ones(2, 3)).tolist())
-"""
 ENDING = """
 import atexit, logging, logging.handlers, sys, threading, time
 from asr.startup import run_and_exit
@@ -65,19 +59,11 @@ def test_a_plain_run_imports_only_what_it_needs_and_collects_no_garbage_among_it
     assert not {*libraries, "torch._dynamo", "serving.cli.batch", "serving.http"} & {*modules}
 
 
-def test_the_command_imports_torch_without_its_meta_kernels():
-    asr.Transcriber("tiny").close()
-    script = "import serving.cli; serving.cli.main()"
-    command = [sys.executable, "-X", "importtime", "-c", script, "--model", "tiny", path("garden")]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
+def test_the_commands_own_process_can_sample():
+    """torch's generators need parts of its import that look as if they could be put off."""
+    done = python("import serving.cli; serving.cli.main()", "--model=tiny", "--temperature=0.01", str(path("garden")))
+    assert done.returncode == 0, done.stderr
     assert_text(done.stdout, text("garden"))
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "torch.nn" in imported and not {"torch._decomp", "torch._refs"} & imported
-
-
-def test_the_deferred_meta_kernels_are_there_for_torchs_compiler():
-    done = python(COMPILING)
-    assert done.stdout.strip() == "[3, 3]", done.stderr
 
 
 def test_a_quick_exit_loses_nothing():

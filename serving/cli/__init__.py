@@ -13,10 +13,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. With no arguments, run the process's own and end the process."""
     with leaving_on_interrupt():
         from asr import MemoryBudgetError, ModelError, OptionError, SaysoError
-        from asr.startup import defer_meta_kernels, importing, run_and_exit
+        from asr.startup import importing, run_and_exit
 
     if arguments is None:
-        defer_meta_kernels()
         run_and_exit(lambda: main(sys.argv[1:]))
     with leaving_on_interrupt(), importing():
         from cyclopts import CycloptsError

@@ -1,6 +1,5 @@
 """Running a transducer by label looping: each turn takes every request past its blanks, to its next token."""
 
-import math
 from functools import cached_property
 
 import torch
@@ -92,12 +91,12 @@ class TransducerRunner(SpeechRunner):
         transducer = self.model.decoder
         best_logprobs, tokens = (each[:, 0] for each in self.kernels.top_logprobs(logprobs, masks, 1))
         duration_indices = duration_logits.argmax(1) if duration_logits.numel() else torch.zeros_like(tokens)
-        picked = torch.stack([tokens, best_logprobs, duration_indices, logprobs[:, transducer.blank]], dim=1).tolist()
-        if any(math.isnan(logprob) for _, logprob, _, _ in picked):
+        picked = torch.stack([tokens, best_logprobs, duration_indices, logprobs[:, transducer.blank]], dim=1).cpu()
+        if picked.isnan().any():
             raise ModelError("the model's logits are not finite, or allow no token")
         choices = [
             Choice(int(token), logprob, transducer.durations[int(duration_index)], blank_logprob)
-            for token, logprob, duration_index, blank_logprob in picked
+            for token, logprob, duration_index, blank_logprob in picked.tolist()
         ]
         return [choices[first : first + LOOKAHEAD_ROWS] for first in range(0, len(choices), LOOKAHEAD_ROWS)]
 
@@ -127,4 +126,5 @@ class TransducerRunner(SpeechRunner):
     def _next_rows(self, clip: Clip, row: int) -> Tensor:
         """Return [LOOKAHEAD_ROWS, hidden_size], with zeros past the clip's end."""
         rows = self.encoder_output(clip, row, min(row + LOOKAHEAD_ROWS, clip.rows))
-        return rows if row + LOOKAHEAD_ROWS <= clip.rows else F.pad(rows, (0, 0, 0, row + LOOKAHEAD_ROWS - clip.rows))
+        missing = LOOKAHEAD_ROWS - len(rows)
+        return F.pad(rows, (0, 0, 0, missing)) if missing else rows
